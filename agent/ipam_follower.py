@@ -1,0 +1,166 @@
+"""Keeping the IPAM driver's records equal to the addresses that Neutron has given out."""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..ipam_drivers import errors
+from ..ipam_drivers.address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
+from ..ipam_drivers.contract import IPAMDriver, IPAMSubnet
+from ..ipam_drivers.subnet_requests import SpecificSubnetRequest
+from ..model.resources import Network, Snapshot, Subnet
+
+LOG = logging.getLogger(__name__)
+
+#: Owners by address.
+Owners = dict[str, Owner]
+#: Why IPAM did not accept a port's address, by port id.
+Rejections = dict[str, str]
+
+
+@dataclass
+class _Recorded:
+    """A subnet as we last left it."""
+
+    source: tuple[Subnet, bool] | None
+    owners: Owners
+
+
+class IpamFollower:
+    """Where neutron-server itself allocates, only owners change: a late event undoes nothing."""
+
+    def __init__(self, driver: IPAMDriver) -> None:
+        self._driver = driver
+        self._recorded: dict[str, dict[str, _Recorded]] = {}
+
+    def network_ids(self) -> set[str]:
+        return {subnet.details.network_id for subnet in self._driver.list_subnets()} - {""}
+
+    def distrust(self, network_id: str) -> None:
+        """The next pass reads the driver's records instead of remembering them."""
+        self._recorded.pop(network_id, None)
+
+    def remove_network(self, network_id: str) -> None:
+        self.distrust(network_id)
+        for subnet in self._driver.list_subnets(network_id):
+            self._remove(subnet.details.subnet_id)
+
+    def follow(self, snapshot: Snapshot) -> Rejections:
+        network = snapshot.network
+        # Put back only on success: after a failure we cannot know what was written.
+        recorded = self._recorded.pop(network.id, None)
+        if recorded is None:
+            recorded = self._read(snapshot)
+        for subnet_id in recorded.keys() - snapshot.subnets.keys():
+            self._remove(subnet_id)
+            del recorded[subnet_id]
+        rejections: Rejections = {}
+        for subnet_id, wanted in _owners_by_subnet(snapshot).items():
+            subnet = snapshot.subnets[subnet_id]
+            known = recorded.setdefault(subnet_id, _Recorded(None, {}))
+            if known.source != (subnet, network.external) or known.owners != wanted:
+                stored = self._stored(subnet_request(subnet, network), known)
+                rejections |= _bring_in_line(stored, known.owners, wanted)
+                known.source = (subnet, network.external)
+        self._recorded[network.id] = recorded
+        return rejections
+
+    def _read(self, snapshot: Snapshot) -> dict[str, _Recorded]:
+        recorded = {}
+        wanted = _owners_by_subnet(snapshot)
+        for subnet in self._driver.list_subnets(snapshot.network.id):
+            subnet_id, owners = subnet.details.subnet_id, _held(subnet)
+            recorded[subnet_id] = _Recorded(None, owners)
+            missing = wanted.get(subnet_id, {}).keys() - owners.keys()
+            if missing and subnet.details.server_allocates:
+                LOG.warning("IPAM lacks %d addresses of subnet %s", len(missing), subnet_id)
+        return recorded
+
+    def _stored(self, request: SpecificSubnetRequest, known: _Recorded) -> IPAMSubnet:
+        # Fetched for every change, since neutron-server may have taken the subnet over.
+        try:
+            stored = self._driver.get_subnet(request.subnet_id)
+        except errors.SubnetNotFound:
+            known.owners.clear()
+            return self._driver.allocate_subnet(request)
+        # Events do not tell the address scope.
+        request = dataclasses.replace(request, address_scope_id=stored.details.address_scope_id)
+        if stored.details.server_allocates or stored.details == request:
+            return stored
+        return self._driver.update_subnet(request)
+
+    def _remove(self, subnet_id: str) -> None:
+        with contextlib.suppress(errors.SubnetNotFound):
+            if not self._driver.get_subnet(subnet_id).details.server_allocates:
+                self._driver.remove_subnet(subnet_id)
+
+
+def subnet_request(subnet: Subnet, network: Network) -> SpecificSubnetRequest:
+    return SpecificSubnetRequest(
+        subnet_id=subnet.id,
+        network_id=network.id,
+        project_id=subnet.project_id,
+        subnetpool_id=subnet.subnetpool_id,
+        external=network.external,
+        cidr=subnet.cidr,
+        gateway_ip=subnet.gateway_ip,
+        allocation_pools=subnet.allocation_pools,
+    )
+
+
+def _owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
+    owners: dict[str, Owners] = {subnet_id: {} for subnet_id in snapshot.subnets}
+    for port in snapshot.ports.values():
+        owner = Owner(port.id, port.project_id, port.device_id, port.device_owner)
+        for fixed in port.fixed_ips:
+            if fixed.subnet_id in owners:
+                owners[fixed.subnet_id][fixed.ip_address] = owner
+    return owners
+
+
+def _held(subnet: IPAMSubnet) -> Owners:
+    return {record.ip_address: record.owner for record in subnet.list_addresses()}
+
+
+def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Mapping[str, Owner]) -> Rejections:
+    """Write the differences to the driver, and to `held`."""
+    follows = not subnet.details.server_allocates
+    for address in held.keys() - wanted.keys():
+        if follows:
+            subnet.deallocate(address)
+        del held[address]
+    new: Owners = {}
+    for address, owner in wanted.items() - held.items():
+        if (follows and address not in held) or not _set_owner(subnet, address, owner):
+            new[address] = owner
+    rejected = _allocate(subnet, new) if follows and new else {}
+    held.update((address, owner) for address, owner in wanted.items() if address not in rejected)
+    return {wanted[address].port_id: reason for address, reason in rejected.items()}
+
+
+def _set_owner(subnet: IPAMSubnet, address: str, owner: Owner) -> bool:
+    try:
+        subnet.set_owner(address, owner)
+    except errors.AddressNotAllocated:
+        return False
+    return True
+
+
+def _allocate(subnet: IPAMSubnet, new: Owners) -> dict[str, str]:
+    """Returns why addresses were rejected. One bad address does not hold up the others."""
+    requests = [SpecificAddressRequest(address, owner=owner) for address, owner in new.items()]
+    with contextlib.suppress(errors.AddressError):
+        subnet.bulk_allocate(BulkAddressRequest(tuple(requests)))
+        return {}
+    rejected = {}
+    for request in requests:
+        try:
+            subnet.allocate(request)
+        except errors.AddressError as error:
+            # A record that we can re-own is our own. Someone else's is reported, and left.
+            taken = isinstance(error, errors.AddressTaken)
+            if not (taken and _set_owner(subnet, request.address, request.owner)):
+                rejected[request.address] = str(error)
+    return rejected

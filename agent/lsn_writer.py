@@ -1,0 +1,104 @@
+"""Carrying out plans on NSX, and remembering the result so that an event costs no reads."""
+
+import contextlib
+import logging
+from typing import assert_never
+
+from ..model import plan
+from ..model.lsn import LsnConfig, LsnPort, LsnState, PortState
+from ..model.resources import Network
+from ..nsx.errors import NsxNotFound, NsxRefused
+from ..nsx.manager import LsnManager
+
+LOG = logging.getLogger(__name__)
+
+
+class DhcpConfigRefused(NsxRefused):
+    pass
+
+
+class LsnWriter:
+    def __init__(self, manager: LsnManager) -> None:
+        self._manager = manager
+        #: None: the network is known to have no LSN.
+        self._states: dict[str, LsnState | None] = {}
+
+    def distrust(self, network_id: str) -> None:
+        """The next pass reads NSX instead of remembering it."""
+        self._states.pop(network_id, None)
+
+    def ensure_lsn(self, network_id: str) -> LsnState:
+        state = self._find(network_id)
+        if state is None:
+            self.distrust(network_id)
+            lsn_id = self._manager.create_lsn(network_id)
+            LOG.info("Network %s has LSN %s", network_id, lsn_id)
+            state = self._states[network_id] = self._manager.read_lsn(lsn_id)
+        return state
+
+    def apply(self, network: Network, wanted: LsnConfig) -> None:
+        state = self.ensure_lsn(network.id)
+        self.distrust(network.id)  # Until every change has gone through.
+        port = next((held.port for held in state.ports if held.port.spec == wanted.port), None)
+        for change in plan.plan(state, wanted):
+            port = self._carry_out(change, network, state.lsn_id, port)
+        ports = (PortState(port, True, wanted.dhcp, wanted.metadata_hosts),) if port else ()
+        self._states[network.id] = LsnState(state.lsn_id, wanted.dhcp_enabled, wanted.proxy, ports)
+
+    def switch_off(self, network: Network) -> None:
+        """Stop both services, if there is an LSN, and leave its port for later."""
+        if state := self._find(network.id):
+            off = LsnConfig()
+            self.distrust(network.id)
+            for change in plan.plan(state, off):
+                if isinstance(change, plan.SwitchDhcp | plan.SetProxy):
+                    self._carry_out(change, network, state.lsn_id, None)
+            self._states[network.id] = LsnState(state.lsn_id, False, off.proxy, state.ports)
+
+    def remove(self, network_id: str) -> None:
+        if network_id not in self._states or self._states[network_id] is not None:
+            self.distrust(network_id)
+            self._manager.delete_lsn(network_id)
+            self._states[network_id] = None
+
+    def _find(self, network_id: str) -> LsnState | None:
+        state = self._states.get(network_id)
+        if state is None and (lsn_id := self._manager.find_lsn(network_id)):
+            with contextlib.suppress(NsxNotFound):  # Someone has deleted it in NSX.
+                state = self._states[network_id] = self._manager.read_lsn(lsn_id)
+        return state
+
+    def _carry_out(
+        self, change: plan.Change, network: Network, lsn_id: str, port: LsnPort | None
+    ) -> LsnPort | None:
+        """Returns the port that later changes apply to."""
+        LOG.debug("Network %s: %s", network.id, type(change).__name__)
+        match change:
+            case plan.CreatePort(spec):
+                return self._manager.create_port(lsn_id, spec)
+            case plan.DeletePort(surplus):
+                self._manager.delete_port(network.id, surplus)
+            case plan.SwitchDhcp(enabled):
+                self._manager.set_dhcp_enabled(lsn_id, enabled)
+            case plan.SetProxy(proxy):
+                self._manager.set_metadata_proxy(lsn_id, proxy)
+            case plan.SetDhcp():
+                assert port is not None
+                self._set_dhcp(port, change)
+            case plan.SetMetadataHosts(wanted, present):
+                assert port is not None
+                self._manager.set_metadata_hosts(port, wanted, present)
+            case plan.Plug(dhcp_port_id):
+                assert port is not None
+                self._manager.plug_port(network, port, dhcp_port_id)
+            case _:
+                assert_never(change)
+        return port
+
+    def _set_dhcp(self, port: LsnPort, change: plan.SetDhcp) -> None:
+        try:
+            self._manager.set_dhcp(port, change.wanted, change.present)
+        except NsxRefused as error:
+            if error.status == 400:
+                raise DhcpConfigRefused(str(error), error.status) from error
+            raise

@@ -1,0 +1,63 @@
+"""The agent, wired to a broker, a database and NSX as the configuration says."""
+
+from oslo_config import cfg
+
+from ..conf.loading import ConfigError
+from ..db.database import EngineDatabase
+from ..db.lsn_records import LsnRecords
+from ..nsx.client import NsxClient
+from ..nsx.persistent import PersistentLsnManager
+from ..rpc.bus import Bus
+from ..rpc.neutron import NeutronClient
+from . import settings, startup
+from .core import Agent, AgentSettings
+
+
+class Service:
+    """Building and starting raise ConfigError. Only starting touches the network."""
+
+    def __init__(self, conf: cfg.ConfigOpts, bus_url: str | None = None) -> None:
+        if conf.nsx.agent_mode == "combined":
+            raise ConfigError("[nsx] agent_mode: this version has only agent and agentless")
+        if not conf.host:
+            raise ConfigError("host: it has no value")
+        self._conf = conf
+        with startup.naming_the_option():
+            self.database = EngineDatabase(conf.database.connection)
+            self.lsns = self._lsn_manager() if conf.nsx.agent_mode == "agentless" else None
+            ipam = startup.open_ipam(conf, self.database)
+            self.bus = Bus(conf, conf.host, bus_url)
+        agent_settings = AgentSettings(
+            services=settings.service_settings(conf),
+            workers=conf.nsx.concurrent_connections,
+            resync_interval=conf.resync_interval or None,
+            report_interval=conf.agent.report_interval,
+            availability_zone=conf.agent.availability_zone,
+        )
+        neutron = NeutronClient(self.bus.caller, conf.host)
+        self.agent = Agent(agent_settings, neutron, ipam, self.lsns)
+
+    def start(self) -> None:
+        with startup.naming_the_option():
+            startup.wait_for_database(self.database)
+            if self.lsns:
+                startup.wait_for_nsx(self.lsns)
+                # Without LSNs these queues are the DHCP agents', and we would take their casts.
+                self.bus.consume_casts(self.agent.notifier)
+            self.bus.consume_notifications(self.agent.notifier)
+        if self.lsns:
+            settings.warn_of_doubtful_options(self._conf)
+        # The consumers came first, so nothing falls between the first resync and the events.
+        self.agent.start()
+
+    def stop(self) -> None:
+        self.bus.stop_consuming()
+        self.agent.stop()
+
+    def _lsn_manager(self) -> PersistentLsnManager:
+        return PersistentLsnManager(
+            NsxClient(settings.connection_settings(self._conf)),
+            settings.placement(self._conf),
+            LsnRecords(self.database),
+            sync_on_missing_data=self._conf.nsx_lsn.sync_on_missing_data,
+        )

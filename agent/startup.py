@@ -1,0 +1,82 @@
+"""Opening what the agent depends on. What is down is waited for; what is wrong is named."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+
+import tenacity
+from oslo_config import cfg
+
+from ..conf.loading import ConfigError
+from ..db import schema
+from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
+from ..ipam_drivers.contract import DriverContext, IPAMDriver
+from ..ipam_drivers.errors import UnknownDriver
+from ..ipam_drivers.loader import load_driver_class
+from ..nsx import errors as nsx_errors
+from ..nsx.manager import LsnManager
+from ..rpc.errors import BusMisconfigured
+
+LOG = logging.getLogger(__name__)
+
+#: The first match names the option.
+_BLAME: list[tuple[type[Exception], str]] = [
+    (DatabaseMisconfigured, "[database] connection"),
+    (UnknownDriver, "ipam_driver"),
+    (nsx_errors.ClusterNotFound, "default_service_cluster_uuid"),
+    (nsx_errors.LoginRefused, "nsx_user or nsx_password"),
+    (nsx_errors.NsxUntrusted, "nsx_ca_file"),
+    (nsx_errors.UnsupportedVersion, "nsx_controllers"),
+    (nsx_errors.NsxNotFound, "nsx_controllers"),
+    (nsx_errors.NsxRefused, "nsx_user"),
+]
+
+
+@contextlib.contextmanager
+def naming_the_option() -> Iterator[None]:
+    """Turn an error that only a change of configuration can cure into a ConfigError."""
+    try:
+        yield
+    except BusMisconfigured as error:
+        raise ConfigError(f"{error.option}: {error}") from None
+    except Exception as error:
+        for kind, option in _BLAME:
+            if isinstance(error, kind):
+                raise ConfigError(f"{option}: {error}") from None
+        raise
+
+
+def open_ipam(conf: cfg.ConfigOpts, database: EngineDatabase) -> IPAMDriver:
+    return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database))
+
+
+def prepare_schema(database: EngineDatabase) -> None:
+    """An SQLite file is ours alone, so we upgrade it. A shared database is the operator's."""
+    if database.is_sqlite:
+        schema.upgrade(database)
+    else:
+        schema.require_current(database)
+
+
+def wait_for_database(database: EngineDatabase) -> None:
+    _wait_for("the database", lambda: prepare_schema(database))
+
+
+def wait_for_nsx(manager: LsnManager) -> None:
+    _wait_for("NSX", manager.check)
+
+
+def _is_outage(error: BaseException) -> bool:
+    down = isinstance(error, DatabaseUnreachable | nsx_errors.NsxUnreachable)
+    return down and not isinstance(error, nsx_errors.NsxUntrusted)
+
+
+def _wait_for(name: str, check: Callable[[], None]) -> None:
+    def log(state: tenacity.RetryCallState) -> None:
+        LOG.warning("Waiting for %s: %s", name, state.outcome and state.outcome.exception())
+
+    tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_outage),
+        wait=tenacity.wait_exponential_jitter(0.5, max=15),
+        before_sleep=log,
+    )(check)

@@ -1,0 +1,48 @@
+"""Why each network waits, and what of it is unserved. Each reason is logged once."""
+
+import logging
+from collections.abc import Iterable
+
+from ..db.database import DatabaseError
+from ..ipam_drivers.errors import IPAMError
+from ..model.fields import MalformedPayload
+from ..model.lsn import Unserved
+from ..nsx.errors import NsxError
+from ..rpc.errors import NeutronError
+
+LOG = logging.getLogger(__name__)
+
+
+class MustWait(Exception):
+    """The network cannot be served yet. The message says why."""
+
+
+#: Failures of the world around us. Their message is the whole story; all else is a bug.
+EXPECTED_ERRORS = (MustWait, NsxError, IPAMError, NeutronError, DatabaseError, MalformedPayload)
+
+
+class StatusBoard:
+    """A network's entries are written only by the worker that holds it."""
+
+    def __init__(self) -> None:
+        self.waiting: dict[str, str] = {}
+        self.unserved: dict[str, list[Unserved]] = {}
+
+    def set_waiting(self, network_id: str, reason: str | None) -> None:
+        if reason is None:
+            if self.waiting.pop(network_id, None):
+                LOG.info("Network %s waits no longer", network_id)
+        elif self.waiting.get(network_id) != reason:
+            self.waiting[network_id] = reason
+            LOG.warning("Network %s waits: %s", network_id, reason)
+
+    def set_unserved(self, network_id: str, gaps: Iterable[Unserved]) -> None:
+        current = list(gaps)
+        known = set(self.unserved.get(network_id, ()))
+        for gap in current:
+            if gap not in known:
+                LOG.warning("Unserved on network %s: %s", network_id, gap)
+        if current:
+            self.unserved[network_id] = current
+        else:
+            self.unserved.pop(network_id, None)

@@ -1,0 +1,1 @@
+"""`neutron-nsx-manage`."""

@@ -1,0 +1,1 @@
+"""Running the agent on a recording of bus traffic."""

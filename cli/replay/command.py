@@ -1,0 +1,101 @@
+"""`replay`."""
+
+import argparse
+import ipaddress
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cliff import lister
+
+from ...model.fields import MalformedPayload
+from ..app import ManageCommand
+from .player import NetworkResult, play
+from .recording import Message, read_recording
+
+_COLUMNS = ("network", "name", "lsn", "subnet", "options", "hosts", "metadata", "unserved")
+
+
+class Replay(ManageCommand, lister.Lister):
+    """Run the agent on recorded bus traffic, against the simulator, and show the LSNs."""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("file", type=Path, metavar="FILE", help="one JSON event a line")
+        parser.add_argument(
+            "--nsx-version",
+            choices=("4.1", "4.2"),
+            default="4.1",
+            help="the simulator's dialect (default: %(default)s)",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        def warn(message: Message, error: MalformedPayload) -> None:
+            place = f"{parsed_args.file}, line {message.line}"
+            self.app.LOG.warning("%s: malformed %s: %s", place, message.method, error)
+
+        messages = read_recording(parsed_args.file)
+        results = play(messages, self.app.conf, parsed_args.nsx_version, warn)
+        return _COLUMNS, [_row(result) for result in results]
+
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Iterable[Any]
+    ) -> int:
+        if parsed_args.formatter != "table":
+            return super().produce_output(parsed_args, column_names, data)
+        # One table of these columns would be far wider than a terminal.
+        shown, _ = self._generate_columns_and_selector(parsed_args, column_names)
+        for row in data:
+            for name, value in zip(column_names, row, strict=True):
+                if name in shown:
+                    for position, line in enumerate(_lines(value) or ["-"]):
+                        self.app.stdout.write(f"{'' if position else name:<10}{_escaped(line)}\n")
+            self.app.stdout.write("\n")
+        return 0
+
+
+def _row(result: NetworkResult) -> tuple[object, ...]:
+    lsn = result.lsn
+    held = next((held for held in lsn.ports if held.plugged), None) if lsn else None
+    options: dict[str, str] = {}
+    hosts, metadata = [], []
+    if lsn and held and held.dhcp and lsn.dhcp_enabled:
+        options = dict(held.dhcp.options)
+        hosts = [{"ip_address": ip, "mac_address": mac} for mac, ip in held.dhcp.hosts.items()]
+    if lsn and held and held.metadata_hosts and lsn.proxy and lsn.proxy.enabled:
+        metadata = [
+            {"ip_address": ip, "instance_id": who.instance_id, "tenant_id": who.project_id}
+            for ip, who in held.metadata_hosts.items()
+        ]
+    return (
+        result.id,
+        result.name,
+        lsn.lsn_id if lsn else None,
+        held.port.spec.cidr if held else None,
+        options,
+        _by_address(hosts),
+        _by_address(metadata),
+        result.unserved,
+    )
+
+
+def _by_address(entries: list[dict[str, str]]) -> list[dict[str, str]]:
+    return sorted(entries, key=lambda entry: ipaddress.ip_address(entry["ip_address"]))
+
+
+def _lines(value: object) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{name} = {option}" for name, option in value.items()]
+    if isinstance(value, list):
+        return [_entry(item) if isinstance(item, dict) else item for item in value]
+    return [str(value)] if value else []
+
+
+def _entry(entry: dict[str, str]) -> str:
+    return "  ".join(f"{value:<15}" for value in entry.values())
+
+
+def _escaped(text: str) -> str:
+    """A tenant's name must not start a line, or steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

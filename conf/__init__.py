@@ -1,0 +1,1 @@
+"""Our options, and reading them from the files that operators have."""

@@ -1,0 +1,207 @@
+"""Every option. The sample configuration is generated from these."""
+
+import socket
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+
+_Options = list[cfg.Opt[Any]]
+
+_DEFAULT: _Options = [
+    cfg.StrOpt(
+        "host",
+        default=socket.gethostname(),
+        sample_default="<the machine's host name>",
+        help="The agent's name in Neutron. No other DHCP agent may have the same one.",
+    ),
+    cfg.StrOpt(
+        "ipam_driver",
+        default="lsn_sql",
+        help="The IPAM driver that records addresses. To the agent, 'internal' means lsn_sql.",
+    ),
+    cfg.IntOpt(
+        "resync_interval",
+        default=300,
+        min=0,
+        help="Seconds between full comparisons with Neutron. With 0, only at start.",
+    ),
+    cfg.ListOpt(
+        "nsx_controllers",
+        default=[],
+        deprecated_name="nvp_controllers",
+        help="NSX controllers, each as host[:port] (HTTPS, on 443 by default) or as a URL.",
+    ),
+    cfg.StrOpt("nsx_user", default="admin", deprecated_name="nvp_user", help="The NSX account."),
+    cfg.StrOpt(
+        "nsx_password",
+        default="admin",
+        secret=True,
+        deprecated_name="nvp_password",
+        help="The password of the NSX account. Write a dollar sign twice.",
+    ),
+    cfg.StrOpt(
+        "nsx_ca_file",
+        help="A PEM file with the authorities that sign the controllers' certificates. "
+        "By default, the public ones.",
+    ),
+    cfg.BoolOpt("nsx_insecure", default=False, help="Accept any certificate from a controller."),
+    cfg.IntOpt("http_timeout", default=30, min=1, help="Seconds to wait for one controller."),
+    cfg.IntOpt(
+        "retries",
+        default=2,
+        min=0,
+        help="How often a request is repeated after each controller has had its turn. "
+        "After that, its network waits and is tried again.",
+    ),
+    cfg.IntOpt("redirects", default=2, min=0, help="How many redirects a request follows."),
+    cfg.StrOpt(
+        "default_service_cluster_uuid",
+        help="The service cluster (from NSX 4.2, the edge cluster) that runs the LSNs.",
+    ),
+    cfg.StrOpt(
+        "default_tz_uuid",
+        help="If set, the agent creates a missing logical switch in this transport zone. "
+        "Leave it unset where the L2 plugin creates switches.",
+    ),
+]
+
+_AGENT: _Options = [
+    cfg.FloatOpt(
+        "report_interval",
+        default=30,
+        min=0.1,
+        help="Seconds between heartbeats. Keep it under half of the server's agent_down_time.",
+    ),
+    cfg.StrOpt("availability_zone", default="nova", help="The agent's availability zone."),
+]
+
+_DATABASE: _Options = [
+    cfg.StrOpt(
+        "connection",
+        default="sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite",
+        secret=True,
+        help="The SQLAlchemy URL of the LSN and IPAM tables. An SQLite file is set up on first "
+        "start; for MariaDB and PostgreSQL run neutron-nsx-manage db-sync.",
+    ),
+]
+
+_NSX: _Options = [
+    cfg.StrOpt(
+        "agent_mode",
+        default="agent",
+        choices=[
+            ("agent", "DHCP agents serve every network; this agent only keeps IPAM in step."),
+            ("agentless", "LSNs serve every network."),
+            ("combined", "Not available in this version."),
+        ],
+        deprecated_group="nvp",
+        help="Who serves DHCP and metadata.",
+    ),
+    cfg.StrOpt(
+        "metadata_mode",
+        deprecated_group="nvp",
+        help="Accepted, for the sake of existing files. It has no effect on LSN networks.",
+    ),
+    cfg.IntOpt(
+        "concurrent_connections",
+        default=10,
+        min=1,
+        deprecated_group="nvp",
+        help="Connections to each controller, and so networks worked on at once.",
+    ),
+    cfg.StrOpt(
+        "default_transport_type",
+        default="stt",
+        choices=["stt", "gre", "vxlan", "bridge", "ipsec_gre", "ipsec_stt"],
+        deprecated_group="nvp",
+        help="The transport type of the logical switches that the agent creates.",
+    ),
+    cfg.StrOpt(
+        "deployment_id",
+        default="default",
+        regex=r"^[A-Za-z0-9_.-]{1,40}$",
+        help="Marks the NSX objects of this cloud. Give each cloud that shares an NSX its own, "
+        "and never change it: objects with another mark are left alone.",
+    ),
+]
+
+_NSX_LSN: _Options = [
+    cfg.BoolOpt(
+        "sync_on_missing_data",
+        default=False,
+        deprecated_group="nvp_lsn",
+        help="When a look-up finds no row in the lsn or lsn_port table, ask NSX and restore it.",
+    ),
+]
+
+_NSX_DHCP: _Options = [
+    cfg.ListOpt(
+        "extra_domain_name_servers",
+        default=[],
+        deprecated_group="nvp_dhcp",
+        help="IPv4 name servers that guests get after those of their subnet.",
+    ),
+    cfg.StrOpt(
+        "domain_name",
+        default="openstacklocal",
+        regex=r"^[A-Za-z0-9_.-]{0,253}$",
+        deprecated_group="nvp_dhcp",
+        help="The domain name that guests get. Empty for none.",
+    ),
+    cfg.IntOpt(
+        "default_lease_time",
+        default=43200,
+        min=1,
+        max=2**32 - 1,
+        deprecated_group="nvp_dhcp",
+        help="Seconds that a lease lasts.",
+    ),
+]
+
+_NSX_METADATA: _Options = [
+    cfg.IPOpt(
+        "metadata_server_address",
+        default="127.0.0.1",
+        version=4,
+        deprecated_group="nvp_metadata",
+        help="The address at which NSX's service nodes reach Nova's metadata server.",
+    ),
+    cfg.PortOpt(
+        "metadata_server_port",
+        default=8775,
+        min=1,
+        deprecated_group="nvp_metadata",
+        help="The port of Nova's metadata server.",
+    ),
+    cfg.StrOpt(
+        "metadata_shared_secret",
+        default="",
+        secret=True,
+        deprecated_group="nvp_metadata",
+        help="Nova's metadata_proxy_shared_secret. Write a dollar sign twice.",
+    ),
+    cfg.BoolOpt(
+        "enable_isolated_metadata",
+        default=False,
+        deprecated_group="nvp_metadata",
+        help="Serve metadata also on subnets that no router is plugged into.",
+    ),
+]
+
+
+def list_opts() -> list[tuple[str | None, _Options]]:
+    return [
+        (None, _DEFAULT),
+        ("agent", _AGENT),
+        ("database", _DATABASE),
+        ("nsx", _NSX),
+        ("nsx_lsn", _NSX_LSN),
+        ("nsx_dhcp", _NSX_DHCP),
+        ("nsx_metadata", _NSX_METADATA),
+    ]
+
+
+def set_library_defaults() -> None:
+    """The sample's generator calls this too."""
+    oslo_messaging.set_transport_defaults(control_exchange="neutron")

@@ -1,0 +1,86 @@
+"""The current schema. A change here needs a revision in migrations/versions."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# Neutron's own database may default to a character set that cannot hold every name.
+_MYSQL: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4"}
+
+lsn = sa.Table(
+    "lsn",
+    metadata,
+    sa.Column("lsn_id", sa.String(36), primary_key=True),
+    sa.Column("net_id", sa.String(36), nullable=False),
+    sa.UniqueConstraint("net_id", name="uniq_lsn0net_id"),
+    **_MYSQL,
+)
+
+# mac_addr is not unique: ports that serve only metadata all share one.
+lsn_port = sa.Table(
+    "lsn_port",
+    metadata,
+    sa.Column("lsn_port_id", sa.String(36), primary_key=True),
+    sa.Column(
+        "lsn_id",
+        sa.String(36),
+        sa.ForeignKey("lsn.lsn_id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    sa.Column("sub_id", sa.String(36), nullable=False),
+    sa.Column("mac_addr", sa.String(32), nullable=False),
+    sa.Column("cidr", sa.String(64), nullable=False),
+    **_MYSQL,
+)
+
+ipam_subnet_pool = sa.Table(
+    "lsn_ipam_subnet_pool",
+    metadata,
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("prefixes", sa.JSON, nullable=False),
+    # Raised by whoever takes a prefix, so that two of them conflict, on Galera too.
+    sa.Column("generation", sa.BigInteger, nullable=False),
+    **_MYSQL,
+)
+
+ipam_subnet = sa.Table(
+    "lsn_ipam_subnet",
+    metadata,
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("network_id", sa.String(36), nullable=False, index=True),
+    sa.Column("project_id", sa.String(255), nullable=False),
+    sa.Column("subnetpool_id", sa.String(36), index=True),
+    sa.Column("address_scope_id", sa.String(36)),
+    sa.Column("external", sa.Boolean, nullable=False),
+    sa.Column("server_allocates", sa.Boolean, nullable=False),
+    sa.Column("cidr", sa.String(64), nullable=False),
+    sa.Column("gateway_ip", sa.String(64)),
+    # [[first, last], ...]
+    sa.Column("allocation_pools", sa.JSON, nullable=False),
+    sa.Column("allocated_at", sa.BigInteger, nullable=False),
+    **_MYSQL,
+)
+
+ipam_address = sa.Table(
+    "lsn_ipam_address",
+    metadata,
+    sa.Column(
+        "subnet_id",
+        sa.String(36),
+        sa.ForeignKey("lsn_ipam_subnet.id", ondelete="CASCADE"),
+        primary_key=True,
+    ),
+    # The address as 32 hexadecimal digits: no portable integer type holds IPv6, and this sorts.
+    sa.Column("sort_key", sa.String(32), primary_key=True),
+    sa.Column("ip_address", sa.String(64), nullable=False),
+    sa.Column("port_id", sa.String(36), nullable=False),
+    sa.Column("project_id", sa.String(255), nullable=False),
+    sa.Column("device_id", sa.String(255), nullable=False),
+    sa.Column("device_owner", sa.String(255), nullable=False),
+    # Seconds since the epoch.
+    sa.Column("allocated_at", sa.BigInteger, nullable=False),
+    **_MYSQL,
+)

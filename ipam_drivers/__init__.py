@@ -1,0 +1,1 @@
+"""Pluggable address management. A driver's author starts in contract.py."""

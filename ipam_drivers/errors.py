@@ -1,0 +1,83 @@
+"""What an IPAM driver raises. Absent, unreachable and refused are never confused."""
+
+
+class IPAMError(Exception):
+    pass
+
+
+class UnknownDriver(IPAMError):
+    """`ipam_driver` names nothing that can be loaded."""
+
+
+class IPAMUnreachable(IPAMError):
+    """The store did not answer. The request may be made again."""
+
+
+class IPAMRefused(IPAMError):
+    """The store refused us, whatever we asked: a wrong account, permission or schema."""
+
+
+class SubnetNotFound(IPAMError):
+    def __init__(self, subnet_id: str) -> None:
+        super().__init__(f"subnet {subnet_id} is not in IPAM")
+        self.subnet_id = subnet_id
+
+
+class SubnetExists(IPAMError):
+    def __init__(self, subnet_id: str) -> None:
+        super().__init__(f"subnet {subnet_id} is already in IPAM")
+        self.subnet_id = subnet_id
+
+
+class InvalidSubnetRequest(IPAMError):
+    def __init__(self, subnet_id: str, problem: str) -> None:
+        super().__init__(f"subnet {subnet_id}: {problem}")
+        self.subnet_id = subnet_id
+
+
+class PoolsOverlap(InvalidSubnetRequest):
+    """Two allocation pools share an address."""
+
+
+class PoolOutOfRange(InvalidSubnetRequest):
+    """An allocation pool reaches outside its subnet."""
+
+
+class PrefixUnavailable(IPAMError):
+    """The subnet pool does not have the prefix, or has none that large, free."""
+
+    def __init__(self, subnet_id: str, wanted: str, pool_id: str) -> None:
+        super().__init__(f"subnet {subnet_id}: subnet pool {pool_id} has no free {wanted}")
+        self.subnet_id = subnet_id
+
+
+class PoolExhausted(IPAMError):
+    def __init__(self, subnet_id: str, cidr: str, wanted: int = 1) -> None:
+        shortage = "no free address" if wanted == 1 else f"fewer than {wanted} free addresses"
+        super().__init__(f"the allocation pools of subnet {subnet_id} ({cidr}) have {shortage}")
+        self.subnet_id = subnet_id
+
+
+class AddressError(IPAMError):
+    _problem = ""
+
+    def __init__(self, address: object, subnet_id: str) -> None:
+        super().__init__(f"{address!r} {self._problem} subnet {subnet_id}")
+        self.address = address
+        self.subnet_id = subnet_id
+
+
+class MalformedAddress(AddressError):
+    _problem = "is not a well-formed address for"
+
+
+class AddressOutsideSubnet(AddressError):
+    _problem = "is not a host address of"
+
+
+class AddressTaken(AddressError):
+    _problem = "is already allocated in"
+
+
+class AddressNotAllocated(AddressError):
+    _problem = "is not allocated in"

@@ -1,0 +1,78 @@
+"""Finding free addresses without a free list, and without reading the subnet.
+
+Only held addresses are stored. A search probes the primary key at random, so its cost depends
+on the share that is free and not on the number held, and concurrent callers rarely meet.
+What it yields is only a candidate: the INSERT decides.
+"""
+
+import bisect
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+
+import sqlalchemy as sa
+
+from ...db.tables import ipam_address
+
+#: Addresses probed by each successive query. All miss only when under about 0.1% is free.
+_PROBES = (4, 64, 128, 256, 512, 1024, 2048)
+#: The widest range whose addresses are read rather than counted.
+_WINDOW = 256
+
+_key = ipam_address.c.sort_key
+_in_subnet = ipam_address.c.subnet_id == sa.bindparam("subnet_id")
+_in_range = _key.between(sa.bindparam("first"), sa.bindparam("last"))
+_HELD_AMONG = sa.select(_key).where(_in_subnet, _key.in_(sa.bindparam("keys", expanding=True)))
+_HELD_IN_RANGE = sa.select(_key).where(_in_subnet, _in_range)
+_COUNT_IN_RANGE = sa.select(sa.func.count()).where(_in_subnet, _in_range)
+
+
+def sort_key(number: int) -> str:
+    return f"{number:032x}"
+
+
+class FreeAddressSearch:
+    def __init__(
+        self, connection: sa.Connection, subnet_id: str, ranges: Sequence[tuple[int, int]]
+    ) -> None:
+        self._connection = connection
+        self._subnet_id = subnet_id
+        self._ranges = ranges
+        self._ends = list(itertools.accumulate(last - first + 1 for first, last in ranges))
+
+    def anywhere(self) -> Iterator[int]:
+        """Free addresses in no order. It ends only after every address was considered."""
+        for count in _PROBES:
+            if not self._ends or count > self._ends[-1]:
+                break
+            yield from self._probe(count)
+        yield from self.lowest_first()
+
+    def lowest_first(self) -> Iterator[int]:
+        for first, last in self._ranges:
+            width = _WINDOW
+            while first <= last:
+                yield from self._free_between(first, min(first + width - 1, last))
+                first += width
+                width *= 2
+
+    def _probe(self, count: int) -> list[int]:
+        numbers = {sort_key(n): n for n in (self._random_address() for _ in range(count))}
+        parameters = {"subnet_id": self._subnet_id, "keys": list(numbers)}
+        held = set(self._connection.scalars(_HELD_AMONG, parameters).all())
+        return [number for key, number in numbers.items() if key not in held]
+
+    def _random_address(self) -> int:
+        offset = random.randrange(self._ends[-1])
+        index = bisect.bisect_right(self._ends, offset)
+        return self._ranges[index][1] - (self._ends[index] - 1 - offset)
+
+    def _free_between(self, first: int, last: int) -> Iterator[int]:
+        bounds = {"subnet_id": self._subnet_id, "first": sort_key(first), "last": sort_key(last)}
+        if last - first < _WINDOW:
+            held = {int(key, 16) for key in self._connection.scalars(_HELD_IN_RANGE, bounds).all()}
+            yield from (number for number in range(first, last + 1) if number not in held)
+        elif self._connection.execute(_COUNT_IN_RANGE, bounds).scalar_one() <= last - first:
+            middle = (first + last) // 2
+            yield from self._free_between(first, middle)
+            yield from self._free_between(middle + 1, last)

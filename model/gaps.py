@@ -1,0 +1,70 @@
+"""What a network asks for that its LSN does not give, each with the reason."""
+
+from collections.abc import Iterator
+
+from .dhcp_options import MTU_OPTION, is_ipv4_address
+from .lsn import LsnConfig, Unserved
+from .resources import Port, Snapshot, Subnet
+from .serving import ServiceSettings, fits_a_header, wants_metadata
+
+
+def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -> list[Unserved]:
+    gaps = [
+        Unserved(f"subnet {subnet.cidr}", reason)
+        for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+        for reason in _subnet_gaps(snapshot, subnet, config, settings)
+    ]
+    gaps += [
+        Unserved(f"port {port.id}", reason)
+        for port in snapshot.ports.values()
+        if port.is_guest
+        for reason in _port_gaps(snapshot, port, config)
+    ]
+    return gaps
+
+
+def is_served(snapshot: Snapshot, port: Port, config: LsnConfig) -> bool:
+    """Whether the port may be reported ready: it has a DHCP entry, or needs none."""
+    if not port.is_guest or (config.dhcp_enabled and port.mac_address in config.dhcp.hosts):
+        return True
+    subnets = (snapshot.subnets.get(fixed.subnet_id) for fixed in port.fixed_ips)
+    return all(subnet is not None and not subnet.needs_dhcp for subnet in subnets)
+
+
+def _subnet_gaps(
+    snapshot: Snapshot, subnet: Subnet, config: LsnConfig, settings: ServiceSettings
+) -> Iterator[str]:
+    if snapshot.network.external:
+        if subnet.needs_dhcp:
+            yield "no DHCP, since an external network gets no LSN"
+    elif not subnet.is_ipv4:
+        if subnet.needs_dhcp:
+            yield "an LSN serves no DHCPv6"
+    elif config.port and config.port.subnet_id == subnet.id:
+        if config.dhcp_enabled:
+            yield from _option_gaps(snapshot, subnet, config)
+    elif subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings):
+        if not subnet.local:
+            yield "its segment is not reachable from the agent's host"
+        elif config.port:
+            yield f"an LSN serves one subnet of a network, and that is {config.port.cidr}"
+
+
+def _option_gaps(snapshot: Snapshot, subnet: Subnet, config: LsnConfig) -> Iterator[str]:
+    for server in subnet.dns_nameservers:
+        if not is_ipv4_address(server):
+            yield f"name server {server!r} is not an IPv4 address"
+    if not subnet.dns_nameservers and "domain_name_servers" not in config.dhcp.options:
+        yield "guests get no resolver: the subnet names none, and an LSN is not one"
+    if snapshot.network.mtu and MTU_OPTION not in config.dhcp.options:
+        yield f"NSX refuses the option {MTU_OPTION}, so guests are not told {snapshot.network.mtu}"
+
+
+def _port_gaps(snapshot: Snapshot, port: Port, config: LsnConfig) -> Iterator[str]:
+    if not is_served(snapshot, port, config):
+        yield "none of its addresses gets DHCP, so it is not reported ready"
+    if port.extra_dhcp_options:
+        names = ", ".join(map(repr, port.extra_dhcp_options))
+        yield f"an LSN has no per-port DHCP options ({names})"
+    if config.proxy.enabled and port.device_id and not fits_a_header(port.device_id):
+        yield f"no metadata, since device_id {port.device_id!r} cannot stand in an HTTP header"

@@ -1,0 +1,96 @@
+"""What an LSN serves, as plain values that know nothing of NSX's wire format."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+#: Marks an LSN port that serves metadata alone. Every such port has it, so it is never a key.
+METADATA_MAC = "fa:15:73:74:d4:74"
+
+
+class Identity(NamedTuple):
+    """Who the metadata proxy says that an address is."""
+
+    instance_id: str
+    project_id: str
+
+
+#: Guests' identities by address.
+MetadataHosts = Mapping[str, Identity]
+
+
+@dataclass(frozen=True, slots=True)
+class DhcpConfig:
+    options: Mapping[str, str] = field(default_factory=dict)
+    #: Addresses by MAC.
+    hosts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class MetadataProxy:
+    """The default is a proxy that is off."""
+
+    enabled: bool = False
+    server_address: str = ""
+    server_port: int = 0
+    secret: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PortSpec:
+    """What an LSN port is made with. None of it can be changed afterwards."""
+
+    subnet_id: str
+    cidr: str
+    mac_address: str
+
+
+@dataclass(frozen=True, slots=True)
+class LsnPort:
+    id: str
+    lsn_id: str
+    spec: PortSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Unserved:
+    """Something that Neutron asks for and an LSN cannot give."""
+
+    subject: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason}"
+
+
+@dataclass(frozen=True, slots=True)
+class LsnConfig:
+    """What one network's LSN should hold. The default serves nothing."""
+
+    port: PortSpec | None = None
+    #: The Neutron port that the LSN port stands for, if it serves DHCP.
+    dhcp_port_id: str | None = None
+    dhcp_enabled: bool = False
+    dhcp: DhcpConfig = field(default_factory=DhcpConfig)
+    proxy: MetadataProxy = field(default_factory=MetadataProxy)
+    metadata_hosts: MetadataHosts = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class PortState:
+    """What an LSN port holds. None stands for what the controller does not let us read."""
+
+    port: LsnPort
+    plugged: bool | None
+    dhcp: DhcpConfig | None
+    metadata_hosts: MetadataHosts | None
+
+
+@dataclass(frozen=True, slots=True)
+class LsnState:
+    """What an LSN holds, with None as in PortState."""
+
+    lsn_id: str
+    dhcp_enabled: bool | None
+    proxy: MetadataProxy | None
+    ports: tuple[PortState, ...] = ()

@@ -1,0 +1,84 @@
+"""From the objects that neutron-server sends to our resources."""
+
+import sys
+from dataclasses import replace
+
+from .fields import Fields, as_address, as_bool, as_cidr, as_id, as_int, as_mac, as_text
+from .resources import FixedIp, HostRoute, Network, Port, Snapshot, Subnet
+
+
+def parse_network(fields: Fields) -> Network:
+    return Network(
+        id=fields.required("id", as_id),
+        project_id=_project(fields),
+        name=fields.optional("name", as_text) or "",
+        admin_state_up=fields.optional("admin_state_up", as_bool) is not False,
+        external=fields.optional("router:external", as_bool) or False,
+        mtu=fields.optional("mtu", as_int) or None,
+    )
+
+
+def parse_subnet(fields: Fields) -> Subnet:
+    return Subnet(
+        id=fields.required("id", as_id),
+        network_id=fields.required("network_id", as_id),
+        cidr=fields.required("cidr", as_cidr),
+        project_id=_project(fields),
+        name=fields.optional("name", as_text) or "",
+        enable_dhcp=fields.required("enable_dhcp", as_bool),
+        gateway_ip=fields.optional("gateway_ip", as_address),
+        allocation_pools=tuple(
+            (pool.required("start", as_address), pool.required("end", as_address))
+            for pool in fields.children("allocation_pools")
+        ),
+        # Old clouds hold host names here. They are reported as unserved, not refused.
+        dns_nameservers=fields.each("dns_nameservers", as_text),
+        host_routes=tuple(
+            HostRoute(route.required("destination", as_cidr), route.required("nexthop", as_address))
+            for route in fields.children("host_routes")
+        ),
+        ipv6_address_mode=fields.optional("ipv6_address_mode", as_text),
+        ipv6_ra_mode=fields.optional("ipv6_ra_mode", as_text),
+        subnetpool_id=fields.optional("subnetpool_id", as_id),
+        segment_id=fields.optional("segment_id", as_id),
+        created_at=fields.optional("created_at", as_text) or "",
+        standard_attr_id=fields.optional("standard_attr_id", as_int) or 0,
+    )
+
+
+def parse_port(fields: Fields) -> Port:
+    # Thousands of ports repeat the same network, subnet, project and owner: intern those.
+    return Port(
+        id=fields.required("id", as_id),
+        network_id=sys.intern(fields.required("network_id", as_id)),
+        mac_address=fields.required("mac_address", as_mac),
+        fixed_ips=tuple(
+            FixedIp(
+                sys.intern(fixed.required("subnet_id", as_id)),
+                fixed.required("ip_address", as_address),
+            )
+            for fixed in fields.children("fixed_ips", required=True)
+        ),
+        project_id=_project(fields),
+        device_id=fields.optional("device_id", as_text) or "",
+        device_owner=sys.intern(fields.optional("device_owner", as_text) or ""),
+        extra_dhcp_options=tuple(
+            option.required("opt_name", as_text) for option in fields.children("extra_dhcp_opts")
+        ),
+        revision=fields.optional("revision_number", as_int),
+    )
+
+
+def parse_snapshot(info: Fields, network: Network) -> Snapshot:
+    """Join a `get_network_info` reply with the network, whose name and kind it lacks."""
+    subnets = [parse_subnet(item) for item in info.children("subnets", required=True)]
+    subnets += [
+        replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
+    ]
+    ports = [parse_port(item) for item in info.children("ports", required=True)]
+    return Snapshot(network, {s.id: s for s in subnets}, {port.id: port for port in ports})
+
+
+def _project(fields: Fields) -> str:
+    project = fields.optional("project_id", as_text) or fields.optional("tenant_id", as_text)
+    return sys.intern(project or "")

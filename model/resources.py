@@ -1,0 +1,121 @@
+"""Neutron's networks, subnets and ports, reduced to what DHCP, metadata and IPAM need.
+
+Addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+DHCP_OWNER = "network:dhcp"
+RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
+
+_ROUTER_INTERFACE_OWNERS = frozenset(
+    {
+        "network:router_interface",
+        "network:router_interface_distributed",
+        "network:ha_router_replicated_interface",
+    }
+)
+_SERVICE_OWNER_PREFIXES = (
+    DHCP_OWNER,
+    "network:distributed",
+    "network:floatingip",
+    "network:ha_router",
+    "network:router",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Network:
+    id: str
+    project_id: str = ""
+    name: str = ""
+    admin_state_up: bool = True
+    external: bool = False
+    mtu: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HostRoute:
+    destination: str
+    nexthop: str
+
+
+@dataclass(frozen=True, slots=True)
+class Subnet:
+    id: str
+    network_id: str
+    cidr: str
+    project_id: str = ""
+    name: str = ""
+    enable_dhcp: bool = True
+    gateway_ip: str | None = None
+    allocation_pools: tuple[tuple[str, str], ...] = ()
+    dns_nameservers: tuple[str, ...] = ()
+    host_routes: tuple[HostRoute, ...] = ()
+    ipv6_address_mode: str | None = None
+    ipv6_ra_mode: str | None = None
+    subnetpool_id: str | None = None
+    segment_id: str | None = None
+    #: False on a routed network, for a segment that the agent's host does not reach.
+    local: bool = True
+    created_at: str = ""
+    #: Orders subnets that were created within one second.
+    standard_attr_id: int = 0
+
+    @property
+    def is_ipv4(self) -> bool:
+        return ":" not in self.cidr
+
+    @property
+    def needs_dhcp(self) -> bool:
+        """Whether guests expect a DHCP server. With SLAAC they configure themselves."""
+        return self.enable_dhcp and (self.ipv6_address_mode or self.ipv6_ra_mode) != "slaac"
+
+
+@dataclass(frozen=True, slots=True)
+class FixedIp:
+    subnet_id: str
+    ip_address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    id: str
+    network_id: str
+    mac_address: str
+    fixed_ips: tuple[FixedIp, ...] = ()
+    project_id: str = ""
+    device_id: str = ""
+    device_owner: str = ""
+    #: The names of the port's own DHCP options.
+    extra_dhcp_options: tuple[str, ...] = ()
+    revision: int | None = None
+
+    @property
+    def is_router_interface(self) -> bool:
+        return self.device_owner in _ROUTER_INTERFACE_OWNERS
+
+    @property
+    def is_guest(self) -> bool:
+        """False for DHCP, router and floating-IP ports, which Neutron configures itself."""
+        return not self.device_owner.startswith(_SERVICE_OWNER_PREFIXES)
+
+    def addresses_on(self, subnet_id: str) -> list[str]:
+        return [fixed.ip_address for fixed in self.fixed_ips if fixed.subnet_id == subnet_id]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """One network with its subnets and ports, both by id."""
+
+    network: Network
+    subnets: Mapping[str, Subnet] = field(default_factory=dict)
+    ports: Mapping[str, Port] = field(default_factory=dict)
+
+    def has_clash(self) -> bool:
+        """Whether two ports share an address or a MAC, which Neutron never allows."""
+        ports = self.ports.values()
+        addresses = [(ip.subnet_id, ip.ip_address) for port in ports for ip in port.fixed_ips]
+        macs = {port.mac_address for port in ports}
+        return len(macs) < len(ports) or len(set(addresses)) < len(addresses)

@@ -1,0 +1,118 @@
+"""From a network to the configuration of its LSN."""
+
+import socket
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from .dhcp_options import DhcpSettings, dhcp_options
+from .lsn import (
+    METADATA_MAC,
+    DhcpConfig,
+    Identity,
+    LsnConfig,
+    MetadataHosts,
+    MetadataProxy,
+    PortSpec,
+)
+from .resources import Port, Snapshot, Subnet
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceSettings:
+    dhcp: DhcpSettings = field(default_factory=DhcpSettings)
+    proxy: MetadataProxy = field(default_factory=lambda: MetadataProxy(True, "127.0.0.1", 8775))
+    isolated_metadata: bool = False
+
+
+def served_subnet(
+    snapshot: Snapshot, settings: ServiceSettings, already_served: Collection[str] = ()
+) -> Subnet | None:
+    """The one subnet that gets the LSN port, since a switch takes no second one.
+
+    DHCP comes before metadata alone; then the subnet already served; then the oldest.
+    """
+    candidates = [
+        subnet
+        for subnet in snapshot.subnets.values()
+        if subnet.is_ipv4
+        and subnet.local
+        and (subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings))
+    ]
+    return min(
+        candidates,
+        key=lambda s: (
+            not s.enable_dhcp,
+            s.id not in already_served,
+            s.created_at,
+            s.standard_attr_id,
+            s.id,
+        ),
+        default=None,
+    )
+
+
+def wants_metadata(snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings) -> bool:
+    return settings.isolated_metadata or any(
+        port.is_router_interface and port.addresses_on(subnet.id)
+        for port in snapshot.ports.values()
+    )
+
+
+def lsn_config(
+    snapshot: Snapshot,
+    subnet: Subnet | None,
+    dhcp_port: Port | None,
+    settings: ServiceSettings,
+    leased: Mapping[str, str],
+) -> LsnConfig:
+    """What the LSN should hold to serve `subnet`. Without `dhcp_port` it serves no DHCP.
+
+    `leased` is the present host list: a port with several addresses keeps the one it has.
+    """
+    config = LsnConfig()
+    if subnet is None:
+        return config
+    guests = [port for port in snapshot.ports.values() if port.is_guest]
+    if wants_metadata(snapshot, subnet, settings):
+        config = replace(
+            config,
+            port=PortSpec(subnet.id, subnet.cidr, METADATA_MAC),
+            proxy=settings.proxy,
+            metadata_hosts=_metadata_hosts(guests, subnet, snapshot.network.project_id),
+        )
+    if dhcp_port is not None:
+        options = dhcp_options(snapshot, subnet, settings.dhcp)
+        config = replace(
+            config,
+            port=PortSpec(subnet.id, subnet.cidr, dhcp_port.mac_address),
+            dhcp_port_id=dhcp_port.id,
+            dhcp_enabled=True,
+            dhcp=DhcpConfig(options, _dhcp_hosts(guests, subnet, leased)),
+        )
+    return config
+
+
+def fits_a_header(text: str) -> bool:
+    """Tenants choose `device_id` freely, and the proxy puts it into an HTTP header."""
+    return bool(text) and text.isascii() and text.isprintable() and text == text.strip()
+
+
+def _dhcp_hosts(
+    guests: Iterable[Port], subnet: Subnet, leased: Mapping[str, str]
+) -> dict[str, str]:
+    hosts = {}
+    for port in guests:
+        if addresses := port.addresses_on(subnet.id):
+            present = leased.get(port.mac_address, "")
+            lowest = min(addresses, key=socket.inet_aton)
+            hosts[port.mac_address] = present if present in addresses else lowest
+    return hosts
+
+
+def _metadata_hosts(guests: Iterable[Port], subnet: Subnet, network_project: str) -> MetadataHosts:
+    hosts = {}
+    for port in guests:
+        identity = Identity(port.device_id, port.project_id or network_project)
+        if all(map(fits_a_header, identity)):
+            hosts.update(dict.fromkeys(port.addresses_on(subnet.id), identity))
+    return hosts

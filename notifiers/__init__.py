@@ -1,0 +1,1 @@
+"""What each event means for its network, and which side serves that network."""

@@ -1,0 +1,78 @@
+"""One controller: its connections and its login."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import requests
+import urllib3
+
+from .errors import LoginRefused, NsxUnreachable, NsxUntrusted, ReplyLost, ReplyTimedOut
+from .settings import ConnectionSettings
+
+
+class Controller:
+    def __init__(self, url: str, settings: ConnectionSettings) -> None:
+        self.url = url
+        self._settings = settings
+        self._session = requests.Session()
+        # Proxies and .netrc from the environment must not see or replace our credentials.
+        self._session.trust_env = False
+        self._session.mount(url, requests.adapters.HTTPAdapter(pool_maxsize=settings.connections))
+        self._login_lock = threading.Lock()
+        self._logins = 0
+
+    def send(
+        self, method: str, target: str, body: object, headers: Mapping[str, str]
+    ) -> requests.Response:
+        """Send one request, logging in first, and again if the session has expired."""
+        if not self._logins:
+            self._log_in(replacing=0)
+        login = self._logins
+        response = self._send(method, target, json=body, headers=headers)
+        if response.status_code == 401:
+            self._log_in(replacing=login)
+            response = self._send(method, target, json=body, headers=headers)
+        return response
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _log_in(self, replacing: int) -> None:
+        with self._login_lock:
+            if self._logins != replacing:  # Another thread was first.
+                return
+            form = {"username": self._settings.user, "password": self._settings.password}
+            try:
+                status = self._send("POST", "/ws.v1/login", data=form).status_code
+            except ReplyLost as error:  # The caller's own request has not left yet.
+                raise NsxUnreachable(str(error)) from error
+            if status in (401, 403):
+                raise LoginRefused(f"{self.url} refuses the login", status)
+            if status != 200:
+                raise NsxUnreachable(f"{self.url} answers the login with status {status}")
+            self._logins += 1
+
+    def _send(self, method: str, target: str, **content: Any) -> requests.Response:
+        try:
+            return self._session.request(
+                method,
+                self.url + target,
+                timeout=self._settings.timeout,
+                verify=self._settings.verify,
+                allow_redirects=False,
+                **content,
+            )
+        except requests.RequestException as error:
+            raise self._sorted(error) from error
+
+    def _sorted(self, error: requests.RequestException) -> NsxUnreachable:
+        cause = error.args[0] if error.args else error
+        cause = getattr(cause, "reason", cause)
+        if "CERTIFICATE_VERIFY_FAILED" in str(cause) or "doesn't match" in str(cause):
+            return NsxUntrusted(f"the certificate of {self.url} is not trusted: {cause}")
+        if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or refused, or no name.
+            return NsxUnreachable(f"cannot connect to {self.url}: {cause.__cause__ or cause}")
+        if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
+            return ReplyTimedOut(f"{self.url} did not answer in {self._settings.timeout:g} s")
+        return ReplyLost(f"{self.url} broke off the connection: {cause}")

@@ -1,0 +1,34 @@
+"""Creating an object at most once, though NSX has no unique names and replies get lost."""
+
+import time
+from collections.abc import Callable
+
+from .client import Json, NsxClient
+from .errors import NsxUnreachable, ReplyLost, ReplyTimedOut
+
+#: How long a create that timed out is assumed to be still running.
+_SETTLE_SECONDS = 60
+
+
+class Creator:
+    def __init__(self, client: NsxClient, clock: Callable[[], float] = time.monotonic) -> None:
+        self._client = client
+        self._clock = clock
+        self._running_until: dict[str, float] = {}
+
+    def find_or_create(self, find: Callable[[], Json | None], target: str, body: Json) -> Json:
+        """Every attempt looks first."""
+        key = f"{target} {body['tags']}"
+
+        def attempt() -> Json:
+            found = find()
+            if found is None and self._clock() < self._running_until.get(key, 0):
+                raise NsxUnreachable(f"POST {target} timed out, and may still be carried out")
+            self._running_until.pop(key, None)
+            try:
+                return found or self._client.post(target, body)
+            except ReplyTimedOut:
+                self._running_until[key] = self._clock() + _SETTLE_SECONDS
+                raise
+
+        return self._client.retrying(attempt, lambda error: isinstance(error, ReplyLost))

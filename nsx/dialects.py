@@ -1,0 +1,67 @@
+"""The two spellings of the LSN API."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from .client import Json
+from .errors import UnsupportedVersion
+
+
+class Dialect(Protocol):
+    cluster_collection: str
+    cluster_field: str
+
+    def write_dhcp_options(self, options: Mapping[str, str]) -> Json: ...
+    def read_dhcp_options(self, body: Json) -> dict[str, str]: ...
+    def write_proxy_options(self, options: Mapping[str, str]) -> Json: ...
+    def read_proxy_options(self, body: Json) -> dict[str, str]: ...
+
+
+class Nsx41:
+    """Options are `name=value` strings."""
+
+    cluster_collection = "service-cluster"
+    cluster_field = "service_cluster_uuid"
+
+    def write_dhcp_options(self, options: Mapping[str, str]) -> Json:
+        return {"options": {"options": self._joined(options)}}
+
+    def read_dhcp_options(self, body: Json) -> dict[str, str]:
+        return self._split((body.get("options") or {}).get("options") or [])
+
+    def write_proxy_options(self, options: Mapping[str, str]) -> Json:
+        return {"misc_options": self._joined(options)}
+
+    def read_proxy_options(self, body: Json) -> dict[str, str]:
+        return self._split(body.get("misc_options") or [])
+
+    @staticmethod
+    def _joined(options: Mapping[str, str]) -> list[str]:
+        return [f"{name}={value}" for name, value in options.items()]
+
+    @staticmethod
+    def _split(options: list[str]) -> dict[str, str]:
+        return {name: value for name, _, value in (option.partition("=") for option in options)}
+
+
+class Nsx42:
+    """Options are objects, alike for both services."""
+
+    cluster_collection = "edge-cluster"
+    cluster_field = "edge_cluster_uuid"
+
+    def write_dhcp_options(self, options: Mapping[str, str]) -> Json:
+        return {"options": [{"name": name, "value": value} for name, value in options.items()]}
+
+    def read_dhcp_options(self, body: Json) -> dict[str, str]:
+        return {option["name"]: str(option["value"]) for option in body.get("options") or []}
+
+    write_proxy_options = write_dhcp_options
+    read_proxy_options = read_dhcp_options
+
+
+def dialect_for(version: tuple[int, int]) -> Dialect:
+    if version < (4, 1):
+        major, minor = version
+        raise UnsupportedVersion(f"NSX is version {major}.{minor}, and LSNs need 4.1 or later")
+    return Nsx41() if version == (4, 1) else Nsx42()

@@ -1,0 +1,128 @@
+"""The life cycle of LSNs and LSN ports. Every method can be called twice."""
+
+import logging
+
+from ..model.lsn import LsnPort, LsnState, PortSpec
+from ..model.resources import Network
+from . import tags
+from .client import Json, NsxClient, path
+from .creation import Creator
+from .errors import ClusterNotFound, NsxNotFound, NsxRefused
+from .services import LsnServices, lsn_path, port_path
+from .settings import Placement
+from .switches import Switches
+
+LOG = logging.getLogger(__name__)
+
+_LSNS = path("lservices-node")
+
+
+class LsnManager(LsnServices):
+    """Finds everything by asking NSX."""
+
+    def __init__(self, client: NsxClient, placement: Placement) -> None:
+        super().__init__(client)
+        self._placement = placement
+        self._creator = Creator(client)
+        self._switches = Switches(client, self._creator, placement)
+
+    def check(self) -> None:
+        """Raises UnsupportedVersion or ClusterNotFound unless LSNs can be made."""
+        collection, cluster_id = self.dialect.cluster_collection, self._placement.service_cluster_id
+        try:
+            self._client.get(path(collection, cluster_id))
+        except NsxNotFound:
+            raise ClusterNotFound(f"NSX has no {collection} {cluster_id}") from None
+        if self._client.version > (4, 1):
+            LOG.warning("NSX is version %d.%d; LSNs are best known on 4.1", *self._client.version)
+
+    def find_lsn(self, network_id: str) -> str | None:
+        found = self._find_lsn(network_id)
+        return found["uuid"] if found else None
+
+    def create_lsn(self, network_id: str) -> str:
+        """An LSN that is already tagged with the network is adopted instead."""
+        body = {
+            self.dialect.cluster_field: self._placement.service_cluster_id,
+            "tags": tags.encode(self._placement.deployment_id, {tags.NETWORK: network_id}),
+        }
+        lsn = self._creator.find_or_create(lambda: self._find_lsn(network_id), _LSNS, body)
+        return str(lsn["uuid"])
+
+    def delete_lsn(self, network_id: str) -> None:
+        """Delete the network's LSN with its ports, and what we added to its switch."""
+        for lsn in self._client.find(_LSNS, tags.NETWORK, network_id):
+            if self._may_use(lsn):
+                self._client.delete(lsn_path(lsn["uuid"]))
+        self._switches.delete_all_ours(network_id)
+
+    def list_ports(self, lsn_id: str) -> list[LsnPort]:
+        """Raises NsxNotFound if the LSN is gone."""
+        return [_to_port(lsn_id, port) for port in self._client.find(lsn_path(lsn_id, "lport"))]
+
+    def find_port(
+        self, lsn_id: str, *, subnet_id: str | None = None, mac_address: str | None = None
+    ) -> LsnPort | None:
+        return first_match(self.list_ports(lsn_id), subnet_id, mac_address)
+
+    def create_port(self, lsn_id: str, spec: PortSpec) -> LsnPort:
+        ports = lsn_path(lsn_id, "lport")
+        values = {tags.MAC: spec.mac_address, tags.SUBNET: spec.subnet_id}
+        body = {
+            "type": "LogicalServicesNodePortConfig",
+            "mac_address": spec.mac_address,
+            "ip_address": spec.cidr,
+            "tags": tags.encode(self._placement.deployment_id, values),
+        }
+
+        def find() -> Json | None:
+            on_subnet = self._client.find(ports, tags.SUBNET, spec.subnet_id)
+            return next((port for port in on_subnet if _to_port(lsn_id, port).spec == spec), None)
+
+        return LsnPort(self._creator.find_or_create(find, ports, body)["uuid"], lsn_id, spec)
+
+    def delete_port(self, network_id: str, port: LsnPort) -> None:
+        # The LSN port goes last: while it exists, a rerun comes back here.
+        self._switches.delete_our_ports(network_id)
+        self._client.delete(port_path(port))
+
+    def plug_port(self, network: Network, port: LsnPort, neutron_port_id: str | None) -> None:
+        """Patch the port to the network's switch. Raises SwitchMissing if there is none yet."""
+        peer = self._switches.ensure_port(network, neutron_port_id)
+        body = {"type": "PatchAttachment", "peer_port_uuid": peer}
+        self._client.put(port_path(port, "attachment"), body)
+
+    def read_lsn(self, lsn_id: str) -> LsnState:
+        """All that NSX shows of an LSN. Raises NsxNotFound if it is gone."""
+        ports = tuple(map(self.read_port, self.list_ports(lsn_id)))
+        dhcp_enabled, proxy = self.read_dhcp_enabled(lsn_id), self.read_metadata_proxy(lsn_id)
+        return LsnState(lsn_id, dhcp_enabled, proxy, ports)
+
+    def _find_lsn(self, network_id: str) -> Json | None:
+        tagged = self._client.find(_LSNS, tags.NETWORK, network_id)
+        usable = next(filter(self._may_use, tagged), None)
+        if tagged and usable is None:
+            owner = tags.value(tagged[0], tags.OWNER)
+            raise NsxRefused(f"its LSN {tagged[0]['uuid']} belongs to deployment {owner!r}")
+        return usable
+
+    def _may_use(self, lsn: Json) -> bool:
+        return tags.value(lsn, tags.OWNER) in (None, self._placement.deployment_id)
+
+
+def first_match(
+    ports: list[LsnPort], subnet_id: str | None, mac_address: str | None
+) -> LsnPort | None:
+    for port in ports:
+        if subnet_id in (None, port.spec.subnet_id) and mac_address in (
+            None,
+            port.spec.mac_address,
+        ):
+            return port
+    return None
+
+
+def _to_port(lsn_id: str, body: Json) -> LsnPort:
+    subnet_id = tags.value(body, tags.SUBNET) or ""
+    spec = PortSpec(subnet_id, body.get("ip_address", ""), body.get("mac_address", ""))
+    return LsnPort(body["uuid"], lsn_id, spec)

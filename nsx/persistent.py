@@ -1,0 +1,75 @@
+"""An LsnManager that remembers ids, so that look-ups spare NSX."""
+
+from ..db.lsn_records import LsnRecords
+from ..model.lsn import LsnPort, PortSpec
+from .client import NsxClient
+from .manager import LsnManager, first_match
+from .settings import Placement
+
+
+class PersistentLsnManager(LsnManager):
+    """Look-ups answer from the tables; with `sync_on_missing_data`, a miss is put to NSX.
+
+    Creating and deleting always look at NSX, so a lost row neither doubles nor leaks an LSN.
+    """
+
+    def __init__(
+        self,
+        client: NsxClient,
+        placement: Placement,
+        records: LsnRecords,
+        *,
+        sync_on_missing_data: bool = False,
+    ) -> None:
+        super().__init__(client, placement)
+        self._records = records
+        self._sync_on_missing_data = sync_on_missing_data
+
+    def network_ids(self) -> set[str]:
+        """The networks that are recorded as having an LSN."""
+        return self._records.network_ids()
+
+    def find_lsn(self, network_id: str) -> str | None:
+        lsn_id = self._records.lsn_id(network_id)
+        if lsn_id is None and self._sync_on_missing_data:
+            lsn_id = super().find_lsn(network_id)
+            if lsn_id is not None:
+                self._records.add_lsn(network_id, lsn_id)
+                self.list_ports(lsn_id)
+        return lsn_id
+
+    def create_lsn(self, network_id: str) -> str:
+        lsn_id = super().create_lsn(network_id)
+        if self._records.lsn_id(network_id) not in (None, lsn_id):  # NSX has lost that one.
+            self._records.remove_lsn(network_id)
+        self._records.add_lsn(network_id, lsn_id)
+        return lsn_id
+
+    def delete_lsn(self, network_id: str) -> None:
+        super().delete_lsn(network_id)
+        self._records.remove_lsn(network_id)
+
+    def list_ports(self, lsn_id: str) -> list[LsnPort]:
+        """Asks NSX, and brings the rows into line with its answer."""
+        ports = super().list_ports(lsn_id)
+        recorded = set(self._records.ports(lsn_id))
+        self._records.remove_ports(recorded.difference(ports))
+        self._records.add_ports(set(ports) - recorded)
+        return ports
+
+    def find_port(
+        self, lsn_id: str, *, subnet_id: str | None = None, mac_address: str | None = None
+    ) -> LsnPort | None:
+        port = first_match(self._records.ports(lsn_id), subnet_id, mac_address)
+        if port is None and self._sync_on_missing_data:
+            return super().find_port(lsn_id, subnet_id=subnet_id, mac_address=mac_address)
+        return port
+
+    def create_port(self, lsn_id: str, spec: PortSpec) -> LsnPort:
+        port = super().create_port(lsn_id, spec)
+        self._records.add_ports([port])
+        return port
+
+    def delete_port(self, network_id: str, port: LsnPort) -> None:
+        super().delete_port(network_id, port)
+        self._records.remove_ports([port])

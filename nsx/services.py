@@ -1,0 +1,153 @@
+"""Reading and writing the DHCP and metadata configuration of LSNs and their ports."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from ..model.lsn import DhcpConfig, Identity, LsnPort, MetadataHosts, MetadataProxy, PortState
+from .client import Json, NsxClient, path
+from .dialects import Dialect, dialect_for
+from .errors import NsxNotFound, NsxRefused, ReplyLost
+
+LOG = logging.getLogger(__name__)
+
+V = TypeVar("V")
+
+_SECRET_OPTION = "metadata_proxy_shared_secret"
+#: Beyond this many additions and removals, one write of the whole list is cheaper.
+_MOST_SINGLE_CHANGES = 2
+
+
+def lsn_path(lsn_id: str, *rest: str) -> str:
+    return path("lservices-node", lsn_id, *rest)
+
+
+def port_path(port: LsnPort, *rest: str) -> str:
+    return lsn_path(port.lsn_id, "lport", port.id, *rest)
+
+
+class LsnServices:
+    """Readers give None where the controller does not allow a GET."""
+
+    def __init__(self, client: NsxClient) -> None:
+        self._client = client
+
+    @property
+    def dialect(self) -> Dialect:
+        return dialect_for(self._client.version)
+
+    def set_dhcp_enabled(self, lsn_id: str, enabled: bool) -> None:
+        self._client.put(lsn_path(lsn_id, "dhcp"), {"enabled": enabled})
+
+    def set_metadata_proxy(self, lsn_id: str, proxy: MetadataProxy) -> None:
+        body: Json = {"enabled": proxy.enabled}
+        if proxy.enabled:
+            body["metadata_server_ip"] = proxy.server_address
+            body["metadata_server_port"] = proxy.server_port
+            options = {_SECRET_OPTION: proxy.secret} if proxy.secret else {}
+            body |= self.dialect.write_proxy_options(options)
+        self._client.put(lsn_path(lsn_id, "metadata-proxy"), body, secret=True)
+
+    def set_dhcp(
+        self, port: LsnPort, wanted: DhcpConfig, present: DhcpConfig | None = None
+    ) -> None:
+        """Knowing what is `present` lets a small change be sent alone."""
+        target = port_path(port, "dhcp")
+        if (
+            present is not None
+            and present.options == wanted.options
+            and self._change_singly(target, present.hosts, wanted.hosts, _dhcp_host)
+        ):
+            return
+        # Whether a PUT merges or replaces is unknown, so it always carries both parts.
+        hosts = [_dhcp_host(*host) for host in wanted.hosts.items()]
+        self._client.put(target, self.dialect.write_dhcp_options(wanted.options) | {"hosts": hosts})
+
+    def set_metadata_hosts(
+        self, port: LsnPort, wanted: MetadataHosts, present: MetadataHosts | None = None
+    ) -> None:
+        target = port_path(port, "metadata-proxy")
+        if present is None or not self._change_singly(target, present, wanted, _metadata_host):
+            self._client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
+
+    def read_dhcp_enabled(self, lsn_id: str) -> bool | None:
+        body = self._read(lsn_path(lsn_id, "dhcp"))
+        return None if body is None else bool(body.get("enabled"))
+
+    def read_metadata_proxy(self, lsn_id: str) -> MetadataProxy | None:
+        body = self._read(lsn_path(lsn_id, "metadata-proxy"))
+        if body is None:
+            return None
+        if not body.get("enabled"):
+            return MetadataProxy()
+        return MetadataProxy(
+            enabled=True,
+            server_address=body.get("metadata_server_ip", ""),
+            server_port=body.get("metadata_server_port", 0),
+            secret=self.dialect.read_proxy_options(body).get(_SECRET_OPTION, ""),
+        )
+
+    def read_port(self, port: LsnPort) -> PortState:
+        attachment = self._read(port_path(port, "attachment"))
+        plugged = None if attachment is None else attachment.get("type") == "PatchAttachment"
+        return PortState(port, plugged, self._read_dhcp(port), self._read_metadata_hosts(port))
+
+    def _read_dhcp(self, port: LsnPort) -> DhcpConfig | None:
+        body = self._read(port_path(port, "dhcp"))
+        if body is None:
+            return None
+        entries = body.get("hosts") or []
+        hosts = {host["mac_address"]: host["ip_address"] for host in entries}
+        # A list with doubles equals nothing that we want: None has it written anew.
+        doubles = len(hosts) < len(entries)
+        return None if doubles else DhcpConfig(self.dialect.read_dhcp_options(body), hosts)
+
+    def _read_metadata_hosts(self, port: LsnPort) -> MetadataHosts | None:
+        body = self._read(port_path(port, "metadata-proxy"))
+        if body is None:
+            return None
+        entries = body.get("hosts") or []
+        hosts = {h["ip_address"]: Identity(h["instance_id"], h["tenant_id"]) for h in entries}
+        return None if len(hosts) < len(entries) else hosts
+
+    def _read(self, target: str) -> Json | None:
+        try:
+            return self._client.get(target)
+        except NsxNotFound:
+            return None
+        except NsxRefused as error:
+            if error.status == 405:
+                return None
+            raise
+
+    def _change_singly(
+        self,
+        target: str,
+        present: Mapping[str, V],
+        wanted: Mapping[str, V],
+        encode: Callable[[str, V], Json],
+    ) -> bool:
+        """Whether that sufficed. An entry cannot change in place: it is removed, then added."""
+        changes = [("remove_host", host) for host in present.items() - wanted.items()]
+        changes += [("add_host", host) for host in wanted.items() - present.items()]
+        if len(changes) > _MOST_SINGLE_CHANGES:
+            return False
+        try:
+            for action, host in changes:
+                self._client.post(f"{target}?action={action}", encode(*host))
+        except (NsxNotFound, NsxRefused, ReplyLost) as error:
+            LOG.info("Writing the whole host list, since one entry failed: %s", error)
+            return False
+        return True
+
+
+def _dhcp_host(mac_address: str, ip_address: str) -> Json:
+    return {"mac_address": mac_address, "ip_address": ip_address}
+
+
+def _metadata_host(ip_address: str, identity: Identity) -> Json:
+    return {
+        "instance_id": identity.instance_id,
+        "tenant_id": identity.project_id,
+        "ip_address": ip_address,
+    }

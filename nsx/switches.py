@@ -1,0 +1,85 @@
+"""Logical switches, and the switch ports that LSN ports are patched to."""
+
+from ..model.resources import Network
+from . import tags
+from .client import Json, NsxClient, path
+from .creation import Creator
+from .errors import NsxNotFound, SwitchMissing
+from .settings import Placement
+
+#: Stands in for the Neutron port of an LSN port that serves only metadata.
+_METADATA_PORT_ID = "metadata:id"
+
+
+class Switches:
+    def __init__(self, client: NsxClient, creator: Creator, placement: Placement) -> None:
+        self._client = client
+        self._creator = creator
+        self._placement = placement
+
+    def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
+        """The id of the switch port for a Neutron port. The L2 plugin's own is preferred."""
+        neutron_port_id = neutron_port_id or _METADATA_PORT_ID
+        ports = path("lswitch", self._ensure_switch(network), "lport")
+        values = {tags.NEUTRON_PORT: neutron_port_id, tags.PROJECT: network.project_id}
+        body = {
+            "display_name": "lsn",
+            "admin_status_enabled": True,
+            "tags": tags.encode(self._placement.deployment_id, values | {tags.DEVICE: "lsn"}),
+        }
+
+        def find() -> Json | None:
+            return next(iter(self._client.find(ports, tags.NEUTRON_PORT, neutron_port_id)), None)
+
+        return str(self._creator.find_or_create(find, ports, body)["uuid"])
+
+    def delete_our_ports(self, network_id: str) -> None:
+        if switch := self._find_switch(network_id):
+            self._delete_our_ports(switch["uuid"])
+
+    def delete_all_ours(self, network_id: str) -> None:
+        """Our switch ports, and the switch if we made it and nobody else has ports on it."""
+        if switch := self._find_switch(network_id):
+            others = self._delete_our_ports(switch["uuid"])
+            if self._is_ours(switch) and not others:
+                self._client.delete(path("lswitch", switch["uuid"]))
+
+    def _delete_our_ports(self, switch_id: str) -> list[Json]:
+        """Returns the ports that remain."""
+        ports = self._client.find(path("lswitch", switch_id, "lport"))
+        for port in filter(self._is_ours, ports):
+            self._client.delete(path("lswitch", switch_id, "lport", port["uuid"]))
+        return [port for port in ports if not self._is_ours(port)]
+
+    def _ensure_switch(self, network: Network) -> str:
+        zone = self._placement.transport_zone_id
+        if zone is None:
+            switch = self._find_switch(network.id)
+            if switch is None:
+                raise SwitchMissing(
+                    "NSX has no logical switch for it, and default_tz_uuid is unset"
+                )
+            return str(switch["uuid"])
+        values = {tags.SWITCH_NETWORK: network.id, tags.PROJECT: network.project_id}
+        body = {
+            "display_name": network.id,
+            "transport_zones": [
+                {"zone_uuid": zone, "transport_type": self._placement.transport_type}
+            ],
+            "tags": tags.encode(self._placement.deployment_id, values),
+        }
+        switch = self._creator.find_or_create(
+            lambda: self._find_switch(network.id), path("lswitch"), body
+        )
+        return str(switch["uuid"])
+
+    def _find_switch(self, network_id: str) -> Json | None:
+        if tagged := self._client.find(path("lswitch"), tags.SWITCH_NETWORK, network_id):
+            return tagged[0]
+        try:  # Old plugins gave the network the id of its switch, and no tag.
+            return self._client.get(path("lswitch", network_id))
+        except NsxNotFound:
+            return None
+
+    def _is_ours(self, resource: Json) -> bool:
+        return tags.value(resource, tags.OWNER) == self._placement.deployment_id

@@ -1,0 +1,1 @@
+"""The message bus: what neutron-server tells us, and what we ask of it."""

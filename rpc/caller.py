@@ -1,0 +1,48 @@
+"""RPC calls to neutron-server, as an administrator."""
+
+from typing import Any, Protocol
+
+import oslo_messaging
+from oslo_context import context as oslo_context
+
+from .errors import NeutronRefused, NeutronUnreachable
+
+#: The longest that a call may take while the server keeps saying that it is working on it.
+_LONGEST_CALL_SECONDS = 1800
+
+
+class Caller(Protocol):
+    def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any: ...
+
+
+class BusCaller:
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._client = oslo_messaging.get_rpc_client(transport, oslo_messaging.Target())
+        self._silence_seconds = transport.conf.rpc_response_timeout
+
+    def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
+        # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
+        patience = (
+            {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}
+            if method.startswith("get_")
+            else {}
+        )
+        context = oslo_context.RequestContext(
+            is_admin=True, roles=["admin", "service"], overwrite=False
+        )
+        try:
+            prepared = self._client.prepare(topic=topic, version=version, **patience)
+            return prepared.call(context.to_dict(), method, **arguments)
+        except oslo_messaging.RemoteError as error:
+            raise NeutronRefused(method, error.exc_type, _first_line(error.value)) from error
+        except oslo_messaging.MessagingTimeout as error:
+            raise NeutronUnreachable(f"neutron-server did not answer {method} in time") from error
+        except oslo_messaging.MessagingException as error:
+            raise NeutronUnreachable(f"{method} did not reach neutron-server: {error}") from error
+        except Exception as error:
+            # The server's built-in exceptions are raised again here as themselves.
+            raise NeutronRefused(method, type(error).__name__, _first_line(error)) from error
+
+
+def _first_line(value: object) -> str:
+    return str(value).partition("\n")[0]

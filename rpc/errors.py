@@ -1,0 +1,22 @@
+"""What can go wrong on the bus. An absent resource is an answer, not one of these."""
+
+
+class NeutronError(Exception):
+    pass
+
+
+class NeutronUnreachable(NeutronError):
+    """No answer came. The call may still have been carried out."""
+
+
+class NeutronRefused(NeutronError):
+    def __init__(self, method: str, kind: str, detail: str) -> None:
+        super().__init__(f"neutron-server refuses {method}: {kind}: {detail}")
+        #: The name of the server's exception.
+        self.kind = kind
+
+
+class BusMisconfigured(Exception):
+    def __init__(self, option: str, problem: str) -> None:
+        super().__init__(problem)
+        self.option = option

@@ -1,0 +1,156 @@
+"""What a DHCP agent may ask of neutron-server, in our own types."""
+
+import datetime
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ..model.fields import Fields, MalformedPayload, as_id
+from ..model.parsing import parse_network, parse_port, parse_snapshot
+from ..model.resources import Network, Port, Snapshot, Subnet
+from .caller import Caller
+
+LOG = logging.getLogger(__name__)
+
+DHCP_AGENT_TOPIC = "dhcp_agent"
+PLUGIN_TOPIC = "q-plugin"
+REPORTS_TOPIC = "q-reports-plugin"
+
+_NETWORK_FIELDS = [
+    "id",
+    "name",
+    "project_id",
+    "tenant_id",
+    "admin_state_up",
+    "mtu",
+    "router:external",
+]
+
+
+@dataclass(frozen=True)
+class AgentState:
+    availability_zone: str
+    configurations: Mapping[str, object]
+    starting: bool
+
+
+class NeutronClient:
+    def __init__(self, caller: Caller, host: str) -> None:
+        self._caller = caller
+        self.host = host
+
+    def report_state(self, state: AgentState) -> str | None:
+        """Returns new, alive or revived; None if the server took the report for stale."""
+        report = {
+            "binary": "neutron-lsn-agent",
+            "host": self.host,
+            "topic": DHCP_AGENT_TOPIC,
+            "agent_type": "DHCP agent",
+            "availability_zone": state.availability_zone,
+            "configurations": dict(state.configurations),
+            "start_flag": state.starting,
+        }
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
+        status: str | None = self._caller.call(
+            REPORTS_TOPIC, "1.0", "report_state", agent_state={"agent_state": report}, time=now
+        )
+        return status
+
+    def networks(self, network_id: str | None = None) -> dict[str, Network]:
+        """Every network of the cloud, or just one, without subnets and ports."""
+        filters = {"id": [network_id]} if network_id else None
+        reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
+        networks = map(parse_network, reply.children("reply", required=True))
+        return {network.id: network for network in networks}
+
+    def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
+        """None means that it is gone. Passing a freshly listed `network` saves a call."""
+        reply = self._call(
+            "1.0", "get_network_info", host=self.host, network_id=network_id, enable_dhcp=None
+        )
+        if not reply.has("reply"):
+            return None
+        info = reply.child("reply")
+        return _snapshot(info, network or self.networks(network_id).get(network_id))
+
+    def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
+        """The networks scheduled to us. Asking also binds to us those that lack an agent.
+
+        A network that is missing from `networks`, or malformed, has None and needs a read.
+        """
+        reply = self._call(
+            "1.1", "get_active_networks_info", host=self.host, enable_dhcp_filter=False
+        )
+        hosted: dict[str, Snapshot | None] = {}
+        for info in reply.children("reply", required=True):
+            network_id = info.required("id", as_id)
+            hosted[network_id] = None
+            try:
+                if network_id in networks:
+                    hosted[network_id] = _snapshot(info, networks[network_id])
+            except MalformedPayload as error:
+                LOG.warning("Network %s is malformed in the listing: %s", network_id, error)
+        return hosted
+
+    def dhcp_device_id(self, network_id: str) -> str:
+        """The `device_id` by which the server knows our DHCP port."""
+        host_id = uuid.uuid5(uuid.NAMESPACE_DNS, self.host.partition(".")[0])
+        return f"dhcp{host_id}-{network_id}"
+
+    def create_dhcp_port(self, network: Network, subnet: Subnet) -> Port | None:
+        """None means that the network or the subnet changed meanwhile."""
+        port = {
+            "name": "",
+            "admin_state_up": True,
+            "device_id": self.dhcp_device_id(network.id),
+            "network_id": network.id,
+            "project_id": network.project_id,
+            "tenant_id": network.project_id,
+            "fixed_ips": [{"subnet_id": subnet.id}],
+        }
+        return _port(self._call("1.1", "create_dhcp_port", host=self.host, port={"port": port}))
+
+    def claim_dhcp_port(self, port: Port, subnet: Subnet) -> Port | None:
+        """Make a reserved port ours, with an address on `subnet`. None: someone was first."""
+        changes: dict[str, object] = {
+            "network_id": port.network_id,
+            "device_id": self.dhcp_device_id(port.network_id),
+        }
+        if not port.addresses_on(subnet.id):
+            changes["fixed_ips"] = [{"subnet_id": subnet.id}]
+        reply = self._call(
+            "1.1", "update_dhcp_port", host=self.host, port_id=port.id, port={"port": changes}
+        )
+        return _port(reply)
+
+    def release_dhcp_port(self, network_id: str) -> None:
+        device_id = self.dhcp_device_id(network_id)
+        self._call(
+            "1.0", "release_dhcp_port", host=self.host, network_id=network_id, device_id=device_id
+        )
+
+    def report_ready(self, port_ids: Sequence[str]) -> None:
+        self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
+
+    def _call(self, version: str, method: str, /, **arguments: object) -> Fields:
+        reply = self._caller.call(PLUGIN_TOPIC, version, method, **arguments)
+        return Fields({"reply": reply}, method)
+
+
+def _snapshot(info: Fields, listed: Network | None) -> Snapshot:
+    """The listing gives the name and the kind; `info` is the later word on the rest."""
+    fresh = parse_network(info)
+    network = Network(
+        id=fresh.id,
+        project_id=fresh.project_id,
+        name=listed.name if listed else "",
+        admin_state_up=fresh.admin_state_up,
+        external=listed.external if listed else False,
+        mtu=fresh.mtu,
+    )
+    return parse_snapshot(info, network)
+
+
+def _port(reply: Fields) -> Port | None:
+    return parse_port(reply.child("reply")) if reply.has("reply") else None

@@ -1,0 +1,41 @@
+"""Linux network namespaces, through iproute2."""
+
+import ctypes
+import os
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+_CLONE_NEWNET = 0x40000000
+
+
+def program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"]))
+
+
+def ip(*arguments: str) -> None:
+    result = subprocess.run([program("ip") or "ip", *arguments], capture_output=True, text=True)
+    if result.returncode:
+        raise OSError(f"ip {' '.join(arguments)}: {result.stderr.strip()}")
+
+
+def bring_up_silently(device: str, *namespace: str) -> None:
+    """Without an IPv6 link-local address, the host itself says and hears nothing on the link."""
+    if Path("/proc/sys/net/ipv6").exists():
+        ip(*namespace, "link", "set", device, "addrgenmode", "none")
+    ip(*namespace, "link", "set", device, "up")
+
+
+def listen_in(namespace: str, address: tuple[str, int]) -> socket.socket:
+    """A socket belongs to the namespace that it was made in, whichever thread then uses it."""
+
+    def enter_and_listen() -> socket.socket:
+        with Path("/run/netns", namespace).open() as handle:
+            if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), _CLONE_NEWNET):
+                raise OSError(ctypes.get_errno(), f"cannot enter namespace {namespace}")
+        return socket.create_server(address)
+
+    with ThreadPoolExecutor(1) as disposable_thread:
+        return disposable_thread.submit(enter_and_listen).result()

@@ -1,0 +1,62 @@
+"""The objects that the controllers hold."""
+
+import uuid
+from dataclasses import dataclass, field
+
+from .checks import Json
+
+
+@dataclass
+class Resource:
+    #: As it was created, with its uuid.
+    body: Json
+
+    def __post_init__(self) -> None:
+        self.body = {"uuid": str(uuid.uuid4()), "tags": [], **self.body}
+
+    @property
+    def id(self) -> str:
+        return str(self.body["uuid"])
+
+    def tag(self, scope: str) -> str | None:
+        return next((tag["tag"] for tag in self.body["tags"] if tag["scope"] == scope), None)
+
+
+@dataclass
+class Switch(Resource):
+    ports: dict[str, Resource] = field(default_factory=dict)
+
+
+@dataclass
+class LsnPort(Resource):
+    #: The switch and the switch port that it is patched to.
+    switch_id: str | None = None
+    peer_id: str | None = None
+    dhcp_options: dict[str, str] = field(default_factory=dict)
+    #: Host entries, by address.
+    dhcp_hosts: dict[str, Json] = field(default_factory=dict)
+    metadata_hosts: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass
+class Proxy:
+    enabled: bool = False
+    server_ip: str | None = None
+    server_port: int | None = None
+    options: dict[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass
+class Lsn(Resource):
+    ports: dict[str, LsnPort] = field(default_factory=dict)
+    dhcp_enabled: bool = False
+    proxy: Proxy = field(default_factory=Proxy)
+
+
+@dataclass
+class State:
+    switches: dict[str, Switch] = field(default_factory=dict)
+    lsns: dict[str, Lsn] = field(default_factory=dict)
+
+    def lsn_ports(self) -> list[LsnPort]:
+        return [port for lsn in self.lsns.values() for port in lsn.ports.values()]
