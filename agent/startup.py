@@ -77,6 +77,6 @@ def _wait_for(name: str, check: Callable[[], None]) -> None:
 
     tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_outage),
-        wait=tenacity.wait_exponential_jitter(0.5, max=15),
+        wait=tenacity.wait_random_exponential(min=0.5, max=15),
         before_sleep=log,
     )(check)

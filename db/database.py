@@ -73,7 +73,8 @@ class EngineDatabase:
             reraise=True,
         )
         with self._sorted_errors():
-            return retrying(self._run, work)
+            result: T = retrying(self._run, work)
+        return result
 
     def close(self) -> None:
         self._engine.dispose()

@@ -1,0 +1,174 @@
+"""The agent's process on a real broker: its queues, its start and its end."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import oslo_messaging
+import pytest
+from oslo_config import cfg
+
+from tests.support import payloads, servers
+from tests.support.deployment import AgentProcess, Simulator
+from tests.support.fake_neutron import FakeNeutron
+from tests.support.processes import Process, free_port
+from tests.support.waiting import eventually
+
+UNIT = Path(__file__).parents[2] / "etc/neutron-lsn-agent.service"
+
+
+@pytest.fixture
+def transport_url():
+    with servers.virtual_host() as url:
+        yield url
+
+
+@pytest.fixture
+def nsx(tmp_path):
+    with Simulator(tmp_path, "--no-data-plane") as simulator:
+        yield simulator
+
+
+@contextlib.contextmanager
+def server_on(transport_url, directory, settings=""):
+    """A fake neutron-server on the real broker. Yields it, and its client of DHCP agents."""
+    (directory / "server.conf").write_text(f"[oslo_messaging_rabbit]\n{settings}\n")
+    conf = cfg.ConfigOpts()
+    conf(["--config-file", str(directory / "server.conf")])
+    oslo_messaging.set_transport_defaults("neutron")
+    transport, neutron = oslo_messaging.get_rpc_transport(conf, transport_url), FakeNeutron()
+    with contextlib.ExitStack() as stack:
+        stack.callback(transport.cleanup)
+        for topic in ("q-plugin", "q-reports-plugin"):
+            target = oslo_messaging.Target(topic=topic, server="neutron")
+            server = oslo_messaging.get_rpc_server(transport, target, [neutron])
+            server.start()
+            stack.callback(server.wait)
+            stack.callback(server.stop)
+        yield (
+            neutron,
+            oslo_messaging.get_rpc_client(transport, oslo_messaging.Target(topic="dhcp_agent")),
+        )
+
+
+@pytest.mark.parametrize(
+    ("settings", "route"),
+    [
+        ("", {"fanout": True}),
+        ("amqp_durable_queues = true", {"server": "lsn-1"}),
+        ("rabbit_quorum_queue = true", {"server": "lsn-1"}),
+    ],
+    ids=["fanout", "durable", "quorum"],
+)
+def test_every_cast_is_consumed(transport_url, nsx, tmp_path, settings, route):
+    more = f"[oslo_messaging_rabbit]\n{settings}"
+    with (
+        server_on(transport_url, tmp_path, settings) as (neutron, client),
+        AgentProcess(tmp_path, transport_url, nsx.url, more) as agent,
+    ):
+        agent.wait_for_log("Read 0 networks")
+
+        def cast(method, **payload):
+            neutron.learn(method.replace("_", "."), payload)
+            client.prepare(**route).cast({"auth_token": "hunter2"}, method, payload=payload)
+
+        def lsn_port():
+            return nsx.plugged_port(payloads.NET) or {"dhcp_options": {}}
+
+        cast("network_create_end", network=payloads.network())
+        eventually(lambda: nsx.lsn(payloads.NET))
+        cast("subnet_create_end", subnet=payloads.subnet())
+        eventually(lambda: lsn_port()["dhcp_options"])
+        cast("network_update_end", network=payloads.network(mtu=1300))
+        eventually(lambda: lsn_port()["dhcp_options"]["interface_mtu"] == "1300")
+        cast("subnet_update_end", subnet=payloads.subnet(gateway_ip=None))
+        eventually(lambda: "routers" not in lsn_port()["dhcp_options"])
+        client.prepare(**route).cast({}, "port_create_end", payload={"port": {"id": "X"}})
+        agent.wait_for_log("Malformed port.create.end")
+        cast("port_create_end", port=payloads.port("A"))
+        eventually(lambda: "A" in neutron.ready)
+        cast("port_update_end", port=payloads.port("A", "192.0.2.11", revision=2))
+        eventually(lambda: nsx.hosts(payloads.NET) == {payloads.mac("A"): "192.0.2.11"})
+        cast("port_delete_end", port_id="A")
+        eventually(lambda: nsx.hosts(payloads.NET) == {})
+        neutron.learn("port.create.end", {"port": payloads.port("B")})
+        cast("agent_updated", admin_state_up=True)
+        eventually(lambda: "B" in neutron.ready)
+        cast("subnet_delete_end", subnet_id=payloads.SUBNET)
+        eventually(lambda: nsx.lsn(payloads.NET)["ports"] == [])
+        cast("network_delete_end", network_id=payloads.NET)
+        eventually(lambda: nsx.lsn(payloads.NET) is None)
+        eventually(lambda: neutron.reports[-1]["configurations"]["malformed_events"] == 1)
+        assert agent.stop() == 0
+        assert "hunter2" not in agent.log
+
+
+@pytest.mark.parametrize("concurrency", ["eventlet", "threading"])
+def test_sigterm_finishes_the_work_in_hand(transport_url, nsx, tmp_path, concurrency):
+    with server_on(transport_url, tmp_path) as (neutron, client):
+        neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
+        with AgentProcess(tmp_path, transport_url, nsx.url, concurrency=concurrency) as agent:
+            agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
+            nsx.behave(delay=4)
+            payload = {"port": payloads.port("A")}
+            neutron.learn("port.create.end", payload)
+            client.prepare(server="lsn-1").cast({}, "port_create_end", payload=payload)
+            agent.wait_for_log("PortChanged")
+            assert agent.stop() == 0
+        assert "A" in neutron.ready
+        assert nsx.hosts(payloads.NET) == {payloads.mac("A"): "192.0.2.10"}
+
+
+@pytest.mark.parametrize("arguments", [None, {"x-queue-type": "quorum"}], ids=["durable", "quorum"])
+def test_queues_of_another_kind_are_named_and_left_alone(transport_url, nsx, tmp_path, arguments):
+    with servers.broker(transport_url) as connection:
+        channel = connection.default_channel
+        channel.queue_declare("dhcp_agent", durable=True, auto_delete=False, arguments=arguments)
+        channel.basic_publish(channel.prepare_message("for a DHCP agent"), routing_key="dhcp_agent")
+        with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
+            assert agent.wait() == 1
+        last_line = agent.log.splitlines()[-1]
+        assert "amqp_durable_queues" in last_line
+        assert "rabbit_quorum_queue" in last_line
+        assert "Traceback" not in agent.log
+        assert channel.queue_declare("dhcp_agent", passive=True).message_count == 1
+
+
+def test_a_wrong_broker_password_stops_the_start(transport_url, nsx, tmp_path):
+    with AgentProcess(tmp_path, transport_url.replace("broker-", "wrong-"), nsx.url) as agent:
+        assert agent.wait() == 1
+    [line] = [line for line in agent.log.splitlines() if " DEBUG " not in line]
+    assert line.startswith("neutron-lsn-agent: transport_url: ")
+    assert "hunter2" not in agent.log
+
+
+@pytest.mark.parametrize("concurrency", ["eventlet", "threading"])
+def test_an_nsx_and_a_broker_that_are_down_are_waited_for(transport_url, tmp_path, concurrency):
+    nsx_port, broker_port = free_port(), free_port()
+    urls = transport_url.replace(":5672", f":{broker_port}"), f"http://127.0.0.1:{nsx_port}"
+    with AgentProcess(tmp_path, *urls, concurrency=concurrency) as agent:
+        agent.wait_for_log("Waiting for NSX")
+        with Simulator(tmp_path, "--no-data-plane", port=nsx_port):
+            agent.wait_for_log("Connection failed")
+            assert not agent.is_ready()
+            relay = [
+                servers.program("socat", "socat"),
+                f"TCP-LISTEN:{broker_port},bind=127.0.0.1,fork",
+            ]
+            with Process([*relay, "TCP:127.0.0.1:5672"], tmp_path / "relay.log"):
+                agent.wait_until_ready()
+                assert agent.stop() == 0
+    assert "hunter2" not in agent.log
+
+
+def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
+    with AgentProcess(tmp_path, f"rabbit://u:hunter2@127.0.0.1:{free_port()}/", nsx.url) as agent:
+        agent.wait_for_log("Connection failed")
+        assert agent.stop() == 0
+
+
+def test_systemd_accepts_the_unit():
+    verify = [servers.program("systemd-analyze", "systemd"), "verify", UNIT]
+    result = subprocess.run(verify, capture_output=True, text=True)
+    assert result.returncode == 0
+    assert UNIT.name not in result.stderr

@@ -1,0 +1,81 @@
+"""The schema and the LSN rows on SQLite, MariaDB and PostgreSQL."""
+
+import contextlib
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from neutron_lsn.db import schema, tables
+from neutron_lsn.db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
+from neutron_lsn.db.lsn_records import LsnRecords
+from neutron_lsn.model.lsn import METADATA_MAC, LsnPort, PortSpec
+from tests.support import servers
+from tests.support.processes import free_port, manage
+
+
+@pytest.fixture
+def database(database_url):
+    with contextlib.closing(EngineDatabase(database_url)) as database:
+        yield database
+
+
+def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url, tmp_path):
+    (tmp_path / "db.conf").write_text(f"[database]\nconnection = {database_url}")
+    before = manage("--config-file", tmp_path / "db.conf", "ipam-list")
+    assert before.returncode == 1
+    assert before.stderr.endswith("run neutron-nsx-manage db-sync\n")
+    for _ in range(2):
+        assert manage("--config-file", tmp_path / "db.conf", "db-sync").returncode == 0
+
+    def differences(connection):
+        options = {"version_table": schema.VERSION_TABLE, "compare_type": False}
+        return compare_metadata(
+            MigrationContext.configure(connection, opts=options), tables.metadata
+        )
+
+    assert database.run(differences) == []
+
+
+def test_a_strangers_table_of_the_same_name_is_left_alone(database):
+    database.run(lambda db: db.exec_driver_sql("CREATE TABLE lsn_port (id INTEGER)"))
+    with pytest.raises(DatabaseMisconfigured, match="already has tables named lsn_port"):
+        schema.upgrade(database)
+    assert database.run(lambda db: sa.inspect(db).get_table_names()) == ["lsn_port"]
+
+
+def test_a_newer_schema_is_refused(database):
+    schema.upgrade(database)
+    update = f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'"
+    database.run(lambda db: db.exec_driver_sql(update))
+    with pytest.raises(DatabaseMisconfigured, match="newer neutron-lsn"):
+        schema.require_current(database)
+
+
+def test_lsn_rows_share_the_metadata_mac_and_go_with_their_lsn(database):
+    schema.upgrade(database)
+    records = LsnRecords(database)
+    ports = {
+        n: LsnPort(f"p{n}", f"lsn{n}", PortSpec(f"s{n}", "10.0.0.0/24", METADATA_MAC)) for n in "12"
+    }
+    for name, port in [*ports.items()] * 2:
+        records.add_lsn(f"net{name}", port.lsn_id)
+        records.add_ports([port])
+    records.remove_lsn("net1")
+    assert records.network_ids() == {"net2"}
+    assert (records.ports("lsn1"), records.ports("lsn2")) == ([], [ports["2"]])
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "postgresql"])
+def test_a_server_that_is_down_differs_from_a_wrong_url(kind):
+    with servers.empty_database(kind) as text:
+        url = sa.make_url(text).set(password="hunter2")
+        wrong = {
+            DatabaseUnreachable: url.set(port=free_port()),
+            DatabaseMisconfigured: url.set(username="nobody"),
+        }
+        for error, wrong_url in wrong.items():
+            with pytest.raises(error) as caught:
+                schema.require_current(EngineDatabase(wrong_url.render_as_string(False)))
+            assert "hunter2" not in str(caught.value)

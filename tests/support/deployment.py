@@ -1,0 +1,92 @@
+"""The installed simulator and agent, as processes."""
+
+import contextlib
+import json
+import socket
+import uuid
+
+import requests
+
+from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
+from tests.support.nsx import ZONE
+from tests.support.processes import Process, free_port, installed, is_listening, manage
+
+
+class Simulator(Process):
+    def __init__(self, directory, *arguments, port=None):
+        port = port or free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        command = [installed("neutron-nsx-simulator"), "--listen", f"127.0.0.1:{port}", *arguments]
+        super().__init__(command, directory / "simulator.log")
+        self.wait_until(lambda: is_listening(port))
+
+    def state(self):
+        return requests.get(f"{self.url}/simulator/state", timeout=30).json()
+
+    def behave(self, **changes):
+        requests.put(f"{self.url}/simulator/behaviour", json=changes, timeout=30).raise_for_status()
+
+    def lsn(self, network_id):
+        lsns = [lsn for lsn in self.state()["lsns"] if lsn["network_id"] == network_id]
+        assert len(lsns) <= 1
+        return lsns[0] if lsns else None
+
+    def plugged_port(self, network_id):
+        lsn = self.lsn(network_id)
+        return next((port for port in lsn["ports"] if port["bridge"]), None) if lsn else None
+
+    def hosts(self, network_id):
+        port = self.plugged_port(network_id) or {"dhcp_hosts": []}
+        return {host["mac_address"]: host["ip_address"] for host in port["dhcp_hosts"]}
+
+
+class AgentProcess(Process):
+    def __init__(self, directory, transport_url, nsx_url, more="", concurrency="eventlet"):
+        self.config_file = directory / "agent.conf"
+        self.config_file.write_text(f"""\
+[DEFAULT]
+host = lsn-1
+debug = true
+transport_url = {transport_url}
+nsx_controllers = {nsx_url}
+default_service_cluster_uuid = {DEFAULT_CLUSTER_ID}
+default_tz_uuid = {ZONE}
+[agent]
+report_interval = 1
+[nsx]
+agent_mode = agentless
+[database]
+connection = sqlite:///{directory}/agent.sqlite
+[DEFAULT]
+{more}
+""")
+        socket_name = f"neutron-lsn-test-{uuid.uuid4()}"
+        self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self._systemd.bind(f"\0{socket_name}")
+        self._told_systemd = b""
+        super().__init__(
+            [installed("neutron-lsn-agent"), "--config-file", self.config_file],
+            directory / "agent.log",
+            NEUTRON_LSN_CONCURRENCY=concurrency,
+            NOTIFY_SOCKET=f"@{socket_name}",
+        )
+
+    def is_ready(self):
+        with contextlib.suppress(BlockingIOError):
+            self._told_systemd += self._systemd.recv(100)
+        return self._told_systemd == b"READY=1"
+
+    def wait_until_ready(self):
+        self.wait_until(self.is_ready)
+        return self
+
+    def ipam(self, subnet_id):
+        """Owners by address."""
+        result = manage("--config-file", self.config_file, "ipam-list", "-f", "json")
+        assert result.returncode == 0, result.stderr
+        rows = json.loads(result.stdout)
+        return {row["ip_address"]: row["owner"] for row in rows if row["subnet_id"] == subnet_id}
+
+    def stop(self):
+        with self._systemd:
+            return super().stop()

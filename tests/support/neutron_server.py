@@ -1,0 +1,146 @@
+"""A stock neutron-server: its RPC process, and its API under waitress."""
+
+import contextlib
+import datetime
+import importlib.util
+import subprocess
+import sys
+
+import openstack
+import oslo_messaging
+from oslo_config import cfg
+
+from neutron_lsn.rpc.caller import BusCaller
+from tests.support.processes import Process, free_port, installed, is_listening
+from tests.support.servers import empty_database, require, virtual_host
+
+PROJECT = "a1" * 16
+COMPUTE_HOST = "compute-1"
+
+_CONFIG = """\
+[DEFAULT]
+core_plugin = ml2
+service_plugins = router
+auth_strategy = noauth
+transport_url = {transport_url}
+api_paste_config = {prefix}/etc/neutron/api-paste.ini
+state_path = {directory}
+notify_nova_on_port_status_changes = false
+notify_nova_on_port_data_changes = false
+rpc_workers = 1
+rpc_state_report_workers = 0
+agent_down_time = 3600
+[database]
+connection = {database_url}
+[oslo_concurrency]
+lock_path = {directory}
+[oslo_messaging_notifications]
+driver = messagingv2
+[quotas]
+default_quota = -1
+quota_network = -1
+quota_subnet = -1
+quota_port = -1
+quota_router = -1
+quota_floatingip = -1
+[ml2]
+type_drivers = flat,vxlan
+project_network_types = vxlan
+mechanism_drivers = openvswitch
+[ml2_type_vxlan]
+vni_ranges = 1:2000
+"""
+_SERVE_API = """\
+import sys, waitress
+port = int(sys.argv.pop())
+from neutron.wsgi.api import application
+waitress.serve(application, host="127.0.0.1", port=port, threads=8)
+"""
+
+
+class NeutronServer:
+    def __init__(self, directory, transport_url, database_url):
+        self.directory = directory
+        self.transport_url = transport_url
+        self.database_url = database_url
+        self.config_file = directory / "neutron.conf"
+        self._running = contextlib.ExitStack()
+        self.configure()
+        upgrade = [installed("neutron-db-manage"), "--config-file", self.config_file]
+        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
+
+    def configure(self, more=""):
+        text = _CONFIG.format(prefix=sys.prefix, **vars(self))
+        self.config_file.write_text(f"{text}[DEFAULT]\n{more}\n")
+
+    def start(self, *, rpc=True, **environment):
+        port = free_port()
+        self.api_process = self._running.enter_context(
+            Process(
+                [sys.executable, "-c", _SERVE_API, port],
+                self.directory / "api.log",
+                OS_NEUTRON_CONFIG_DIR=str(self.directory),
+                OS_NEUTRON_CONFIG_FILES="neutron.conf",
+                **environment,
+            )
+        )
+        if rpc:
+            command = [installed("neutron-rpc-server"), "--config-file", self.config_file]
+            self._running.enter_context(Process(command, self.directory / "rpc.log", **environment))
+        self.api_process.wait_until(lambda: is_listening(port), timeout=180)
+        self.url = f"http://127.0.0.1:{port}"
+        self.api = openstack.connect(
+            auth_type="none",
+            auth={"endpoint": self.url},
+            load_yaml_config=False,
+            load_envvars=False,
+        ).network
+
+    def stop(self):
+        self._running.close()
+
+
+class L2Agent:
+    """As much of an Open vSwitch agent as lets a port be bound and become ACTIVE."""
+
+    def __init__(self, transport_url):
+        conf = cfg.ConfigOpts()
+        conf([])
+        oslo_messaging.set_transport_defaults("neutron")
+        self._transport = oslo_messaging.get_rpc_transport(conf, transport_url)
+        self._caller = BusCaller(self._transport)
+
+    def report(self):
+        state = {
+            "binary": "neutron-openvswitch-agent",
+            "host": COMPUTE_HOST,
+            "topic": "N/A",
+            "agent_type": "Open vSwitch agent",
+            "configurations": {"tunnel_types": ["vxlan"], "bridge_mappings": {}},
+            "start_flag": True,
+        }
+        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
+        arguments = {"agent_state": {"agent_state": state}, "time": now}
+        return self._caller.call("q-reports-plugin", "1.0", "report_state", **arguments)
+
+    def wire(self, port_id):
+        arguments = {"device": port_id, "agent_id": "ovs", "host": COMPUTE_HOST}
+        self._caller.call("q-plugin", "1.0", "update_device_up", **arguments)
+
+    def close(self):
+        self._transport.cleanup()
+
+
+@contextlib.contextmanager
+def neutron_server(directory):
+    """Yields a server with an empty database, not yet started."""
+    require(
+        importlib.util.find_spec("neutron") and importlib.util.find_spec("waitress"),
+        "neutron-server: pip install 'neutron==29.*' waitress pymysql",
+    )
+    with empty_database("mariadb") as database_url, virtual_host() as transport_url:
+        server = NeutronServer(directory, transport_url, database_url)
+        try:
+            yield server
+        finally:
+            server.stop()

@@ -1,0 +1,71 @@
+"""Starting the installed commands, and ending only what we started."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.waiting import eventually
+
+
+def installed(name):
+    return str(Path(sys.executable).with_name(name))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port, host="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+def manage(*arguments):
+    command = [installed("neutron-nsx-manage"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+class Process:
+    def __init__(self, command, log_file, **environment):
+        self._log_file = log_file
+        with log_file.open("wb") as log:
+            self._popen = subprocess.Popen(
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=log_file.parent,
+                env=os.environ | environment,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    @property
+    def log(self):
+        return self._log_file.read_text(errors="replace")
+
+    def wait_until(self, condition, timeout=90):
+        eventually(lambda: self._popen.poll() is not None or condition(), timeout, pause=0.05)
+        assert self._popen.poll() is None, self.log[-4000:]
+
+    def wait_for_log(self, text):
+        self.wait_until(lambda: text in self.log)
+
+    def wait(self):
+        return self._popen.wait(timeout=90)
+
+    def stop(self):
+        """SIGTERM, and the exit status."""
+        self._popen.terminate()
+        try:
+            return self._popen.wait(timeout=60)
+        finally:
+            self._popen.kill()

@@ -1,0 +1,139 @@
+"""The real agent, with its threads, between a fake Neutron, SQLite and the simulator."""
+
+import dataclasses
+
+from neutron_lsn.agent.core import Agent, AgentSettings
+from neutron_lsn.agent.work_queue import Backoff
+from neutron_lsn.db import schema
+from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.db.lsn_records import LsnRecords
+from neutron_lsn.ipam_drivers.contract import DriverContext
+from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.model.serving import ServiceSettings
+from neutron_lsn.nsx.persistent import PersistentLsnManager
+from neutron_lsn.rpc.neutron import NeutronClient
+from neutron_lsn.simulator.cluster import Cluster
+from neutron_lsn.simulator.server import ControllerServer
+from tests.support import payloads
+from tests.support.fake_neutron import FakeNeutron
+from tests.support.nsx import PLACEMENT, client_for
+from tests.support.payloads import NET, SUBNET
+from tests.support.waiting import eventually
+
+SETTINGS = AgentSettings(workers=4, resync_interval=None, backoff=Backoff(0.02, 0.05))
+
+
+class World:
+    def __init__(self, nsx_version="4.1"):
+        self.neutron = FakeNeutron()
+        self.nsx = Cluster(nsx_version)
+        self.controller = ControllerServer(self.nsx)
+        self.database = EngineDatabase("sqlite://")
+        schema.upgrade(self.database)
+        self.driver = NeutronIPAM(DriverContext(None, self.database))
+        self.agent = None
+
+    def start(self, *, lsns=True, placement=PLACEMENT, settings=SETTINGS, **services):
+        """Start the agent, or restart it. It keeps nothing but the database."""
+        self.stop()
+        self._client = client_for(self.controller.url)
+        manager = PersistentLsnManager(self._client, placement, LsnRecords(self.database))
+        settings = dataclasses.replace(settings, services=ServiceSettings(**services))
+        neutron = NeutronClient(self.neutron, "lsn-1")
+        self.agent = Agent(settings, neutron, self.driver, manager if lsns else None)
+        self.agent.start()
+        self.idle()
+        return self
+
+    def stop(self):
+        if self.agent:
+            self.agent.stop()
+            self._client.close()
+        self.agent = None
+
+    def close(self):
+        self.stop()
+        self.controller.stop()
+        self.database.close()
+
+    def idle(self):
+        eventually(self.agent.is_idle)
+
+    def settle(self):
+        """Wait until no network waits any more."""
+
+        def settled():
+            assert self.agent.status.waiting == {}
+            return self.agent.is_idle() and not self.agent.status.waiting
+
+        eventually(settled)
+
+    def resync(self):
+        self.agent.resync()
+        self.idle()
+
+    def put(self, *resources, tell=True):
+        """Create or update resources in Neutron. Without `tell`, the cast is lost."""
+        for body in resources:
+            kind = "port" if "mac_address" in body else "subnet" if "cidr" in body else "network"
+            self._happen(f"{kind}.update.end", {kind: body}, tell)
+
+    def delete(self, kind, resource_id, network_id=NET, *, tell=True):
+        payload = {"network_id": network_id, f"{kind}_id": resource_id}
+        self._happen(f"{kind}.delete.end", payload, tell)
+
+    def add_network(self, network_id=NET, subnet_id=SUBNET, **subnet_fields):
+        subnet = payloads.subnet(subnet_id, network_id, **subnet_fields)
+        self.put(payloads.network(network_id), subnet)
+
+    def cast(self, method, payload):
+        """Only the message: Neutron's state does not change."""
+        self.agent.notifier.notify({}, payload, method)
+        self.idle()
+
+    def notify(self, event_type, payload):
+        self.agent.notifier.observe({}, payload, event_type)
+        self.idle()
+
+    def lsns(self, network_id=NET):
+        with self.nsx.lock:
+            return [n for n in self.nsx.state.lsns.values() if n.tag("n_network_id") == network_id]
+
+    def lsn(self, network_id=NET):
+        [lsn] = self.lsns(network_id)
+        return lsn
+
+    def lsn_port(self, network_id=NET):
+        [port] = self.lsn(network_id).ports.values()
+        assert port.switch_id, "the LSN port is not plugged in"
+        return port
+
+    def options(self, network_id=NET):
+        return self.lsn_port(network_id).dhcp_options
+
+    def hosts(self, network_id=NET):
+        """MACs by address."""
+        assert self.lsn(network_id).dhcp_enabled
+        return {ip: h["mac_address"] for ip, h in self.lsn_port(network_id).dhcp_hosts.items()}
+
+    def metadata(self, network_id=NET):
+        """Instances by address."""
+        assert self.lsn(network_id).proxy.enabled
+        return {ip: h["instance_id"] for ip, h in self.lsn_port(network_id).metadata_hosts.items()}
+
+    def ipam(self, subnet_id=SUBNET):
+        """Port ids by address, without DHCP ports."""
+        records = self.driver.get_subnet(subnet_id).list_addresses()
+        return {
+            record.ip_address: record.owner.port_id
+            for record in records
+            if record.owner.device_owner != "network:dhcp"
+        }
+
+    def unserved(self, network_id=NET):
+        return "\n".join(map(str, self.agent.status.unserved.get(network_id, ())))
+
+    def _happen(self, event_type, payload, tell):
+        self.neutron.learn(event_type, payload)
+        if tell and self.agent:
+            self.cast(event_type, payload)

@@ -1,0 +1,49 @@
+import pytest
+
+from neutron_lsn.db import schema
+from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.simulator.cluster import Cluster
+from neutron_lsn.simulator.server import ControllerServer
+from tests.support.world import World
+
+
+@pytest.fixture
+def make_world():
+    worlds = []
+
+    def make(*arguments):
+        worlds.append(World(*arguments))
+        return worlds[-1]
+
+    yield make
+    for world in worlds:
+        world.close()
+
+
+@pytest.fixture
+def world(make_world):
+    """A running agent that serves one network, with 192.0.2.0/24 and no ports."""
+    world = make_world().start()
+    world.add_network()
+    return world
+
+
+@pytest.fixture
+def make_controller():
+    controllers = []
+
+    def make(cluster=None, **arguments):
+        controllers.append(ControllerServer(cluster or Cluster(), **arguments))
+        return controllers[-1]
+
+    yield make
+    for controller in controllers:
+        controller.stop()
+
+
+@pytest.fixture
+def database():
+    database = EngineDatabase("sqlite://")
+    schema.upgrade(database)
+    yield database
+    database.close()
