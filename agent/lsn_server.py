@@ -11,6 +11,9 @@ from ..model.serving import ServiceSettings, lsn_config, served_subnet
 from .dhcp_ports import DhcpPorts, NoAddressLeft
 from .lsn_writer import DhcpConfigRefused, LsnWriter
 
+_ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
+_NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -44,11 +47,11 @@ class LsnServer:
             config = LsnConfig()
         elif not network.admin_state_up:
             self._writer.switch_off(network)
-            return Outcome(None, [Unserved("all", "the network is administratively down")])
+            return Outcome(None, [_ADMIN_DOWN])
         elif not hosted and any(subnet.enable_dhcp for subnet in snapshot.subnets.values()):
             # Another agent may serve it, or write to its LSN.
             self._writer.distrust(network.id)
-            return Outcome(None, [Unserved("all", "the network is not scheduled to this agent")])
+            return Outcome(None, [_NOT_OURS])
         else:
             config = self._configure(snapshot)
         return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))

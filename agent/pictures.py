@@ -41,6 +41,10 @@ class Pictures:
         with self._lock:
             return network_id in self._pictures and self._pictures[network_id].hosted
 
+    def knows(self, network_id: str) -> bool:
+        with self._lock:
+            return network_id in self._pictures
+
     def needs_read(self, network_id: str) -> bool:
         with self._lock:
             return network_id in self._pictures and self._pictures[network_id].needs_read

@@ -36,6 +36,8 @@ class Reconciler:
 
     def reconcile(self, network_id: str) -> None:
         """Raises if the network has to wait. Any pass can be repeated."""
+        if not self._pictures.knows(network_id):  # It was queued again while it was retired.
+            return
         view = None if self._pictures.needs_read(network_id) else self._view(network_id)
         if view is None or view.snapshot.has_clash():
             view = self._read(network_id)

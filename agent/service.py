@@ -26,7 +26,7 @@ class Service:
             self.database = EngineDatabase(conf.database.connection)
             self.lsns = self._lsn_manager() if conf.nsx.agent_mode == "agentless" else None
             ipam = startup.open_ipam(conf, self.database)
-            self.bus = Bus(conf, conf.host, bus_url)
+        self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
             services=settings.service_settings(conf),
             workers=conf.nsx.concurrent_connections,
@@ -34,7 +34,7 @@ class Service:
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
         )
-        neutron = NeutronClient(self.bus.caller, conf.host)
+        neutron = NeutronClient(self.bus, conf.host)
         self.agent = Agent(agent_settings, neutron, ipam, self.lsns)
 
     def start(self) -> None:

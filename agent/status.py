@@ -41,7 +41,8 @@ class StatusBoard:
         known = set(self.unserved.get(network_id, ()))
         for gap in current:
             if gap not in known:
-                LOG.warning("Unserved on network %s: %s", network_id, gap)
+                level = logging.INFO if gap.routine else logging.WARNING
+                LOG.log(level, "Unserved on network %s: %s", network_id, gap)
         if current:
             self.unserved[network_id] = current
         else:

@@ -58,6 +58,8 @@ class Unserved:
 
     subject: str
     reason: str
+    #: Whether this is part of normal operation, and so no cause for a warning.
+    routine: bool = False
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"

@@ -1,7 +1,10 @@
 """Connections to the broker, and the consumers on them."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+import amqp.exceptions
 import oslo_messaging
 from oslo_config import cfg
 
@@ -22,24 +25,26 @@ class Bus:
     def __init__(self, conf: cfg.ConfigOpts, host: str, url: str | None = None) -> None:
         self._conf = conf
         self._host = host
+        self._url = url
         self._consumers: list[Any] = []
-        # These errors quote the URL, and so the password.
-        try:
-            self.rpc_transport = oslo_messaging.get_rpc_transport(conf, url)
-        except (oslo_messaging.MessagingException, ValueError, cfg.Error):
-            raise BusMisconfigured("transport_url", "it is not a usable broker URL") from None
-        try:
-            self.notification_transport = oslo_messaging.get_notification_transport(conf, url)
-        except (oslo_messaging.MessagingException, ValueError, cfg.Error):
-            raise BusMisconfigured(
-                "[oslo_messaging_notifications] transport_url", "it is not a usable broker URL"
-            ) from None
-        self.caller = BusCaller(self.rpc_transport)
+
+    @functools.cached_property
+    def rpc_transport(self) -> oslo_messaging.Transport:
+        return self._transport(oslo_messaging.get_rpc_transport, "transport_url")
+
+    @functools.cached_property
+    def notification_transport(self) -> oslo_messaging.Transport:
+        option = "transport_url (in [DEFAULT] or [oslo_messaging_notifications])"
+        return self._transport(oslo_messaging.get_notification_transport, option)
 
     @property
     def notification_topic(self) -> str:
         """The server sends the same to each of its topics, so one is enough."""
-        return str((self._conf.oslo_messaging_notifications.topics or ["notifications"])[0])
+        conf = self.notification_transport.conf  # Making it registers the option.
+        return str((conf.oslo_messaging_notifications.topics or ["notifications"])[0])
+
+    def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
+        return self._caller.call(topic, version, method, **arguments)
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Casts to our host, and those fanned out to every DHCP agent."""
@@ -65,10 +70,23 @@ class Bus:
             consumer.wait()
         self._consumers.clear()
 
+    @functools.cached_property
+    def _caller(self) -> BusCaller:
+        return BusCaller(self.rpc_transport)
+
+    def _transport(self, make: Callable[..., Any], option: str) -> oslo_messaging.Transport:
+        try:
+            return make(self._conf, self._url)
+        except (oslo_messaging.MessagingException, ValueError, cfg.Error):
+            # These errors quote the URL, and so the password.
+            raise BusMisconfigured(option, "it is not a usable broker URL") from None
+
     def _start(self, consumer: Any) -> None:
         try:
             # One thread keeps the events in order. Handlers do no I/O, so it is enough.
             consumer.start(override_pool_size=1)
+        except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
+            raise BusMisconfigured("transport_url", f"the broker refuses us: {error}") from error
         except oslo_messaging.MessageDeliveryFailure as error:
             _, refused, detail = str(error).partition("PRECONDITION_FAILED - ")
             if refused:

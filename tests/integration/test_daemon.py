@@ -124,7 +124,7 @@ def test_queues_of_another_kind_are_named_and_left_alone(transport_url, nsx, tmp
     with servers.broker(transport_url) as connection:
         channel = connection.default_channel
         channel.queue_declare("dhcp_agent", durable=True, auto_delete=False, arguments=arguments)
-        channel.basic_publish(channel.prepare_message("for a DHCP agent"), routing_key="dhcp_agent")
+        connection.Producer(channel).publish("for a DHCP agent", routing_key="dhcp_agent")
         with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
             assert agent.wait() == 1
         last_line = agent.log.splitlines()[-1]
@@ -134,12 +134,22 @@ def test_queues_of_another_kind_are_named_and_left_alone(transport_url, nsx, tmp
         assert channel.queue_declare("dhcp_agent", passive=True).message_count == 1
 
 
-def test_a_wrong_broker_password_stops_the_start(transport_url, nsx, tmp_path):
-    with AgentProcess(tmp_path, transport_url.replace("broker-", "wrong-"), nsx.url) as agent:
+def test_a_wrong_broker_password_or_virtual_host_stops_the_start(transport_url, nsx, tmp_path):
+    for wrong in (transport_url.replace("broker-", "wrong-"), f"{transport_url}-not"):
+        with AgentProcess(tmp_path, wrong, nsx.url) as agent:
+            assert agent.wait() == 1
+        assert agent.log.splitlines()[-1].startswith("neutron-lsn-agent: transport_url: ")
+        assert "Traceback" not in agent.log
+        assert "hunter2" not in agent.log
+
+
+def test_a_missing_cluster_stops_the_start_with_one_line(nsx, tmp_path):
+    more = "debug = false\ndefault_service_cluster_uuid = gone"
+    with AgentProcess(tmp_path, f"rabbit://127.0.0.1:{free_port()}/", nsx.url, more) as agent:
         assert agent.wait() == 1
-    [line] = [line for line in agent.log.splitlines() if " DEBUG " not in line]
-    assert line.startswith("neutron-lsn-agent: transport_url: ")
-    assert "hunter2" not in agent.log
+    assert agent.log == (
+        "neutron-lsn-agent: default_service_cluster_uuid: NSX has no service-cluster gone\n"
+    )
 
 
 @pytest.mark.parametrize("concurrency", ["eventlet", "threading"])
