@@ -1,21 +1,27 @@
 """Keeping the IPAM driver's records equal to the addresses that Neutron has given out."""
 
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..ipam_drivers import errors
-from ..ipam_drivers.address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
+from ..ipam_drivers.address_requests import Owner
 from ..ipam_drivers.contract import IPAMDriver, IPAMSubnet
+from ..ipam_drivers.recording import (
+    Owners,
+    held_owners,
+    owners_by_subnet,
+    record_addresses,
+    set_owner_if_held,
+    subnet_request,
+    updated_details,
+)
 from ..ipam_drivers.subnet_requests import SpecificSubnetRequest
-from ..model.resources import Network, Snapshot, Subnet
+from ..model.resources import Snapshot, Subnet
 
 LOG = logging.getLogger(__name__)
 
-#: Owners by address.
-Owners = dict[str, Owner]
 #: Why IPAM did not accept a port's address, by port id.
 Rejections = dict[str, str]
 
@@ -57,7 +63,7 @@ class IpamFollower:
             self._remove(subnet_id)
             del recorded[subnet_id]
         rejections: Rejections = {}
-        for subnet_id, wanted in _owners_by_subnet(snapshot).items():
+        for subnet_id, wanted in owners_by_subnet(snapshot).items():
             subnet = snapshot.subnets[subnet_id]
             known = recorded.setdefault(subnet_id, _Recorded(None, {}))
             if known.source != (subnet, network.external) or known.owners != wanted:
@@ -69,9 +75,9 @@ class IpamFollower:
 
     def _read(self, snapshot: Snapshot) -> dict[str, _Recorded]:
         recorded = {}
-        wanted = _owners_by_subnet(snapshot)
+        wanted = owners_by_subnet(snapshot)
         for subnet in self._driver.list_subnets(snapshot.network.id):
-            subnet_id, owners = subnet.details.subnet_id, _held(subnet)
+            subnet_id, owners = subnet.details.subnet_id, held_owners(subnet)
             recorded[subnet_id] = _Recorded(None, owners)
             missing = wanted.get(subnet_id, {}).keys() - owners.keys()
             if missing and subnet.details.server_allocates:
@@ -85,8 +91,7 @@ class IpamFollower:
         except errors.SubnetNotFound:
             known.owners.clear()
             return self._driver.allocate_subnet(request)
-        # Events do not tell the address scope.
-        request = dataclasses.replace(request, address_scope_id=stored.details.address_scope_id)
+        request = updated_details(stored, request)
         if stored.details.server_allocates or stored.details == request:
             return stored
         return self._driver.update_subnet(request)
@@ -95,33 +100,6 @@ class IpamFollower:
         with contextlib.suppress(errors.SubnetNotFound):
             if not self._driver.get_subnet(subnet_id).details.server_allocates:
                 self._driver.remove_subnet(subnet_id)
-
-
-def subnet_request(subnet: Subnet, network: Network) -> SpecificSubnetRequest:
-    return SpecificSubnetRequest(
-        subnet_id=subnet.id,
-        network_id=network.id,
-        project_id=subnet.project_id,
-        subnetpool_id=subnet.subnetpool_id,
-        external=network.external,
-        cidr=subnet.cidr,
-        gateway_ip=subnet.gateway_ip,
-        allocation_pools=subnet.allocation_pools,
-    )
-
-
-def _owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
-    owners: dict[str, Owners] = {subnet_id: {} for subnet_id in snapshot.subnets}
-    for port in snapshot.ports.values():
-        owner = Owner(port.id, port.project_id, port.device_id, port.device_owner)
-        for fixed in port.fixed_ips:
-            if fixed.subnet_id in owners:
-                owners[fixed.subnet_id][fixed.ip_address] = owner
-    return owners
-
-
-def _held(subnet: IPAMSubnet) -> Owners:
-    return {record.ip_address: record.owner for record in subnet.list_addresses()}
 
 
 def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Mapping[str, Owner]) -> Rejections:
@@ -133,34 +111,20 @@ def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Mapping[str, Owner]
         del held[address]
     new: Owners = {}
     for address, owner in wanted.items() - held.items():
-        if (follows and address not in held) or not _set_owner(subnet, address, owner):
+        if (follows and address not in held) or not set_owner_if_held(subnet, address, owner):
             new[address] = owner
-    rejected = _allocate(subnet, new) if follows and new else {}
+    rejected = _record(subnet, new) if follows else {}
     held.update((address, owner) for address, owner in wanted.items() if address not in rejected)
-    return {wanted[address].port_id: reason for address, reason in rejected.items()}
+    return {wanted[address].port_id: str(error) for address, error in rejected.items()}
 
 
-def _set_owner(subnet: IPAMSubnet, address: str, owner: Owner) -> bool:
-    try:
-        subnet.set_owner(address, owner)
-    except errors.AddressNotAllocated:
-        return False
-    return True
-
-
-def _allocate(subnet: IPAMSubnet, new: Owners) -> dict[str, str]:
-    """Returns why addresses were rejected. One bad address does not hold up the others."""
-    requests = [SpecificAddressRequest(address, owner=owner) for address, owner in new.items()]
-    with contextlib.suppress(errors.AddressError):
-        subnet.bulk_allocate(BulkAddressRequest(tuple(requests)))
-        return {}
-    rejected = {}
-    for request in requests:
-        try:
-            subnet.allocate(request)
-        except errors.AddressError as error:
-            # A record that we can re-own is our own. Someone else's is reported, and left.
-            taken = isinstance(error, errors.AddressTaken)
-            if not (taken and _set_owner(subnet, request.address, request.owner)):
-                rejected[request.address] = str(error)
-    return rejected
+def _record(subnet: IPAMSubnet, new: Owners) -> dict[str, errors.AddressError]:
+    # A record that we can re-own is our own. Someone else's is reported, and left.
+    return {
+        address: error
+        for address, error in record_addresses(subnet, new).items()
+        if not (
+            isinstance(error, errors.AddressTaken)
+            and set_owner_if_held(subnet, address, new[address])
+        )
+    }

@@ -6,17 +6,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from cliff import lister
-
-from ..agent.startup import open_ipam
-from ..db import schema
-from ..db.database import EngineDatabase
 from ..ipam_drivers.address_requests import Owner
 from ..ipam_drivers.errors import SubnetNotFound
-from .app import ManageCommand
+from .ipam_command import IpamCommand
 
 
-class IpamList(ManageCommand, lister.Lister):
+class IpamList(IpamCommand):
     """List the addresses that the IPAM driver holds."""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -27,21 +22,16 @@ class IpamList(ManageCommand, lister.Lister):
         parser.add_argument("--long", action="store_true", help="add the owner's parts as columns")
         return parser
 
-    def take_action(
-        self, parsed_args: argparse.Namespace
-    ) -> tuple[Sequence[str], list[tuple[str, ...]]]:
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         parts = [field.name for field in dataclasses.fields(Owner)] if parsed_args.long else []
-        rows: list[tuple[str, ...]] = []
-        with contextlib.closing(EngineDatabase(self.app.conf.database.connection)) as database:
-            driver = open_ipam(self.app.conf, database)
-            schema.require_current(database)
-            if parsed_args.subnet:
-                subnets = [driver.get_subnet(parsed_args.subnet)]
-            else:
-                subnets = driver.list_subnets(parsed_args.network)
-            for subnet in subnets:
-                with contextlib.suppress(SubnetNotFound):  # Deleted since it was listed.
-                    for record in subnet.list_addresses():
-                        owner = [str(record.owner), *(getattr(record.owner, p) for p in parts)]
-                        rows.append((subnet.details.subnet_id, record.ip_address, *owner))
+        if parsed_args.subnet:
+            subnets = [self.driver.get_subnet(parsed_args.subnet)]
+        else:
+            subnets = self.driver.list_subnets(parsed_args.network)
+        rows = []
+        for subnet in subnets:
+            with contextlib.suppress(SubnetNotFound):  # Deleted since it was listed.
+                for record in subnet.list_addresses():
+                    owner = [str(record.owner), *(getattr(record.owner, part) for part in parts)]
+                    rows.append((subnet.details.subnet_id, record.ip_address, *owner))
         return ["subnet_id", "ip_address", "owner", *parts], rows

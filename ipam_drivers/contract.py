@@ -8,13 +8,14 @@ IPAMUnreachable or IPAMRefused; an outage must never read as "not found" or "exh
 import abc
 import contextlib
 from dataclasses import dataclass, field
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 from oslo_config import cfg
 
 from ..db.database import Database
 from .address_requests import AddressRequest, Allocation, BulkAddressRequest, Owner
 from .errors import IPAMError
+from .factories import AddressRequestFactory, SubnetRequestFactory
 from .subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
 
 
@@ -78,6 +79,10 @@ class IPAMSubnet(abc.ABC):
 class IPAMDriver(abc.ABC):
     """Subnets. Only `allocate_subnet` uses the subnet pool; all else goes by id alone."""
 
+    #: True only if all that the driver stores goes through `context.database`. In neutron-server
+    #: it then shares the request's transaction; otherwise its calls are undone on a rollback.
+    transactional: ClassVar[bool] = False
+
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
         """Keep this cheap: neutron-server makes an instance for each request."""
         self.context = context
@@ -117,3 +122,13 @@ class IPAMDriver(abc.ABC):
     @abc.abstractmethod
     def list_subnets(self, network_id: str | None = None) -> list[IPAMSubnet]:
         """The subnets of one network, or all, for audits."""
+
+    def list_subnet_pools(self) -> list[SubnetPool]:
+        """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
+        return []
+
+    def get_address_request_factory(self) -> AddressRequestFactory:
+        return AddressRequestFactory()
+
+    def get_subnet_request_factory(self) -> SubnetRequestFactory:
+        return SubnetRequestFactory()

@@ -1,8 +1,9 @@
 """Requests for subnets. They check themselves, so a driver sees only valid ones."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import netaddr
@@ -63,7 +64,7 @@ class SpecificSubnetRequest(SubnetRequest):
             object.__setattr__(self, "gateway_ip", self._checked_gateway())
         object.__setattr__(self, "allocation_pools", self._checked_pools())
 
-    @property
+    @functools.cached_property
     def network(self) -> netaddr.IPNetwork:
         return netaddr.IPNetwork(self.cidr)
 
@@ -72,9 +73,15 @@ class SpecificSubnetRequest(SubnetRequest):
         """The allocation pools, in order."""
         return [AllocationPool(*pool) for pool in self.allocation_pools or ()]
 
+    @functools.cached_property
     def pool_ranges(self) -> list[tuple[int, int]]:
         """The pools as inclusive ranges of integers, without the gateway."""
         return self._without_gateway((_number(a), _number(b)) for a, b in self.pools)
+
+    def in_pools(self, address: str) -> bool:
+        """Whether a request for any address could be given this one."""
+        number = _number(address)
+        return any(first <= number <= last for first, last in self.pool_ranges)
 
     def address(self, number: int) -> str:
         return str(netaddr.IPAddress(number, 6 if ":" in self.cidr else 4))
@@ -166,6 +173,8 @@ def place_in_pool(
 
     Like Neutron, it carves from the smallest free block that fits, to keep large ones whole.
     """
+    if pool:
+        request = replace(request, subnetpool_id=pool.id)
     if isinstance(request, SpecificSubnetRequest):
         if pool and request.network not in pool.free_prefixes(taken):
             raise errors.PrefixUnavailable(request.subnet_id, request.cidr, pool.id)

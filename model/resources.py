@@ -56,6 +56,8 @@ class Subnet:
     ipv6_address_mode: str | None = None
     ipv6_ra_mode: str | None = None
     subnetpool_id: str | None = None
+    #: Known only when the subnet is read from Neutron's tables.
+    address_scope_id: str | None = None
     segment_id: str | None = None
     #: False on a routed network, for a segment that the agent's host does not reach.
     local: bool = True

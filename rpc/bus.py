@@ -1,6 +1,7 @@
 """Connections to the broker, and the consumers on them."""
 
 import functools
+import socket
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,20 @@ class Bus:
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)
+
+    def probe(self) -> None:
+        """Connect once, for a command that must not wait for the broker."""
+        url = oslo_messaging.TransportURL.parse(self.rpc_transport.conf, self._url)
+        problems = []
+        for host in url.hosts:
+            try:
+                socket.create_connection((host.hostname, host.port or 5672), timeout=10).close()
+            except OSError as error:
+                problems.append(f"{host.hostname}: {error}")
+            else:
+                return
+        cause = "; ".join(problems) or "it names no host"
+        raise BusMisconfigured("transport_url", f"no broker can be reached ({cause})")
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Casts to our host, and those fanned out to every DHCP agent."""

@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+import amqp.exceptions
 import oslo_messaging
 from oslo_context import context as oslo_context
 
@@ -17,7 +18,11 @@ class Caller(Protocol):
 
 class BusCaller:
     def __init__(self, transport: oslo_messaging.Transport) -> None:
-        self._client = oslo_messaging.get_rpc_client(transport, oslo_messaging.Target())
+        # A call for which no queue exists yet then fails at once, instead of timing out.
+        options = oslo_messaging.TransportOptions(at_least_once=True)
+        self._client = oslo_messaging.get_rpc_client(
+            transport, oslo_messaging.Target(), transport_options=options
+        )
         self._silence_seconds = transport.conf.rpc_response_timeout
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
@@ -37,8 +42,15 @@ class BusCaller:
             raise NeutronRefused(method, error.exc_type, _first_line(error.value)) from error
         except oslo_messaging.MessagingTimeout as error:
             raise NeutronUnreachable(f"neutron-server did not answer {method} in time") from error
+        except oslo_messaging.MessageUndeliverable as error:
+            raise NeutronUnreachable(
+                f"no neutron-server takes {method}: is it up, with our transport_url and "
+                "control_exchange?"
+            ) from error
         except oslo_messaging.MessagingException as error:
             raise NeutronUnreachable(f"{method} did not reach neutron-server: {error}") from error
+        except amqp.exceptions.AMQPError as error:
+            raise NeutronUnreachable(f"the broker refuses {method}: {error}") from error
         except Exception as error:
             # The server's built-in exceptions are raised again here as themselves.
             raise NeutronRefused(method, type(error).__name__, _first_line(error)) from error

@@ -21,6 +21,8 @@ _DETAILS = [f.name for f in dataclasses.fields(SpecificSubnetRequest) if f.name 
 class NeutronIPAM(IPAMDriver):
     """The reference driver. Many processes on many machines may share its database."""
 
+    transactional = True
+
     def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
         return transact(self.context.database, lambda db: self._allocate(db, request))
 
@@ -47,13 +49,15 @@ class NeutronIPAM(IPAMDriver):
         rows = transact(self.context.database, lambda db: db.execute(query).all())
         return [self._from_row(row) for row in rows]
 
+    def list_subnet_pools(self) -> list[SubnetPool]:
+        query = sa.select(ipam_subnet_pool).order_by(ipam_subnet_pool.c.id)
+        rows = transact(self.context.database, lambda db: db.execute(query).all())
+        return [SubnetPool(row.id, tuple(row.prefixes)) for row in rows]
+
     def _allocate(self, connection: sa.Connection, request: SubnetRequest) -> IPAMSubnet:
         if connection.execute(_BY_ID, {"id": request.subnet_id}).first():
             raise errors.SubnetExists(request.subnet_id)
-        taken: list[str] = []
-        if self.pool:
-            request = dataclasses.replace(request, subnetpool_id=self.pool.id)
-            taken = _lock_pool(connection, self.pool)
+        taken = _lock_pool(connection, self.pool) if self.pool else []
         details = place_in_pool(request, self.pool, taken)
         now = int(time.time())
         row = {"id": details.subnet_id, "allocated_at": now, **_columns(details)}

@@ -67,7 +67,7 @@ class SqlSubnet(IPAMSubnet):
         ]
 
     def _allocate_all(self, connection: sa.Connection, bulk: BulkAddressRequest) -> list[str]:
-        search = FreeAddressSearch(connection, self.details.subnet_id, self.details.pool_ranges())
+        search = FreeAddressSearch(connection, self.details.subnet_id, self.details.pool_ranges)
         anywhere, lowest = search.anywhere(), search.lowest_first()
         taken: dict[int, str] = {}
         try:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import servers
+from tests.support.documented_driver import install_documented_driver
 
 
 @pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
@@ -10,3 +11,9 @@ def database_url(request, tmp_path):
     else:
         with servers.empty_database(request.param) as url:
             yield url
+
+
+@pytest.fixture(scope="session")
+def documented_driver(tmp_path_factory):
+    """The folder in which it is installed."""
+    return install_documented_driver(tmp_path_factory.mktemp("driver"))

@@ -171,6 +171,13 @@ def test_an_nsx_and_a_broker_that_are_down_are_waited_for(transport_url, tmp_pat
     assert "hunter2" not in agent.log
 
 
+def test_a_server_that_starts_after_the_agent_is_found_promptly(transport_url, nsx, tmp_path):
+    with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
+        agent.wait_until(lambda: "no neutron-server takes report_state" in agent.log, timeout=30)
+        with server_on(transport_url, tmp_path):
+            agent.wait_until(lambda: "Read 0 networks" in agent.log, timeout=30)
+
+
 def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
     with AgentProcess(tmp_path, f"rabbit://u:hunter2@127.0.0.1:{free_port()}/", nsx.url) as agent:
         agent.wait_for_log("Connection failed")

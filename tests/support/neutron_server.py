@@ -11,7 +11,8 @@ import oslo_messaging
 from oslo_config import cfg
 
 from neutron_lsn.rpc.caller import BusCaller
-from tests.support.processes import Process, free_port, installed, is_listening
+from neutron_lsn.rpc.errors import NeutronUnreachable
+from tests.support.processes import Process, free_port, installed, is_listening, manage
 from tests.support.servers import empty_database, require, virtual_host
 
 PROJECT = "a1" * 16
@@ -43,6 +44,7 @@ quota_subnet = -1
 quota_port = -1
 quota_router = -1
 quota_floatingip = -1
+quota_security_group_rule = -1
 [ml2]
 type_drivers = flat,vxlan
 project_network_types = vxlan
@@ -64,6 +66,7 @@ class NeutronServer:
         self.transport_url = transport_url
         self.database_url = database_url
         self.config_file = directory / "neutron.conf"
+        self.environment = {}
         self._running = contextlib.ExitStack()
         self.configure()
         upgrade = [installed("neutron-db-manage"), "--config-file", self.config_file]
@@ -73,7 +76,7 @@ class NeutronServer:
         text = _CONFIG.format(prefix=sys.prefix, **vars(self))
         self.config_file.write_text(f"{text}[DEFAULT]\n{more}\n")
 
-    def start(self, *, rpc=True, **environment):
+    def start(self, *, rpc=True):
         port = free_port()
         self.api_process = self._running.enter_context(
             Process(
@@ -81,12 +84,14 @@ class NeutronServer:
                 self.directory / "api.log",
                 OS_NEUTRON_CONFIG_DIR=str(self.directory),
                 OS_NEUTRON_CONFIG_FILES="neutron.conf",
-                **environment,
+                **self.environment,
             )
         )
         if rpc:
             command = [installed("neutron-rpc-server"), "--config-file", self.config_file]
-            self._running.enter_context(Process(command, self.directory / "rpc.log", **environment))
+            self._running.enter_context(
+                Process(command, self.directory / "rpc.log", **self.environment)
+            )
         self.api_process.wait_until(lambda: is_listening(port), timeout=180)
         self.url = f"http://127.0.0.1:{port}"
         self.api = openstack.connect(
@@ -98,6 +103,16 @@ class NeutronServer:
 
     def stop(self):
         self._running.close()
+
+    def manage(self, *arguments):
+        """Run one of our commands on this server's configuration."""
+        return manage("--config-file", self.config_file, *arguments, **self.environment)
+
+    def use_ipam_driver(self, name, *, rpc=False, installed_in=""):
+        self.stop()
+        self.environment = {"PYTHONPATH": str(installed_in)} if installed_in else {}
+        self.configure(f"ipam_driver = {name}\n[file_ipam]\npath = {self.directory}/ipam.json")
+        self.start(rpc=rpc)
 
 
 class L2Agent:
@@ -121,7 +136,9 @@ class L2Agent:
         }
         now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
         arguments = {"agent_state": {"agent_state": state}, "time": now}
-        return self._caller.call("q-reports-plugin", "1.0", "report_state", **arguments)
+        with contextlib.suppress(NeutronUnreachable):  # The server is still starting.
+            return self._caller.call("q-reports-plugin", "1.0", "report_state", **arguments)
+        return None
 
     def wire(self, port_id):
         arguments = {"device": port_id, "agent_id": "ovs", "host": COMPUTE_HOST}

@@ -1,0 +1,39 @@
+"""What the `ipam-*` commands share."""
+
+import argparse
+import contextlib
+import functools
+
+from cliff import lister
+
+from ..agent.startup import open_ipam
+from ..db import schema
+from ..db.database import EngineDatabase
+from ..db.neutron_tables import NeutronTables
+from ..ipam_drivers.contract import IPAMDriver
+from .app import ManageCommand
+
+
+class IpamCommand(ManageCommand, lister.Lister):
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        with contextlib.ExitStack() as self._opened:
+            return super().run(parsed_args)
+
+    @functools.cached_property
+    def database(self) -> EngineDatabase:
+        database = EngineDatabase(self.app.conf.database.connection)
+        self._opened.callback(database.close)
+        return database
+
+    @functools.cached_property
+    def driver(self) -> IPAMDriver:
+        driver = open_ipam(self.app.conf, self.database)
+        if driver.transactional:
+            schema.require_current(self.database)
+        return driver
+
+    @functools.cached_property
+    def neutron_tables(self) -> NeutronTables | None:
+        """None unless `[database] connection` is neutron-server's database."""
+        tables = NeutronTables(self.database)
+        return tables if not self.database.is_sqlite and tables.exist() else None

@@ -1,0 +1,135 @@
+"""`ipam-sync`."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import sqlalchemy as sa
+import tqdm
+
+from ..conf.loading import ConfigError
+from ..db import internal_ipam
+from ..ipam_drivers.errors import InvalidSubnetRequest
+from ..ipam_drivers.sync import Cloud, Difference, Sync, SyncResult
+from ..model.fields import MalformedPayload
+from ..rpc.bus import Bus
+from ..rpc.neutron import NeutronClient
+from .ipam_command import IpamCommand
+
+_COLUMNS = ("problem", "subnet_id", "ip_address", "detail", "mended")
+
+
+class IpamSync(IpamCommand):
+    """Make the IPAM driver's records equal to Neutron's, and list what differed."""
+
+    _failed = False
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--dry-run", action="store_true", help="change nothing, and exit 1 if anything differs"
+        )
+        parser.add_argument(
+            "--grace",
+            type=_seconds,
+            default=300,
+            metavar="SECONDS",
+            help="a younger record is not stale, since its request may still be running "
+            "(default: %(default)s)",
+        )
+        parser.add_argument(
+            "--to-internal",
+            action="store_true",
+            help="instead, rebuild the tables of Neutron's own driver; stop neutron-server first",
+        )
+        return parser
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        return super().run(parsed_args) or int(self._failed)
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        if parsed_args.to_internal:
+            result = self._to_internal(parsed_args.dry_run)
+        else:
+            result = self._to_driver(parsed_args.dry_run, parsed_args.grace)
+        self._failed |= bool(result.left)
+        self.app.LOG.info("%d differences mended, %d left", len(result.mended), len(result.left))
+        return _COLUMNS, [
+            (d.kind, d.subnet_id, d.ip_address or "", d.detail, mended)
+            for mended, differences in ((False, result.left), (True, result.mended))
+            for d in differences
+        ]
+
+    def _to_driver(self, dry_run: bool, grace_seconds: int) -> SyncResult:
+        stored = {subnet.details.network_id for subnet in self.driver.list_subnets()} - {""}
+        cloud, network_ids = self._cloud()
+        sync, total = Sync(self.driver, cloud, grace_seconds), SyncResult([], [])
+        stderr = self.app.stderr
+        for network_id in tqdm.tqdm(
+            sorted(network_ids | stored),
+            unit="network",
+            file=stderr,
+            mininterval=0.1 if stderr.isatty() else 10,
+        ):
+            try:
+                result = (
+                    SyncResult([], sync.compare(network_id)) if dry_run else sync.mend(network_id)
+                )
+            except (InvalidSubnetRequest, MalformedPayload) as error:
+                self.app.LOG.error("Skipped network %s: %s", network_id, error)
+                self._failed = True
+            else:
+                total.mended.extend(result.mended)
+                total.left.extend(result.left)
+        return total
+
+    def _cloud(self) -> tuple[Cloud, set[str]]:
+        """Neutron's tables if we share them, else neutron-server itself."""
+        if self.neutron_tables:
+            return self.neutron_tables, self.neutron_tables.network_ids()
+        conf = self.app.conf
+        bus = Bus(conf, conf.host)
+        bus.probe()
+        neutron = NeutronClient(bus, conf.host)
+        return neutron, set(neutron.networks())
+
+    def _to_internal(self, dry_run: bool) -> SyncResult:
+        if self.neutron_tables is None:
+            raise ConfigError(
+                "[database] connection: --to-internal needs neutron-server's database"
+            )
+
+        def rebuild(db: sa.Connection) -> list[Difference]:
+            wanted, present = internal_ipam.wanted(db), internal_ipam.present(db)
+            if wanted != present and not dry_run:
+                internal_ipam.replace_with(db, wanted)
+            return [*_only_in(wanted, present, "missing"), *_only_in(present, wanted, "stale")]
+
+        differences = self.database.run(rebuild)
+        if dry_run:
+            return SyncResult([], differences)
+        # From now on the agent keeps these records, and a later return imports them afresh.
+        for subnet in self.driver.list_subnets():
+            if subnet.details.server_allocates:
+                self.driver.update_subnet(
+                    dataclasses.replace(subnet.details, server_allocates=False)
+                )
+        return SyncResult(differences, [])
+
+
+def _only_in(
+    has: internal_ipam.Contents, lacks: internal_ipam.Contents, kind: Literal["missing", "stale"]
+) -> Iterator[Difference]:
+    for (subnet_id,) in sorted(has.subnets - lacks.subnets):
+        yield Difference(kind, subnet_id, None, "subnet")
+    for subnet_id, first, last in sorted(has.pools - lacks.pools):
+        yield Difference(kind, subnet_id, None, f"pool {first}-{last}")
+    for subnet_id, address in sorted(has.addresses - lacks.addresses):
+        yield Difference(kind, subnet_id, address, "address")
+
+
+def _seconds(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of seconds")
+    return int(text)

@@ -1,0 +1,44 @@
+"""Where a driver may shape the requests that neutron-server makes of it.
+
+Only here does a driver see the port or the subnet as Neutron does. A factory may return an
+instance of the driver's own request class, to carry more of that along.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .address_requests import (
+    AddressRequest,
+    AnyAddressRequest,
+    Eui64AddressRequest,
+    LowestFreeAddressRequest,
+    Owner,
+    SpecificAddressRequest,
+)
+from .subnet_requests import SubnetRequest
+
+_LOWEST_FREE_OWNERS = ("network:dhcp", "network:distributed")
+
+
+class AddressRequestFactory:
+    def get_request(self, port: Mapping[str, Any], fixed_ip: Mapping[str, Any]) -> AddressRequest:
+        """`fixed_ip` has `subnet_id`, and may have `ip_address`, or `eui64_address` and `mac`."""
+        owner = Owner(
+            port_id=port.get("id") or "",
+            project_id=port.get("project_id") or "",
+            device_id=port.get("device_id") or "",
+            device_owner=port.get("device_owner") or "",
+        )
+        if fixed_ip.get("ip_address"):
+            return SpecificAddressRequest(str(fixed_ip["ip_address"]), owner=owner)
+        if fixed_ip.get("eui64_address"):
+            return Eui64AddressRequest(str(fixed_ip["mac"]), owner=owner)
+        if owner.device_owner in _LOWEST_FREE_OWNERS:
+            return LowestFreeAddressRequest(owner=owner)
+        return AnyAddressRequest(owner=owner)
+
+
+class SubnetRequestFactory:
+    def get_request(self, subnet: Mapping[str, Any], default: SubnetRequest) -> SubnetRequest:
+        """`default` has passed Neutron's checks, and names the network and the address scope."""
+        return default

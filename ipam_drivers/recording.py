@@ -1,0 +1,77 @@
+"""Copying what Neutron holds into a driver. The agent, `ipam-sync` and the server share this."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+
+from ..model.resources import Network, Snapshot, Subnet
+from . import errors
+from .address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
+from .contract import IPAMSubnet
+from .subnet_requests import SpecificSubnetRequest
+
+#: Owners by address.
+Owners = dict[str, Owner]
+
+
+def subnet_request(subnet: Subnet, network: Network) -> SpecificSubnetRequest:
+    return SpecificSubnetRequest(
+        subnet_id=subnet.id,
+        network_id=network.id,
+        project_id=subnet.project_id,
+        subnetpool_id=subnet.subnetpool_id,
+        address_scope_id=subnet.address_scope_id,
+        external=network.external,
+        cidr=subnet.cidr,
+        gateway_ip=subnet.gateway_ip,
+        allocation_pools=subnet.allocation_pools,
+    )
+
+
+def updated_details(stored: IPAMSubnet, request: SpecificSubnetRequest) -> SpecificSubnetRequest:
+    """`request`, with what only the store knows: events and RPC calls tell no address scope."""
+    return dataclasses.replace(
+        request,
+        address_scope_id=request.address_scope_id or stored.details.address_scope_id,
+        server_allocates=stored.details.server_allocates,
+    )
+
+
+def owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
+    owners: dict[str, Owners] = {subnet_id: {} for subnet_id in snapshot.subnets}
+    for port in snapshot.ports.values():
+        owner = Owner(port.id, port.project_id, port.device_id, port.device_owner)
+        for fixed in port.fixed_ips:
+            if fixed.subnet_id in owners:
+                owners[fixed.subnet_id][fixed.ip_address] = owner
+    return owners
+
+
+def held_owners(subnet: IPAMSubnet) -> Owners:
+    return {record.ip_address: record.owner for record in subnet.list_addresses()}
+
+
+def record_addresses(
+    subnet: IPAMSubnet, new: Mapping[str, Owner]
+) -> dict[str, errors.AddressError]:
+    """Returns the addresses that were rejected. One of those does not hold up the others."""
+    requests = [SpecificAddressRequest(address, owner=owner) for address, owner in new.items()]
+    with contextlib.suppress(errors.AddressError):
+        if requests:
+            subnet.bulk_allocate(BulkAddressRequest(tuple(requests)))
+        return {}
+    rejected = {}
+    for request in requests:
+        try:
+            subnet.allocate(request)
+        except errors.AddressError as error:
+            rejected[request.address] = error
+    return rejected
+
+
+def set_owner_if_held(subnet: IPAMSubnet, address: str, owner: Owner) -> bool:
+    try:
+        subnet.set_owner(address, owner)
+    except errors.AddressNotAllocated:
+        return False
+    return True

@@ -1,0 +1,210 @@
+"""Comparing a driver's records with Neutron while both change, and mending them.
+
+Neither side can be frozen, so a difference counts only if two comparisons in a row show it.
+"""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
+
+from ..model.resources import Snapshot
+from . import errors
+from .address_requests import Owner
+from .contract import IPAMDriver, IPAMSubnet
+from .recording import (
+    Owners,
+    owners_by_subnet,
+    record_addresses,
+    set_owner_if_held,
+    subnet_request,
+    updated_details,
+)
+from .subnet_requests import SpecificSubnetRequest
+
+#: A mend can itself race a request, so the result is compared again, this many times at most.
+_ROUNDS = 3
+
+
+class Cloud(Protocol):
+    def read_network(self, network_id: str) -> Snapshot | None:
+        """None means that it is gone."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`outdated` is no fault: a driver is never told when a port changes its device."""
+
+    kind: Literal["missing", "stale", "conflicting", "outdated"]
+    subnet_id: str
+    #: None when it concerns the subnet itself.
+    ip_address: str | None
+    detail: str
+    #: What Neutron has.
+    wanted: Owner | SpecificSubnetRequest | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class SyncResult:
+    mended: list[Difference]
+    left: list[Difference]
+
+
+class Sync:
+    def __init__(
+        self,
+        driver: IPAMDriver,
+        cloud: Cloud,
+        grace_seconds: float,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """A record younger than `grace_seconds` may belong to a request that is still running."""
+        self._driver = driver
+        self._cloud = cloud
+        self._grace_seconds = grace_seconds
+        self._clock = clock
+        #: What we wrote ourselves gets no grace.
+        self._written: set[tuple[str, str | None, str]] = set()
+
+    def compare(self, network_id: str) -> list[Difference]:
+        return _faults(self._confirmed(network_id))
+
+    def mend(self, network_id: str) -> SyncResult:
+        self._written.clear()
+        seen: dict[Difference, None] = {}
+        reasons: dict[tuple[str, str | None], str] = {}
+        found = self._confirmed(network_id)
+        for _ in range(_ROUNDS):
+            if not found:
+                break
+            seen.update(dict.fromkeys(found))
+            reasons |= self._apply(found)
+            found = self._confirmed(network_id)
+        left = [
+            replace(d, kind="conflicting", detail=reasons[d.subnet_id, d.ip_address])
+            if (d.subnet_id, d.ip_address) in reasons
+            else d
+            for d in found
+            if d in seen  # Anything newer is the doing of the live cloud.
+        ]
+        unmended = set(found)
+        return SyncResult(_faults(d for d in seen if d not in unmended), _faults(left))
+
+    def _confirmed(self, network_id: str) -> list[Difference]:
+        first = set(self._differences(network_id))
+        return [d for d in self._differences(network_id) if d in first] if first else []
+
+    def _differences(self, network_id: str) -> Iterator[Difference]:
+        # The driver is read first: whatever it holds was then requested before Neutron is read.
+        stored = {}
+        for subnet in self._driver.list_subnets(network_id):
+            with contextlib.suppress(errors.SubnetNotFound):
+                stored[subnet.details.subnet_id] = subnet, subnet.list_addresses()
+        snapshot = self._cloud.read_network(network_id)
+        wanted = owners_by_subnet(snapshot) if snapshot else {}
+        for subnet_id, (subnet, _) in stored.items():
+            if subnet_id not in wanted and self._is_settled(subnet.allocated_at, subnet_id):
+                yield Difference("stale", subnet_id, None, f"subnet {subnet.details.cidr}")
+        if snapshot is None:
+            return
+        for subnet_id, owners in wanted.items():
+            request = subnet_request(snapshot.subnets[subnet_id], snapshot.network)
+            subnet_held, records = stored.get(subnet_id, (None, []))
+            yield from _subnet_differences(subnet_held, request)
+            missing = dict(owners)
+            for record in records:
+                address, held = record.ip_address, record.owner
+                owner = missing.pop(address, None)
+                same_port = owner is not None and held.port_id in (owner.port_id, "")
+                if same_port and owner != held:
+                    yield Difference("outdated", subnet_id, address, str(owner), owner)
+                elif not same_port and self._is_settled(
+                    record.allocated_at, subnet_id, address, held.port_id
+                ):
+                    yield _wrong_record(subnet_id, address, held, owner)
+            for address, owner in missing.items():
+                yield Difference("missing", subnet_id, address, str(owner), owner)
+
+    def _is_settled(
+        self, allocated_at: float, subnet_id: str, address: str | None = None, port_id: str = ""
+    ) -> bool:
+        is_old = self._clock() - allocated_at >= self._grace_seconds
+        return is_old or (subnet_id, address, port_id) in self._written
+
+    def _apply(self, differences: Iterable[Difference]) -> dict[tuple[str, str | None], str]:
+        """Returns why the driver rejected any of it."""
+        by_subnet = defaultdict(list)
+        for difference in differences:
+            by_subnet[difference.subnet_id].append(difference)
+        reasons: dict[tuple[str, str | None], str] = {}
+        for subnet_id, of_subnet in by_subnet.items():
+            # Someone else made or removed the subnet meanwhile: the next round sees.
+            with contextlib.suppress(errors.SubnetNotFound, errors.SubnetExists):
+                for difference in of_subnet:
+                    if difference.ip_address is None:
+                        self._mend_subnet(difference)
+                rejected = self._mend_addresses(self._driver.get_subnet(subnet_id), of_subnet)
+                reasons |= {(subnet_id, address): str(e) for address, e in rejected.items()}
+        return reasons
+
+    def _mend_subnet(self, difference: Difference) -> None:
+        request = difference.wanted
+        if not isinstance(request, SpecificSubnetRequest):
+            self._driver.remove_subnet(difference.subnet_id)
+            return
+        try:
+            stored = self._driver.get_subnet(request.subnet_id)
+        except errors.SubnetNotFound:
+            self._driver.allocate_subnet(request)
+            self._written.add((request.subnet_id, None, ""))
+        else:
+            self._driver.update_subnet(updated_details(stored, request))
+
+    def _mend_addresses(
+        self, subnet: IPAMSubnet, differences: Iterable[Difference]
+    ) -> dict[str, errors.AddressError]:
+        new: Owners = {}
+        for difference in differences:
+            address, owner = difference.ip_address, difference.wanted
+            if address is None:
+                continue
+            if not isinstance(owner, Owner):
+                subnet.deallocate(address)
+                continue
+            self._written.add((difference.subnet_id, address, owner.port_id))
+            if difference.kind == "missing":
+                new[address] = owner
+            else:
+                set_owner_if_held(subnet, address, owner)
+        return record_addresses(subnet, new)
+
+
+def _subnet_differences(
+    stored: IPAMSubnet | None, request: SpecificSubnetRequest
+) -> Iterator[Difference]:
+    subnet_id = request.subnet_id
+    if stored is None:
+        yield Difference("missing", subnet_id, None, f"subnet {request.cidr}", request)
+    elif _layout(stored.details) != _layout(request):
+        detail = f"IPAM has {_layout(stored.details)}; Neutron has {_layout(request)}"
+        yield Difference("conflicting", subnet_id, None, detail, request)
+    elif stored.details != updated_details(stored, request):
+        yield Difference("outdated", subnet_id, None, f"subnet {request.cidr}", request)
+
+
+def _wrong_record(subnet_id: str, address: str, held: Owner, owner: Owner | None) -> Difference:
+    if owner is None:
+        return Difference("stale", subnet_id, address, str(held))
+    detail = f"IPAM has port {held.port_id}; Neutron has port {owner.port_id}"
+    return Difference("conflicting", subnet_id, address, detail, owner)
+
+
+def _layout(details: SpecificSubnetRequest) -> str:
+    pools = " ".join(map(str, details.pools)) or "none"
+    return f"{details.cidr}, gateway {details.gateway_ip or 'none'}, pools {pools}"
+
+
+def _faults(differences: Iterable[Difference]) -> list[Difference]:
+    return [difference for difference in differences if difference.kind != "outdated"]

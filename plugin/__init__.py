@@ -1,0 +1,1 @@
+"""What neutron-server loads. No other code imports neutron, and none here imports eventlet."""

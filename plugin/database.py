@@ -1,0 +1,29 @@
+"""neutron-server's database, as our `Database`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from neutron_lib import context as neutron_context
+from neutron_lib.db import api as db_api
+
+T = TypeVar("T")
+
+
+class RequestDatabase:
+    """Joins the transaction of an API request. Neutron retries the whole request on a conflict."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def run(self, work: Callable[[sa.Connection], T]) -> T:
+        with db_api.CONTEXT_WRITER.using(self._context) as session:
+            session.flush()  # Plain SQL sees none of the ORM's pending changes.
+            return work(session.connection())
+
+
+class SeparateDatabase:
+    """A transaction of its own for each piece of work, which sees only what is committed."""
+
+    def run(self, work: Callable[[sa.Connection], T]) -> T:
+        return RequestDatabase(neutron_context.get_admin_context()).run(work)

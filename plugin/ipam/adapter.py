@@ -1,0 +1,169 @@
+"""Neutron's IPAM interface, on top of the driver that `ipam_driver` names."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from neutron.ipam import driver as native_driver
+from neutron.ipam import exceptions as ipam_exceptions
+from neutron.ipam import requests as native
+from neutron.ipam import subnet_alloc
+from neutron_lib.db import api as db_api
+from oslo_config import cfg
+
+from ...db import schema
+from ...db.neutron_tables import NeutronTables
+from ...ipam_drivers import errors, recording
+from ...ipam_drivers.address_requests import BulkAddressRequest
+from ...ipam_drivers.contract import DriverContext, IPAMDriver, IPAMSubnet
+from ...ipam_drivers.loader import load_driver_class
+from ...ipam_drivers.subnet_requests import (
+    AnySubnetRequest,
+    SpecificSubnetRequest,
+    SubnetPool,
+    SubnetRequest,
+)
+from ..database import RequestDatabase, SeparateDatabase
+from . import requests
+from .errors import as_neutron_errors
+from .stores import OutsideStore, Store
+
+
+@functools.cache
+def _driver_class(name: str) -> type[IPAMDriver]:
+    """Neutron makes a Pool for every call. A failure is not cached, so db-sync needs no restart."""
+    driver_class = load_driver_class(name)
+    if driver_class.transactional:
+        schema.require_current(SeparateDatabase())
+    return driver_class
+
+
+@contextlib.contextmanager
+def _in_request(context: Any) -> Iterator[None]:
+    with as_neutron_errors(), db_api.CONTEXT_WRITER.using(context):
+        yield
+
+
+class Subnet(native_driver.Subnet):
+    def __init__(self, context: Any, store: Store, subnet: IPAMSubnet) -> None:
+        self._context = context
+        self._store = store
+        self._subnet = subnet
+
+    def allocate(self, address_request: Any) -> str:
+        with _in_request(self._context):
+            return self._store.allocate(self._subnet, requests.address_request(address_request))
+
+    def bulk_allocate(self, address_request: Any) -> list[str]:
+        if not isinstance(address_request, native.BulkAddressRequest):
+            return [self.allocate(address_request)]
+        with _in_request(self._context):
+            bulk = BulkAddressRequest.of_any(address_request.num_addresses)
+            return self._store.bulk_allocate(self._subnet, bulk)
+
+    def deallocate(self, address: object) -> None:
+        with _in_request(self._context):
+            self._store.deallocate(self._subnet, str(address))
+
+    def get_details(self) -> Any:
+        return requests.native_details(self._subnet.details)
+
+
+class Pool(subnet_alloc.SubnetAllocator):
+    """The base class holds a subnet pool's limits, quota and lock."""
+
+    def __init__(self, subnetpool: Any, context: Any) -> None:
+        super().__init__(subnetpool, context)
+        database = RequestDatabase(context)
+        self._tables = NeutronTables(database)
+        with as_neutron_errors():
+            driver_class = _driver_class(cfg.CONF.ipam_driver)
+            if driver_class.transactional:
+                # It knows of no prefix that Neutron does not, so Neutron's choice is final.
+                self._store = Store(driver_class.get_instance(DriverContext(cfg.CONF, database)))
+            else:
+                driver_context = DriverContext(cfg.CONF, SeparateDatabase())
+                driver = driver_class.get_instance(driver_context, _subnet_pool(subnetpool))
+                self._store = OutsideStore(driver, lambda: context.session)
+
+    def allocate_subnet(self, request: Any) -> Subnet:
+        order = _as_order(request)
+        with _in_request(self._context):
+            factory = self._store.driver.get_subnet_request_factory()
+            ours = factory.get_request(order.body, self._checked_request(order))
+            return self._wrap(self._store.allocate_subnet(ours))
+
+    def get_subnet(self, subnet_id: str) -> Subnet:
+        with _in_request(self._context):
+            return self._wrap(self._store.get_subnet(subnet_id))
+
+    def update_subnet(self, request: Any) -> Subnet:
+        # The request has only the fields that changed. Neutron's tables already have them all.
+        subnet_id = _as_order(request).request.subnet_id
+        with _in_request(self._context):
+            stored, subnet = self._store.get_subnet(subnet_id), self._tables.subnet(subnet_id)
+            network = self._tables.network(subnet.network_id) if subnet else None
+            if subnet is None or network is None:
+                raise errors.SubnetNotFound(subnet_id)
+            details = recording.subnet_request(subnet, network)
+            details = dataclasses.replace(details, server_allocates=True)
+            if details != stored.details:
+                stored = self._store.update_subnet(stored, details)
+            return self._wrap(stored)
+
+    def remove_subnet(self, subnet_id: str) -> None:
+        with _in_request(self._context):
+            self._store.remove_subnet(subnet_id)
+
+    def get_subnet_request_factory(self) -> requests.SubnetRequestFactory:
+        return requests.SubnetRequestFactory()
+
+    def get_address_request_factory(self) -> requests.AddressRequestFactory:
+        return requests.AddressRequestFactory(self._store.driver)
+
+    def needs_rollback(self) -> bool:
+        """The transaction, or else the journal, undoes more than Neutron would."""
+        return False
+
+    def _checked_request(self, order: requests.SubnetOrder) -> SubnetRequest:
+        request, pool = order.request, self._subnetpool
+        network_id = order.body.get("network_id", "")
+        network = self._tables.network(network_id)
+        common: dict[str, Any] = {
+            "subnet_id": request.subnet_id,
+            "network_id": network_id,
+            "project_id": request.project_id,
+            "subnetpool_id": pool["id"] if pool else None,
+            "address_scope_id": pool["address_scope_id"] if pool else None,
+            "external": bool(network and network.external),
+            "server_allocates": True,
+        }
+        settled = super().allocate_subnet(request).get_details() if pool else request
+        if not isinstance(settled, native.SpecificSubnetRequest):
+            raise ipam_exceptions.InvalidSubnetRequestType(subnet_type=type(request))
+        if isinstance(request, native.AnySubnetRequest) and self._store.driver.pool:
+            return AnySubnetRequest(
+                **common,
+                prefix_length=int(request.prefixlen),
+                with_gateway=request.set_gateway_ip,
+                taken=self._tables.cidrs_in_pool(pool["id"]),
+            )
+        return SpecificSubnetRequest(**common, **requests.layout(settled))
+
+    def _wrap(self, subnet: IPAMSubnet) -> Subnet:
+        return Subnet(self._context, self._store, subnet)
+
+
+def _as_order(request: Any) -> requests.SubnetOrder:
+    return (
+        request if isinstance(request, requests.SubnetOrder) else requests.SubnetOrder(request, {})
+    )
+
+
+def _subnet_pool(subnetpool: Any) -> SubnetPool | None:
+    if not subnetpool:
+        return None
+    prefixes = (str(getattr(prefix, "cidr", prefix)) for prefix in subnetpool.prefixes)
+    return SubnetPool(subnetpool["id"], tuple(prefixes))

@@ -1,0 +1,79 @@
+"""From Neutron's requests to the contract's, and back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import netaddr
+from neutron.ipam import requests as native
+from neutron.ipam import utils as native_utils
+
+from ...ipam_drivers.address_requests import (
+    AddressRequest,
+    AnyAddressRequest,
+    LowestFreeAddressRequest,
+    SpecificAddressRequest,
+)
+from ...ipam_drivers.contract import IPAMDriver
+from ...ipam_drivers.subnet_requests import SpecificSubnetRequest
+
+_PORT_FIELDS = ("id", "network_id", "project_id", "mac_address", "device_id", "device_owner")
+
+
+@dataclass(frozen=True)
+class SubnetOrder:
+    """Neutron's own request, with the API body that names the network."""
+
+    request: Any
+    body: Mapping[str, Any]
+
+
+class SubnetRequestFactory:
+    @staticmethod
+    def get_request(context: Any, subnet: Mapping[str, Any], subnetpool: Any) -> SubnetOrder:
+        request = native.SubnetRequestFactory.get_request(context, subnet, subnetpool)
+        return SubnetOrder(request, subnet)
+
+
+class AddressRequestFactory:
+    def __init__(self, driver: IPAMDriver) -> None:
+        self._factory = driver.get_address_request_factory()
+
+    def get_request(self, context: Any, port: Any, ip_dict: Mapping[str, Any]) -> AddressRequest:
+        # Depending on the path, Neutron passes an API body, a database row or a versioned object.
+        fields = {name: port.get(name) for name in _PORT_FIELDS}
+        texts = {name: "" if value is None else str(value) for name, value in fields.items()}
+        return self._factory.get_request(
+            {**port, **texts} if type(port) is dict else texts, ip_dict
+        )
+
+
+def address_request(request: Any) -> AddressRequest:
+    """Callers that bypass the factory bring Neutron's own requests, which name no owner."""
+    if isinstance(request, AddressRequest):
+        return request
+    if isinstance(request, native.SpecificAddressRequest):
+        return SpecificAddressRequest(str(request.address))
+    if isinstance(request, native.PreferNextAddressRequest):
+        return LowestFreeAddressRequest()
+    return AnyAddressRequest()
+
+
+def layout(request: Any) -> dict[str, Any]:
+    """The CIDR, gateway and pools of Neutron's SpecificSubnetRequest, as our fields."""
+    # As with Neutron's own driver, a new subnet without pools gets the default ones.
+    pools = request.allocation_pools or native_utils.generate_pools(
+        request.subnet_cidr, request.gateway_ip
+    )
+    return {
+        "cidr": str(request.subnet_cidr),
+        "gateway_ip": None if request.gateway_ip is None else str(request.gateway_ip),
+        "allocation_pools": [(str(pool[0]), str(pool[-1])) for pool in pools],
+    }
+
+
+def native_details(details: SpecificSubnetRequest) -> Any:
+    pools = [netaddr.IPRange(*pool) for pool in details.pools]
+    return native.SpecificSubnetRequest(
+        details.project_id, details.subnet_id, details.cidr, details.gateway_ip, pools
+    )

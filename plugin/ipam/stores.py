@@ -1,0 +1,143 @@
+"""A driver as one API request uses it: inside the request's transaction, or beside it."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable
+
+from sqlalchemy import orm
+
+from ...db.neutron_tables import NeutronTables
+from ...ipam_drivers import errors, recording
+from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
+from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
+from ...ipam_drivers.subnet_requests import SpecificSubnetRequest, SubnetRequest
+from .journal import Journal
+
+
+class Store:
+    """For a transactional driver: a rollback undoes its writes by itself."""
+
+    def __init__(self, driver: IPAMDriver) -> None:
+        self.driver = driver
+
+    def get_subnet(self, subnet_id: str) -> IPAMSubnet:
+        """A subnet that the server has not allocated from yet is first brought up to date."""
+        try:
+            stored = self.driver.get_subnet(subnet_id)
+        except errors.SubnetNotFound:
+            stored = None
+        if stored and stored.details.server_allocates:
+            return stored
+        return self._take_over(subnet_id, stored)
+
+    def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
+        return self.driver.allocate_subnet(request)
+
+    def update_subnet(self, stored: IPAMSubnet, request: SpecificSubnetRequest) -> IPAMSubnet:
+        return self.driver.update_subnet(request)
+
+    def remove_subnet(self, subnet_id: str) -> None:
+        _remove_if_present(self.driver, subnet_id)
+
+    def allocate(self, subnet: IPAMSubnet, request: AddressRequest) -> str:
+        return subnet.allocate(request)
+
+    def bulk_allocate(self, subnet: IPAMSubnet, request: BulkAddressRequest) -> list[str]:
+        return subnet.bulk_allocate(request)
+
+    def deallocate(self, subnet: IPAMSubnet, address: str) -> None:
+        subnet.deallocate(address)
+
+    def _take_over(self, subnet_id: str, stored: IPAMSubnet | None) -> IPAMSubnet:
+        tables = NeutronTables(self.driver.context.database)
+        subnet = tables.subnet(subnet_id)
+        snapshot = tables.read_network(subnet.network_id) if subnet else None
+        if subnet is None or snapshot is None or subnet_id not in snapshot.subnets:
+            raise errors.SubnetNotFound(subnet_id)
+        request = recording.subnet_request(subnet, snapshot.network)
+        stored = stored or self.driver.allocate_subnet(request)
+        wanted, held = (
+            recording.owners_by_subnet(snapshot)[subnet_id],
+            recording.held_owners(stored),
+        )
+        for address in self._stale(held, wanted):
+            stored.deallocate(address)
+        # What is rejected is held by someone, or could never be handed out.
+        recording.record_addresses(stored, {a: wanted[a] for a in wanted.keys() - held.keys()})
+        # Last, so that an import that breaks off is begun again.
+        stored = self.driver.update_subnet(dataclasses.replace(request, server_allocates=True))
+        if not stored.details.server_allocates:
+            # Our snapshot hides a write that changed nothing: another worker was first.
+            raise errors.SubnetExists(subnet_id)
+        return stored
+
+    def _stale(self, held: recording.Owners, wanted: recording.Owners) -> set[str]:
+        return held.keys() - wanted.keys()
+
+
+class OutsideStore(Store):
+    """For a driver whose writes take effect at once."""
+
+    def __init__(self, driver: IPAMDriver, session: Callable[[], orm.Session]) -> None:
+        super().__init__(driver)
+        self._session = session
+
+    @property
+    def _journal(self) -> Journal:
+        return Journal.of(self._session())
+
+    def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
+        subnet = super().allocate_subnet(request)
+        undo = functools.partial(_remove_if_present, self.driver, subnet.details.subnet_id)
+        self._journal.undo.append(undo)
+        return subnet
+
+    def update_subnet(self, stored: IPAMSubnet, request: SpecificSubnetRequest) -> IPAMSubnet:
+        self._journal.undo.append(functools.partial(self.driver.update_subnet, stored.details))
+        return super().update_subnet(stored, request)
+
+    def remove_subnet(self, subnet_id: str) -> None:
+        removal = functools.partial(_remove_if_present, self.driver, subnet_id)
+        self._journal.releases[subnet_id, None] = removal
+
+    def allocate(self, subnet: IPAMSubnet, request: AddressRequest) -> str:
+        try:
+            address = super().allocate(subnet, request)
+        except (errors.AddressTaken, errors.PoolExhausted):
+            if reclaimed := self._reclaim(subnet, request):
+                return reclaimed
+            raise
+        self._journal.undo.append(functools.partial(subnet.deallocate, address))
+        return address
+
+    def bulk_allocate(self, subnet: IPAMSubnet, request: BulkAddressRequest) -> list[str]:
+        addresses = super().bulk_allocate(subnet, request)
+        self._journal.undo += [functools.partial(subnet.deallocate, a) for a in addresses]
+        return addresses
+
+    def deallocate(self, subnet: IPAMSubnet, address: str) -> None:
+        key = subnet.details.subnet_id, subnet.details.canonical(address)
+        self._journal.releases[key] = functools.partial(subnet.deallocate, address)
+
+    def _reclaim(self, subnet: IPAMSubnet, request: AddressRequest) -> str | None:
+        """An address that this very transaction released is free to it, and only to it."""
+        details, releases = subnet.details, self._journal.releases
+        fixed = request.fixed_address(details)
+        for subnet_id, address in releases:
+            if subnet_id != details.subnet_id or address is None:
+                continue
+            if address == fixed or (fixed is None and details.in_pools(address)):
+                # The owner stays: a transaction releases and takes again only for one port.
+                del releases[subnet_id, address]
+                return address
+        return None
+
+    def _stale(self, held: recording.Owners, wanted: recording.Owners) -> set[str]:
+        # With no lock on the store, it may be another worker's, which finished its import first.
+        return set()
+
+
+def _remove_if_present(driver: IPAMDriver, subnet_id: str) -> None:
+    with contextlib.suppress(errors.SubnetNotFound):  # It was never imported.
+        driver.remove_subnet(subnet_id)
