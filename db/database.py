@@ -120,15 +120,30 @@ def _create_engine(text: str) -> sa.Engine:
     try:
         if backend == "sqlite":
             return _sqlite_engine(url)
-        # The allocator's next look must see what others have committed since its last.
-        return sa.create_engine(
-            url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_recycle=3600
-        )
+        return _server_engine(url)
     except (ImportError, sa.exc.NoSuchModuleError) as error:
         raise DatabaseMisconfigured(
             f"the driver for {url.drivername} is missing ({error}): "
             f"install neutron-lsn with the extra [{backend}]"
         ) from None
+
+
+def _server_engine(url: sa.URL) -> sa.Engine:
+    # The allocator's next look must see what others have committed since its last.
+    engine = sa.create_engine(
+        url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_recycle=3600
+    )
+    if engine.dialect.name == "mysql":
+        sa.event.listen(engine, "connect", _keep_up_with_galera)
+    return engine
+
+
+def _keep_up_with_galera(connection: Any, _record: object) -> None:
+    """Otherwise a node that lags would say "not found" or "taken" of the past."""
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
+        if any(value == "ON" for _, value in cursor.fetchall()):
+            cursor.execute("SET SESSION wsrep_sync_wait = 7")
 
 
 def _sqlite_engine(url: sa.URL) -> sa.Engine:

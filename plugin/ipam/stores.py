@@ -102,12 +102,11 @@ class OutsideStore(Store):
         self._journal.releases[subnet_id, None] = removal
 
     def allocate(self, subnet: IPAMSubnet, request: AddressRequest) -> str:
-        try:
-            address = super().allocate(subnet, request)
-        except (errors.AddressTaken, errors.PoolExhausted):
-            if reclaimed := self._reclaim(subnet, request):
-                return reclaimed
-            raise
+        # Some updates release a port's address and take it again. It is then simply kept.
+        fixed = request.fixed_address(subnet.details)
+        if fixed and self._journal.releases.pop((subnet.details.subnet_id, fixed), None):
+            return fixed
+        address = super().allocate(subnet, request)
         self._journal.undo.append(functools.partial(subnet.deallocate, address))
         return address
 
@@ -119,19 +118,6 @@ class OutsideStore(Store):
     def deallocate(self, subnet: IPAMSubnet, address: str) -> None:
         key = subnet.details.subnet_id, subnet.details.canonical(address)
         self._journal.releases[key] = functools.partial(subnet.deallocate, address)
-
-    def _reclaim(self, subnet: IPAMSubnet, request: AddressRequest) -> str | None:
-        """An address that this very transaction released is free to it, and only to it."""
-        details, releases = subnet.details, self._journal.releases
-        fixed = request.fixed_address(details)
-        for subnet_id, address in releases:
-            if subnet_id != details.subnet_id or address is None:
-                continue
-            if address == fixed or (fixed is None and details.in_pools(address)):
-                # The owner stays: a transaction releases and takes again only for one port.
-                del releases[subnet_id, address]
-                return address
-        return None
 
     def _stale(self, held: recording.Owners, wanted: recording.Owners) -> set[str]:
         # With no lock on the store, it may be another worker's, which finished its import first.

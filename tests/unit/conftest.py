@@ -2,6 +2,8 @@ import pytest
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.ipam_drivers.contract import DriverContext
+from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.simulator.cluster import Cluster
 from neutron_lsn.simulator.server import ControllerServer
 from tests.support.world import World
@@ -47,3 +49,8 @@ def database():
     schema.upgrade(database)
     yield database
     database.close()
+
+
+@pytest.fixture
+def driver(database):
+    return NeutronIPAM(DriverContext(None, database))
