@@ -148,4 +148,6 @@ class Agent:
                 self._queue.failed(network_id)
             else:
                 self.status.set_waiting(network_id, None)
+                if self.pictures.needs_read(network_id):  # Its own read was overtaken.
+                    self._queue.add(network_id)
                 self._queue.done(network_id)

@@ -32,6 +32,12 @@ class DhcpPorts:
         self._tracker.apply(PortChanged(port))
         return port
 
+    def has_passed_to_another(self, snapshot: Snapshot) -> bool:
+        """Whether the network's DHCP ports are all other agents'."""
+        devices = {p.device_id for p in snapshot.ports.values() if p.device_owner == DHCP_OWNER}
+        unclaimed = {RESERVED_DHCP_DEVICE, self._neutron.dhcp_device_id(snapshot.network.id)}
+        return bool(devices) and not devices & unclaimed
+
     def release(self, snapshot: Snapshot) -> None:
         network_id = snapshot.network.id
         if ours := _dhcp_port(snapshot, self._neutron.dhcp_device_id(network_id)):

@@ -1,13 +1,15 @@
 """Serving one network from its LSN."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..model.dhcp_options import MTU_OPTION
 from ..model.gaps import unserved
 from ..model.lsn import DhcpConfig, LsnConfig, LsnState, Unserved
 from ..model.resources import Network, Snapshot
-from ..model.serving import ServiceSettings, lsn_config, served_subnet
+from ..model.serving import ServiceSettings, lsn_config, metadata_hosts, served_subnet
 from .dhcp_ports import DhcpPorts, NoAddressLeft
 from .lsn_writer import DhcpConfigRefused, LsnWriter
 
@@ -20,6 +22,16 @@ class Outcome:
     #: What NSX has accepted. None if nothing may be reported ready.
     config: LsnConfig | None
     unserved: list[Unserved]
+    #: Why the network has to be tried again, though part of it is served.
+    shortage: NoAddressLeft | None = None
+
+
+@dataclass
+class _Memory:
+    hosted: bool = False
+    #: The last host list, for controllers that do not let us read it back.
+    leased: Mapping[str, str] = field(default_factory=dict)
+    refused_mtu: int | None = None
 
 
 class LsnServer:
@@ -27,20 +39,23 @@ class LsnServer:
         self._writer = writer
         self._dhcp_ports = dhcp_ports
         self._settings = settings
-        #: The last host list of each network, for controllers that do not let us read it back.
-        self._leased: dict[str, Mapping[str, str]] = {}
-        self._refused_mtus: set[int | None] = set()
+        self._memories: defaultdict[str, _Memory] = defaultdict(_Memory)
 
     def distrust(self, network_id: str) -> None:
         self._writer.distrust(network_id)
+        self._memories[network_id].refused_mtu = None
 
     def remove_network(self, network_id: str) -> None:
         self._writer.remove(network_id)
         self._writer.distrust(network_id)
-        self._leased.pop(network_id, None)
+        self._memories.pop(network_id, None)
 
     def serve(self, snapshot: Snapshot, hosted: bool) -> Outcome:
-        network = snapshot.network
+        network, memory = snapshot.network, self._memories[snapshot.network.id]
+        if hosted and not memory.hosted:  # Another agent may have written to the LSN meanwhile.
+            self.distrust(network.id)
+        memory.hosted = hosted
+        shortage = None
         if network.external:
             self._writer.remove(network.id)
             self._dhcp_ports.release(snapshot)
@@ -49,14 +64,24 @@ class LsnServer:
             self._writer.switch_off(network)
             return Outcome(None, [_ADMIN_DOWN])
         elif not hosted and any(subnet.enable_dhcp for subnet in snapshot.subnets.values()):
-            # Another agent may serve it, or write to its LSN.
-            self._writer.distrust(network.id)
+            self._mind(snapshot)
             return Outcome(None, [_NOT_OURS])
         else:
-            config = self._configure(snapshot)
-        return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))
+            config, shortage = self._configure(snapshot, memory)
+        gaps = unserved(snapshot, config, self._settings)
+        return Outcome(config if hosted else None, gaps, shortage)
 
-    def _configure(self, snapshot: Snapshot) -> LsnConfig:
+    def _mind(self, snapshot: Snapshot) -> None:
+        """Until another agent takes over, a reused address must not get its last holder's data."""
+        if self._dhcp_ports.has_passed_to_another(snapshot):
+            self._writer.distrust(snapshot.network.id)
+        else:
+            identities_on = functools.partial(metadata_hosts, snapshot)
+            self._writer.correct_identities(snapshot.network.id, identities_on)
+
+    def _configure(
+        self, snapshot: Snapshot, memory: _Memory
+    ) -> tuple[LsnConfig, NoAddressLeft | None]:
         state = self._writer.ensure_lsn(snapshot.network.id)
         already_served = {held.port.spec.subnet_id for held in state.ports}
         subnet = served_subnet(snapshot, self._settings, already_served)
@@ -66,19 +91,17 @@ class LsnServer:
                 dhcp_port = self._dhcp_ports.ensure(snapshot, subnet)
             except NoAddressLeft as error:
                 shortage = error  # Metadata needs no address, and its identities must stay right.
-        leased = _hosts_of(state) or self._leased.get(snapshot.network.id, {})
+        leased = _hosts_of(state) or memory.leased
         wanted = lsn_config(snapshot, subnet, dhcp_port, self._settings, leased)
-        config = self._apply(snapshot.network, wanted)
-        self._leased[snapshot.network.id] = config.dhcp.hosts
-        if shortage:
-            raise shortage
-        if dhcp_port is None:
+        config = self._apply(snapshot.network, wanted, memory)
+        memory.leased = config.dhcp.hosts
+        if dhcp_port is None and shortage is None:
             self._dhcp_ports.release(snapshot)
-        return config
+        return config, shortage
 
-    def _apply(self, network: Network, wanted: LsnConfig) -> LsnConfig:
+    def _apply(self, network: Network, wanted: LsnConfig, memory: _Memory) -> LsnConfig:
         """Whether NSX knows the MTU option is unknown: if a refusal ends without it, go on."""
-        if network.mtu not in self._refused_mtus:
+        if network.mtu is None or network.mtu != memory.refused_mtu:
             try:
                 self._writer.apply(network, wanted)
                 return wanted
@@ -88,7 +111,7 @@ class LsnServer:
         options = {name: value for name, value in wanted.dhcp.options.items() if name != MTU_OPTION}
         reduced = replace(wanted, dhcp=DhcpConfig(options, wanted.dhcp.hosts))
         self._writer.apply(network, reduced)
-        self._refused_mtus.add(network.mtu)
+        memory.refused_mtu = network.mtu
         return reduced
 
 

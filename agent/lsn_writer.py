@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from typing import assert_never
 
 from ..model import plan
-from ..model.lsn import LsnConfig, LsnPort, LsnState, PortState
+from ..model.lsn import LsnConfig, LsnPort, LsnState, MetadataHosts, MetadataProxy, PortState
 from ..model.resources import Network
 from ..nsx.errors import NsxNotFound, NsxRefused
 from ..nsx.manager import LsnManager
@@ -54,6 +56,22 @@ class LsnWriter:
                 if isinstance(change, plan.SwitchDhcp | plan.SetProxy):
                     self._carry_out(change, network, state.lsn_id, None)
             self._states[network.id] = LsnState(state.lsn_id, False, off.proxy, state.ports)
+
+    def correct_identities(
+        self, network_id: str, identities_on: Callable[[str], MetadataHosts]
+    ) -> None:
+        """Keep a running proxy's hosts right, by subnet, and change nothing else."""
+        state = self._find(network_id)
+        if state is None or state.proxy == MetadataProxy():
+            return
+        self.distrust(network_id)
+        ports = []
+        for held in state.ports:
+            wanted = identities_on(held.port.spec.subnet_id)
+            if held.metadata_hosts != wanted:
+                self._manager.set_metadata_hosts(held.port, wanted, held.metadata_hosts)
+            ports.append(replace(held, metadata_hosts=wanted))
+        self._states[network_id] = replace(state, ports=tuple(ports))
 
     def remove(self, network_id: str) -> None:
         if network_id not in self._states or self._states[network_id] is not None:

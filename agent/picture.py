@@ -65,10 +65,12 @@ class Picture:
     def put_port(self, port: Port, now: int) -> bool:
         """Returns whether the picture changed."""
         known = self.ports.get(port.id)
-        if known == port or (known and _is_older(port, known)):
+        if known and _is_older(port, known):
+            return False
+        self.heard_at[port.id] = now
+        if known == port:
             return False
         self.ports[port.id] = port
-        self.heard_at[port.id] = now
         # Revisions miss some changes, so of two versions with one number either may be the later.
         ambiguous = known and port.revision is not None and port.revision == known.revision
         if ambiguous or any(fixed.subnet_id not in self.subnets for fixed in port.fixed_ips):
@@ -84,9 +86,10 @@ class Picture:
             self.doubted_at = now
         return port is not None
 
-    def merge(self, read: Snapshot, began: int, now: int, tombstones: Tombstones) -> None:
+    def merge(self, read: Snapshot, began: int, now: int, tombstones: Tombstones) -> set[str]:
+        """Returns the ports that the read shows to be gone."""
         if began < self.read_began:
-            return
+            return set()
         ports = {
             port.id: port for port in read.ports.values() if not tombstones.overrule(port.id, began)
         }
@@ -94,12 +97,12 @@ class Picture:
         for heard in (self.ports[port_id] for port_id in self.heard_at):
             if heard.id not in ports or not _is_older(heard, ports[heard.id]):
                 ports[heard.id] = heard
-        for vanished in self.ports.keys() - ports.keys():
-            tombstones.add(vanished, began)
+        vanished = self.ports.keys() - ports.keys()
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
         self.read_began = began
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.doubted_at = now
+        return vanished
 
 
 def _is_older(port: Port, other: Port) -> bool:

@@ -28,6 +28,8 @@ class Pictures:
         self._ticks = itertools.count(1)
         self._pictures: dict[str, Picture] = {}
         self._tombstones = Tombstones(tombstone_capacity)
+        #: Ports that a read lacked. Reads overtake each other too, so that is weaker evidence.
+        self._vanished = Tombstones(tombstone_capacity)
 
     def network_ids(self) -> set[str]:
         with self._lock:
@@ -78,7 +80,8 @@ class Pictures:
     def merge(self, read: Snapshot, began: int, *, audit: bool = False) -> None:
         with self._lock:
             picture = self._pictures.setdefault(read.network.id, Picture())
-            picture.merge(read, began, next(self._ticks), self._tombstones)
+            for port_id in picture.merge(read, began, next(self._ticks), self._tombstones):
+                self._vanished.add(port_id, began)
             picture.audit_due |= audit
 
     def set_hosted(self, hosted_ids: Collection[str], began: int) -> set[str]:
@@ -115,6 +118,8 @@ class Pictures:
                 if port.id in self._tombstones:
                     return set()
                 picture = self._pictures.setdefault(port.network_id, Picture())
+                if port.id in self._vanished and port.id not in picture.ports:
+                    return self._doubt([port.network_id], now)
                 return {port.network_id} if picture.put_port(port, now) else set()
             case events.PortDeleted(port_id, network_id):
                 self._tombstones.add(port_id, now)

@@ -82,6 +82,8 @@ class Reconciler:
             self._readiness.add(snapshot.network.id, accepted)
         else:
             self._readiness.forget(snapshot.network.id)
+        if outcome.shortage:
+            raise outcome.shortage
 
     def _serve(self, view: View) -> Outcome:
         return self._lsns.serve(view.snapshot, view.hosted) if self._lsns else Outcome(None, [])

@@ -26,6 +26,7 @@ _BLAME: list[tuple[type[Exception], str]] = [
     (nsx_errors.ClusterNotFound, "default_service_cluster_uuid"),
     (nsx_errors.LoginRefused, "nsx_user or nsx_password"),
     (nsx_errors.NsxUntrusted, "nsx_ca_file"),
+    (nsx_errors.NotAController, "nsx_controllers"),
     (nsx_errors.UnsupportedVersion, "nsx_controllers"),
     (nsx_errors.NsxNotFound, "nsx_controllers"),
     (nsx_errors.NsxRefused, "nsx_user"),
@@ -68,7 +69,7 @@ def wait_for_nsx(manager: LsnManager) -> None:
 
 def _is_outage(error: BaseException) -> bool:
     down = isinstance(error, DatabaseUnreachable | nsx_errors.NsxUnreachable)
-    return down and not isinstance(error, nsx_errors.NsxUntrusted)
+    return down and not isinstance(error, nsx_errors.NotAController)
 
 
 def _wait_for(name: str, check: Callable[[], None]) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from oslo_config import cfg, iniparser
 from oslo_log import log
+from oslo_messaging import opts as messaging_options
 
 from .options import list_opts, set_library_defaults
 
@@ -20,18 +21,20 @@ class ConfigError(Exception):
 
 
 def load(arguments: Sequence[str], program: str | None = None) -> cfg.ConfigOpts:
-    """Parse a command line such as `--config-file F`, and check each of our options."""
+    """Parse a command line such as `--config-file F`, and check each option."""
     conf = cfg.ConfigOpts()
     log.register_options(conf)
     set_library_defaults()
-    for group, options in list_opts():
+    # The messaging driver would register its own only when it connects: too late to check them.
+    ours_and_messaging = [*list_opts(), *messaging_options.list_opts()]
+    for group, options in ours_and_messaging:
         conf.register_opts(options, group)
     try:
         with _tolerant_parser():
             conf(list(arguments), project=PROJECT, prog=program, version=metadata.version(PROJECT))
     except (cfg.Error, OSError) as error:
         raise ConfigError(str(error)) from None
-    for group, options in list_opts():
+    for group, options in ours_and_messaging:
         for option in options:
             _check(conf, group, option)
     return conf

@@ -1,7 +1,7 @@
 """From a network to the configuration of its LSN."""
 
 import socket
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from .dhcp_options import DhcpSettings, dhcp_options
@@ -72,13 +72,12 @@ def lsn_config(
     config = LsnConfig()
     if subnet is None:
         return config
-    guests = [port for port in snapshot.ports.values() if port.is_guest]
     if wants_metadata(snapshot, subnet, settings):
         config = replace(
             config,
             port=PortSpec(subnet.id, subnet.cidr, METADATA_MAC),
             proxy=settings.proxy,
-            metadata_hosts=_metadata_hosts(guests, subnet, snapshot.network.project_id),
+            metadata_hosts=metadata_hosts(snapshot, subnet.id),
         )
     if dhcp_port is not None:
         options = dhcp_options(snapshot, subnet, settings.dhcp)
@@ -87,9 +86,18 @@ def lsn_config(
             port=PortSpec(subnet.id, subnet.cidr, dhcp_port.mac_address),
             dhcp_port_id=dhcp_port.id,
             dhcp_enabled=True,
-            dhcp=DhcpConfig(options, _dhcp_hosts(guests, subnet, leased)),
+            dhcp=DhcpConfig(options, _dhcp_hosts(snapshot, subnet, leased)),
         )
     return config
+
+
+def metadata_hosts(snapshot: Snapshot, subnet_id: str) -> MetadataHosts:
+    hosts = {}
+    for port in snapshot.ports.values():
+        identity = Identity(port.device_id, port.project_id or snapshot.network.project_id)
+        if port.is_guest and all(map(fits_a_header, identity)):
+            hosts.update(dict.fromkeys(port.addresses_on(subnet_id), identity))
+    return hosts
 
 
 def fits_a_header(text: str) -> bool:
@@ -97,22 +105,11 @@ def fits_a_header(text: str) -> bool:
     return bool(text) and text.isascii() and text.isprintable() and text == text.strip()
 
 
-def _dhcp_hosts(
-    guests: Iterable[Port], subnet: Subnet, leased: Mapping[str, str]
-) -> dict[str, str]:
+def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> dict[str, str]:
     hosts = {}
-    for port in guests:
-        if addresses := port.addresses_on(subnet.id):
+    for port in snapshot.ports.values():
+        if port.is_guest and (addresses := port.addresses_on(subnet.id)):
             present = leased.get(port.mac_address, "")
             lowest = min(addresses, key=socket.inet_aton)
             hosts[port.mac_address] = present if present in addresses else lowest
-    return hosts
-
-
-def _metadata_hosts(guests: Iterable[Port], subnet: Subnet, network_project: str) -> MetadataHosts:
-    hosts = {}
-    for port in guests:
-        identity = Identity(port.device_id, port.project_id or network_project)
-        if all(map(fits_a_header, identity)):
-            hosts.update(dict.fromkeys(port.addresses_on(subnet.id), identity))
     return hosts

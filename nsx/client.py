@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 import requests
 import tenacity
 
-from .controller import Controller
+from .controller import REDIRECTS, Controller, is_read_only
 from .errors import (
     NsxNotFound,
     NsxRefused,
@@ -126,7 +126,7 @@ class NsxClient:
     ) -> requests.Response:
         for _ in range(self._settings.redirects + 1):
             response = controller.send(method, target, body, self._generation_header())
-            if response.status_code not in (301, 307):
+            if response.status_code not in REDIRECTS:
                 self._learn_from(response)
                 return response
             controller = self._controller_at(controller, response.headers.get("Location", ""))
@@ -162,7 +162,7 @@ def _content(response: requests.Response, request: str, secret: bool) -> Json:
         return _json_object(response, request)
     detail = "" if secret else " ".join(response.text.split())[:200]
     message = f"NSX answers {request} with {status} {detail}".rstrip()
-    if status in (401, 503) or (status == 403 and "read-only" in response.text):
+    if status in (401, 503) or is_read_only(response):
         raise NsxUnreachable(message)
     if status == 404:
         raise NsxNotFound(message)

@@ -7,8 +7,21 @@ from typing import Any
 import requests
 import urllib3
 
-from .errors import LoginRefused, NsxUnreachable, NsxUntrusted, ReplyLost, ReplyTimedOut
+from .errors import (
+    LoginRefused,
+    NotAController,
+    NsxUnreachable,
+    NsxUntrusted,
+    ReplyLost,
+    ReplyTimedOut,
+)
 from .settings import ConnectionSettings
+
+REDIRECTS = (301, 307)
+
+
+def is_read_only(response: requests.Response) -> bool:
+    return response.status_code == 403 and "read-only" in response.text
 
 
 class Controller:
@@ -26,32 +39,40 @@ class Controller:
         self, method: str, target: str, body: object, headers: Mapping[str, str]
     ) -> requests.Response:
         """Send one request, logging in first, and again if the session has expired."""
-        if not self._logins:
-            self._log_in(replacing=0)
+        if not self._logins and (redirect := self._log_in(replacing=0)) is not None:
+            return redirect
         login = self._logins
         response = self._send(method, target, json=body, headers=headers)
-        if response.status_code == 401:
-            self._log_in(replacing=login)
-            response = self._send(method, target, json=body, headers=headers)
-        return response
+        if response.status_code != 401:
+            return response
+        if (redirect := self._log_in(replacing=login)) is not None:
+            return redirect
+        return self._send(method, target, json=body, headers=headers)
 
     def close(self) -> None:
         self._session.close()
 
-    def _log_in(self, replacing: int) -> None:
+    def _log_in(self, replacing: int) -> requests.Response | None:
+        """Returns the answer if it is a redirect, for the client to follow."""
         with self._login_lock:
             if self._logins != replacing:  # Another thread was first.
-                return
+                return None
             form = {"username": self._settings.user, "password": self._settings.password}
             try:
-                status = self._send("POST", "/ws.v1/login", data=form).status_code
+                response = self._send("POST", "/ws.v1/login", data=form)
             except ReplyLost as error:  # The caller's own request has not left yet.
                 raise NsxUnreachable(str(error)) from error
-            if status in (401, 403):
-                raise LoginRefused(f"{self.url} refuses the login", status)
-            if status != 200:
-                raise NsxUnreachable(f"{self.url} answers the login with status {status}")
-            self._logins += 1
+            status = response.status_code
+            if status == 200:
+                self._logins += 1
+                return None
+        if status in REDIRECTS:
+            return response
+        if status >= 500 or is_read_only(response):
+            raise NsxUnreachable(f"{self.url} answers the login with status {status}")
+        if status in (401, 403):
+            raise LoginRefused(f"{self.url} refuses the login", status)
+        raise NotAController(f"{self.url} answers /ws.v1/login with status {status}")
 
     def _send(self, method: str, target: str, **content: Any) -> requests.Response:
         try:
@@ -71,6 +92,8 @@ class Controller:
         cause = getattr(cause, "reason", cause)
         if "CERTIFICATE_VERIFY_FAILED" in str(cause) or "doesn't match" in str(cause):
             return NsxUntrusted(f"the certificate of {self.url} is not trusted: {cause}")
+        if "WRONG_VERSION_NUMBER" in str(cause) or "RECORD_LAYER_FAILURE" in str(cause):
+            return NotAController(f"{self.url} does not speak TLS; for plain HTTP write http://")
         if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or refused, or no name.
             return NsxUnreachable(f"cannot connect to {self.url}: {cause.__cause__ or cause}")
         if isinstance(cause, urllib3.exceptions.ReadTimeoutError):

@@ -13,7 +13,11 @@ class NsxUnreachable(NsxError):
     """Down, busy or read-only. The request was not carried out, unless it is a ReplyLost."""
 
 
-class NsxUntrusted(NsxUnreachable):
+class NotAController(NsxUnreachable):
+    """Something answers at the address, but not as NSX would."""
+
+
+class NsxUntrusted(NotAController):
     """The controller's certificate does not verify."""
 
 

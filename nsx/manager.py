@@ -90,13 +90,25 @@ class LsnManager(LsnServices):
         """Patch the port to the network's switch. Raises SwitchMissing if there is none yet."""
         peer = self._switches.ensure_port(network, neutron_port_id)
         body = {"type": "PatchAttachment", "peer_port_uuid": peer}
-        self._client.put(port_path(port, "attachment"), body)
+        try:
+            self._client.put(port_path(port, "attachment"), body)
+        except NsxRefused as error:
+            if error.status != 409 or not self._must_be_plugged(network.id, port):
+                raise
 
     def read_lsn(self, lsn_id: str) -> LsnState:
         """All that NSX shows of an LSN. Raises NsxNotFound if it is gone."""
         ports = tuple(map(self.read_port, self.list_ports(lsn_id)))
         dhcp_enabled, proxy = self.read_dhcp_enabled(lsn_id), self.read_metadata_proxy(lsn_id)
         return LsnState(lsn_id, dhcp_enabled, proxy, ports)
+
+    def _must_be_plugged(self, network_id: str, port: LsnPort) -> bool:
+        """The switch is patched to some LSN port. If we cannot read which, is there another?"""
+        return (
+            self.read_port(port).plugged is None
+            and len(self._client.find(_LSNS, tags.NETWORK, network_id)) == 1
+            and self.list_ports(port.lsn_id) == [port]
+        )
 
     def _find_lsn(self, network_id: str) -> Json | None:
         tagged = self._client.find(_LSNS, tags.NETWORK, network_id)

@@ -1,5 +1,8 @@
 """An LsnManager that remembers ids, so that look-ups spare NSX."""
 
+import contextlib
+
+from ..db.database import DatabaseUnreachable
 from ..db.lsn_records import LsnRecords
 from ..model.lsn import LsnPort, PortSpec
 from .client import NsxClient
@@ -11,6 +14,7 @@ class PersistentLsnManager(LsnManager):
     """Look-ups answer from the tables; with `sync_on_missing_data`, a miss is put to NSX.
 
     Creating and deleting always look at NSX, so a lost row neither doubles nor leaks an LSN.
+    Existing LSNs can still be found and changed while the database is down.
     """
 
     def __init__(
@@ -30,7 +34,10 @@ class PersistentLsnManager(LsnManager):
         return self._records.network_ids()
 
     def find_lsn(self, network_id: str) -> str | None:
-        lsn_id = self._records.lsn_id(network_id)
+        try:
+            lsn_id = self._records.lsn_id(network_id)
+        except DatabaseUnreachable:
+            return super().find_lsn(network_id)
         if lsn_id is None and self._sync_on_missing_data:
             lsn_id = super().find_lsn(network_id)
             if lsn_id is not None:
@@ -52,9 +59,10 @@ class PersistentLsnManager(LsnManager):
     def list_ports(self, lsn_id: str) -> list[LsnPort]:
         """Asks NSX, and brings the rows into line with its answer."""
         ports = super().list_ports(lsn_id)
-        recorded = set(self._records.ports(lsn_id))
-        self._records.remove_ports(recorded.difference(ports))
-        self._records.add_ports(set(ports) - recorded)
+        with contextlib.suppress(DatabaseUnreachable):  # The next listing catches up.
+            recorded = set(self._records.ports(lsn_id))
+            self._records.remove_ports(recorded.difference(ports))
+            self._records.add_ports(set(ports) - recorded)
         return ports
 
     def find_port(

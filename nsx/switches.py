@@ -1,11 +1,15 @@
 """Logical switches, and the switch ports that LSN ports are patched to."""
 
+import logging
+
 from ..model.resources import Network
 from . import tags
 from .client import Json, NsxClient, path
 from .creation import Creator
 from .errors import NsxNotFound, SwitchMissing
 from .settings import Placement
+
+LOG = logging.getLogger(__name__)
 
 #: Stands in for the Neutron port of an LSN port that serves only metadata.
 _METADATA_PORT_ID = "metadata:id"
@@ -41,7 +45,9 @@ class Switches:
         """Our switch ports, and the switch if we made it and nobody else has ports on it."""
         if switch := self._find_switch(network_id):
             others = self._delete_our_ports(switch["uuid"])
-            if self._is_ours(switch) and not others:
+            if self._is_ours(switch) and others:
+                LOG.warning("Leaving switch %s in NSX: others have ports on it", switch["uuid"])
+            elif self._is_ours(switch):
                 self._client.delete(path("lswitch", switch["uuid"]))
 
     def _delete_our_ports(self, switch_id: str) -> list[Json]:

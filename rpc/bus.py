@@ -41,8 +41,7 @@ class Bus:
     @property
     def notification_topic(self) -> str:
         """The server sends the same to each of its topics, so one is enough."""
-        conf = self.notification_transport.conf  # Making it registers the option.
-        return str((conf.oslo_messaging_notifications.topics or ["notifications"])[0])
+        return str((self._conf.oslo_messaging_notifications.topics or ["notifications"])[0])
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)

@@ -14,6 +14,8 @@ class Behaviour:
     read_status: int = 200
     #: The answer to adding a present host or removing an absent one: 200, 400, 404 or 409.
     repeat_status: int = 409
+    #: Whether plugging in a port that is plugged in gets 409.
+    replug_conflicts: bool = False
     #: Whether the DHCP option interface_mtu is accepted.
     knows_mtu: bool = True
     #: The most results on one page.

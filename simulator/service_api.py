@@ -106,7 +106,8 @@ class ServiceApi:
         switch = next((s for s in self._state.switches.values() if peer_id in s.ports), None)
         if switch is None:
             raise Refusal(404, f"no switch port {peer_id}")
-        if any(o.switch_id == switch.id and o is not port for o in self._state.lsn_ports()):
+        patched = [other for other in self._state.lsn_ports() if other.switch_id == switch.id]
+        if patched and (patched[0] is not port or self._behaviour.replug_conflicts):
             raise Refusal(409, "the switch is already patched to an LSN port")
         port.switch_id, port.peer_id = switch.id, peer_id
         return {}

@@ -7,6 +7,7 @@ import pytest
 
 from neutron_lsn.agent.picture import Tombstones
 from neutron_lsn.rpc.errors import NeutronUnreachable
+from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet, subnet_v6
 from tests.support.waiting import eventually
 from tests.support.world import SETTINGS
@@ -71,6 +72,30 @@ def test_a_slow_read_does_not_revive_a_deleted_subnet(world):
 def test_a_slow_read_does_not_revive_a_deleted_network(world):
     during_the_listing(world, "network.delete.end", {"network_id": NET})
     assert world.lsns() == world.driver.list_subnets() == []
+
+
+@pytest.mark.parametrize("cast_comes", ["before the stale read", "after it"])
+def test_a_read_that_was_overtaken_by_an_earlier_one_does_not_bury_a_port(world, cast_comes):
+    pictures, neutron = world.agent.pictures, NeutronClient(world.neutron, "lsn-1")
+    first, second = pictures.begin_read(), pictures.begin_read()
+    without_it = neutron.read_network(NET)
+    world.put(port("A"), tell=False)
+    pictures.merge(neutron.read_network(NET), first)
+    if cast_comes == "before the stale read":
+        world.put(port("A"))
+    pictures.merge(without_it, second)
+    if cast_comes == "after it":
+        world.put(port("A"))
+    world.put(port("B", "192.0.2.11"))
+    assert set(world.hosts()) == {"192.0.2.10", "192.0.2.11"}
+
+
+def test_a_late_update_does_not_revive_a_port_whose_deletion_was_lost(world):
+    world.put(port("A"))
+    world.delete("port", "A", tell=False)
+    world.resync()
+    world.cast("port.update.end", {"port": port("A", revision=2)})
+    assert world.hosts() == {}
 
 
 def test_the_memory_of_deleted_ids_is_bounded():
@@ -244,6 +269,7 @@ def test_failing_networks_say_why_and_do_not_delay_the_others(world):
     assert not {"F", "T"} & set(world.neutron.ready)
     assert "503" in world.agent.status.waiting["failing"]
     assert world.agent.status.waiting["full"] == "10.0.0.0/30 has no address left for a DHCP port"
+    assert "port T: none of its addresses gets DHCP" in world.unserved("full")
     assert world.ipam("subnet-t") == {"10.0.0.2": "T"}
 
 

@@ -2,10 +2,12 @@
 
 import dataclasses
 
+from neutron_lsn.db.database import DatabaseUnreachable
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
+from tests.support.waiting import eventually
 
 
 def test_the_agent_reports_as_a_dhcp_agent(world):
@@ -53,6 +55,44 @@ def test_a_network_that_is_taken_off_the_agent_is_neither_deleted_nor_written_to
 
     world.cast("network.create.end", {"network": {"id": NET}})
     assert set(world.hosts()) == {"192.0.2.10", "192.0.2.11"}
+
+
+def hand_address_to_b(world):
+    world.delete("port", "A", tell=False)
+    world.put(port("B", "192.0.2.10"), tell=False)
+    world.notify("port.create.end", {"port": port("B", "192.0.2.10")})
+
+
+def test_a_disabled_agent_lets_no_address_keep_its_last_holders_identity(world):
+    world.put(router_port(), port("A"))
+    world.neutron.agent_enabled = False
+    world.resync()
+    hand_address_to_b(world)
+    assert world.metadata() == {"192.0.2.10": "instance-B"}
+    assert "B" not in world.neutron.ready
+
+
+def test_a_network_whose_dhcp_port_another_agent_has_claimed_is_not_written_to(world):
+    world.put(router_port(), port("A"))
+    world.neutron.dhcp_ports()[0]["device_id"] = "dhcp-of-another-agent"
+    world.cast("network.delete.end", {"network_id": NET})
+    writes = world.nsx.generation
+    hand_address_to_b(world)
+    assert world.nsx.generation == writes
+
+
+def test_identities_stay_right_while_the_database_is_down(world, monkeypatch):
+    def fail(work):
+        raise DatabaseUnreachable("it is down")
+
+    world.put(router_port(), port("A"))
+    monkeypatch.setattr(world.database, "run", fail)
+    world.agent.resync()
+    eventually(lambda: world.agent.status.waiting)
+    world.agent.notifier.observe(
+        {}, {"port": port("A", revision=2, device_id="i")}, "port.update.end"
+    )
+    eventually(lambda: world.metadata() == {"192.0.2.10": "i"})
 
 
 def test_deleting_a_network_releases_all_that_it_held(world):

@@ -9,7 +9,7 @@ from neutron_lsn.nsx import errors
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.creation import Creator
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.simulator.cluster import Cluster
+from neutron_lsn.simulator.cluster import Cluster, Reply
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.waiting import eventually
 
@@ -90,6 +90,26 @@ def test_a_redirect_is_followed_with_method_and_body(controller, make_controller
     assert len(controller.cluster.state.lsns) == 1
     with pytest.raises(errors.NsxUnreachable, match="more than 0 redirects"):
         client_for(controller.url, redirects=0).get(NODE)
+
+
+@pytest.mark.parametrize("answer", [(403, "in read-only mode"), (503, ""), (404, "")])
+def test_a_controller_that_takes_no_login_is_passed_over(controller, make_controller, answer):
+    unwell = make_controller()
+    unwell.cluster.handle = lambda *request: Reply(*answer)
+    assert client_for(unwell.url, controller.url).version == (4, 1)
+
+
+def test_a_redirected_login_is_followed(controller, make_controller):
+    first = make_controller()
+    location = {"Location": f"{controller.url}/ws.v1/login"}
+    first.cluster.handle = lambda *request: Reply(307, headers=location)
+    client_for(first.url).post(LSNS, BODY)
+    assert len(controller.cluster.state.lsns) == 1
+
+
+def test_https_to_a_plain_listener_is_told_from_an_outage(controller):
+    with pytest.raises(errors.NotAController, match="does not speak TLS"):
+        client_for(controller.url.replace("http", "https"), timeout=1).get(NODE)
 
 
 def test_the_highest_generation_is_echoed(controller):

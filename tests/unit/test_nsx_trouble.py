@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from neutron_lsn.db import tables
-from neutron_lsn.simulator.state import Lsn, Resource, Switch
+from neutron_lsn.simulator.state import Lsn, LsnPort, Resource, Switch
 from tests.support.nsx import PLACEMENT
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 
@@ -26,6 +26,7 @@ def add(collection, resource):
         {"put_merges": True},
         {"read_status": 404},
         {"read_status": 405},
+        {"read_status": 405, "replug_conflicts": True},
         {"page_length": 1},
         {"lost_replies": -1, "match": "^POST"},
         {"lost_replies": 5},
@@ -69,6 +70,26 @@ def test_an_nsx_that_refuses_the_mtu_serves_the_rest_and_a_restart_writes_nothin
     writes = world.nsx.generation
     world.start()
     assert world.nsx.generation == writes
+
+
+def test_a_refused_mtu_concerns_one_network_and_is_offered_again(world):
+    world.nsx.behaviour.knows_mtu = False
+    world.add_network("net-2", "subnet-2")
+    world.nsx.behaviour.knows_mtu = True
+    world.put(port("A"))
+    assert world.options()["interface_mtu"] == "1450"
+    world.resync()
+    assert world.options("net-2")["interface_mtu"] == "1450"
+
+
+def test_a_switch_that_another_lsn_is_patched_to_is_not_taken_for_ours(world):
+    world.nsx.behaviour.read_status = 405
+    ours, other = world.lsn_port(), Lsn(tagged(neutron_lsn="staging", n_network_id=NET))
+    add(other.ports, LsnPort({}, switch_id=ours.switch_id))
+    add(world.nsx.state.lsns, other)
+    ours.switch_id = ours.peer_id = None
+    world.resync()
+    assert "409" in world.agent.status.waiting[NET]
 
 
 def test_a_read_only_nsx_is_waited_for(world):
