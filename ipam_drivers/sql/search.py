@@ -6,18 +6,23 @@ What it yields is only a candidate: the INSERT decides.
 """
 
 import bisect
+import functools
 import itertools
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from ...db.tables import ipam_address
 
-#: Addresses probed by each successive query. All miss only when under about 0.1% is free.
-_PROBES = (4, 64, 128, 256, 512, 1024, 2048)
+#: Addresses in the first query, which nearly always suffices.
+_FIRST_PROBE = 4
 #: The widest range whose addresses are read rather than counted.
-_WINDOW = 256
+_WINDOW = 128
+_RANDOM_WINDOWS = 4
+#: Addresses in each further query. All miss only when under about 0.1% is free.
+_PROBES = (64, 128, 256, 512, 1024)
 
 _key = ipam_address.c.sort_key
 _in_subnet = ipam_address.c.subnet_id == sa.bindparam("subnet_id")
@@ -31,6 +36,17 @@ def sort_key(number: int) -> str:
     return f"{number:032x}"
 
 
+@dataclass
+class _Find:
+    address: int | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def _last_find(subnet_id: str) -> _Find:
+    """Where this process last found room in a crowded subnet. It is only a hint."""
+    return _Find()
+
+
 class FreeAddressSearch:
     def __init__(
         self, connection: sa.Connection, subnet_id: str, ranges: Sequence[tuple[int, int]]
@@ -42,11 +58,13 @@ class FreeAddressSearch:
 
     def anywhere(self) -> Iterator[int]:
         """Free addresses in no order. It ends only after every address was considered."""
-        for count in _PROBES:
-            if not self._ends or count > self._ends[-1]:
-                break
-            yield from self._probe(count)
-        yield from self.lowest_first()
+        if not self._ends:
+            return
+        yield from self._probe(_FIRST_PROBE)
+        last_find = _last_find(self._subnet_id)
+        for number in self._in_a_crowded_subnet(last_find.address):
+            last_find.address = number
+            yield number
 
     def lowest_first(self) -> Iterator[int]:
         for first, last in self._ranges:
@@ -55,6 +73,28 @@ class FreeAddressSearch:
                 yield from self._free_between(first, min(first + width - 1, last))
                 first += width
                 width *= 2
+
+    def _in_a_crowded_subnet(self, last_find: int | None) -> Iterator[int]:
+        # Neighbours are cheap to read. They find holes that are scattered, or beside the last one.
+        if last_find is not None:
+            yield from self._around(last_find)
+        if self._ends[-1] > _WINDOW:
+            for _ in range(_RANDOM_WINDOWS):
+                yield from self._around(self._random_address())
+        # Single addresses cost more each, but find a free block wherever it lies.
+        for count in _PROBES:
+            if count <= self._ends[-1] // 4:
+                yield from self._probe(count)
+        yield from self.lowest_first()
+
+    def _around(self, number: int) -> list[int]:
+        free: list[int] = []
+        for first, last in self._ranges:
+            if first <= number <= last:
+                start = max(first, number - _WINDOW // 2)
+                free += self._free_between(start, min(last, start + _WINDOW - 1))
+        random.shuffle(free)
+        return free
 
     def _probe(self, count: int) -> list[int]:
         numbers = {sort_key(n): n for n in (self._random_address() for _ in range(count))}

@@ -64,6 +64,17 @@ def test_the_last_free_address_is_found_wherever_it_is(driver, kind):
         subnet.allocate(kind())
 
 
+def test_a_nearly_full_subnet_is_not_scanned(driver, database):
+    subnet = add_subnet(driver, "10.0.0.0/21")
+    fill(subnet, 2000)
+    subnet.allocate(AnyAddressRequest())
+    with statements_of(database) as statements:
+        for _ in range(20):
+            subnet.allocate(AnyAddressRequest())
+    # Should the first find have been by luck, one more search is needed.
+    assert statements.count("SELECT") <= 20 * 2 + 40
+
+
 def test_a_failed_bulk_holds_nothing_even_if_the_callers_transaction_commits(driver, database):
     subnet = add_subnet(driver, "192.0.2.0/29")
 

@@ -1,0 +1,1 @@
+"""Measurements beside stock Neutron. `./run bench` runs them."""
