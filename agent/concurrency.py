@@ -24,4 +24,4 @@ def select() -> str:
 def silence_notices() -> None:
     """The oslo libraries import eventlet in any case. No operator can act on what that prints."""
     warnings.filterwarnings("ignore", message=r"(?is).*eventlet")
-    warnings.filterwarnings("ignore", module=r"dns\.")
+    warnings.filterwarnings("ignore", module=r"dns\.|openstack\.")

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.serving import ServiceSettings
+from ..model.sides import Side
 from ..notifiers import combined, nvp
 from ..notifiers.base import Notifier
 from ..nsx.persistent import PersistentLsnManager
 from ..rpc.errors import NeutronError
 from ..rpc.neutron import NeutronClient
+from .control import AgentControl, Waiters
 from .dhcp_ports import DhcpPorts
 from .heartbeat import Heartbeat
 from .ipam_follower import IpamFollower
@@ -47,7 +49,12 @@ class Agent:
         neutron: NeutronClient,
         driver: IPAMDriver,
         lsns: PersistentLsnManager | None,
+        forward: combined.Forward | None = None,
     ) -> None:
+        """`forward` reaches DHCP agents. Without it there are none, as in agentless mode."""
+        self._settings = settings
+        self._mode = {None: "combined", Side.LSN: "agentless"}.get(neutron.side, "agent")
+        self._waiters = Waiters()
         self.status = StatusBoard()
         self.pictures = Pictures()
         self._lsns = lsns
@@ -66,17 +73,23 @@ class Agent:
         self._tasks = [listing, self._resync_task, self._leftovers_task, self._ready_task]
         tracker = Tracker(self.pictures, self._queue, listing.trigger, self.resync)
 
-        self.notifier: Notifier
+        self.notifier: Notifier = (
+            combined.DhcpAgentNotifyAPI(tracker, forward)
+            if forward
+            else nvp.DhcpAgentNotifyAPI(tracker)
+        )
+        self.control: AgentControl | None = None
         server = None
         if lsns:
-            self.notifier = nvp.DhcpAgentNotifyAPI(tracker)
+            self.control = AgentControl(
+                self.pictures, self._queue, self._waiters, self.status, lsns
+            )
             dhcp_ports = DhcpPorts(neutron, self.pictures, tracker)
             server = LsnServer(LsnWriter(lsns), dhcp_ports, settings.services)
             heartbeat = Heartbeat(neutron, settings.availability_zone, self.figures, self.resync)
             first = Task("heartbeat", heartbeat.beat, backoff, settings.report_interval)
             self._tasks.insert(0, first)
         else:
-            self.notifier = combined.DhcpAgentNotifyAPI(tracker)
             first = self._resync_task
         first.trigger()
 
@@ -121,8 +134,13 @@ class Agent:
 
     def figures(self) -> dict[str, object]:
         """What `openstack network agent show` lists under configuration."""
-        feeds = (self.notifier.casts, self.notifier.notifications)
+        feeds = (self.notifier.casts, self.notifier.notifications, self.notifier.plugin_events)
+        services = self._settings.services
         return {
+            # The plugin judges by these three whether a network can migrate.
+            "agent_mode": self._mode,
+            "extra_domain_name_servers": list(services.dhcp.extra_name_servers),
+            "enable_isolated_metadata": services.isolated_metadata,
             "networks": len(self.pictures.network_ids()),
             "ports": self.pictures.port_count(),
             "waiting_networks": len(self.status.waiting),
@@ -139,15 +157,19 @@ class Agent:
 
     def _work(self) -> None:
         while network_id := self._queue.get():
+            verdicts, reason = self._waiters.take(network_id), None
             try:
                 self._reconciler.reconcile(network_id)
             except Exception as error:
                 if not isinstance(error, EXPECTED_ERRORS):
                     LOG.exception("Unexpected failure on network %s", network_id)
-                self.status.set_waiting(network_id, str(error) or repr(error))
+                reason = str(error) or repr(error)
+                self.status.set_waiting(network_id, reason)
                 self._queue.failed(network_id)
             else:
                 self.status.set_waiting(network_id, None)
                 if self.pictures.needs_read(network_id):  # Its own read was overtaken.
                     self._queue.add(network_id)
                 self._queue.done(network_id)
+            for verdict in verdicts:
+                verdict.set_result(reason)

@@ -21,10 +21,10 @@ class DhcpPorts:
 
     def ensure(self, snapshot: Snapshot, subnet: Subnet) -> Port:
         """Our port on the subnet: the one we have, else a reserved one, else a new one."""
-        ours = _dhcp_port(snapshot, self._neutron.dhcp_device_id(subnet.network_id), subnet)
+        ours = dhcp_port(snapshot, subnet, self._neutron.dhcp_device_id(subnet.network_id))
         if ours and ours.addresses_on(subnet.id):
             return ours
-        claimable = ours or _dhcp_port(snapshot, RESERVED_DHCP_DEVICE, subnet)
+        claimable = ours or dhcp_port(snapshot, subnet, RESERVED_DHCP_DEVICE)
         port = self._obtain(snapshot, subnet, claimable)
         if port is None:
             self._pictures.doubt(subnet.network_id)
@@ -32,15 +32,17 @@ class DhcpPorts:
         self._tracker.apply(PortChanged(port))
         return port
 
-    def has_passed_to_another(self, snapshot: Snapshot) -> bool:
-        """Whether the network's DHCP ports are all other agents'."""
-        devices = {p.device_id for p in snapshot.ports.values() if p.device_owner == DHCP_OWNER}
-        unclaimed = {RESERVED_DHCP_DEVICE, self._neutron.dhcp_device_id(snapshot.network.id)}
-        return bool(devices) and not devices & unclaimed
+    def held_by_others(self, snapshot: Snapshot) -> list[bool]:
+        """For each DHCP port of the network, whether another agent has it."""
+        unclaimed = (RESERVED_DHCP_DEVICE, self._neutron.dhcp_device_id(snapshot.network.id))
+        ports = snapshot.ports.values()
+        return [
+            port.device_id not in unclaimed for port in ports if port.device_owner == DHCP_OWNER
+        ]
 
     def release(self, snapshot: Snapshot) -> None:
         network_id = snapshot.network.id
-        if ours := _dhcp_port(snapshot, self._neutron.dhcp_device_id(network_id)):
+        if ours := dhcp_port(snapshot, None, self._neutron.dhcp_device_id(network_id)):
             self._neutron.release_dhcp_port(network_id)
             self._tracker.apply(PortDeleted(ours.id, network_id))
 
@@ -61,12 +63,14 @@ class DhcpPorts:
             raise
 
 
-def _dhcp_port(snapshot: Snapshot, device_id: str, subnet: Subnet | None = None) -> Port | None:
+def dhcp_port(
+    snapshot: Snapshot, subnet: Subnet | None, device_id: str | None = None
+) -> Port | None:
     """Of several, always the same; and one that is already on the subnet, if any is."""
     ports = (
         port
         for port in snapshot.ports.values()
-        if port.device_id == device_id and port.device_owner == DHCP_OWNER
+        if device_id in (None, port.device_id) and port.device_owner == DHCP_OWNER
     )
     return min(
         ports, key=lambda p: (not (subnet and p.addresses_on(subnet.id)), p.id), default=None

@@ -11,6 +11,7 @@ from ..model.lsn import LsnConfig, LsnPort, LsnState, MetadataHosts, MetadataPro
 from ..model.resources import Network
 from ..nsx.errors import NsxNotFound, NsxRefused
 from ..nsx.manager import LsnManager
+from .status import MustWait
 
 LOG = logging.getLogger(__name__)
 
@@ -41,11 +42,24 @@ class LsnWriter:
     def apply(self, network: Network, wanted: LsnConfig) -> None:
         state = self.ensure_lsn(network.id)
         self.distrust(network.id)  # Until every change has gone through.
-        port = next((held.port for held in state.ports if held.port.spec == wanted.port), None)
+        port = _port_for(state, wanted)
         for change in plan.plan(state, wanted):
             port = self._carry_out(change, network, state.lsn_id, port)
         ports = (PortState(port, True, wanted.dhcp, wanted.metadata_hosts),) if port else ()
         self._states[network.id] = LsnState(state.lsn_id, wanted.dhcp_enabled, wanted.proxy, ports)
+
+    def stage(self, network: Network, wanted: LsnConfig) -> None:
+        """As `apply`, but nothing is plugged in, and what was written is read back."""
+        state = self.ensure_lsn(network.id)
+        self.distrust(network.id)
+        port = _port_for(state, wanted)
+        for change in plan.plan(state, wanted):
+            if isinstance(change, plan.Plug):
+                self._manager.prepare_plug(network, change.dhcp_port_id)
+            else:
+                port = self._carry_out(change, network, state.lsn_id, port)
+        if plan.contradicts(self.ensure_lsn(network.id), wanted):
+            raise MustWait("NSX does not show what was written to its LSN")
 
     def switch_off(self, network: Network) -> None:
         """Stop both services, if there is an LSN, and leave its port for later."""
@@ -120,3 +134,7 @@ class LsnWriter:
             if error.status == 400:
                 raise DhcpConfigRefused(str(error), error.status) from error
             raise
+
+
+def _port_for(state: LsnState, wanted: LsnConfig) -> LsnPort | None:
+    return next((held.port for held in state.ports if held.port.spec == wanted.port), None)

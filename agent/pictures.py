@@ -8,6 +8,7 @@ from typing import assert_never
 
 from ..model import events
 from ..model.resources import Snapshot
+from ..model.sides import Side
 from .picture import Picture, Tombstones
 
 
@@ -43,6 +44,13 @@ class Pictures:
         with self._lock:
             return network_id in self._pictures and self._pictures[network_id].hosted
 
+    def side_of(self, network_id: str) -> Side | None:
+        """None while it is in doubt."""
+        with self._lock:
+            picture = self._pictures.get(network_id)
+            known = picture and not picture.needs_read and picture.network
+            return known.side if known else None
+
     def knows(self, network_id: str) -> bool:
         with self._lock:
             return network_id in self._pictures
@@ -62,10 +70,13 @@ class Pictures:
                 picture.set_hosted(hosted, now)
             return changed
 
-    def doubt(self, network_id: str) -> None:
+    def doubt(self, network_id: str, hosted: bool | None = None) -> None:
         """Have the network read before its next pass, whether we knew of it or not."""
         with self._lock:
-            self._doubt([network_id], next(self._ticks))
+            now = next(self._ticks)
+            self._doubt([network_id], now)
+            if hosted is not None:
+                self._pictures[network_id].set_hosted(hosted, now)
 
     def doubt_holders(self, resource_ids: Collection[str]) -> set[str]:
         with self._lock:

@@ -5,6 +5,7 @@ from oslo_config import cfg
 from ..conf.loading import ConfigError
 from ..db.database import EngineDatabase
 from ..db.lsn_records import LsnRecords
+from ..model.sides import Side
 from ..nsx.client import NsxClient
 from ..nsx.persistent import PersistentLsnManager
 from ..rpc.bus import Bus
@@ -12,19 +13,20 @@ from ..rpc.neutron import NeutronClient
 from . import settings, startup
 from .core import Agent, AgentSettings
 
+_SIDE_OF_ALL = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}
+
 
 class Service:
     """Building and starting raise ConfigError. Only starting touches the network."""
 
     def __init__(self, conf: cfg.ConfigOpts, bus_url: str | None = None) -> None:
-        if conf.nsx.agent_mode == "combined":
-            raise ConfigError("[nsx] agent_mode: this version has only agent and agentless")
+        mode = conf.nsx.agent_mode
         if not conf.host:
             raise ConfigError("host: it has no value")
         self._conf = conf
         with startup.naming_the_option():
             self.database = EngineDatabase(conf.database.connection)
-            self.lsns = self._lsn_manager() if conf.nsx.agent_mode == "agentless" else None
+            self.lsns = None if mode == "agent" else self._lsn_manager()
             ipam = startup.open_ipam(conf, self.database)
         self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
@@ -34,8 +36,9 @@ class Service:
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
         )
-        neutron = NeutronClient(self.bus, conf.host)
-        self.agent = Agent(agent_settings, neutron, ipam, self.lsns)
+        neutron = NeutronClient(self.bus, conf.host, side=_SIDE_OF_ALL[mode])
+        forward = None if mode == "agentless" else self.bus.cast_to_dhcp_agent
+        self.agent = Agent(agent_settings, neutron, ipam, self.lsns, forward)
 
     def start(self) -> None:
         with startup.naming_the_option():
@@ -44,6 +47,9 @@ class Service:
                 startup.wait_for_nsx(self.lsns)
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.
                 self.bus.consume_casts(self.agent.notifier)
+            if self.agent.control:
+                self.bus.consume_plugin_calls(self.agent.control)
+            self.bus.consume_plugin_events(self.agent.notifier)
             self.bus.consume_notifications(self.agent.notifier)
         if self.lsns:
             settings.warn_of_doubtful_options(self._conf)

@@ -39,7 +39,7 @@ def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
 def connection_settings(conf: cfg.ConfigOpts) -> ConnectionSettings:
     controllers = tuple(map(_controller_url, filter(None, conf.nsx_controllers)))
     if not controllers:
-        raise ConfigError("nsx_controllers: it is required when agent_mode is agentless")
+        raise ConfigError("nsx_controllers: it is required unless agent_mode is agent")
     return ConnectionSettings(
         controllers=controllers,
         user=conf.nsx_user,
@@ -54,9 +54,7 @@ def connection_settings(conf: cfg.ConfigOpts) -> ConnectionSettings:
 
 def placement(conf: cfg.ConfigOpts) -> Placement:
     if not conf.default_service_cluster_uuid:
-        raise ConfigError(
-            "default_service_cluster_uuid: it is required when agent_mode is agentless"
-        )
+        raise ConfigError("default_service_cluster_uuid: it is required unless agent_mode is agent")
     return Placement(
         service_cluster_id=conf.default_service_cluster_uuid,
         transport_zone_id=conf.default_tz_uuid or None,

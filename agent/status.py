@@ -47,3 +47,8 @@ class StatusBoard:
             self.unserved[network_id] = current
         else:
             self.unserved.pop(network_id, None)
+
+    def describe(self, network_id: str) -> list[str]:
+        reason = self.waiting.get(network_id)
+        waiting = [f"waiting: {reason}"] if reason else []
+        return waiting + [str(gap) for gap in self.unserved.get(network_id, ())]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..model.events import Event
+from ..model.sides import Side
 from .pictures import Pictures
 from .work_queue import WorkQueue
 
@@ -35,6 +36,9 @@ class Tracker:
 
     def is_hosted(self, network_id: str) -> bool:
         return self._pictures.is_hosted(network_id)
+
+    def side_of(self, network_id: str) -> Side | None:
+        return self._pictures.side_of(network_id)
 
     def request_listing(self) -> None:
         self._list_networks()

@@ -159,7 +159,7 @@ def whole_requests(server: NeutronServer, subnets: dict[Case, Subnet]) -> None:
         return seconds
 
     (server.directory / "twin").mkdir()
-    twin = NeutronServer(server.directory / "twin", server.transport_url, server.database_url)
+    twin = server.twin(server.directory / "twin")
     heading("`POST /v2.0/ports`", "`internal`", "`lsn_sql`", "Faster")
     try:
         server.use_ipam_driver("internal")

@@ -4,14 +4,18 @@ import argparse
 import functools
 import logging
 import sys
+from collections.abc import Collection, Iterable
 from importlib import metadata
-from typing import Any
+from typing import Any, TypeVar
 
+import tqdm
 from cliff import app, command, commandmanager
 from oslo_config import cfg
 
 from ..agent.startup import naming_the_option
 from ..conf.loading import PROJECT, load
+
+T = TypeVar("T")
 
 PROGRAM = "neutron-nsx-manage"
 _WRONG_USAGE = 2
@@ -42,6 +46,9 @@ class ManageApp(app.App):
             metavar="FILE",
             help=f"may be repeated; later files win (default: /etc/{PROJECT}/{PROJECT}.conf)",
         )
+        parser.add_argument(
+            "--os-cloud", metavar="NAME", help="the entry of clouds.yaml, for the net-* commands"
+        )
         return parser
 
     @functools.cached_property
@@ -63,6 +70,14 @@ class ManageApp(app.App):
 class ManageCommand(command.Command):
     app: ManageApp
 
+    #: Set by a command that shows its result, and must exit 1 all the same.
+    failed = False
+
     def run(self, parsed_args: argparse.Namespace) -> int:
         with naming_the_option():
-            return super().run(parsed_args)
+            return super().run(parsed_args) or int(self.failed)
+
+    def progress(self, networks: Collection[T]) -> Iterable[T]:
+        stream = self.app.stderr
+        interval = 0.1 if stream.isatty() else 10
+        return tqdm.tqdm(networks, unit="network", file=stream, mininterval=interval)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
-import tqdm
 
 from ..conf.loading import ConfigError
 from ..db import internal_ipam
@@ -22,8 +21,6 @@ _COLUMNS = ("problem", "subnet_id", "ip_address", "detail", "mended")
 
 class IpamSync(IpamCommand):
     """Make the IPAM driver's records equal to Neutron's, and list what differed."""
-
-    _failed = False
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -45,15 +42,12 @@ class IpamSync(IpamCommand):
         )
         return parser
 
-    def run(self, parsed_args: argparse.Namespace) -> int:
-        return super().run(parsed_args) or int(self._failed)
-
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         if parsed_args.to_internal:
             result = self._to_internal(parsed_args.dry_run)
         else:
             result = self._to_driver(parsed_args.dry_run, parsed_args.grace)
-        self._failed |= bool(result.left)
+        self.failed |= bool(result.left)
         self.app.LOG.info("%d differences mended, %d left", len(result.mended), len(result.left))
         return _COLUMNS, [
             (d.kind, d.subnet_id, d.ip_address or "", d.detail, mended)
@@ -65,20 +59,14 @@ class IpamSync(IpamCommand):
         stored = {subnet.details.network_id for subnet in self.driver.list_subnets()} - {""}
         cloud, network_ids = self._cloud()
         sync, total = Sync(self.driver, cloud, grace_seconds), SyncResult([], [])
-        stderr = self.app.stderr
-        for network_id in tqdm.tqdm(
-            sorted(network_ids | stored),
-            unit="network",
-            file=stderr,
-            mininterval=0.1 if stderr.isatty() else 10,
-        ):
+        for network_id in self.progress(sorted(network_ids | stored)):
             try:
                 result = (
                     SyncResult([], sync.compare(network_id)) if dry_run else sync.mend(network_id)
                 )
             except (InvalidSubnetRequest, MalformedPayload) as error:
                 self.app.LOG.error("Skipped network %s: %s", network_id, error)
-                self._failed = True
+                self.failed = True
             else:
                 total.mended.extend(result.mended)
                 total.left.extend(result.left)

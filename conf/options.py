@@ -86,18 +86,21 @@ _DATABASE: _Options = [
     ),
 ]
 
+#: neutron-server reads this one too.
+AGENT_MODE = cfg.StrOpt(
+    "agent_mode",
+    default="agent",
+    choices=[
+        ("agent", "DHCP agents serve every network; this agent only keeps IPAM in step."),
+        ("agentless", "LSNs serve every network."),
+        ("combined", "LSNs serve new and migrated networks. It needs the server plugin."),
+    ],
+    deprecated_group="nvp",
+    help="Who serves DHCP and metadata.",
+)
+
 _NSX: _Options = [
-    cfg.StrOpt(
-        "agent_mode",
-        default="agent",
-        choices=[
-            ("agent", "DHCP agents serve every network; this agent only keeps IPAM in step."),
-            ("agentless", "LSNs serve every network."),
-            ("combined", "Not available in this version."),
-        ],
-        deprecated_group="nvp",
-        help="Who serves DHCP and metadata.",
-    ),
+    AGENT_MODE,
     cfg.StrOpt(
         "metadata_mode",
         deprecated_group="nvp",

@@ -84,3 +84,19 @@ ipam_address = sa.Table(
     sa.Column("allocated_at", sa.BigInteger, nullable=False),
     **_MYSQL,
 )
+
+# Written only by neutron-server. It has no foreign key, as the agent's database has no networks.
+network_side = sa.Table(
+    "lsn_network_side",
+    metadata,
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("side", sa.String(16), nullable=False),
+    # The step of a move that was begun last and has not ended; otherwise empty.
+    sa.Column("step", sa.String(32), nullable=False),
+    # The hosts of the DHCP agents that served it last, which a rollback prefers.
+    sa.Column("legacy_hosts", sa.JSON, nullable=False),
+    # Whoever is moving the network, and until when, in seconds since the epoch.
+    sa.Column("holder", sa.String(36), nullable=False),
+    sa.Column("held_until", sa.BigInteger, nullable=False),
+    **_MYSQL,
+)

@@ -60,6 +60,18 @@ def plan(state: LsnState, wanted: LsnConfig) -> list[Change]:
     return list(_changes(state, wanted))
 
 
+def contradicts(state: LsnState, wanted: LsnConfig) -> bool:
+    """Whether anything that could be read differs, apart from being plugged in."""
+    pairs: list[tuple[object, object]] = [
+        ([held.port.spec for held in state.ports], [wanted.port] if wanted.port else []),
+        (state.dhcp_enabled, wanted.dhcp_enabled),
+        (state.proxy, wanted.proxy),
+    ]
+    for held in state.ports:
+        pairs += [(held.dhcp, wanted.dhcp), (held.metadata_hosts, wanted.metadata_hosts)]
+    return any(present is not None and present != expected for present, expected in pairs)
+
+
 def _changes(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
     kept = next((held for held in state.ports if held.port.spec == wanted.port), None)
     surplus = [held.port for held in state.ports if held is not kept]

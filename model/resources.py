@@ -6,6 +6,8 @@ Addresses, prefixes and MACs are text in canonical form, so equal values compare
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .sides import Side
+
 DHCP_OWNER = "network:dhcp"
 RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
 
@@ -33,6 +35,8 @@ class Network:
     admin_state_up: bool = True
     external: bool = False
     mtu: int | None = None
+    #: Events do not carry it, so it takes no part in comparisons.
+    side: Side = field(default=Side.LSN, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

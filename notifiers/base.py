@@ -1,12 +1,13 @@
 """What both notifiers do with a message: parse it, count it, and pass it on."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ..model.events import Event, mentioned_ids, parse_events
 from ..model.fields import MalformedPayload
+from ..model.sides import Side
 
 LOG = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ class EventSink(Protocol):
         """Read again the networks that are, or hold, any of these."""
 
     def is_hosted(self, network_id: str) -> bool: ...
+    def side_of(self, network_id: str) -> Side | None: ...
     def request_listing(self) -> None: ...
     def request_resync(self) -> None: ...
 
@@ -36,6 +38,7 @@ class EventCounts:
 class Notifier:
     def __init__(self, sink: EventSink) -> None:
         self._sink = sink
+        self.plugin_events = EventCounts()
         self.casts = EventCounts()
         self.notifications = EventCounts()
 
@@ -50,6 +53,12 @@ class Notifier:
         for event in self._parse(context, data, event_type, self.notifications):
             self._on_notification(event)
         self.notifications.handled += 1
+
+    def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
+        """Take the plugin's cast about a network that no LSN agent hosts."""
+        for event in self._parse(context, data, methodname, self.plugin_events):
+            self._sink.apply(event)
+        self.plugin_events.handled += 1
 
     def agent_updated(self, context: object, data: object) -> None:
         LOG.info("The agent was enabled or disabled; resyncing")

@@ -1,11 +1,35 @@
 """The notifier for clouds that still have DHCP agents."""
 
-from .base import Notifier
+from collections.abc import Callable, Sequence
+
+from ..model.events import Event, mentioned_ids
+from ..model.sides import Side
+from . import nvp
+from .base import EventSink
+
+#: Casts to the DHCP agent of one host: context, host, method name, payload.
+Forward = Callable[[object, str, str, object], None]
 
 
-class DhcpAgentNotifyAPI(Notifier):
-    """Treats every network as legacy, as `agent_mode = agent` asks.
+class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
+    """An LSN network's events go the nvp way. A legacy network's only have to reach IPAM.
 
-    The server tells the DHCP agents itself, so an event only has to reach IPAM, and no network
-    is ever claimed.
+    Each network's side is read along with the network, and its worker waits for that read. So
+    whatever an event suggests, a legacy network gets no LSN.
     """
+
+    def __init__(self, sink: EventSink, forward: Forward) -> None:
+        super().__init__(sink)
+        self._forward = forward
+
+    def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
+        """`hosts` is empty unless the server has left it to us to tell the DHCP agents."""
+        # A DHCP agent would start to serve again if it heard late of a network that has left it.
+        is_late = any(self._sink.side_of(key) is Side.LSN for key in mentioned_ids(data))
+        for host in () if is_late else hosts:
+            self._forward(context, host, methodname, data)
+        super().relay(context, data, methodname, hosts)
+
+    def _on_notification(self, event: Event) -> None:
+        # No listing is prompted: the plugin schedules LSN networks as they are created.
+        self._sink.apply(event)

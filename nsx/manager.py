@@ -86,6 +86,10 @@ class LsnManager(LsnServices):
         self._switches.delete_our_ports(network_id)
         self._client.delete(port_path(port))
 
+    def prepare_plug(self, network: Network, neutron_port_id: str | None) -> None:
+        """All of `plug_port` that can be done, and can fail, before the patch itself."""
+        self._switches.ensure_port(network, neutron_port_id)
+
     def plug_port(self, network: Network, port: LsnPort, neutron_port_id: str | None) -> None:
         """Patch the port to the network's switch. Raises SwitchMissing if there is none yet."""
         peer = self._switches.ensure_port(network, neutron_port_id)

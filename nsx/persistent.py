@@ -33,6 +33,11 @@ class PersistentLsnManager(LsnManager):
         """The networks that are recorded as having an LSN."""
         return self._records.network_ids()
 
+    def recorded(self, network_id: str) -> tuple[str | None, list[LsnPort]]:
+        """The network's LSN and its ports, from the tables alone."""
+        lsn_id = self._records.lsn_id(network_id)
+        return lsn_id, self._records.ports(lsn_id) if lsn_id else []
+
     def find_lsn(self, network_id: str) -> str | None:
         try:
             lsn_id = self._records.lsn_id(network_id)

@@ -3,6 +3,7 @@
 import functools
 import socket
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import amqp.exceptions
@@ -12,8 +13,18 @@ from oslo_config import cfg
 from .caller import BusCaller
 from .endpoints import CastReceiver, DhcpAgentEndpoint, NotificationEndpoint, NotificationReceiver
 from .errors import BusMisconfigured
+from .lsn_api import (
+    CONTROL_TOPIC,
+    EVENTS_TOPIC,
+    Control,
+    ControlEndpoint,
+    DhcpAgentsClient,
+    EventEndpoint,
+    EventReceiver,
+)
 from .neutron import DHCP_AGENT_TOPIC
 
+_CONTROL_THREADS = 16
 _QUEUE_OPTIONS = (
     "[oslo_messaging_rabbit] amqp_durable_queues, amqp_auto_delete, rabbit_quorum_queue "
     "or rabbit_transient_quorum_queue"
@@ -62,9 +73,16 @@ class Bus:
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Casts to our host, and those fanned out to every DHCP agent."""
-        target = oslo_messaging.Target(topic=DHCP_AGENT_TOPIC, server=self._host)
-        endpoints = [DhcpAgentEndpoint(receiver)]
-        self._start(oslo_messaging.get_rpc_server(self.rpc_transport, target, endpoints))
+        self._start(self._server(DHCP_AGENT_TOPIC, DhcpAgentEndpoint(receiver)))
+
+    def consume_plugin_events(self, receiver: EventReceiver) -> None:
+        self._start(self._server(EVENTS_TOPIC, EventEndpoint(receiver)))
+
+    def consume_plugin_calls(self, control: Control) -> None:
+        self._start(self._server(CONTROL_TOPIC, ControlEndpoint(control)), threads=_CONTROL_THREADS)
+
+    def cast_to_dhcp_agent(self, context: object, host: str, methodname: str, data: object) -> None:
+        DhcpAgentsClient(self.rpc_transport).cast(context, host, methodname, data)
 
     def consume_notifications(self, receiver: NotificationReceiver) -> None:
         # With a pool of our own we get copies, and take nothing from Ceilometer or another agent.
@@ -78,10 +96,9 @@ class Bus:
 
     def stop_consuming(self) -> None:
         """Returns when every message that was taken from the broker has been handled."""
-        for consumer in self._consumers:
-            consumer.stop()
-        for consumer in self._consumers:
-            consumer.wait()
+        # Each takes up to a second to stop.
+        with ThreadPoolExecutor(len(self._consumers) or 1) as threads:
+            list(threads.map(lambda consumer: (consumer.stop(), consumer.wait()), self._consumers))
         self._consumers.clear()
 
     @functools.cached_property
@@ -95,10 +112,14 @@ class Bus:
             # These errors quote the URL, and so the password.
             raise BusMisconfigured(option, "it is not a usable broker URL") from None
 
-    def _start(self, consumer: Any) -> None:
+    def _server(self, topic: str, endpoint: object) -> Any:
+        target = oslo_messaging.Target(topic=topic, server=self._host)
+        return oslo_messaging.get_rpc_server(self.rpc_transport, target, [endpoint])
+
+    def _start(self, consumer: Any, threads: int = 1) -> None:
+        """One thread keeps events in order. Their handlers wait for nothing, so it is enough."""
         try:
-            # One thread keeps the events in order. Handlers do no I/O, so it is enough.
-            consumer.start(override_pool_size=1)
+            consumer.start(override_pool_size=threads)
         except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
             raise BusMisconfigured("transport_url", f"the broker refuses us: {error}") from error
         except oslo_messaging.MessageDeliveryFailure as error:

@@ -44,8 +44,8 @@ class BusCaller:
             raise NeutronUnreachable(f"neutron-server did not answer {method} in time") from error
         except oslo_messaging.MessageUndeliverable as error:
             raise NeutronUnreachable(
-                f"no neutron-server takes {method}: is it up, with our transport_url and "
-                "control_exchange?"
+                f"no neutron-server takes {method} on {topic}: is it up, with our transport_url "
+                "and control_exchange, and in combined mode with our plugin?"
             ) from error
         except oslo_messaging.MessagingException as error:
             raise NeutronUnreachable(f"{method} did not reach neutron-server: {error}") from error

@@ -4,15 +4,19 @@ import datetime
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..model.fields import Fields, MalformedPayload, as_id
 from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import Network, Port, Snapshot, Subnet
+from ..model.sides import Side
 from .caller import Caller
+from .errors import NeutronUnreachable
 
 LOG = logging.getLogger(__name__)
 
+AGENT_BINARY = "neutron-lsn-agent"
+LSN_PLUGIN_TOPIC = "lsn_plugin"
 DHCP_AGENT_TOPIC = "dhcp_agent"
 PLUGIN_TOPIC = "q-plugin"
 REPORTS_TOPIC = "q-reports-plugin"
@@ -36,14 +40,16 @@ class AgentState:
 
 
 class NeutronClient:
-    def __init__(self, caller: Caller, host: str) -> None:
+    def __init__(self, caller: Caller, host: str, *, side: Side | None = Side.LSN) -> None:
+        """`side` is that of all networks. With None, each read asks our plugin for theirs."""
         self._caller = caller
+        self.side = side
         self.host = host
 
     def report_state(self, state: AgentState) -> str | None:
         """Returns new, alive or revived; None if the server took the report for stale."""
         report = {
-            "binary": "neutron-lsn-agent",
+            "binary": AGENT_BINARY,
             "host": self.host,
             "topic": DHCP_AGENT_TOPIC,
             "agent_type": "DHCP agent",
@@ -61,8 +67,13 @@ class NeutronClient:
         """Every network of the cloud, or just one, without subnets and ports."""
         filters = {"id": [network_id]} if network_id else None
         reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
-        networks = map(parse_network, reply.children("reply", required=True))
-        return {network.id: network for network in networks}
+        networks = [parse_network(body) for body in reply.children("reply", required=True)]
+        if self.side or not networks:
+            return {net.id: replace(net, side=self.side or net.side) for net in networks}
+        ids = [network.id for network in networks]
+        answer = self._caller.call(LSN_PLUGIN_TOPIC, "1.0", "get_sides", network_ids=ids)
+        sides = Fields(answer, "get_sides")
+        return {net.id: replace(net, side=sides.required(net.id, Side)) for net in networks}
 
     def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
         """None means that it is gone. Passing a freshly listed `network` saves a call."""
@@ -71,8 +82,12 @@ class NeutronClient:
         )
         if not reply.has("reply"):
             return None
-        info = reply.child("reply")
-        return _snapshot(info, network or self.networks(network_id).get(network_id))
+        network = network or self.networks(network_id).get(network_id)
+        if network is None:
+            if self.side is None:
+                raise NeutronUnreachable("neutron-server does not say which side serves it")
+            network = Network(network_id, side=self.side)
+        return _snapshot(reply.child("reply"), network)
 
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
         """The networks scheduled to us. Asking also binds to us those that lack an agent.
@@ -94,9 +109,7 @@ class NeutronClient:
         return hosted
 
     def dhcp_device_id(self, network_id: str) -> str:
-        """The `device_id` by which the server knows our DHCP port."""
-        host_id = uuid.uuid5(uuid.NAMESPACE_DNS, self.host.partition(".")[0])
-        return f"dhcp{host_id}-{network_id}"
+        return dhcp_device_id(self.host, network_id)
 
     def create_dhcp_port(self, network: Network, subnet: Subnet) -> Port | None:
         """None means that the network or the subnet changed meanwhile."""
@@ -138,16 +151,15 @@ class NeutronClient:
         return Fields({"reply": reply}, method)
 
 
-def _snapshot(info: Fields, listed: Network | None) -> Snapshot:
-    """The listing gives the name and the kind; `info` is the later word on the rest."""
-    fresh = parse_network(info)
-    network = Network(
-        id=fresh.id,
-        project_id=fresh.project_id,
-        name=listed.name if listed else "",
-        admin_state_up=fresh.admin_state_up,
-        external=listed.external if listed else False,
-        mtu=fresh.mtu,
+def dhcp_device_id(host: str, network_id: str) -> str:
+    """The `device_id` by which the server knows an agent's DHCP port."""
+    return f"dhcp{uuid.uuid5(uuid.NAMESPACE_DNS, host.partition('.')[0])}-{network_id}"
+
+
+def _snapshot(info: Fields, listed: Network) -> Snapshot:
+    """The listing gives the name, the kind and the side; `info` is the later word on the rest."""
+    network = replace(
+        parse_network(info), name=listed.name, external=listed.external, side=listed.side
     )
     return parse_snapshot(info, network)
 

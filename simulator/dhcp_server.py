@@ -24,6 +24,7 @@ class DhcpServer:
         self._device = device
         self._config_file = directory / f"{namespace}.conf"
         self._pid_file = directory / f"{namespace}.pid"
+        self._lease_file = directory / f"{namespace}.leases"
         self._log_file = directory / f"{namespace}.log"
         self._config: str | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -35,6 +36,11 @@ class DhcpServer:
             return
         self.stop()
         self._config_file.write_text(config)
+        # Told of every lease, it renews those of other servers. Being "authoritative" would do
+        # that too, but would also refuse guests that chose another server's offer.
+        self._lease_file.write_text(
+            "".join(f"0 {h['mac_address']} {ip} * *\n" for ip, h in port.dhcp_hosts.items())
+        )
         self._pid_file.unlink(missing_ok=True)
         command = [str(program("ip")), "netns", "exec", self._namespace, str(program("dnsmasq"))]
         command += ["--keep-in-foreground", f"--conf-file={self._config_file}"]
@@ -66,7 +72,7 @@ class DhcpServer:
         """The API has checked every value, so none can add a line or a field."""
         subnet = ipaddress.IPv4Network(port.body["ip_address"])
         lease = port.dhcp_options.get("default_lease_time", "43200")
-        lines = ["port=0", "user=root", "leasefile-ro", "dhcp-authoritative", "no-ping"]
+        lines = ["port=0", "user=root", f"dhcp-leasefile={self._lease_file}", "no-ping"]
         lines += ["dhcp-lease-max=1000000", f"interface={self._device}", "bind-interfaces"]
         lines.append(f"dhcp-range={subnet.network_address},static,{subnet.netmask},{lease}")
         # Without a value, dnsmasq would offer itself as the router.

@@ -10,6 +10,7 @@ from cliff import lister
 
 from ...model.fields import MalformedPayload
 from ..app import ManageCommand
+from ..output import write_records
 from .player import NetworkResult, play
 from .recording import Message, read_recording
 
@@ -44,14 +45,7 @@ class Replay(ManageCommand, lister.Lister):
     ) -> int:
         if parsed_args.formatter != "table":
             return super().produce_output(parsed_args, column_names, data)
-        # One table of these columns would be far wider than a terminal.
-        shown, _ = self._generate_columns_and_selector(parsed_args, column_names)
-        for row in data:
-            for name, value in zip(column_names, row, strict=True):
-                if name in shown:
-                    for position, line in enumerate(_lines(value) or ["-"]):
-                        self.app.stdout.write(f"{'' if position else name:<10}{_escaped(line)}\n")
-            self.app.stdout.write("\n")
+        write_records(self.app.stdout, column_names, data, parsed_args.columns)
         return 0
 
 
@@ -82,20 +76,3 @@ def _row(result: NetworkResult) -> tuple[object, ...]:
 
 def _by_address(entries: list[dict[str, str]]) -> list[dict[str, str]]:
     return sorted(entries, key=lambda entry: ipaddress.ip_address(entry["ip_address"]))
-
-
-def _lines(value: object) -> list[str]:
-    if isinstance(value, dict):
-        return [f"{name} = {option}" for name, option in value.items()]
-    if isinstance(value, list):
-        return [_entry(item) if isinstance(item, dict) else item for item in value]
-    return [str(value)] if value else []
-
-
-def _entry(entry: dict[str, str]) -> str:
-    return "  ".join(f"{value:<15}" for value in entry.values())
-
-
-def _escaped(text: str) -> str:
-    """A tenant's name must not start a line, or steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -139,8 +139,5 @@ def _result(service: Service, network: dict[str, Any]) -> NetworkResult:
     assert service.lsns is not None
     network_id, status = network["id"], service.agent.status
     lsn_id = service.lsns.find_lsn(network_id)
-    unserved = [str(gap) for gap in status.unserved.get(network_id, ())]
-    if reason := status.waiting.get(network_id):
-        unserved.insert(0, f"waiting: {reason}")
     lsn = service.lsns.read_lsn(lsn_id) if lsn_id else None
-    return NetworkResult(network_id, network.get("name") or "", lsn, unserved)
+    return NetworkResult(network_id, network.get("name") or "", lsn, status.describe(network_id))

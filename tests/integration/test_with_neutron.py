@@ -12,13 +12,9 @@ from tests.support.deployment import AgentProcess, Simulator
 from tests.support.guest import Guest, metadata_server, require_data_plane
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT, L2Agent, neutron_server
 from tests.support.processes import manage
-from tests.support.waiting import eventually
+from tests.support.waiting import soon
 
 SECRET = "metadata-hunter2"
-
-
-def soon(condition):
-    return eventually(condition, timeout=45, pause=0.1)
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,8 @@ class FakeNeutron(StandInServer):
         self.calls = Counter()
         #: Networks that another agent hosts.
         self.elsewhere = set()
+        #: The plugin's stored sides.
+        self.sides = {}
         self.agent_enabled = True
         self.agent_status = "alive"
         self.reports = []
@@ -39,6 +41,9 @@ class FakeNeutron(StandInServer):
     def get_active_networks_info(self, context, **arguments):
         listed = super().get_active_networks_info(context) if self.agent_enabled else []
         return [network for network in listed if network["id"] not in self.elsewhere]
+
+    def get_sides(self, context, network_ids):
+        return {network_id: self.sides.get(network_id, "legacy") for network_id in network_ids}
 
     def dhcp_ports(self):
         return [port for port in self.ports.values() if port["device_owner"] == "network:dhcp"]

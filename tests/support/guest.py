@@ -20,6 +20,26 @@ connection.request("GET", "/openstack/latest/meta_data.json", headers={"X-Instan
 reply = connection.getresponse()
 print(json.dumps(json.load(reply) if reply.status == 200 else reply.status))
 """
+# udhcpc would rebind only after hours, so this sends the one packet of RFC 2131, 4.3.2 itself.
+_REBIND = """\
+import json, socket, struct, sys
+mac, address = bytes.fromhex(sys.argv[1].replace(":", "")), socket.inet_aton(sys.argv[2])
+request = struct.pack("!4BI4x4s12x16s192x4s4B", 1, 1, 6, 0, 7, address, mac, b"c\\x82Sc", 53, 1, 3, 255)
+client = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+client.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+client.bind(("", 68))
+client.settimeout(1.5)
+client.sendto(request.ljust(300, bytes(1)), ("255.255.255.255", 67))
+answers = []
+try:
+    for _ in range(5):
+        reply, (server, _) = client.recvfrom(2000)
+        answers.append(({5: "ACK", 6: "NAK"}[reply[242]], server))
+except TimeoutError:
+    pass
+print(json.dumps(answers))
+"""
 
 
 def require_data_plane():
@@ -38,12 +58,14 @@ class Guest(contextlib.ExitStack):
     def __init__(self, bridge, mac_address, directory):
         super().__init__()
         self._name = f"guest-{uuid.uuid4().hex[:8]}"
+        self._mac_address = mac_address
         self._script = directory / "print-lease"
         self._script.write_text(_PRINT_LEASE)
         self._script.chmod(0o755)
         _ip("netns", "add", self._name)
         self.callback(_ip, "netns", "delete", self._name)
         _ip("link", "add", self._name, "type", "veth", "peer", "eth0", "netns", self._name)
+        self.callback(_ip, "link", "delete", self._name)
         _ip("link", "set", self._name, "master", bridge, "up")
         _ip("-n", self._name, "link", "set", "eth0", "address", mac_address, "up")
 
@@ -52,11 +74,17 @@ class Guest(contextlib.ExitStack):
         client = [program("udhcpc", "udhcpc"), "-i", "eth0", "-f", "-q", "-n", "-T", 1, "-t", tries]
         client += ["-s", self._script, "-O", "staticroutes", "-O", "mtu"]
         result = _ip("netns", "exec", self._name, "env", "-i", *client, check=False)
+        self.client_log = result.stderr
         if result.returncode:
             return None
         lease = dict(line.split("=", 1) for line in result.stdout.splitlines() if "=" in line)
         _ip("-n", self._name, "address", "replace", f"{lease['ip']}/{lease['mask']}", "dev", "eth0")
         return lease
+
+    def answers_to_rebinding(self, address):
+        """Broadcast a request to extend a lease. Returns each answer's type and server."""
+        script = [sys.executable, "-I", "-S", "-c", _REBIND, self._mac_address, address]
+        return sorted(map(tuple, json.loads(_ip("netns", "exec", self._name, *script).stdout)))
 
     def metadata(self, proxy_address):
         """The headers that reached the metadata server, or the status of a refusal."""

@@ -5,6 +5,7 @@ import datetime
 import importlib.util
 import subprocess
 import sys
+from pathlib import Path
 
 import openstack
 import oslo_messaging
@@ -36,7 +37,7 @@ connection = {database_url}
 [oslo_concurrency]
 lock_path = {directory}
 [oslo_messaging_notifications]
-driver = messagingv2
+driver = {notifications}
 [quotas]
 default_quota = -1
 quota_network = -1
@@ -52,12 +53,6 @@ mechanism_drivers = openvswitch
 [ml2_type_vxlan]
 vni_ranges = 1:2000
 """
-_SERVE_API = """\
-import sys, waitress
-port = int(sys.argv.pop())
-from neutron.wsgi.api import application
-waitress.serve(application, host="127.0.0.1", port=port, threads=8)
-"""
 
 
 class NeutronServer:
@@ -69,29 +64,34 @@ class NeutronServer:
         self.environment = {}
         self._running = contextlib.ExitStack()
         self.configure()
-        upgrade = [installed("neutron-db-manage"), "--config-file", self.config_file]
-        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
 
-    def configure(self, more=""):
-        text = _CONFIG.format(prefix=sys.prefix, **vars(self))
+    def twin(self, directory):
+        """Another server of the same cloud, with a configuration of its own."""
+        return NeutronServer(directory, self.transport_url, self.database_url)
+
+    def configure(self, more="", notifications="messagingv2"):
+        text = _CONFIG.format(prefix=sys.prefix, notifications=notifications, **vars(self))
         self.config_file.write_text(f"{text}[DEFAULT]\n{more}\n")
 
-    def start(self, *, rpc=True):
+    def start(self, *, rpc=True, periodic=False):
+        for name, is_wanted in (("rpc-server", rpc), ("periodic-workers", periodic)):
+            if is_wanted:
+                command = [installed(f"neutron-{name}"), "--config-file", self.config_file]
+                log_file = self.directory / f"{name}.log"
+                self._running.enter_context(Process(command, log_file, **self.environment))
+        self.start_api()
+
+    def start_api(self):
         port = free_port()
         self.api_process = self._running.enter_context(
             Process(
-                [sys.executable, "-c", _SERVE_API, port],
+                [sys.executable, "-P", Path(__file__).with_name("api_process.py"), port],
                 self.directory / "api.log",
                 OS_NEUTRON_CONFIG_DIR=str(self.directory),
                 OS_NEUTRON_CONFIG_FILES="neutron.conf",
                 **self.environment,
             )
         )
-        if rpc:
-            command = [installed("neutron-rpc-server"), "--config-file", self.config_file]
-            self._running.enter_context(
-                Process(command, self.directory / "rpc.log", **self.environment)
-            )
         self.api_process.wait_until(lambda: is_listening(port), timeout=180)
         self.url = f"http://127.0.0.1:{port}"
         self.api = openstack.connect(
@@ -115,30 +115,34 @@ class NeutronServer:
         self.start(rpc=rpc)
 
 
+def transport_for(url):
+    conf = cfg.ConfigOpts()
+    conf([])
+    oslo_messaging.set_transport_defaults("neutron")
+    return oslo_messaging.get_rpc_transport(conf, url)
+
+
+def report_state(caller, host, agent_type, binary, topic="N/A", **configurations):
+    """The server's answer; None while it is still starting."""
+    state = {"host": host, "agent_type": agent_type, "binary": binary, "topic": topic}
+    state |= {"configurations": configurations, "start_flag": True}
+    now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
+    arguments = {"agent_state": {"agent_state": state}, "time": now}
+    with contextlib.suppress(NeutronUnreachable):
+        return caller.call("q-reports-plugin", "1.0", "report_state", **arguments)
+    return None
+
+
 class L2Agent:
     """As much of an Open vSwitch agent as lets a port be bound and become ACTIVE."""
 
     def __init__(self, transport_url):
-        conf = cfg.ConfigOpts()
-        conf([])
-        oslo_messaging.set_transport_defaults("neutron")
-        self._transport = oslo_messaging.get_rpc_transport(conf, transport_url)
+        self._transport = transport_for(transport_url)
         self._caller = BusCaller(self._transport)
 
-    def report(self):
-        state = {
-            "binary": "neutron-openvswitch-agent",
-            "host": COMPUTE_HOST,
-            "topic": "N/A",
-            "agent_type": "Open vSwitch agent",
-            "configurations": {"tunnel_types": ["vxlan"], "bridge_mappings": {}},
-            "start_flag": True,
-        }
-        now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
-        arguments = {"agent_state": {"agent_state": state}, "time": now}
-        with contextlib.suppress(NeutronUnreachable):  # The server is still starting.
-            return self._caller.call("q-reports-plugin", "1.0", "report_state", **arguments)
-        return None
+    def report(self, host=COMPUTE_HOST):
+        kind = "Open vSwitch agent", "neutron-openvswitch-agent"
+        return report_state(self._caller, host, *kind, tunnel_types=["vxlan"], bridge_mappings={})
 
     def wire(self, port_id):
         arguments = {"device": port_id, "agent_id": "ovs", "host": COMPUTE_HOST}
@@ -157,6 +161,8 @@ def neutron_server(directory):
     )
     with empty_database("mariadb") as database_url, virtual_host() as transport_url:
         server = NeutronServer(directory, transport_url, database_url)
+        upgrade = [installed("neutron-db-manage"), "--config-file", server.config_file]
+        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
         try:
             yield server
         finally:

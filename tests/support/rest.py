@@ -9,9 +9,11 @@ class Rest:
     def __init__(self, url):
         self._url = f"{url}/v2.0"
 
-    def send(self, method, path, body=None):
+    def send(self, method, path, body=None, headers=None):
         """The status, and the one thing in the reply: a resource, a list, or an error."""
-        reply = requests.request(method, f"{self._url}/{path}", json=body, timeout=120)
+        reply = requests.request(
+            method, f"{self._url}/{path}", json=body, headers=headers, timeout=120
+        )
         content = reply.json() if reply.content else {}
         return reply.status_code, next(iter(content.values())) if len(content) == 1 else content
 

@@ -14,3 +14,8 @@ def eventually(condition, timeout=10, pause=0.002):
                 raise
         assert not late, f"still not true after {timeout} s"
         time.sleep(pause)
+
+
+def soon(condition):
+    """For real servers, which are slow to answer and should not be hammered."""
+    return eventually(condition, timeout=60, pause=0.1)

@@ -10,6 +10,7 @@ from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.serving import ServiceSettings
+from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.rpc.neutron import NeutronClient
 from neutron_lsn.simulator.cluster import Cluster
@@ -32,15 +33,19 @@ class World:
         schema.upgrade(self.database)
         self.driver = NeutronIPAM(DriverContext(None, self.database))
         self.agent = None
+        self.forwarded = []
 
-    def start(self, *, lsns=True, placement=PLACEMENT, settings=SETTINGS, **services):
+    def start(self, *, mode="agentless", placement=PLACEMENT, settings=SETTINGS, **services):
         """Start the agent, or restart it. It keeps nothing but the database."""
         self.stop()
         self._client = client_for(self.controller.url)
         manager = PersistentLsnManager(self._client, placement, LsnRecords(self.database))
         settings = dataclasses.replace(settings, services=ServiceSettings(**services))
-        neutron = NeutronClient(self.neutron, "lsn-1")
-        self.agent = Agent(settings, neutron, self.driver, manager if lsns else None)
+        side = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}[mode]
+        neutron = NeutronClient(self.neutron, "lsn-1", side=side)
+        forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
+        lsns = None if mode == "agent" else manager
+        self.agent = Agent(settings, neutron, self.driver, lsns, forward)
         self.agent.start()
         self.idle()
         return self

@@ -87,7 +87,6 @@ def test_an_old_nsx_ini_works_however_it_was_saved(load_bytes, content):
     ("lines", "message"),
     [
         ("[nsx]\nagent_mode = agentles", r"\[nsx\] agent_mode: .*agentless.*'agentles'"),
-        ("[nsx]\nagent_mode = combined", r"\[nsx\] agent_mode: "),
         ("ipam_driver = infoblox", "ipam_driver: 'infoblox' .* lsn_sql"),
         ("default_service_cluster_uuid =", "default_service_cluster_uuid: it is required"),
         ("default_service_cluster_uuid = x", "default_service_cluster_uuid: NSX has no service-"),

@@ -139,7 +139,7 @@ def test_a_deleted_dhcp_port_is_replaced(world):
 def test_agent_mode_keeps_ipam_and_neither_registers_nor_calls_nsx(make_world):
     world = make_world()
     world.put(network(), subnet(), port("A"))
-    world.start(lsns=False)
+    world.start(mode="agent")
     bulk = [port("B", "192.0.2.11"), port("C", "192.0.2.12")]
     world.put(*bulk, tell=False)
     world.notify("port.create.end", {"ports": bulk})

@@ -1,0 +1,62 @@
+"""What the plugin asks of the agent while it moves a network, and for its reports."""
+
+import threading
+from concurrent.futures import Future
+
+from ..nsx.persistent import PersistentLsnManager
+from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
+from .pictures import Pictures
+from .status import StatusBoard
+from .work_queue import WorkQueue
+
+#: Why a pass failed; None if it did not.
+Verdict = Future[str | None]
+
+
+class Waiters:
+    """Callers that wait for the next pass over a network."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: dict[str, list[Verdict]] = {}
+
+    def add(self, network_id: str) -> Verdict:
+        verdict: Verdict = Future()
+        with self._lock:
+            self._waiting.setdefault(network_id, []).append(verdict)
+        return verdict
+
+    def take(self, network_id: str) -> list[Verdict]:
+        """Called as a pass begins: one that is under way may have read too early."""
+        with self._lock:
+            return self._waiting.pop(network_id, [])
+
+
+class AgentControl:
+    def __init__(
+        self,
+        pictures: Pictures,
+        queue: WorkQueue,
+        waiters: Waiters,
+        status: StatusBoard,
+        lsns: PersistentLsnManager,
+    ) -> None:
+        self._pictures = pictures
+        self._queue = queue
+        self._waiters = waiters
+        self._status = status
+        self._lsns = lsns
+
+    def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
+        self._pictures.doubt(network_id, hosted)
+        verdict = self._waiters.add(network_id)
+        self._queue.add(network_id)
+        try:
+            return verdict.result(PATIENCE_SECONDS)
+        except TimeoutError:
+            return f"it is not done after {PATIENCE_SECONDS} s"
+
+    def report(self, network_id: str) -> LsnReport:
+        """From the tables, so it works while NSX is down."""
+        lsn_id, ports = self._lsns.recorded(network_id)
+        return LsnReport(lsn_id, [port.id for port in ports], self._status.describe(network_id))

@@ -1,0 +1,72 @@
+"""Each network's side, and the progress of its move."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ..model.sides import Side
+from .database import Database
+from .statements import insert_if_absent
+from .tables import network_side
+
+_columns = network_side.c
+
+
+@dataclass(frozen=True)
+class SideRecord:
+    """The default is what no row means."""
+
+    side: Side = Side.LEGACY
+    step: str = ""
+    legacy_hosts: tuple[str, ...] = ()
+    is_held: bool = False
+
+
+class SideRecords:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def get(self, network_id: str) -> SideRecord:
+        query = sa.select(network_side).where(_columns.network_id == network_id)
+        row = self._database.run(lambda db: db.execute(query).first())
+        if row is None:
+            return SideRecord()
+        is_held = row.held_until > time.time()
+        return SideRecord(Side(row.side), row.step, tuple(row.legacy_hosts), is_held)
+
+    def sides(self, network_ids: Collection[str] | None = None) -> dict[str, Side]:
+        """Of the networks that have a row."""
+        query = sa.select(_columns.network_id, _columns.side)
+        if network_ids is not None:
+            query = query.where(_columns.network_id.in_(network_ids))
+        rows = self._database.run(lambda db: db.execute(query).all())
+        return {network_id: Side(side) for network_id, side in rows}
+
+    def add(self, network_id: str, side: Side) -> None:
+        """An existing row stays as it is."""
+        row: dict[str, object] = {"network_id": network_id, "side": side.value, "step": ""}
+        row |= {"legacy_hosts": [], "holder": "", "held_until": 0}
+        self._database.run(lambda db: insert_if_absent(db, network_side, row))
+
+    def remove(self, network_id: str) -> None:
+        statement = sa.delete(network_side).where(_columns.network_id == network_id)
+        self._database.run(lambda db: db.execute(statement))
+
+    def hold(self, network_id: str, holder: str, seconds: int) -> bool:
+        """Take the right to move the network, unless someone else has it."""
+        self.add(network_id, Side.LEGACY)
+        now = int(time.time())
+        is_free = _columns.held_until <= now
+        return self._update(network_id, is_free, holder=holder, held_until=now + seconds)
+
+    def write(self, network_id: str, holder: str, **values: object) -> bool:
+        """False if the network has passed to another holder, or is gone."""
+        return self._update(network_id, _columns.holder == holder, **values)
+
+    def _update(
+        self, network_id: str, condition: sa.ColumnElement[bool], /, **values: object
+    ) -> bool:
+        statement = sa.update(network_side).where(_columns.network_id == network_id, condition)
+        return self._database.run(lambda db: db.execute(statement.values(values)).rowcount == 1)

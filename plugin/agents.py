@@ -1,0 +1,51 @@
+"""DHCP agents of both kinds, and which kind a network takes."""
+
+from collections.abc import Collection
+from typing import Any
+
+from neutron.objects import network as network_objects
+from neutron_lib import constants
+from neutron_lib.plugins import directory
+
+from ..db.side_records import SideRecords
+from ..model.sides import Side
+from ..rpc.neutron import AGENT_BINARY
+from .database import RequestDatabase
+from .settings import agent_mode
+
+#: Neutron's agent, as a row or as a versioned object.
+Agent = Any
+
+
+def is_lsn_agent(agent: Agent) -> bool:
+    return bool(agent.binary == AGENT_BINARY)
+
+
+def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
+    """Stored sides count only in combined mode."""
+    mode = agent_mode()
+    if mode != "combined":
+        return dict.fromkeys(network_ids, Side.LSN if mode == "agentless" else Side.LEGACY)
+    stored = SideRecords(RequestDatabase(context)).sides(network_ids)
+    return dict.fromkeys(network_ids, Side.LEGACY) | stored
+
+
+def side_of(context: Any, network_id: str) -> Side:
+    return sides(context, [network_id])[network_id]
+
+
+def hosting(context: Any, network_id: str, *, lsn: bool | None = None) -> list[Agent]:
+    """Of one kind or both; dead and disabled ones too."""
+    bound = directory.get_plugin().get_dhcp_agents_hosting_networks(context, [network_id])
+    return [agent for agent in bound if lsn in (None, is_lsn_agent(agent))]
+
+
+def available(context: Any, *, lsn: bool) -> list[Agent]:
+    """The live, enabled agents of one kind, the one with the fewest networks first."""
+    filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "admin_state_up": [True]}
+    agents = directory.get_plugin().get_agent_objects(context, filters=filters)
+    count = network_objects.NetworkDhcpAgentBinding.count
+    return sorted(
+        (agent for agent in agents if agent.is_active and is_lsn_agent(agent) == lsn),
+        key=lambda agent: count(context, dhcp_agent_id=agent.id),
+    )

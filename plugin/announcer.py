@@ -1,0 +1,110 @@
+"""Casting the changes that the stock server keeps to itself."""
+
+from typing import Any
+
+from neutron_lib import constants
+from neutron_lib import rpc as neutron_rpc
+from neutron_lib.callbacks import events, registry, resources
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+
+from ..rpc.lsn_api import DhcpAgentsClient, LsnAgentClient
+from . import agents
+from .agents import Agent
+
+#: The stock server casts an update of a port only if one of these changed.
+_CAST_FIELDS = (
+    "fixed_ips",
+    "mac_address",
+    "extra_dhcp_opts",
+    "dns_name",
+    "dns_assignment",
+    "dns_domain",
+)
+_DEVICE_FIELDS = ("device_id", "device_owner")
+
+
+class Announcer:
+    """An LSN agent hears of every change, and each DHCP agent of its own exactly once.
+
+    With `dhcp_agent_notification`, the server casts to the hosting agents itself, and we only
+    fill in. Without it we also schedule, and an LSN agent casts on to the DHCP agents.
+    """
+
+    def __init__(self) -> None:
+        for resource in (resources.NETWORK, resources.SUBNET, resources.PORT):
+            for event in (events.AFTER_CREATE, events.AFTER_UPDATE, events.AFTER_DELETE):
+                registry.subscribe(self._after_change, resource, event)
+        registry.subscribe(self._remember_hosts, resources.NETWORK, events.BEFORE_DELETE)
+
+    def _remember_hosts(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
+        # The bindings go with the network.
+        payload.context.lsn_last_hosts = agents.hosting(
+            payload.context.elevated(), payload.resource_id
+        )
+
+    def _after_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
+        context, body = payload.context.elevated(), payload.latest_state
+        name = f"{resource}.{event.removeprefix('after_')}.end"
+        server_casts = cfg.CONF.dhcp_agent_notification
+        if name == "port.update.end" and not _changed(payload, _CAST_FIELDS):
+            if not _changed(payload, _DEVICE_FIELDS):
+                return
+            server_has_cast = False
+        else:
+            server_has_cast = server_casts
+        network_id = body["id" if resource == resources.NETWORK else "network_id"]
+        if name == "network.create.end":
+            self._announce_network(context, network_id)
+            return
+        if not server_casts and _calls_for_scheduling(name, body):
+            self._schedule(context, network_id)
+        if name == "network.delete.end":
+            hosting = getattr(payload.context, "lsn_last_hosts", [])
+        else:
+            hosting = agents.hosting(context, network_id)
+        self._send(context, name, _message(resource, name, body), hosting, server_has_cast)
+
+    def _announce_network(self, context: Any, network_id: str) -> None:
+        # At once: Neutron holds a port back for DHCP only if an agent hosts its network.
+        if agents.side_of(context, network_id).takes_lsn_agent:
+            self._schedule(context, network_id)
+
+    def _schedule(self, context: Any, network_id: str) -> None:
+        core = directory.get_plugin()
+        if bound := core.schedule_network(context, core.get_network(context, network_id)):
+            message = {"network": {"id": network_id}}
+            self._send(context, "network.create.end", message, bound, server_has_cast=False)
+
+    def _send(
+        self, context: Any, name: str, message: object, hosting: list[Agent], server_has_cast: bool
+    ) -> None:
+        origin = {"request_id": context.request_id, "is_admin": True}
+        if not cfg.CONF.enable_services_on_agents_with_admin_state_down:
+            hosting = [agent for agent in hosting if agent.admin_state_up]
+        ours = [agent.host for agent in hosting if agents.is_lsn_agent(agent)]
+        legacy = [agent.host for agent in hosting if not agents.is_lsn_agent(agent)]
+        if not server_has_cast:
+            for host in ours:
+                DhcpAgentsClient(neutron_rpc.TRANSPORT).cast(origin, host, name, message)
+        relay_to = [] if cfg.CONF.dhcp_agent_notification else legacy
+        if relay_to or not ours:
+            LsnAgentClient(neutron_rpc.TRANSPORT).event(origin, name, message, relay_to)
+
+
+def _changed(payload: Any, fields: tuple[str, ...]) -> bool:
+    before, after = payload.states[0] or {}, payload.latest_state
+    return any(before.get(field) != after.get(field) for field in fields)
+
+
+def _calls_for_scheduling(name: str, body: Any) -> bool:
+    is_reserved = body.get("device_id") == constants.DEVICE_ID_RESERVED_DHCP_PORT
+    return name in ("subnet.create.end", "port.create.end") and not is_reserved
+
+
+def _message(resource: str, name: str, body: Any) -> dict[str, Any]:
+    """In the shape of the server's own casts."""
+    if not name.endswith(".delete.end"):
+        return {resource: body}
+    kept = {key: body[key] for key in ("network_id", "fixed_ips") if key in body}
+    return {f"{resource}_id": body["id"], **kept}

@@ -1,0 +1,132 @@
+"""The steps of a move. Each can run twice."""
+
+import contextlib
+from collections.abc import Collection
+from typing import Any
+
+import tenacity
+from neutron.db import provisioning_blocks
+from neutron.objects import provisioning_blocks as block_objects
+from neutron_lib import exceptions
+from neutron_lib.callbacks import resources
+from neutron_lib.exceptions import dhcpagentscheduler as scheduler_exceptions
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+
+from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
+from ..rpc.lsn_api import PATIENCE_SECONDS, AgentFailed, LsnAgentClient
+from ..rpc.neutron import dhcp_device_id
+from . import agents
+from .agents import Agent
+
+
+class DhcpMetadataBuilder:
+    """Allocates one network's DHCP and metadata on one side, and releases them on the other."""
+
+    def __init__(self, context: Any, network_id: str, client: LsnAgentClient) -> None:
+        self._context = context
+        self._network_id = network_id
+        self._client = client
+        self._core = directory.get_plugin()
+
+    def build_lsn(self, agent: Agent) -> None:
+        """Unplugged, and checked."""
+        self._client.prepare(agent.host, self._network_id)
+
+    def bind_lsn_agent(self, agent: Agent) -> None:
+        self._unbind([a for a in self._hosting(lsn=True) if a.id != agent.id])
+        self._bind([agent])
+
+    def release_dhcp_agents(self, successor: Agent) -> None:
+        """Their ports become reserved, whereupon the LSN agent claims one and plugs in."""
+        self._unbind(self._hosting(lsn=False))
+        unclaimed = (RESERVED_DHCP_DEVICE, dhcp_device_id(successor.host, self._network_id))
+        for port in self._dhcp_ports():
+            if port["device_id"] not in unclaimed:  # Its agent was deleted, or died as it left.
+                changes = {"port": {"device_id": RESERVED_DHCP_DEVICE}}
+                self._core.update_port(self._context, port["id"], changes)
+
+    def activate_lsn(self, agent: Agent) -> None:
+        self._client.activate(agent.host, self._network_id)
+
+    def delete_spare_ports(self) -> None:
+        ports = sorted(self._dhcp_ports(), key=lambda port: port["id"])
+        spare = [port for port in ports if port["device_id"] == RESERVED_DHCP_DEVICE]
+        # A network that is down claims its port only when it comes up.
+        is_down = not self._core.get_network(self._context, self._network_id)["admin_state_up"]
+        for port in spare[1:] if is_down and spare == ports else spare:
+            with contextlib.suppress(exceptions.PortNotFound):
+                self._core.delete_port(self._context, port["id"])
+
+    def release_lsn_agent(self) -> None:
+        """The LSN goes on serving."""
+        self._unbind(self._hosting(lsn=True))
+
+    def choose_dhcp_agents(self, preferred_hosts: Collection[str]) -> list[Agent]:
+        """Those that served it last if they are alive; else the idlest that reach it."""
+        live = agents.available(self._context, lsn=False)
+        if former := [agent for agent in live if agent.host in preferred_hosts]:
+            return former
+        hosts = [agent.host for agent in live]
+        reach = self._core.filter_hosts_with_network_access(self._context, self._network_id, hosts)
+        return [agent for agent in live if agent.host in reach][: cfg.CONF.dhcp_agents_per_network]
+
+    def start_dhcp_agents(self, chosen: Collection[Agent]) -> None:
+        """Returns once one of them serves the network, if it needs serving."""
+        bound = {agent.id for agent in self._hosting(lsn=False)}
+        # An agent reports every port ready once its dnsmasq runs. A block on one shows us when.
+        ports = self._dhcp_ports() if self.needs_dhcp() else []
+        watched = [port for port in ports if port["device_id"] == RESERVED_DHCP_DEVICE]
+        if len(watched) < len(ports):  # An agent has its port: it never stopped, or has started.
+            watched = []
+        for port in watched:
+            provisioning_blocks.add_provisioning_component(
+                self._context, port["id"], resources.PORT, provisioning_blocks.DHCP_ENTITY
+            )
+        self._bind([agent for agent in chosen if agent.id not in bound])
+        if watched and not self._wait_for_ready(watched[0]):
+            raise AgentFailed(f"no DHCP agent has started to serve it in {PATIENCE_SECONDS} s")
+
+    def discard_lsn(self, agent: Agent) -> None:
+        self._client.discard(agent.host, self._network_id)
+
+    def dhcp_port_ids(self) -> list[str]:
+        return [port["id"] for port in self._dhcp_ports()]
+
+    def needs_dhcp(self) -> bool:
+        filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
+        is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
+        return bool(is_up and self._core.get_subnets(self._context, filters, ["id"]))
+
+    def _wait_for_ready(self, port: Any) -> bool:
+        def is_ready() -> bool:
+            return not block_objects.ProvisioningBlock.objects_exist(
+                self._context,
+                standard_attr_id=port["standard_attr_id"],
+                entity=provisioning_blocks.DHCP_ENTITY,
+            )
+
+        ready: bool = tenacity.Retrying(
+            retry=tenacity.retry_if_not_result(bool),
+            wait=tenacity.wait_fixed(0.2),
+            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+            retry_error_callback=lambda state: False,
+        )(is_ready)
+        return ready
+
+    def _hosting(self, *, lsn: bool) -> list[Agent]:
+        return agents.hosting(self._context, self._network_id, lsn=lsn)
+
+    def _dhcp_ports(self) -> list[Any]:
+        filters = {"network_id": [self._network_id], "device_owner": [DHCP_OWNER]}
+        return list(self._core.get_ports(self._context, filters))
+
+    def _bind(self, chosen: Collection[Agent]) -> None:
+        for agent in chosen:
+            with contextlib.suppress(scheduler_exceptions.NetworkHostedByDHCPAgent):
+                self._core.add_network_to_dhcp_agent(self._context, agent.id, self._network_id)
+
+    def _unbind(self, bound: Collection[Agent]) -> None:
+        for agent in bound:
+            with contextlib.suppress(scheduler_exceptions.NetworkNotHostedByDhcpAgent):
+                self._core.remove_network_from_dhcp_agent(self._context, agent.id, self._network_id)

@@ -1,0 +1,33 @@
+"""The refusals of the plugin. Each names the network and the reason."""
+
+from neutron_lib import exceptions
+
+
+class LsnConflict(exceptions.Conflict):
+    message = "Network %(network)s cannot be moved: %(reason)s."
+
+
+class LsnUnsuitable(exceptions.BadRequest):
+    message = "Network %(network)s cannot be moved: %(reason)s."
+
+
+class LsnAgentUnavailable(exceptions.ServiceUnavailable):
+    message = "Network %(network)s cannot be moved: no LSN agent in combined mode is alive."
+
+
+class LsnMoveFailed(exceptions.ServiceUnavailable):
+    message = "Moving network %(network)s failed at step %(step)s: %(reason)s. %(outcome)s."
+
+
+class LsnNetworkAmbiguous(exceptions.Conflict):
+    message = "Several networks are named %(name)s: %(ids)s."
+
+
+class LsnCannotServe(exceptions.Conflict):
+    message = (
+        "Network %(network)s is served by an LSN, and cannot have subnet %(cidr)s: %(reason)s."
+    )
+
+
+class WrongKindOfDhcpAgent(exceptions.Conflict):
+    message = "The agent on %(host)s cannot host network %(network)s: %(reason)s."

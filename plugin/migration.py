@@ -1,0 +1,230 @@
+"""Moving a network from DHCP agents to an LSN, and back. The new side is always built first."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from neutron_lib import exceptions
+
+from ..db.side_records import SideRecords
+from ..model.dhcp_options import DhcpSettings
+from ..model.eligibility import Obstacle, Severity, migration_obstacles
+from ..model.serving import ServiceSettings
+from ..model.sides import Side
+from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
+from . import agents, snapshots
+from .agents import Agent
+from .builder import DhcpMetadataBuilder
+from .database import SeparateDatabase
+from .exceptions import LsnAgentUnavailable, LsnConflict, LsnMoveFailed, LsnUnsuitable
+from .move import Move, busy
+from .settings import agent_mode
+
+LOG = logging.getLogger(__name__)
+
+_ON_AGENTS = (Side.LEGACY, Side.RETURNED)
+_DISCARD = "discard the LSN"
+
+
+class MigrationManager:
+    """For one network, and one request."""
+
+    def __init__(self, context: Any, network_id: str, client: LsnAgentClient) -> None:
+        self._context = context
+        self._network_id = network_id
+        self._client = client
+        self._records = SideRecords(SeparateDatabase())
+        self._builder = DhcpMetadataBuilder(context, network_id, client)
+
+    def validate(self, *, force: bool = False) -> None:
+        """Raises what `migrate` would refuse with."""
+        self._refuse(self._obstacles(self._side()), force)
+        if self._lsn_agent(combined=True) is None:
+            raise LsnAgentUnavailable(network=self._network_id)
+
+    def migrate(self, *, force: bool = False) -> None:
+        self._refuse_if_held()
+        self.validate(force=force)
+        move = Move(self._records, self._network_id)
+        with move.held():
+            is_resumed = self._side() is Side.MIGRATING
+            self.validate(force=force)  # Someone else may have finished before we took hold.
+            if not is_resumed:
+                hosts = [agent.host for agent in self._hosting(lsn=False)]
+                move.begin("check", side=Side.MIGRATING.value, legacy_hosts=hosts)
+
+            def check_and_go() -> None:
+                if not is_resumed:  # Only from now on are unservable subnets refused.
+                    self._refuse(self._obstacles(Side.LEGACY), force)
+                self._to_lsn(move)
+
+            self._attempt(move, check_and_go, lambda: self._to_agents(move), "DHCP agents")
+
+    def roll_back(self) -> None:
+        self._refuse_if_held()
+        self._refuse(self._rollback_obstacles(), force=False)
+        move = Move(self._records, self._network_id)
+        with move.held():
+            self._refuse(self._rollback_obstacles(), force=False)
+            self._attempt(
+                move, lambda: self._to_agents(move), lambda: self._to_lsn(move), "its LSN"
+            )
+
+    def report(self) -> dict[str, Any]:
+        side, record = self._side(), self._records.get(self._network_id)
+        ours, legacy = self._hosting(lsn=True), self._hosting(lsn=False)
+        obstacles = self._obstacles(side)
+        if side is not Side.LSN and self._lsn_agent(combined=True) is None:
+            obstacles.append(Obstacle(Severity.CONFLICT, "no LSN agent in combined mode is alive"))
+        on_lsn = side is Side.LSN or (side not in _ON_AGENTS and bool(ours) and not legacy)
+        warnings = []
+        if on_lsn:
+            held = self._ask_agent()
+            services = [held.lsn_id] if held.lsn_id else []
+            ports, unserved = held.port_ids, held.unserved
+        else:
+            services = [agent.id for agent in legacy]
+            ports, unserved = self._builder.dhcp_port_ids(), []
+            if record.step == _DISCARD and self._ask_agent() != LsnReport(None, [], []):
+                warnings.append("its LSN may still answer, until the LSN agent can delete it")
+        return {
+            "type": "lsn" if on_lsn else "agent",
+            "services": sorted(services),
+            "ports": sorted(ports),
+            "unserved": list(unserved),
+            "can_migrate": not obstacles,
+            "can_force": all(obstacle.severity is Severity.LOSS for obstacle in obstacles),
+            "why_not": [obstacle.reason for obstacle in obstacles],
+            "why_not_back": [obstacle.reason for obstacle in self._rollback_obstacles()],
+            "unfinished": {Side.MIGRATING: "migration", Side.LEAVING: "rollback"}.get(side),
+            "warnings": warnings,
+        }
+
+    def _to_lsn(self, move: Move) -> None:
+        agent, builder = self._lsn_agent(combined=True), self._builder
+        if agent is None:
+            raise AgentFailed("no LSN agent in combined mode is alive")
+        move.begin("build the LSN", side=Side.MIGRATING.value)
+        builder.build_lsn(agent)
+        move.begin("bind the LSN agent")
+        builder.bind_lsn_agent(agent)
+        move.begin("release the DHCP agents")
+        builder.release_dhcp_agents(agent)
+        move.begin("plug in")
+        builder.activate_lsn(agent)
+        move.begin("delete spare ports")
+        builder.delete_spare_ports()
+        move.begin("", side=Side.LSN.value)
+
+    def _to_agents(self, move: Move) -> None:
+        """It needs neither NSX nor the LSN agent, since their failure may be the reason for it."""
+        agent, builder = self._lsn_agent(), self._builder
+        move.begin("release the LSN agent", side=Side.LEAVING.value)
+        builder.release_lsn_agent()
+        move.begin("start the DHCP agents")
+        builder.start_dhcp_agents(self._dhcp_agents_to_return_to())
+        move.begin(_DISCARD, side=Side.RETURNED.value)
+        try:
+            if agent:
+                builder.discard_lsn(agent)
+                move.begin("")
+        except AgentFailed as error:
+            LOG.warning("The LSN of network %s will be deleted later: %s", self._network_id, error)
+
+    def _attempt(
+        self, move: Move, forward: Callable[[], None], back: Callable[[], None], origin: str
+    ) -> None:
+        try:
+            forward()
+        except Exception as error:
+            if not isinstance(error, AgentFailed | exceptions.NeutronException):
+                LOG.exception("Moving network %s failed", self._network_id)
+            step = move.step
+            try:
+                back()
+            except Exception as second:
+                LOG.exception("Undoing the move of network %s failed", self._network_id)
+                outcome = f"Undoing it failed too ({second}): run either command again"
+            else:
+                outcome = f"It is back on {origin}"
+            if isinstance(error, LsnConflict | LsnUnsuitable):
+                raise
+            raise LsnMoveFailed(
+                network=self._network_id, step=repr(step), reason=error, outcome=outcome
+            ) from error
+
+    def _obstacles(self, side: Side) -> list[Obstacle]:
+        if agent_mode() != "combined":
+            return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
+        if side is Side.LSN:
+            return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
+        if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
+            return []
+        snapshot = snapshots.snapshot(self._context, self._network_id)
+        obstacles = migration_obstacles(snapshot, _settings_of(self._lsn_agent(combined=True)))
+        return obstacles + [
+            Obstacle(
+                Severity.LOSS, f"the DHCP agent on {a.host} is dead, and its dnsmasq may live on"
+            )
+            for a in self._hosting(lsn=False)
+            if not a.is_active
+        ]
+
+    def _rollback_obstacles(self) -> list[Obstacle]:
+        if agent_mode() != "combined":
+            return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
+        if self._side() in _ON_AGENTS:
+            return [Obstacle(Severity.CONFLICT, "it is on DHCP agents already")]
+        if self._builder.needs_dhcp() and not self._dhcp_agents_to_return_to():
+            return [Obstacle(Severity.CONFLICT, "no live DHCP agent can reach it")]
+        return []
+
+    def _refuse(self, obstacles: list[Obstacle], force: bool) -> None:
+        blocking = [o for o in obstacles if not (force and o.severity is Severity.LOSS)]
+        if not blocking:
+            return
+        reason = "; ".join(obstacle.reason for obstacle in blocking)
+        if blocking[0].severity is Severity.LOSS:
+            reason += " (force overrides this)"
+        kind = LsnUnsuitable if blocking[0].severity is Severity.UNSUITABLE else LsnConflict
+        raise kind(network=self._network_id, reason=reason)
+
+    def _refuse_if_held(self) -> None:
+        if self._records.get(self._network_id).is_held:
+            raise busy(self._network_id)
+
+    def _side(self) -> Side:
+        return agents.side_of(self._context, self._network_id)
+
+    def _hosting(self, *, lsn: bool) -> list[Agent]:
+        return agents.hosting(self._context, self._network_id, lsn=lsn)
+
+    def _lsn_agent(self, *, combined: bool = False) -> Agent | None:
+        """The live one that hosts the network, or else the idlest."""
+        live = agents.available(self._context, lsn=True)
+        if combined:
+            live = [agent for agent in live if agent.configurations.get("agent_mode") == "combined"]
+        bound = {agent.id for agent in self._hosting(lsn=True)}
+        return min(live, key=lambda agent: agent.id not in bound, default=None)
+
+    def _dhcp_agents_to_return_to(self) -> list[Agent]:
+        former_hosts = self._records.get(self._network_id).legacy_hosts
+        return self._hosting(lsn=False) or self._builder.choose_dhcp_agents(former_hosts)
+
+    def _ask_agent(self) -> LsnReport:
+        agent = self._lsn_agent()
+        if agent is None:
+            return LsnReport(None, [], ["nothing is known of its LSN: no LSN agent is alive"])
+        try:
+            return self._client.report(agent.host, self._network_id)
+        except AgentFailed as error:
+            return LsnReport(None, [], [f"nothing is known of its LSN: {error}"])
+
+
+def _settings_of(agent: Agent | None) -> ServiceSettings:
+    """As much of the agent's configuration as its heartbeat tells."""
+    told = agent.configurations if agent else {}
+    return ServiceSettings(
+        DhcpSettings(extra_name_servers=tuple(told.get("extra_domain_name_servers", ()))),
+        isolated_metadata=bool(told.get("enable_isolated_metadata")),
+    )

@@ -1,0 +1,23 @@
+"""Who may use /v2.0/lsns."""
+
+from neutron_lib.policy import rules
+from oslo_policy import policy
+
+_ACTIONS = (
+    ("get_lsn", "Report who serves a network", "GET", "/lsns/{network_id}"),
+    ("create_lsn", "Move a network to an LSN", "POST", "/lsns"),
+    ("delete_lsn", "Move a network back to DHCP agents", "DELETE", "/lsns/{network_id}"),
+)
+
+
+def list_rules() -> list[policy.DocumentedRuleDefault]:
+    return [
+        policy.DocumentedRuleDefault(
+            name,
+            rules.ADMIN,
+            description,
+            [{"method": method, "path": path}],
+            scope_types=["project"],
+        )
+        for name, description, method, path in _ACTIONS
+    ]

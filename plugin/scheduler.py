@@ -1,0 +1,113 @@
+"""`network_scheduler_driver`: each network goes only to agents of its own side."""
+
+import logging
+from typing import Any
+
+from neutron.objects import network as network_objects
+from neutron.scheduler import dhcp_agent_scheduler as stock
+from neutron_lib import constants
+from neutron_lib.objects import exceptions as object_exceptions
+from oslo_config import cfg
+from oslo_db import exception as db_exceptions
+
+from . import agents
+from .agents import Agent
+from .exceptions import WrongKindOfDhcpAgent
+from .settings import agent_mode
+
+LOG = logging.getLogger(__name__)
+
+
+class _LegacyFilter(stock.DhcpFilter):
+    """Neutron's own rules, kept to DHCP agents and their networks."""
+
+    def filter_agents(self, plugin: Any, context: Any, network: Any) -> dict[str, Any]:
+        found: dict[str, Any] = super().filter_agents(plugin, context, network)
+        hostable = [agent for agent in found["hostable_agents"] if not agents.is_lsn_agent(agent)]
+        return found | {
+            "hostable_agents": hostable,
+            "n_agents": min(found["n_agents"], len(hostable)),
+        }
+
+    def bind(
+        self, context: Any, chosen: list[Agent], network_id: str, force_scheduling: bool = False
+    ) -> None:
+        if not agents.side_of(context, network_id).takes_lsn_agent:
+            super().bind(context, chosen, network_id, force_scheduling)
+
+
+class _ByHandFilter(stock.DhcpFilter):
+    """Neutron binds through this when an operator, or a migration, adds a network to an agent."""
+
+    def bind(
+        self, context: Any, chosen: list[Agent], network_id: str, force_scheduling: bool = False
+    ) -> None:
+        for agent in chosen:
+            if reason := _objection(context, agent, network_id):
+                raise WrongKindOfDhcpAgent(host=agent.host, network=network_id, reason=reason)
+        super().bind(context, chosen, network_id, force_scheduling)
+
+
+class LsnScheduler:
+    def __init__(self) -> None:
+        self.resource_filter = _ByHandFilter()
+        self._legacy = stock.AZAwareWeightScheduler()
+        self._legacy.resource_filter = _LegacyFilter()
+        if not cfg.CONF.network_auto_schedule:
+            LOG.warning(
+                "Ignoring network_auto_schedule = false: scheduling on events and failover "
+                "depend on it, and networks are kept to their own side regardless"
+            )
+            cfg.CONF.set_override("network_auto_schedule", True)
+
+    def schedule(self, plugin: Any, context: Any, network: Any) -> list[Agent]:
+        """Returns the agents that the network was newly bound to."""
+        if not agents.side_of(context, network["id"]).takes_lsn_agent:
+            return list(self._legacy.schedule(plugin, context, network))
+        if agents.hosting(context, network["id"]):
+            return []
+        # An LSN agent needs no L2 agent beside it, so any will do; the hinted zones come first.
+        zones = network.get("availability_zone_hints") or cfg.CONF.default_availability_zones
+        candidates = agents.available(context, lsn=True)
+        chosen = min(candidates, key=lambda a: a.availability_zone not in zones, default=None)
+        return [chosen] if chosen and _bind_alone(context, chosen, network["id"]) else []
+
+    def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
+        """An agent that lists its networks is first given those of its side that have none."""
+        agent = next((a for a in agents.available(context, lsn=True) if a.host == host), None)
+        if agent is None:
+            if any(a.host == host for a in agents.available(context, lsn=False)):
+                self._legacy.auto_schedule_networks(plugin, context, host)
+            return
+        bindings = network_objects.NetworkDhcpAgentBinding.get_values(context, "network_id")
+        unhosted = set(network_objects.Network.get_values(context, "id")) - set(bindings)
+        for network_id, side in agents.sides(context, unhosted).items():
+            if side.takes_lsn_agent:
+                _bind_alone(context, agent, network_id)
+
+
+def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
+    """A network's binding indexes are unique, so of two that try this at once, one fails."""
+    try:
+        network_objects.NetworkDhcpAgentBinding(
+            context,
+            dhcp_agent_id=agent.id,
+            network_id=network_id,
+            binding_index=constants.LOWEST_AGENT_BINDING_INDEX,
+        ).create()
+    except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):
+        return False
+    return True
+
+
+def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
+    takes_lsn_agent = agents.side_of(context, network_id).takes_lsn_agent
+    if not agents.is_lsn_agent(agent):
+        if agent_mode() == "agentless":
+            return "DHCP agents are not supported in agentless mode"
+        return "an LSN serves it; use neutron-nsx-manage net-rollback" if takes_lsn_agent else None
+    if not takes_lsn_agent:
+        return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
+    if agents.hosting(context, network_id, lsn=True):
+        return "it has an LSN agent already; take it off that one first"
+    return None

@@ -1,0 +1,79 @@
+"""The service plugin `lsn`."""
+
+from typing import Any, ClassVar
+
+import oslo_messaging
+from neutron.api import extensions as neutron_extensions
+from neutron_lib import rpc as neutron_rpc
+from neutron_lib.plugins import directory
+from neutron_lib.services import base
+from oslo_config import cfg
+
+from ..db import schema
+from ..rpc.lsn_api import LsnAgentClient
+from ..rpc.neutron import LSN_PLUGIN_TOPIC
+from . import agents, extensions, snapshots
+from .announcer import Announcer
+from .database import SeparateDatabase
+from .migration import MigrationManager
+from .scheduler import LsnScheduler
+
+PLUGIN_TYPE = "LSN"
+
+
+class SidesEndpoint:
+    target = oslo_messaging.Target(version="1.0")
+
+    def get_sides(self, context: Any, network_ids: list[str]) -> dict[str, str]:
+        return {key: side.value for key, side in agents.sides(context, network_ids).items()}
+
+
+class LsnPlugin(base.ServicePluginBase):
+    supported_extension_aliases: ClassVar[list[str]] = ["lsn"]
+
+    def __init__(self) -> None:
+        super().__init__()
+        _require_the_other_parts()
+        schema.require_current(SeparateDatabase())
+        neutron_extensions.append_api_extensions_path(list(extensions.__path__))
+        self._announcer = Announcer()
+
+    @classmethod
+    def get_plugin_type(cls) -> str:
+        return PLUGIN_TYPE
+
+    def get_plugin_description(self) -> str:
+        return "DHCP and metadata from NSX Logical Services Nodes"
+
+    def start_rpc_listeners(self) -> Any:
+        self._connection = neutron_rpc.Connection()
+        self._connection.create_consumer(LSN_PLUGIN_TOPIC, [SidesEndpoint()], fanout=False)
+        return self._connection.consume_in_threads()
+
+    def get_lsn(self, context: Any, network: str) -> dict[str, Any]:
+        """`network` is an id or a name, here and below."""
+        network_id = snapshots.network_id(context.elevated(), network)
+        return {"network": network_id, "report": _manager(context, network_id).report()}
+
+    def create_lsn(self, context: Any, network: str, *, force: bool = False) -> dict[str, Any]:
+        network_id = snapshots.network_id(context.elevated(), network)
+        _manager(context, network_id).migrate(force=force)
+        return self.get_lsn(context, network_id)
+
+    def delete_lsn(self, context: Any, network: str) -> None:
+        _manager(context, snapshots.network_id(context.elevated(), network)).roll_back()
+
+
+def _manager(context: Any, network_id: str) -> MigrationManager:
+    return MigrationManager(context.elevated(), network_id, LsnAgentClient(neutron_rpc.TRANSPORT))
+
+
+def _require_the_other_parts() -> None:
+    """With only some of them, a network could end up served by both sides."""
+    if "lsn" not in cfg.CONF.ml2.mechanism_drivers:
+        raise SystemExit("The service plugin lsn needs lsn in [ml2] mechanism_drivers")
+    if not isinstance(getattr(directory.get_plugin(), "network_scheduler", None), LsnScheduler):
+        raise SystemExit(
+            "The service plugin lsn needs enable_traditional_dhcp, RPC workers, and "
+            f"network_scheduler_driver = {LsnScheduler.__module__}.{LsnScheduler.__name__}"
+        )

@@ -1,0 +1,46 @@
+"""The core plugin's resources, as the same values that the agent works with."""
+
+from typing import Any
+
+from neutron_lib import exceptions
+from neutron_lib.plugins import directory
+from oslo_serialization import jsonutils
+
+from ..model.fields import Fields
+from ..model.parsing import parse_network, parse_port, parse_subnet
+from ..model.resources import Snapshot, Subnet
+from .exceptions import LsnNetworkAmbiguous
+
+
+def network_id(context: Any, id_or_name: str) -> str:
+    for key in ("id", "name"):
+        found = directory.get_plugin().get_networks(context, {key: [id_or_name]}, ["id"])
+        ids = sorted(network["id"] for network in found)
+        if len(ids) > 1:
+            raise LsnNetworkAmbiguous(name=id_or_name, ids=", ".join(ids))
+        if ids:
+            return str(ids[0])
+    raise exceptions.NetworkNotFound(net_id=id_or_name)
+
+
+def subnet(body: Any) -> Subnet:
+    return parse_subnet(_fields(body, "subnet"))
+
+
+def subnets(context: Any, network_id: str) -> list[Subnet]:
+    return list(
+        map(subnet, directory.get_plugin().get_subnets(context, {"network_id": [network_id]}))
+    )
+
+
+def snapshot(context: Any, network_id: str) -> Snapshot:
+    core = directory.get_plugin()
+    network = parse_network(_fields(core.get_network(context, network_id), "network"))
+    bodies = core.get_ports(context, {"network_id": [network_id]})
+    ports = {body["id"]: parse_port(_fields(body, "port")) for body in bodies}
+    return Snapshot(network, {s.id: s for s in subnets(context, network_id)}, ports)
+
+
+def _fields(body: Any, name: str) -> Fields:
+    # Inside the server, addresses and times are objects that only the bus would turn into text.
+    return Fields(jsonutils.loads(jsonutils.dumps(body)), name)

@@ -1,0 +1,139 @@
+"""The calls and casts between our plugin in neutron-server and the agent."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import oslo_messaging
+
+from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
+
+#: The plugin's calls to one agent. They wait for NSX, so they have threads of their own.
+CONTROL_TOPIC = "lsn_agent"
+#: The plugin's casts, to whichever agent takes them.
+EVENTS_TOPIC = "lsn_events"
+#: How long the agent works on a call before it answers that it has failed.
+PATIENCE_SECONDS = 45
+
+_REPORT_SECONDS = 10
+
+
+class AgentFailed(Exception):
+    """The agent did not answer, or could not do it. The message says which."""
+
+
+@dataclass(frozen=True)
+class LsnReport:
+    lsn_id: str | None
+    port_ids: Sequence[str]
+    unserved: Sequence[str]
+
+
+class Control(Protocol):
+    def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
+        """Read the network and act on its side. Returns why that failed, if it did."""
+
+    def report(self, network_id: str) -> LsnReport: ...
+
+
+class EventReceiver(Protocol):
+    def relay(
+        self, context: object, data: object, methodname: str, hosts: Sequence[str]
+    ) -> None: ...
+
+
+class ControlEndpoint:
+    """The stored side says what to do, so a call that is late or repeated does no harm."""
+
+    target = oslo_messaging.Target(version="1.0")
+
+    def __init__(self, control: Control) -> None:
+        self._control = control
+
+    def prepare(self, context: object, network_id: str) -> str | None:
+        return self._control.catch_up(network_id)
+
+    def activate(self, context: object, network_id: str) -> str | None:
+        return self._control.catch_up(network_id, hosted=True)
+
+    def discard(self, context: object, network_id: str) -> str | None:
+        return self._control.catch_up(network_id, hosted=False)
+
+    def report(self, context: object, network_id: str) -> dict[str, Any]:
+        return dataclasses.asdict(self._control.report(network_id))
+
+
+class EventEndpoint:
+    target = oslo_messaging.Target(version="1.0")
+
+    def __init__(self, receiver: EventReceiver) -> None:
+        self._receiver = receiver
+
+    def event(self, context: object, name: str, payload: object, hosts: Sequence[str] = ()) -> None:
+        self._receiver.relay(context, payload, str(name), hosts)
+
+
+class DhcpAgentsClient:
+    """Casts to DHCP agents of either kind, as neutron-server's own notifier would."""
+
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        target = oslo_messaging.Target(topic=DHCP_AGENT_TOPIC, version="1.0")
+        self._client = oslo_messaging.get_rpc_client(transport, target)
+
+    def cast(self, context: object, host: str, methodname: str, payload: object) -> None:
+        method = methodname.replace(".", "_")
+        self._client.prepare(server=host).cast(context or {}, method, payload=payload)
+
+
+class LsnAgentClient:
+    """The plugin's side. Calls raise AgentFailed."""
+
+    def __init__(self, transport: oslo_messaging.Transport) -> None:
+        self._client = oslo_messaging.get_rpc_client(
+            transport, oslo_messaging.Target(version="1.0")
+        )
+
+    def prepare(self, host: str, network_id: str) -> None:
+        self._order(host, "prepare", network_id)
+
+    def activate(self, host: str, network_id: str) -> None:
+        self._order(host, "activate", network_id)
+
+    def discard(self, host: str, network_id: str) -> None:
+        self._order(host, "discard", network_id)
+
+    def report(self, host: str, network_id: str) -> LsnReport:
+        reply = self._call(host, "report", network_id, _REPORT_SECONDS)
+        return LsnReport(reply["lsn_id"], reply["port_ids"], reply["unserved"])
+
+    def event(
+        self, context: Mapping[str, object], name: str, payload: object, hosts: Sequence[str]
+    ) -> None:
+        """The agent records the event, and casts it on to the DHCP agents of `hosts`."""
+        prepared = self._client.prepare(topic=EVENTS_TOPIC)
+        prepared.cast(context, "event", name=name, payload=payload, hosts=list(hosts))
+
+    def _order(self, host: str, method: str, network_id: str) -> None:
+        if problem := self._call(host, method, network_id, PATIENCE_SECONDS + 5):
+            raise AgentFailed(f"{AGENT_BINARY} on {host} says: {problem}")
+
+    def _call(self, host: str, method: str, network_id: str, seconds: int) -> Any:
+        # The agent's keep-alives tell a dead one from one that waits for NSX.
+        prepared = self._client.prepare(
+            topic=CONTROL_TOPIC, server=host, timeout=seconds, call_monitor_timeout=_REPORT_SECONDS
+        )
+        with _naming(host):
+            return prepared.call({}, method, network_id=network_id)
+
+
+@contextlib.contextmanager
+def _naming(host: str) -> Iterator[None]:
+    try:
+        yield
+    except oslo_messaging.MessagingTimeout as error:
+        raise AgentFailed(f"{AGENT_BINARY} on {host} does not answer") from error
+    except oslo_messaging.MessagingException as error:
+        cause = str(error).partition("\n")[0]
+        raise AgentFailed(f"the call to {AGENT_BINARY} on {host} failed: {cause}") from error
