@@ -1,4 +1,4 @@
-"""neutron-server with the plugin, the stock DHCP agent with dnsmasq, our agent and the simulator."""
+"""neutron-server with the plugin, the stock DHCP agent, our agent and the simulator."""
 
 import contextlib
 import threading

@@ -1,4 +1,4 @@
-"""A cloud that began on the stock DHCP agent, and has turned on combined mode as the runbook says."""
+"""A cloud with the stock DHCP agent that has turned on combined mode as the runbook says."""
 
 import contextlib
 import json

@@ -23,11 +23,14 @@ class StockDhcpAgent(Process):
         program("dhcp_release", "dnsmasq-utils")
         program("iptables-save", "iptables")
         self._state = directory / "dhcp"
+        # As nobody, dnsmasq could not read its hosts from a private temporary directory.
+        (directory / "dnsmasq.conf").write_text("user=root\n")
         (directory / "dhcp_agent.ini").write_text(f"""\
 [DEFAULT]
 host = {STOCK_HOST}
 transport_url = {transport_url}
 state_path = {directory}
+dnsmasq_config_file = {directory}/dnsmasq.conf
 interface_driver = tests.support.bridge_interface.BridgeDriver
 [agent]
 root_helper = env

@@ -24,7 +24,8 @@ print(json.dumps(json.load(reply) if reply.status == 200 else reply.status))
 _REBIND = """\
 import json, socket, struct, sys
 mac, address = bytes.fromhex(sys.argv[1].replace(":", "")), socket.inet_aton(sys.argv[2])
-request = struct.pack("!4BI4x4s12x16s192x4s4B", 1, 1, 6, 0, 7, address, mac, b"c\\x82Sc", 53, 1, 3, 255)
+layout = "!4BI4x4s12x16s192x4s4B"
+request = struct.pack(layout, 1, 1, 6, 0, 7, address, mac, b"c\\x82Sc", 53, 1, 3, 255)
 client = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 client.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
 client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
