@@ -15,10 +15,8 @@ from ..ipam_drivers.recording import (
     record_addresses,
     set_owner_if_held,
     subnet_request,
-    updated_details,
 )
-from ..ipam_drivers.subnet_requests import SpecificSubnetRequest
-from ..model.resources import Snapshot, Subnet
+from ..model.resources import Network, Snapshot, Subnet
 
 LOG = logging.getLogger(__name__)
 
@@ -59,7 +57,8 @@ class IpamFollower:
         recorded = self._recorded.pop(network.id, None)
         if recorded is None:
             recorded = self._read(snapshot)
-        for subnet_id in recorded.keys() - snapshot.subnets.keys():
+        unlisted = recorded.keys() - snapshot.subnets.keys()
+        for subnet_id in unlisted and unlisted - snapshot.subnet_ids_in_use():
             self._remove(subnet_id)
             del recorded[subnet_id]
         rejections: Rejections = {}
@@ -67,7 +66,7 @@ class IpamFollower:
             subnet = snapshot.subnets[subnet_id]
             known = recorded.setdefault(subnet_id, _Recorded(None, {}))
             if known.source != (subnet, network.external) or known.owners != wanted:
-                stored = self._stored(subnet_request(subnet, network), known)
+                stored = self._stored(subnet, network, known)
                 rejections |= _bring_in_line(stored, known.owners, wanted)
                 known.source = (subnet, network.external)
         self._recorded[network.id] = recorded
@@ -84,14 +83,14 @@ class IpamFollower:
                 LOG.warning("IPAM lacks %d addresses of subnet %s", len(missing), subnet_id)
         return recorded
 
-    def _stored(self, request: SpecificSubnetRequest, known: _Recorded) -> IPAMSubnet:
+    def _stored(self, subnet: Subnet, network: Network, known: _Recorded) -> IPAMSubnet:
         # Fetched for every change, since neutron-server may have taken the subnet over.
         try:
-            stored = self._driver.get_subnet(request.subnet_id)
+            stored = self._driver.get_subnet(subnet.id)
         except errors.SubnetNotFound:
             known.owners.clear()
-            return self._driver.allocate_subnet(request)
-        request = updated_details(stored, request)
+            return self._driver.allocate_subnet(subnet_request(subnet, network))
+        request = subnet_request(subnet, network, stored)
         if stored.details.server_allocates or stored.details == request:
             return stored
         return self._driver.update_subnet(request)

@@ -70,6 +70,11 @@ class IpamSync(IpamCommand):
             else:
                 total.mended.extend(result.mended)
                 total.left.extend(result.left)
+        if sync.too_young:
+            self.app.LOG.info(
+                "%d records differ, but are younger than --grace and were not judged",
+                len(sync.too_young),
+            )
         return total
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
@@ -97,12 +102,14 @@ class IpamSync(IpamCommand):
         differences = self.database.run(rebuild)
         if dry_run:
             return SyncResult([], differences)
+        self.app.LOG.info("The tables of Neutron's own driver are rebuilt")
         # From now on the agent keeps these records, and a later return imports them afresh.
         for subnet in self.driver.list_subnets():
             if subnet.details.server_allocates:
                 self.driver.update_subnet(
                     dataclasses.replace(subnet.details, server_allocates=False)
                 )
+        self.app.LOG.info("The server's marks are removed from %s", type(self.driver).__name__)
         return SyncResult(differences, [])
 
 

@@ -14,6 +14,9 @@ class IpamUsage(IpamCommand):
     """Show how full each subnet and subnet pool is, fullest first."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        subnets, tables = self.driver.list_subnets(), self.neutron_tables
+        if tables and (unknown := tables.subnet_ids() - {s.details.subnet_id for s in subnets}):
+            self.app.LOG.warning("%d subnets are not in the driver; run ipam-sync", len(unknown))
         rows = [
             (
                 usage.kind,
@@ -25,13 +28,16 @@ class IpamUsage(IpamCommand):
                 # Rounded down, so that 100 means full.
                 None if usage.share is None else math.floor(usage.share * 1000) / 10,
             )
-            for usage in fullest_first(self.driver.list_subnets(), self._pools())
+            for usage in fullest_first(subnets, self._pools())
         ]
         return ("kind", "id", "cidr", "size", "used", "free", "percent"), rows
 
-    def _pools(self) -> list[SubnetPool]:
-        if self.neutron_tables is None:
-            return self.driver.list_subnet_pools()
+    def _pools(self) -> dict[SubnetPool, tuple[str, ...]]:
+        tables = self.neutron_tables
+        if tables is None:
+            return dict.fromkeys(self.driver.list_subnet_pools(), ())
         # A driver is not told when a pool grows or goes.
-        prefixes = self.neutron_tables.pool_prefixes()
-        return [SubnetPool(pool_id, tuple(cidrs)) for pool_id, cidrs in prefixes.items()]
+        return {
+            SubnetPool(pool_id, tuple(prefixes)): tables.cidrs_in_pool(pool_id)
+            for pool_id, prefixes in tables.pool_prefixes().items()
+        }

@@ -23,6 +23,11 @@ ports = table("ports", "id project_id mac_address device_id device_owner")
 subnet_pools = table("subnetpools", "id address_scope_id")
 prefixes = table("subnetpoolprefixes", "subnetpool_id cidr")
 
+_PORT_HOLDING = sa.select(allocations.c.port_id).where(
+    allocations.c.ip_address == sa.bindparam("ip_address"),
+    allocations.c.subnet_id == sa.bindparam("subnet_id"),
+)
+
 
 class NeutronTables:
     def __init__(self, database: Database) -> None:
@@ -52,6 +57,14 @@ class NeutronTables:
             return Snapshot(network, on_network, _ports(db, network_id))
 
         return self._database.run(read)
+
+    def port_holding(self, subnet_id: str, address: str) -> str | None:
+        values = {"subnet_id": subnet_id, "ip_address": address}
+        port_id: str | None = self._database.run(lambda db: db.scalar(_PORT_HOLDING, values))
+        return port_id
+
+    def subnet_ids(self) -> set[str]:
+        return self._database.run(lambda db: set(db.scalars(sa.select(subnets.c.id))))
 
     def cidrs_in_pool(self, subnetpool_id: str) -> tuple[str, ...]:
         query = sa.select(subnets.c.cidr).where(subnets.c.subnetpool_id == subnetpool_id)
@@ -92,7 +105,7 @@ def _subnets(db: sa.Connection, condition: sa.ColumnElement[bool]) -> dict[str, 
             gateway_ip=as_address(row.gateway_ip) if row.gateway_ip else None,
             allocation_pools=tuple(pools[row.id]),
             subnetpool_id=row.subnetpool_id,
-            address_scope_id=row.address_scope_id,
+            address_scope_id=row.address_scope_id or "",
         )
         for row in rows
     }

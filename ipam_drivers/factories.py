@@ -22,7 +22,11 @@ _LOWEST_FREE_OWNERS = ("network:dhcp", "network:distributed")
 
 class AddressRequestFactory:
     def get_request(self, port: Mapping[str, Any], fixed_ip: Mapping[str, Any]) -> AddressRequest:
-        """`fixed_ip` has `subnet_id`, and may have `ip_address`, or `eui64_address` and `mac`."""
+        """`fixed_ip` has `subnet_id`, and may have `ip_address`, or `eui64_address` and `mac`.
+
+        `port` always has id, network_id, project_id, mac_address, device_id and device_owner.
+        It has the rest of the API request only when the port is being created.
+        """
         owner = Owner(
             port_id=port.get("id") or "",
             project_id=port.get("project_id") or "",

@@ -1,7 +1,6 @@
 """Copying what Neutron holds into a driver. The agent, `ipam-sync` and the server share this."""
 
 import contextlib
-import dataclasses
 from collections.abc import Mapping
 
 from ..model.resources import Network, Snapshot, Subnet
@@ -14,26 +13,24 @@ from .subnet_requests import SpecificSubnetRequest
 Owners = dict[str, Owner]
 
 
-def subnet_request(subnet: Subnet, network: Network) -> SpecificSubnetRequest:
+def subnet_request(
+    subnet: Subnet, network: Network, stored: IPAMSubnet | None = None
+) -> SpecificSubnetRequest:
+    """With `stored`, it keeps what only the store knows."""
+    scope_id = subnet.address_scope_id
+    if scope_id is None and stored:
+        scope_id = stored.details.address_scope_id
     return SpecificSubnetRequest(
         subnet_id=subnet.id,
         network_id=network.id,
         project_id=subnet.project_id,
         subnetpool_id=subnet.subnetpool_id,
-        address_scope_id=subnet.address_scope_id,
+        address_scope_id=scope_id or None,
         external=network.external,
+        server_allocates=bool(stored and stored.details.server_allocates),
         cidr=subnet.cidr,
         gateway_ip=subnet.gateway_ip,
         allocation_pools=subnet.allocation_pools,
-    )
-
-
-def updated_details(stored: IPAMSubnet, request: SpecificSubnetRequest) -> SpecificSubnetRequest:
-    """`request`, with what only the store knows: events and RPC calls tell no address scope."""
-    return dataclasses.replace(
-        request,
-        address_scope_id=request.address_scope_id or stored.details.address_scope_id,
-        server_allocates=stored.details.server_allocates,
     )
 
 

@@ -133,7 +133,8 @@ class SpecificSubnetRequest(SubnetRequest):
         return pool
 
     def _without_gateway(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        gateway = _number(self.gateway_ip) if self.gateway_ip else -1
+        # Like Neutron, give out the only address of a /32 or /128 even if it is the gateway.
+        gateway = _number(self.gateway_ip) if self.gateway_ip and self.network.size > 1 else -1
         pieces = []
         for first, last in ranges:
             split = [(first, gateway - 1), (gateway + 1, last)]

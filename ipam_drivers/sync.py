@@ -20,7 +20,6 @@ from .recording import (
     record_addresses,
     set_owner_if_held,
     subnet_request,
-    updated_details,
 )
 from .subnet_requests import SpecificSubnetRequest
 
@@ -65,6 +64,8 @@ class Sync:
         self._cloud = cloud
         self._grace_seconds = grace_seconds
         self._clock = clock
+        #: The subnets and addresses that differed, and were given the benefit of the doubt.
+        self.too_young: set[tuple[str, str | None]] = set()
         #: What we wrote ourselves gets no grace.
         self._written: set[tuple[str, str | None, str]] = set()
 
@@ -104,14 +105,15 @@ class Sync:
                 stored[subnet.details.subnet_id] = subnet, subnet.list_addresses()
         snapshot = self._cloud.read_network(network_id)
         wanted = owners_by_subnet(snapshot) if snapshot else {}
+        in_use = snapshot.subnet_ids_in_use() if snapshot else set()
         for subnet_id, (subnet, _) in stored.items():
-            if subnet_id not in wanted and self._is_settled(subnet.allocated_at, subnet_id):
+            if subnet_id not in in_use and self._is_settled(subnet.allocated_at, subnet_id):
                 yield Difference("stale", subnet_id, None, f"subnet {subnet.details.cidr}")
         if snapshot is None:
             return
         for subnet_id, owners in wanted.items():
-            request = subnet_request(snapshot.subnets[subnet_id], snapshot.network)
             subnet_held, records = stored.get(subnet_id, (None, []))
+            request = subnet_request(snapshot.subnets[subnet_id], snapshot.network, subnet_held)
             yield from _subnet_differences(subnet_held, request)
             missing = dict(owners)
             for record in records:
@@ -131,7 +133,10 @@ class Sync:
         self, allocated_at: float, subnet_id: str, address: str | None = None, port_id: str = ""
     ) -> bool:
         is_old = self._clock() - allocated_at >= self._grace_seconds
-        return is_old or (subnet_id, address, port_id) in self._written
+        if is_old or (subnet_id, address, port_id) in self._written:
+            return True
+        self.too_young.add((subnet_id, address))
+        return False
 
     def _apply(self, differences: Iterable[Difference]) -> dict[tuple[str, str | None], str]:
         """Returns why the driver rejected any of it."""
@@ -160,7 +165,8 @@ class Sync:
             self._driver.allocate_subnet(request)
             self._written.add((request.subnet_id, None, ""))
         else:
-            self._driver.update_subnet(updated_details(stored, request))
+            mark = stored.details.server_allocates  # The server may have set it since we compared.
+            self._driver.update_subnet(replace(request, server_allocates=mark))
 
     def _mend_addresses(
         self, subnet: IPAMSubnet, differences: Iterable[Difference]
@@ -190,7 +196,7 @@ def _subnet_differences(
     elif _layout(stored.details) != _layout(request):
         detail = f"IPAM has {_layout(stored.details)}; Neutron has {_layout(request)}"
         yield Difference("conflicting", subnet_id, None, detail, request)
-    elif stored.details != updated_details(stored, request):
+    elif stored.details != request:
         yield Difference("outdated", subnet_id, None, f"subnet {request.cidr}", request)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -37,7 +37,10 @@ class Usage:
         return Fraction(self.used, self.size) if self.size else Fraction(1)
 
 
-def fullest_first(subnets: Iterable[IPAMSubnet], pools: Iterable[SubnetPool]) -> list[Usage]:
+def fullest_first(
+    subnets: Iterable[IPAMSubnet], pools: Mapping[SubnetPool, Iterable[str]]
+) -> list[Usage]:
+    """Each pool comes with the CIDRs that are known to be taken, beside those of `subnets`."""
     usages = []
     carved = defaultdict(list)
     for subnet in subnets:
@@ -46,8 +49,11 @@ def fullest_first(subnets: Iterable[IPAMSubnet], pools: Iterable[SubnetPool]) ->
             if pool_id := subnet.details.subnetpool_id:
                 carved[pool_id].append(subnet.details.cidr)
     carved.pop("prefix_delegation", None)  # Neutron's marker, and no pool.
-    for pool in pools:
-        size, free = netaddr.IPSet(pool.prefixes).size, pool.free_prefixes(carved.pop(pool.id, []))
+    for pool, taken in pools.items():
+        size, free = (
+            netaddr.IPSet(pool.prefixes).size,
+            pool.free_prefixes([*taken, *carved.pop(pool.id, [])]),
+        )
         usages.append(Usage("subnet pool", pool.id, pool.prefixes, size, size - free.size))
     for pool_id, cidrs in carved.items():
         usages.append(Usage("subnet pool", pool_id, (), None, netaddr.IPSet(cidrs).size))

@@ -60,7 +60,7 @@ class Subnet:
     ipv6_address_mode: str | None = None
     ipv6_ra_mode: str | None = None
     subnetpool_id: str | None = None
-    #: Known only when the subnet is read from Neutron's tables.
+    #: Known only when the subnet is read from Neutron's tables. Empty: it is known to have none.
     address_scope_id: str | None = None
     segment_id: str | None = None
     #: False on a routed network, for a segment that the agent's host does not reach.
@@ -118,6 +118,10 @@ class Snapshot:
     network: Network
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     ports: Mapping[str, Port] = field(default_factory=dict)
+
+    def subnet_ids_in_use(self) -> set[str]:
+        """More than `subnets`: on a routed network, RPC replies omit those without a segment."""
+        return {*self.subnets, *(ip.subnet_id for p in self.ports.values() for ip in p.fixed_ips)}
 
     def has_clash(self) -> bool:
         """Whether two ports share an address or a MAC, which Neutron never allows."""

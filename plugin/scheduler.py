@@ -5,7 +5,6 @@ from typing import Any
 
 from neutron.objects import network as network_objects
 from neutron.scheduler import dhcp_agent_scheduler as stock
-from neutron_lib import constants
 from neutron_lib.objects import exceptions as object_exceptions
 from oslo_config import cfg
 from oslo_db import exception as db_exceptions
@@ -93,7 +92,7 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
             context,
             dhcp_agent_id=agent.id,
             network_id=network_id,
-            binding_index=constants.LOWEST_AGENT_BINDING_INDEX,
+            binding_index=1,
         ).create()
     except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):
         return False

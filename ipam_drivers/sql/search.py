@@ -36,6 +36,11 @@ def sort_key(number: int) -> str:
     return f"{number:032x}"
 
 
+def _is_eui64(key: str) -> bool:
+    """Neutron would take such an address for SLAAC's, and replace it when the MAC changes."""
+    return key[22:26] == "fffe"
+
+
 @dataclass
 class _Find:
     address: int | None = None
@@ -100,7 +105,7 @@ class FreeAddressSearch:
         numbers = {sort_key(n): n for n in (self._random_address() for _ in range(count))}
         parameters = {"subnet_id": self._subnet_id, "keys": list(numbers)}
         held = set(self._connection.scalars(_HELD_AMONG, parameters).all())
-        return [number for key, number in numbers.items() if key not in held]
+        return [number for key, number in numbers.items() if key not in held and not _is_eui64(key)]
 
     def _random_address(self) -> int:
         offset = random.randrange(self._ends[-1])

@@ -16,6 +16,7 @@ from ...ipam_drivers.address_requests import (
 )
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest
+from .errors import as_neutron_errors
 
 _PORT_FIELDS = ("id", "network_id", "project_id", "mac_address", "device_id", "device_owner")
 
@@ -43,9 +44,9 @@ class AddressRequestFactory:
         # Depending on the path, Neutron passes an API body, a database row or a versioned object.
         fields = {name: port.get(name) for name in _PORT_FIELDS}
         texts = {name: "" if value is None else str(value) for name, value in fields.items()}
-        return self._factory.get_request(
-            {**port, **texts} if type(port) is dict else texts, ip_dict
-        )
+        body = {**port, **texts} if type(port) is dict else texts
+        with as_neutron_errors():
+            return self._factory.get_request(body, ip_dict)
 
 
 def address_request(request: Any) -> AddressRequest:

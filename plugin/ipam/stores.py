@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable
 
 from sqlalchemy import orm
@@ -12,7 +13,10 @@ from ...ipam_drivers import errors, recording
 from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
 from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest, SubnetRequest
+from ...model.resources import Snapshot
 from .journal import Journal
+
+LOG = logging.getLogger(__name__)
 
 
 class Store:
@@ -20,6 +24,7 @@ class Store:
 
     def __init__(self, driver: IPAMDriver) -> None:
         self.driver = driver
+        self._tables = NeutronTables(driver.context.database)
 
     def get_subnet(self, subnet_id: str) -> IPAMSubnet:
         """A subnet that the server has not allocated from yet is first brought up to date."""
@@ -41,6 +46,15 @@ class Store:
         _remove_if_present(self.driver, subnet_id)
 
     def allocate(self, subnet: IPAMSubnet, request: AddressRequest) -> str:
+        address, subnet_id = subnet.allocate(request), subnet.details.subnet_id
+        if self._tables.port_holding(subnet_id, address) in (None, request.owner.port_id):
+            return address
+        # Another driver was in use meanwhile. Neutron would retry this address for minutes.
+        LOG.warning(
+            "IPAM lacked addresses of subnet %s; run neutron-nsx-manage ipam-sync", subnet_id
+        )
+        subnet.deallocate(address)
+        _add_missing(subnet, recording.owners_by_subnet(self._snapshot(subnet_id))[subnet_id])
         return subnet.allocate(request)
 
     def bulk_allocate(self, subnet: IPAMSubnet, request: BulkAddressRequest) -> list[str]:
@@ -50,21 +64,12 @@ class Store:
         subnet.deallocate(address)
 
     def _take_over(self, subnet_id: str, stored: IPAMSubnet | None) -> IPAMSubnet:
-        tables = NeutronTables(self.driver.context.database)
-        subnet = tables.subnet(subnet_id)
-        snapshot = tables.read_network(subnet.network_id) if subnet else None
-        if subnet is None or snapshot is None or subnet_id not in snapshot.subnets:
-            raise errors.SubnetNotFound(subnet_id)
-        request = recording.subnet_request(subnet, snapshot.network)
+        snapshot = self._snapshot(subnet_id)
+        request = recording.subnet_request(snapshot.subnets[subnet_id], snapshot.network)
         stored = stored or self.driver.allocate_subnet(request)
-        wanted, held = (
-            recording.owners_by_subnet(snapshot)[subnet_id],
-            recording.held_owners(stored),
-        )
-        for address in self._stale(held, wanted):
-            stored.deallocate(address)
-        # What is rejected is held by someone, or could never be handed out.
-        recording.record_addresses(stored, {a: wanted[a] for a in wanted.keys() - held.keys()})
+        wanted = recording.owners_by_subnet(snapshot)[subnet_id]
+        self._drop_stale(stored, wanted)
+        _add_missing(stored, wanted)
         # Last, so that an import that breaks off is begun again.
         stored = self.driver.update_subnet(dataclasses.replace(request, server_allocates=True))
         if not stored.details.server_allocates:
@@ -72,8 +77,16 @@ class Store:
             raise errors.SubnetExists(subnet_id)
         return stored
 
-    def _stale(self, held: recording.Owners, wanted: recording.Owners) -> set[str]:
-        return held.keys() - wanted.keys()
+    def _drop_stale(self, stored: IPAMSubnet, wanted: recording.Owners) -> None:
+        for address in recording.held_owners(stored).keys() - wanted.keys():
+            stored.deallocate(address)
+
+    def _snapshot(self, subnet_id: str) -> Snapshot:
+        subnet = self._tables.subnet(subnet_id)
+        snapshot = self._tables.read_network(subnet.network_id) if subnet else None
+        if snapshot is None or subnet_id not in snapshot.subnets:
+            raise errors.SubnetNotFound(subnet_id)
+        return snapshot
 
 
 class OutsideStore(Store):
@@ -119,9 +132,14 @@ class OutsideStore(Store):
         key = subnet.details.subnet_id, subnet.details.canonical(address)
         self._journal.releases[key] = functools.partial(subnet.deallocate, address)
 
-    def _stale(self, held: recording.Owners, wanted: recording.Owners) -> set[str]:
-        # With no lock on the store, it may be another worker's, which finished its import first.
-        return set()
+    def _drop_stale(self, stored: IPAMSubnet, wanted: recording.Owners) -> None:
+        """With no lock on the store, a surplus record may be another worker's new one."""
+
+
+def _add_missing(subnet: IPAMSubnet, wanted: recording.Owners) -> None:
+    # What is rejected is held by someone, or could never be handed out.
+    missing = wanted.keys() - recording.held_owners(subnet).keys()
+    recording.record_addresses(subnet, {address: wanted[address] for address in missing})
 
 
 def _remove_if_present(driver: IPAMDriver, subnet_id: str) -> None:

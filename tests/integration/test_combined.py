@@ -33,6 +33,9 @@ def cloud(running):
     running.nsx.behave(busy=0, read_only=False, delay=0)
     running.clear()
     assert "Traceback" not in running.agent.log
+    # Neutron only logs what goes wrong in a callback, or in an RPC cast.
+    for name in ("api.log", "rpc-server.log"):
+        assert "neutron_lsn.plugin.announcer" not in (running.directory / name).read_text()
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 """A real neutron-server that allocates through our drivers."""
 
+import contextlib
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.db.tables import ipam_address
 from tests.support.deployment import AgentProcess
 from tests.support.neutron_server import PROJECT, neutron_server
 from tests.support.processes import manage
@@ -176,6 +179,14 @@ class EitherDriver:
             assert sorted(status for status, _ in replies) == [201] * 5 + [409] * 3
         assert_in_step(neutron)
 
+    def test_a_store_that_has_lost_records_hands_out_no_address_in_use(self, neutron, rest):
+        subnet = rest.add_subnet("192.0.2.0/29")
+        for host in range(2, 6):
+            rest.add_port(subnet, f"192.0.2.{host}")
+        self.lose_records(neutron, subnet["id"])
+        assert drain(rest, subnet) == {"192.0.2.6"}
+        assert neutron.manage("ipam-sync").returncode == 0
+
     def test_usage_shows_subnets_and_pools(self, neutron, rest):
         pool = rest.create("subnetpool", name="p", prefixes=["10.30.0.0/28"], min_prefixlen=29)
         network_id = rest.create("network")["id"]
@@ -196,6 +207,11 @@ class TestTheSqlDriver(EitherDriver):
     def rest(self, neutron):
         neutron.use_ipam_driver("lsn_sql", rpc=True)
         return Rest(neutron.url)
+
+    def lose_records(self, neutron, subnet_id):
+        with contextlib.closing(EngineDatabase(neutron.database_url)) as database:
+            delete = ipam_address.delete().where(ipam_address.c.subnet_id == subnet_id)
+            database.run(lambda db: db.execute(delete))
 
     def test_churn_with_the_agent_following_the_same_store(self, neutron, rest, tmp_path):
         subnet = rest.add_subnet("192.0.2.0/28")
@@ -255,6 +271,11 @@ class TestAnOutsideDriver(EitherDriver):
         neutron.use_ipam_driver("picky", installed_in=f"{documented_driver}:{package}")
         assert neutron.manage("ipam-sync").returncode == 0
         return Rest(neutron.url)
+
+    def lose_records(self, neutron, subnet_id):
+        subnets = json.loads((neutron.directory / "ipam.json").read_text())
+        subnets[subnet_id]["held"] = {}
+        (neutron.directory / "ipam.json").write_text(json.dumps(subnets))
 
     def test_its_factories_see_the_request_and_it_is_told_network_scope_and_owner(
         self, neutron, rest

@@ -14,7 +14,7 @@ class Rest:
         reply = requests.request(
             method, f"{self._url}/{path}", json=body, headers=headers, timeout=120
         )
-        content = reply.json() if reply.content else {}
+        content = (reply.json() if reply.content else None) or {}
         return reply.status_code, next(iter(content.values())) if len(content) == 1 else content
 
     def try_create(self, kind, **fields):

@@ -194,6 +194,13 @@ def test_an_address_that_ipam_rejects_holds_up_only_its_own_port(world):
     assert "'2001:db9::1' is not a host address of subnet odd" in world.unserved()
 
 
+def test_a_subnet_that_the_reply_omits_stays_in_ipam_while_a_port_is_on_it(world):
+    world.put(port("A"))
+    del world.neutron.subnets[SUBNET]
+    world.resync()
+    assert world.ipam() == {"192.0.2.10": "A"}
+
+
 def test_where_the_server_allocates_the_agent_changes_only_owners(world):
     details = world.driver.get_subnet(SUBNET).details
     stored = world.driver.update_subnet(dataclasses.replace(details, server_allocates=True))

@@ -6,9 +6,10 @@ import pytest
 
 from neutron_lsn.ipam_drivers import errors
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
-from neutron_lsn.ipam_drivers.recording import held_owners
+from neutron_lsn.ipam_drivers.recording import held_owners, subnet_request
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
 from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.model.resources import Network, Subnet
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import FakeNeutron
 from tests.support.payloads import NET, SUBNET, port, subnet
@@ -62,7 +63,8 @@ def test_a_cloud_that_predates_the_driver_is_recorded_once(sync, driver):
 def test_stale_and_conflicting_records_are_mended_unless_they_are_young(sync, stored):
     stored.allocate(SpecificAddressRequest("192.0.2.11", owner=Owner("gone")))
     stored.set_owner("192.0.2.10", Owner("other"))
-    assert sync(grace=300).mend(NET).mended == []
+    patient = sync(grace=300)
+    assert (patient.mend(NET).mended, len(patient.too_young)) == ([], 2)
     assert ports_of(stored) == {"192.0.2.10": "other", "192.0.2.11": "gone"}
     assert brief(sync().mend(NET).mended) == {
         ("stale", "192.0.2.11"),
@@ -85,6 +87,20 @@ def test_the_subnets_of_a_deleted_network_are_stale_unless_they_are_young(
     assert sync(grace=300).compare(NET) == []
     assert brief(sync().mend(NET).mended) == {("stale", None)}
     assert driver.list_subnets() == []
+
+
+def test_a_subnet_that_the_reply_omits_is_kept_while_a_port_is_on_it(sync, stored, neutron):
+    del neutron.subnets[SUBNET]
+    assert sync().mend(NET).mended == []
+    assert ports_of(stored) == {"192.0.2.10": "A"}
+
+
+def test_an_address_scope_changes_only_on_the_word_of_someone_who_knows(sync, stored, driver):
+    scoped = driver.update_subnet(dataclasses.replace(stored.details, address_scope_id="scope"))
+    sync().mend(NET)
+    assert driver.get_subnet(SUBNET).details.address_scope_id == "scope"
+    from_tables = Subnet(SUBNET, NET, "192.0.2.0/24", address_scope_id="")
+    assert subnet_request(from_tables, Network(NET), scoped).address_scope_id is None
 
 
 def test_a_new_device_is_copied_and_is_no_fault(sync, stored, neutron):

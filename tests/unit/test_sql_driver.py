@@ -75,6 +75,13 @@ def test_a_nearly_full_subnet_is_not_scanned(driver, database):
     assert statements.count("SELECT") <= 20 * 2 + 40
 
 
+def test_a_random_address_never_looks_like_slaacs(driver, monkeypatch):
+    subnet = add_subnet(driver, "2001:db8::/64")
+    draws = iter([0x00FF_FE00_0000] * 3 + [4])
+    monkeypatch.setattr("random.randrange", lambda size: next(draws))
+    assert subnet.allocate(AnyAddressRequest()) == "2001:db8::5"
+
+
 def test_a_failed_bulk_holds_nothing_even_if_the_callers_transaction_commits(driver, database):
     subnet = add_subnet(driver, "192.0.2.0/29")
 
@@ -105,6 +112,7 @@ def test_carving_takes_the_smallest_block_that_fits(driver):
         ("192.0.2.0/24", "10.0.0.1", [("192.0.2.1", "192.0.2.254")]),
         ("192.0.2.0/31", None, [("192.0.2.0", "192.0.2.1")]),
         ("192.0.2.7/32", None, [("192.0.2.7", "192.0.2.7")]),
+        ("2001:db8::5/128", "2001:db8::5", [("2001:db8::5", "2001:db8::5")]),
         ("2001:db8::/126", "2001:db8::", [("2001:db8::1", "2001:db8::3")]),
     ],
 )
@@ -137,7 +145,7 @@ def test_usage_counts_the_pools_and_puts_the_fullest_first(driver):
     quarter.allocate(SpecificAddressRequest("10.0.0.1"))
     fill(add_subnet(driver, "192.0.2.0/30"), 2)
     add_subnet(driver, "2001:db8::/64", subnetpool_id="unknown")
-    usages = fullest_first(driver.list_subnets(), driver.list_subnet_pools())
+    usages = fullest_first(driver.list_subnets(), dict.fromkeys(driver.list_subnet_pools(), ()))
     assert [(u.kind, u.prefixes, u.size, u.used, u.free) for u in usages] == [
         ("subnet", ("192.0.2.0/30",), 2, 2, 0),
         ("subnet pool", ("10.0.0.0/28",), 16, 8, 8),
