@@ -135,6 +135,7 @@ def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
         assert {lease["serverid"] for lease, _, _ in leases} == {LSN_ADDRESS, address_of(dhcp_port)}
         assert not any("NAK" in log for _, _, log in leases)
         # The client here asks every second, so this leaves one second for its own exchange.
+        print("The longest wait for a lease:", max(seconds for _, seconds, _ in leases))
         assert max(seconds for _, seconds, _ in leases) < DHCP_RETRY_SECONDS + 1
     assert [p["id"] for p in cloud.dhcp_ports(network_id)] == [dhcp_port["id"]]
     assert cloud.commands_run >= set(RUNBOOK_COMMANDS)

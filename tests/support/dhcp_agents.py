@@ -12,13 +12,13 @@ from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.endpoints import DhcpAgentEndpoint
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.support.neutron_server import PROJECT, report_state, transport_for
-from tests.support.processes import Process, installed
+from tests.support.processes import SlowToStop, installed
 from tests.support.servers import program
 
 STOCK_HOST = "network-1"
 
 
-class StockDhcpAgent(Process):
+class StockDhcpAgent(SlowToStop):
     def __init__(self, directory, transport_url, bridges):
         program("dhcp_release", "dnsmasq-utils")
         program("iptables-save", "iptables")

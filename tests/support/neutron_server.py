@@ -13,7 +13,7 @@ from oslo_config import cfg
 
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import NeutronUnreachable
-from tests.support.processes import Process, free_port, installed, is_listening, manage
+from tests.support.processes import SlowToStop, free_port, installed, is_listening, manage
 from tests.support.servers import empty_database, require, virtual_host
 
 PROJECT = "a1" * 16
@@ -78,13 +78,13 @@ class NeutronServer:
             if is_wanted:
                 command = [installed(f"neutron-{name}"), "--config-file", self.config_file]
                 log_file = self.directory / f"{name}.log"
-                self._running.enter_context(Process(command, log_file, **self.environment))
+                self._running.enter_context(SlowToStop(command, log_file, **self.environment))
         self.start_api()
 
     def start_api(self):
         port = free_port()
         self.api_process = self._running.enter_context(
-            Process(
+            SlowToStop(
                 [sys.executable, "-P", Path(__file__).with_name("api_process.py"), port],
                 self.directory / "api.log",
                 OS_NEUTRON_CONFIG_DIR=str(self.directory),

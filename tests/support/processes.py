@@ -1,6 +1,7 @@
 """Starting the installed commands, and ending only what we started."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -41,6 +42,7 @@ class Process:
                 stdout=log,
                 stderr=log,
                 cwd=log_file.parent,
+                process_group=0,
                 env=os.environ | environment,
             )
 
@@ -71,3 +73,12 @@ class Process:
             return self._popen.wait(timeout=60)
         finally:
             self._popen.kill()
+
+
+class SlowToStop(Process):
+    """Neutron's services take many seconds over SIGTERM, and hold nothing worth the wait."""
+
+    def stop(self):
+        if self._popen.returncode is None:  # Once it is reaped, the id may be someone else's.
+            os.killpg(self._popen.pid, signal.SIGKILL)
+        return self._popen.wait()

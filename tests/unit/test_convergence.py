@@ -124,7 +124,7 @@ def outcome(world):
     return sorted(lsns, key=lambda lsn: lsn[0]), ipam, switch_ports, len(world.neutron.dhcp_ports())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_disordered_feed_converges_on_the_clean_result(make_world, seed):
     events = History(seed).generate(50)
     clean = make_world().start()

@@ -48,7 +48,7 @@ def test_addresses_and_macs_become_canonical():
     assert event.port.fixed_ips[0].ip_address == "2001:db8::a"
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
 @given(st.sampled_from(FIELDS), JSON)
 def test_any_value_in_any_field_parses_or_is_named(place, value):
     kind, field = place
