@@ -71,7 +71,7 @@ class Agent:
         self._ready_task: Task = Task("report of ready ports", self._readiness.report, backoff)
         listing = Task("listing", self._resync.list_hosted, backoff)
         self._tasks = [listing, self._resync_task, self._leftovers_task, self._ready_task]
-        tracker = Tracker(self.pictures, self._queue, listing.trigger, self.resync)
+        tracker = Tracker(neutron, self.pictures, self._queue, listing.trigger, self.resync)
 
         self.notifier: Notifier = (
             combined.DhcpAgentNotifyAPI(tracker, forward)
@@ -85,7 +85,9 @@ class Agent:
                 self.pictures, self._queue, self._waiters, self.status, lsns
             )
             dhcp_ports = DhcpPorts(neutron, self.pictures, tracker)
-            server = LsnServer(LsnWriter(lsns), dhcp_ports, settings.services)
+            server = LsnServer(
+                LsnWriter(lsns), dhcp_ports, settings.services, all_scheduled=neutron.side is None
+            )
             heartbeat = Heartbeat(neutron, settings.availability_zone, self.figures, self.resync)
             first = Task("heartbeat", heartbeat.beat, backoff, settings.report_interval)
             self._tasks.insert(0, first)
@@ -135,12 +137,10 @@ class Agent:
     def figures(self) -> dict[str, object]:
         """What `openstack network agent show` lists under configuration."""
         feeds = (self.notifier.casts, self.notifier.notifications, self.notifier.plugin_events)
-        services = self._settings.services
         return {
-            # The plugin judges by these three whether a network can migrate.
+            # The plugin judges by these two whether a network can migrate.
             "agent_mode": self._mode,
-            "extra_domain_name_servers": list(services.dhcp.extra_name_servers),
-            "enable_isolated_metadata": services.isolated_metadata,
+            "enable_isolated_metadata": self._settings.services.isolated_metadata,
             "networks": len(self.pictures.network_ids()),
             "ports": self.pictures.port_count(),
             "waiting_networks": len(self.status.waiting),

@@ -36,7 +36,16 @@ class _Memory:
 
 
 class LsnServer:
-    def __init__(self, writer: LsnWriter, dhcp_ports: DhcpPorts, settings: ServiceSettings) -> None:
+    def __init__(
+        self,
+        writer: LsnWriter,
+        dhcp_ports: DhcpPorts,
+        settings: ServiceSettings,
+        *,
+        all_scheduled: bool,
+    ) -> None:
+        """`all_scheduled`: the plugin is there, and gives every LSN network an agent."""
+        self._all_scheduled = all_scheduled
         self._writer = writer
         self._dhcp_ports = dhcp_ports
         self._settings = settings
@@ -70,13 +79,17 @@ class LsnServer:
         elif self._is_staged(snapshot, hosted):
             self._stage(snapshot, memory)
             return Outcome(None, [])
-        elif network.side is Side.LEAVING or not (hosted or _needs_no_host(snapshot)):
+        elif network.side is Side.LEAVING or not (hosted or self._needs_no_host(snapshot)):
             self._mind(snapshot)
             return Outcome(None, [_NOT_OURS])
         else:
             config, shortage = self._configure(snapshot, memory)
         gaps = unserved(snapshot, config, self._settings)
         return Outcome(config if hosted else None, gaps, shortage)
+
+    def _needs_no_host(self, snapshot: Snapshot) -> bool:
+        """A stock server schedules only networks with DHCP, yet the others may need metadata."""
+        return not (self._all_scheduled or any(s.enable_dhcp for s in snapshot.subnets.values()))
 
     def _is_staged(self, snapshot: Snapshot, hosted: bool) -> bool:
         """It ends by itself with the last DHCP agent's port, even if the server then crashes."""
@@ -140,11 +153,6 @@ def _with_or_without_mtu(
     write(network, reduced)
     memory.refused_mtu = network.mtu
     return reduced
-
-
-def _needs_no_host(snapshot: Snapshot) -> bool:
-    """A stock server schedules only networks with DHCP, yet the others may need metadata."""
-    return not any(subnet.enable_dhcp for subnet in snapshot.subnets.values())
 
 
 def _hosts_of(state: LsnState) -> Mapping[str, str]:

@@ -10,8 +10,8 @@ from .app import ManageCommand
 from .neutron_api import ApiError, NeutronApi
 from .output import cell, write_records
 
-_SUMMARY = ("network", "name", "type", "can_migrate", "why_not", "unfinished")
-_DETAIL = ("services", "ports", "unserved", "can_force", "why_not_back", "warnings")
+_SUMMARY = ("network", "name", "type", "can_migrate", "why_not", "unfinished", "warnings")
+_DETAIL = ("services", "ports", "unserved", "can_force", "why_not_back")
 
 
 class NetReport(ManageCommand, lister.Lister):

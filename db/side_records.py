@@ -50,6 +50,17 @@ class SideRecords:
         row |= {"legacy_hosts": [], "holder": "", "held_until": 0}
         self._database.run(lambda db: insert_if_absent(db, network_side, row))
 
+    def give_to_lsn(self, network_id: str) -> None:
+        """Unless it is being moved."""
+        self.add(network_id, Side.LSN)
+        on_agents = _columns.side.in_([side.value for side in Side if side.is_on_agents])
+        self._update(network_id, on_agents, side=Side.LSN.value)
+
+    def add_legacy_host(self, network_id: str, host: str) -> None:
+        self.add(network_id, Side.LEGACY)
+        hosts = sorted({*self.get(network_id).legacy_hosts, host})
+        self._update(network_id, sa.true(), legacy_hosts=hosts)
+
     def remove(self, network_id: str) -> None:
         statement = sa.delete(network_side).where(_columns.network_id == network_id)
         self._database.run(lambda db: db.execute(statement))

@@ -93,7 +93,8 @@ network_side = sa.Table(
     sa.Column("side", sa.String(16), nullable=False),
     # The step of a move that was begun last and has not ended; otherwise empty.
     sa.Column("step", sa.String(32), nullable=False),
-    # The hosts of the DHCP agents that served it last, which a rollback prefers.
+    # The hosts of the DHCP agents that served it last: a rollback prefers them, and a dead one
+    # stands in the way of a migration.
     sa.Column("legacy_hosts", sa.JSON, nullable=False),
     # Whoever is moving the network, and until when, in seconds since the epoch.
     sa.Column("holder", sa.String(36), nullable=False),

@@ -33,7 +33,7 @@ def why_unservable(subnet: Subnet, others: Iterable[Subnet], external: bool) -> 
     if not subnet.needs_dhcp:
         return None
     if external:
-        return "an external network gets no LSN; turn the subnet's DHCP off"
+        return "an external network gets no LSN; use net-rollback, or turn the subnet's DHCP off"
     if not subnet.is_ipv4:
         return "an LSN serves no DHCPv6; use SLAAC, or turn the subnet's DHCP off"
     if subnet.segment_id:
@@ -89,7 +89,8 @@ def _subnet_losses(
     agents = {
         a for p in on_subnet if p.device_owner == DHCP_OWNER for a in p.addresses_on(subnet.id)
     }
-    named = [*filter(is_ipv4_address, subnet.dns_nameservers), *settings.dhcp.extra_name_servers]
+    # Our extra name servers do not count: running guests learn of them only when they rebind.
+    named = list(filter(is_ipv4_address, subnet.dns_nameservers))
     if subnet.enable_dhcp and (not named or agents.intersection(named)):
         yield (
             "guests use the DHCP agent as their resolver, and an LSN resolves no names; "

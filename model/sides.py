@@ -15,6 +15,11 @@ class Side(enum.StrEnum):
     RETURNED = "returned"
 
     @property
+    def is_on_agents(self) -> bool:
+        """Whether it is settled on DHCP agents."""
+        return self in (Side.LEGACY, Side.RETURNED)
+
+    @property
     def takes_lsn_agent(self) -> bool:
         """Whether scheduling gives the network to an LSN agent rather than to DHCP agents."""
         return self in (Side.MIGRATING, Side.LSN)

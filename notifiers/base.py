@@ -7,13 +7,12 @@ from typing import Protocol
 
 from ..model.events import Event, mentioned_ids, parse_events
 from ..model.fields import MalformedPayload
-from ..model.sides import Side
 
 LOG = logging.getLogger(__name__)
 
 
 class EventSink(Protocol):
-    """The agent, as a notifier sees it. None of these calls does I/O."""
+    """The agent, as a notifier sees it. Its calls do no I/O, but for one."""
 
     def apply(self, event: Event, *, hosted: bool | None = None) -> None:
         """`hosted` says whether the network is scheduled to us, if the event shows that."""
@@ -22,7 +21,9 @@ class EventSink(Protocol):
         """Read again the networks that are, or hold, any of these."""
 
     def is_hosted(self, network_id: str) -> bool: ...
-    def side_of(self, network_id: str) -> Side | None: ...
+    def is_on_lsn(self, network_id: str) -> bool:
+        """For certain. This one may ask neutron-server."""
+
     def request_listing(self) -> None: ...
     def request_resync(self) -> None: ...
 

@@ -1,11 +1,13 @@
 """The notifier for clouds that still have DHCP agents."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 from ..model.events import Event, mentioned_ids
-from ..model.sides import Side
 from . import nvp
 from .base import EventSink
+
+LOG = logging.getLogger(__name__)
 
 #: Casts to the DHCP agent of one host: context, host, method name, payload.
 Forward = Callable[[object, str, str, object], None]
@@ -25,8 +27,10 @@ class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
     def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
         """`hosts` is empty unless the server has left it to us to tell the DHCP agents."""
         # A DHCP agent would start to serve again if it heard late of a network that has left it.
-        is_late = any(self._sink.side_of(key) is Side.LSN for key in mentioned_ids(data))
-        for host in () if is_late else hosts:
+        if hosts and any(map(self._sink.is_on_lsn, mentioned_ids(data))):
+            LOG.info("Not casting %r on to %s: its network has moved to an LSN", methodname, hosts)
+            hosts = ()
+        for host in hosts:
             self._forward(context, host, methodname, data)
         super().relay(context, data, methodname, hosts)
 

@@ -49,3 +49,23 @@ def available(context: Any, *, lsn: bool) -> list[Agent]:
         (agent for agent in agents if agent.is_active and is_lsn_agent(agent) == lsn),
         key=lambda agent: count(context, dhcp_agent_id=agent.id),
     )
+
+
+def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:
+    """Those of the hosts whose legacy agent is registered, and silent."""
+    filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "host": list(hosts)}
+    found = directory.get_plugin().get_agent_objects(context, filters=filters) if hosts else []
+    return sorted(a.host for a in found if not a.is_active and not is_lsn_agent(a))
+
+
+def adopt(context: Any, network_ids: Collection[str]) -> None:
+    """A network that only an LSN agent hosts has an LSN, from agentless mode: store that."""
+    filters = {"binary": [AGENT_BINARY]}
+    ours = {a.id for a in directory.get_plugin().get_agent_objects(context, filters=filters)}
+    bindings = network_objects.NetworkDhcpAgentBinding.get_objects(
+        context, network_id=list(network_ids)
+    )
+    with_ours = {b.network_id for b in bindings if b.dhcp_agent_id in ours}
+    with_others = {b.network_id for b in bindings if b.dhcp_agent_id not in ours}
+    for network_id in with_ours - with_others:
+        SideRecords(RequestDatabase(context)).give_to_lsn(network_id)

@@ -7,7 +7,7 @@ from typing import Any
 import tenacity
 from neutron.db import provisioning_blocks
 from neutron.objects import provisioning_blocks as block_objects
-from neutron_lib import exceptions
+from neutron_lib import constants, exceptions
 from neutron_lib.callbacks import resources
 from neutron_lib.exceptions import dhcpagentscheduler as scheduler_exceptions
 from neutron_lib.plugins import directory
@@ -37,14 +37,10 @@ class DhcpMetadataBuilder:
         self._unbind([a for a in self._hosting(lsn=True) if a.id != agent.id])
         self._bind([agent])
 
-    def release_dhcp_agents(self, successor: Agent) -> None:
+    def release_dhcp_agents(self) -> None:
         """Their ports become reserved, whereupon the LSN agent claims one and plugs in."""
         self._unbind(self._hosting(lsn=False))
-        unclaimed = (RESERVED_DHCP_DEVICE, dhcp_device_id(successor.host, self._network_id))
-        for port in self._dhcp_ports():
-            if port["device_id"] not in unclaimed:  # Its agent was deleted, or died as it left.
-                changes = {"port": {"device_id": RESERVED_DHCP_DEVICE}}
-                self._core.update_port(self._context, port["id"], changes)
+        self._reserve_ownerless_ports()
 
     def activate_lsn(self, agent: Agent) -> None:
         self._client.activate(agent.host, self._network_id)
@@ -61,6 +57,7 @@ class DhcpMetadataBuilder:
     def release_lsn_agent(self) -> None:
         """The LSN goes on serving."""
         self._unbind(self._hosting(lsn=True))
+        self._reserve_ownerless_ports()
 
     def choose_dhcp_agents(self, preferred_hosts: Collection[str]) -> list[Agent]:
         """Those that served it last if they are alive; else the idlest that reach it."""
@@ -83,7 +80,9 @@ class DhcpMetadataBuilder:
             provisioning_blocks.add_provisioning_component(
                 self._context, port["id"], resources.PORT, provisioning_blocks.DHCP_ENTITY
             )
-        self._bind([agent for agent in chosen if agent.id not in bound])
+        if new := [agent for agent in chosen if agent.id not in bound]:
+            self._bind(new)
+            self._nudge_dhcp_agents()
         if watched and not self._wait_for_ready(watched[0]):
             raise AgentFailed(f"no DHCP agent has started to serve it in {PATIENCE_SECONDS} s")
 
@@ -94,9 +93,27 @@ class DhcpMetadataBuilder:
         return [port["id"] for port in self._dhcp_ports()]
 
     def needs_dhcp(self) -> bool:
-        filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
         is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
-        return bool(is_up and self._core.get_subnets(self._context, filters, ["id"]))
+        return bool(is_up and self._dhcp_subnets())
+
+    def _reserve_ownerless_ports(self) -> None:
+        """Deleting an agent removes its bindings, and leaves its ports as they are."""
+        bound = agents.hosting(self._context, self._network_id)
+        owned = {dhcp_device_id(agent.host, self._network_id) for agent in bound}
+        for port in self._dhcp_ports():
+            if port["device_id"] not in {RESERVED_DHCP_DEVICE, *owned}:
+                changes = {"port": {"device_id": RESERVED_DHCP_DEVICE}}
+                self._core.update_port(self._context, port["id"], changes)
+
+    def _nudge_dhcp_agents(self) -> None:
+        """A busy stock agent may handle our unbinding after our binding. This comes after both."""
+        notifier = self._core.agent_notifiers[constants.AGENT_TYPE_DHCP]
+        for subnet in self._dhcp_subnets()[:1]:
+            notifier.notify(self._context, {"subnet": subnet}, "subnet.update.end")
+
+    def _dhcp_subnets(self) -> list[Any]:
+        filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
+        return list(self._core.get_subnets(self._context, filters))
 
     def _wait_for_ready(self, port: Any) -> bool:
         def is_ready() -> bool:

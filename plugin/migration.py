@@ -7,7 +7,6 @@ from typing import Any
 from neutron_lib import exceptions
 
 from ..db.side_records import SideRecords
-from ..model.dhcp_options import DhcpSettings
 from ..model.eligibility import Obstacle, Severity, migration_obstacles
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
@@ -22,7 +21,6 @@ from .settings import agent_mode
 
 LOG = logging.getLogger(__name__)
 
-_ON_AGENTS = (Side.LEGACY, Side.RETURNED)
 _DISCARD = "discard the LSN"
 
 
@@ -76,7 +74,7 @@ class MigrationManager:
         obstacles = self._obstacles(side)
         if side is not Side.LSN and self._lsn_agent(combined=True) is None:
             obstacles.append(Obstacle(Severity.CONFLICT, "no LSN agent in combined mode is alive"))
-        on_lsn = side is Side.LSN or (side not in _ON_AGENTS and bool(ours) and not legacy)
+        on_lsn = side is Side.LSN or (not side.is_on_agents and bool(ours) and not legacy)
         warnings = []
         if on_lsn:
             held = self._ask_agent()
@@ -109,7 +107,7 @@ class MigrationManager:
         move.begin("bind the LSN agent")
         builder.bind_lsn_agent(agent)
         move.begin("release the DHCP agents")
-        builder.release_dhcp_agents(agent)
+        builder.release_dhcp_agents()
         move.begin("plug in")
         builder.activate_lsn(agent)
         move.begin("delete spare ports")
@@ -162,18 +160,17 @@ class MigrationManager:
             return []
         snapshot = snapshots.snapshot(self._context, self._network_id)
         obstacles = migration_obstacles(snapshot, _settings_of(self._lsn_agent(combined=True)))
+        hosts = {agent.host for agent in self._hosting(lsn=False)}
+        hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [
-            Obstacle(
-                Severity.LOSS, f"the DHCP agent on {a.host} is dead, and its dnsmasq may live on"
-            )
-            for a in self._hosting(lsn=False)
-            if not a.is_active
+            Obstacle(Severity.LOSS, f"the DHCP agent on {host} is dead; its dnsmasq may live on")
+            for host in agents.dead_dhcp_hosts(self._context, hosts)
         ]
 
     def _rollback_obstacles(self) -> list[Obstacle]:
         if agent_mode() != "combined":
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
-        if self._side() in _ON_AGENTS:
+        if self._side().is_on_agents:
             return [Obstacle(Severity.CONFLICT, "it is on DHCP agents already")]
         if self._builder.needs_dhcp() and not self._dhcp_agents_to_return_to():
             return [Obstacle(Severity.CONFLICT, "no live DHCP agent can reach it")]
@@ -224,7 +221,4 @@ class MigrationManager:
 def _settings_of(agent: Agent | None) -> ServiceSettings:
     """As much of the agent's configuration as its heartbeat tells."""
     told = agent.configurations if agent else {}
-    return ServiceSettings(
-        DhcpSettings(extra_name_servers=tuple(told.get("extra_domain_name_servers", ()))),
-        isolated_metadata=bool(told.get("enable_isolated_metadata")),
-    )
+    return ServiceSettings(isolated_metadata=bool(told.get("enable_isolated_metadata")))

@@ -96,6 +96,7 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
         ).create()
     except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):
         return False
+    agents.adopt(context, [network_id])
     return True
 
 

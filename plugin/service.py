@@ -15,6 +15,7 @@ from ..rpc.neutron import LSN_PLUGIN_TOPIC
 from . import agents, extensions, snapshots
 from .announcer import Announcer
 from .database import SeparateDatabase
+from .failover import watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
 
@@ -25,7 +26,11 @@ class SidesEndpoint:
     target = oslo_messaging.Target(version="1.0")
 
     def get_sides(self, context: Any, network_ids: list[str]) -> dict[str, str]:
-        return {key: side.value for key, side in agents.sides(context, network_ids).items()}
+        sides = agents.sides(context, network_ids)
+        if on_agents := [key for key, side in sides.items() if side.is_on_agents]:
+            agents.adopt(context, on_agents)
+            sides |= agents.sides(context, on_agents)
+        return {key: side.value for key, side in sides.items()}
 
 
 class LsnPlugin(base.ServicePluginBase):
@@ -37,6 +42,7 @@ class LsnPlugin(base.ServicePluginBase):
         schema.require_current(SeparateDatabase())
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
         self._announcer = Announcer()
+        watch_for_failovers()
 
     @classmethod
     def get_plugin_type(cls) -> str:

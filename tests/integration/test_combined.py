@@ -420,6 +420,19 @@ def test_a_rollback_needs_neither_nsx_nor_our_agent(cloud):
         assert cloud.report(network_id)["warnings"] == []
 
 
+def test_a_rollback_frees_the_port_of_an_lsn_agent_that_was_deleted(cloud):
+    network_id = cloud.add_served_legacy_network("192.0.2.0/30")["network_id"]
+    assert cloud.migrate(network_id)[0] == 201
+    soon(lambda: not cloud.stock.serves(network_id))
+    cloud.agent.stop()
+    cloud.rest.delete("agent", cloud.dhcp_agent("lsn-1"))
+    assert cloud.roll_back(network_id)[0] == 204
+    assert cloud.stock.serves(network_id)
+    cloud.start_agent()
+    soon(lambda: cloud.nsx.lsn(network_id) is None)
+    assert_on_stock_agent(cloud, network_id)
+
+
 def assert_legacy_agents_hear_each_event_once(cloud, second_agent):
     subnet = cloud.add_served_legacy_network()
     network_id, port = subnet["network_id"], add_instance(cloud, subnet, address="192.0.2.100")
@@ -470,6 +483,7 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
         {"network_id": legacy},
     )
     cloud.add_subnet(legacy)
+    second_agent.take_port(legacy)
     served = cloud.add_subnet(cloud.add_network(legacy=False))["network_id"]
     lsn_port = soon(lambda: cloud.nsx.plugged_port(served))
     cloud.agent.stop()
@@ -485,6 +499,9 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
     soon(lambda: cloud.nsx.hosts(served))
     assert cloud.hosts(served) == ["lsn-1"]
     assert cloud.nsx.plugged_port(served)["uuid"] == lsn_port["uuid"]
+    status, error = cloud.migrate(legacy)
+    assert status == 409
+    assert "network-2 is dead" in error["message"]
 
 
 def test_agentless_schedules_no_dhcp_agent_and_still_reports(cloud):
@@ -502,3 +519,8 @@ def test_agentless_schedules_no_dhcp_agent_and_still_reports(cloud):
     for status, error in (cloud.migrate(network_id), cloud.roll_back(network_id)):
         assert status == 400
         assert "not in combined mode" in error["message"]
+
+    # Back in combined mode, it is still known to be on an LSN.
+    cloud.restart_server()
+    report = cloud.report(network_id)
+    assert report["type"] == "lsn"

@@ -81,6 +81,17 @@ def test_a_late_event_does_not_call_a_dhcp_agent_back_to_a_migrated_network(worl
     assert world.forwarded == []
 
 
+def test_an_agent_that_has_not_heard_of_a_rollback_drops_no_event_and_builds_no_lsn(world):
+    world.neutron.sides[NET] = "lsn"
+    world.put(subnet(enable_dhcp=False), tell=False)
+    world.resync()
+    world.neutron.sides[NET] = "returned"
+    world.agent.notifier.relay({}, {"port": port("A")}, "port.update.end", ["host-1"])
+    world.idle()
+    assert [host for host, *_ in world.forwarded] == ["host-1"]
+    assert world.nsx.generation == 0
+
+
 def test_the_lsn_is_built_unplugged_and_plugs_in_when_the_last_dhcp_agent_has_left(world):
     assert tell(world, "migrating") is None
     [staged] = world.lsn().ports.values()

@@ -52,6 +52,6 @@ def test_an_unrouted_static_subnet_and_slaac_are_no_obstacle():
     assert obstacles([subnet(), STATIC, subnet_v6()], ON_STATIC) == []
 
 
-def test_extra_name_servers_stand_in_for_the_agent_as_resolver():
+def test_extra_name_servers_do_not_help_guests_that_already_run():
     settings = ServiceSettings(DhcpSettings(extra_name_servers=("198.51.100.53",)))
-    assert obstacles([subnet(dns_nameservers=[])], [], settings) == []
+    assert "as their resolver" in obstacles([subnet(dns_nameservers=[])], [], settings)[0]
