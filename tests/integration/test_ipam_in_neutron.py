@@ -204,7 +204,8 @@ class EitherDriver:
 
 class TestTheSqlDriver(EitherDriver):
     @pytest.fixture(scope="class")
-    def rest(self, neutron):
+    @classmethod
+    def rest(cls, neutron):
         neutron.use_ipam_driver("lsn_sql", rpc=True)
         return Rest(neutron.url)
 
@@ -259,7 +260,8 @@ class TestTheSqlDriver(EitherDriver):
 
 class TestAnOutsideDriver(EitherDriver):
     @pytest.fixture(scope="class")
-    def rest(self, neutron, documented_driver, tmp_path_factory):
+    @classmethod
+    def rest(cls, neutron, documented_driver, tmp_path_factory):
         package = tmp_path_factory.mktemp("picky")
         (package / "picky.py").write_text(PICKY_DRIVER)
         (package / "picky-1.dist-info").mkdir()
