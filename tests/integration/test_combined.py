@@ -365,9 +365,16 @@ def test_a_migration_that_fails_after_a_step_is_undone(cloud, step):
     status, error = cloud.migrate(subnet["network_id"])
     assert (status, error["type"]) == (503, "LsnMoveFailed")
     assert "It is back on DHCP agents" in error["message"]
-    assert_on_stock_agent(cloud, subnet["network_id"])
+    # Unbound and bound again within moments, the stock agent may restart once, on a new port.
     with cloud.guest(port) as guest:
-        assert guest.lease()["ip"] == address_of(port)
+
+        def is_served_by_the_stock_agent():
+            assert_on_stock_agent(cloud, subnet["network_id"])
+            lease, dhcp_ports = guest.lease(), cloud.dhcp_ports(subnet["network_id"])
+            servers = [address_of(dhcp_port) for dhcp_port in dhcp_ports]
+            return lease and (lease["ip"], [lease["serverid"]]) == (address_of(port), servers)
+
+        assert soon(is_served_by_the_stock_agent)
 
 
 @pytest.mark.parametrize("step", STEPS_BACK)
