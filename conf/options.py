@@ -6,6 +6,8 @@ from typing import Any
 import oslo_messaging
 from oslo_config import cfg
 
+from .netbox_options import NETBOX
+
 _Options = list[cfg.Opt[Any]]
 
 _DEFAULT: _Options = [
@@ -198,6 +200,7 @@ def list_opts() -> list[tuple[str | None, _Options]]:
         (None, _DEFAULT),
         ("agent", _AGENT),
         ("database", _DATABASE),
+        ("netbox", NETBOX),
         ("nsx", _NSX),
         ("nsx_lsn", _NSX_LSN),
         ("nsx_dhcp", _NSX_DHCP),

@@ -127,6 +127,11 @@ class IPAMDriver(abc.ABC):
         """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
         return []
 
+    def check(self) -> str:
+        """For `neutron-nsx-manage check` and health: change nothing, and say what was reached."""
+        self.list_subnets("none")
+        return f"{type(self).__name__} answers"
+
     def get_address_request_factory(self) -> AddressRequestFactory:
         return AddressRequestFactory()
 

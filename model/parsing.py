@@ -15,6 +15,10 @@ def parse_network(fields: Fields) -> Network:
         admin_state_up=fields.optional("admin_state_up", as_bool) is not False,
         external=fields.optional("router:external", as_bool) or False,
         mtu=fields.optional("mtu", as_int) or None,
+        address_scopes=(
+            fields.optional("ipv4_address_scope", as_id),
+            fields.optional("ipv6_address_scope", as_id),
+        ),
     )
 
 
@@ -76,7 +80,15 @@ def parse_snapshot(info: Fields, network: Network) -> Snapshot:
         replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
     ]
     ports = [parse_port(item) for item in info.children("ports", required=True)]
-    return Snapshot(network, {s.id: s for s in subnets}, {port.id: port for port in ports})
+    by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
+    return Snapshot(network, by_id, {port.id: port for port in ports})
+
+
+def _with_scope(subnet: Subnet, network: Network) -> Subnet:
+    """Neutron shows the scope on the network, though it comes from the subnet's pool."""
+    ipv4, ipv6 = network.address_scopes
+    scope_id = ipv4 if subnet.is_ipv4 else ipv6
+    return replace(subnet, address_scope_id=scope_id) if subnet.subnetpool_id else subnet
 
 
 def _project(fields: Fields) -> str:

@@ -35,6 +35,8 @@ class Network:
     admin_state_up: bool = True
     external: bool = False
     mtu: int | None = None
+    #: The address scopes of its IPv4 and IPv6 subnets. They change only along with a subnet.
+    address_scopes: tuple[str | None, str | None] = field(default=(None, None), compare=False)
     #: Events do not carry it, so it takes no part in comparisons.
     side: Side = field(default=Side.LSN, compare=False)
 
@@ -60,7 +62,7 @@ class Subnet:
     ipv6_address_mode: str | None = None
     ipv6_ra_mode: str | None = None
     subnetpool_id: str | None = None
-    #: Known only when the subnet is read from Neutron's tables. Empty: it is known to have none.
+    #: None: not known. Empty: it is known to have none.
     address_scope_id: str | None = None
     segment_id: str | None = None
     #: False on a routed network, for a segment that the agent's host does not reach.

@@ -29,6 +29,8 @@ _NETWORK_FIELDS = [
     "admin_state_up",
     "mtu",
     "router:external",
+    "ipv4_address_scope",
+    "ipv6_address_scope",
 ]
 
 
@@ -157,9 +159,10 @@ def dhcp_device_id(host: str, network_id: str) -> str:
 
 
 def _snapshot(info: Fields, listed: Network) -> Snapshot:
-    """The listing gives the name, the kind and the side; `info` is the later word on the rest."""
+    """`info` lacks much of the network, and is the later word on what it has."""
+    later = parse_network(info)
     network = replace(
-        parse_network(info), name=listed.name, external=listed.external, side=listed.side
+        listed, project_id=later.project_id, admin_state_up=later.admin_state_up, mtu=later.mtu
     )
     return parse_snapshot(info, network)
 
