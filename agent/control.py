@@ -1,4 +1,4 @@
-"""What the plugin asks of the agent while it moves a network, and for its reports."""
+"""What the plugin and `net-sync` ask of the agent."""
 
 import threading
 from concurrent.futures import Future
@@ -39,7 +39,7 @@ class AgentControl:
         queue: WorkQueue,
         waiters: Waiters,
         status: StatusBoard,
-        lsns: PersistentLsnManager,
+        lsns: PersistentLsnManager | None,
     ) -> None:
         self._pictures = pictures
         self._queue = queue
@@ -49,14 +49,24 @@ class AgentControl:
 
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
         self._pictures.doubt(network_id, hosted)
+        return self._await_pass(network_id)
+
+    def sync(self, network_id: str, *, may_delete: bool) -> str | None:
+        if may_delete:
+            self._pictures.condemn(network_id)
+        self._pictures.doubt(network_id)
+        self._pictures.order_audit(network_id)
+        return self._await_pass(network_id)
+
+    def report(self, network_id: str) -> LsnReport:
+        """From the tables, so it works while NSX is down."""
+        lsn_id, ports = self._lsns.recorded(network_id) if self._lsns else (None, [])
+        return LsnReport(lsn_id, [port.id for port in ports], self._status.describe(network_id))
+
+    def _await_pass(self, network_id: str) -> str | None:
         verdict = self._waiters.add(network_id)
         self._queue.add(network_id)
         try:
             return verdict.result(PATIENCE_SECONDS)
         except TimeoutError:
             return f"it is not done after {PATIENCE_SECONDS} s"
-
-    def report(self, network_id: str) -> LsnReport:
-        """From the tables, so it works while NSX is down."""
-        lsn_id, ports = self._lsns.recorded(network_id)
-        return LsnReport(lsn_id, [port.id for port in ports], self._status.describe(network_id))

@@ -1,9 +1,11 @@
 """The agent's parts and threads, put together. It knows no broker and no configuration file."""
 
+import contextlib
 import logging
 import threading
 from dataclasses import dataclass, field
 
+from ..db.database import DatabaseUnreachable
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
@@ -13,16 +15,21 @@ from ..nsx.persistent import PersistentLsnManager
 from ..rpc.errors import NeutronError
 from ..rpc.neutron import NeutronClient
 from .control import AgentControl, Waiters
+from .custody import Custodian
 from .dhcp_ports import DhcpPorts
 from .heartbeat import Heartbeat
 from .ipam_follower import IpamFollower
+from .lease import Lease, lease_seconds
 from .lsn_server import LsnServer
 from .lsn_writer import LsnWriter
+from .metered_ipam import IpamMeter
 from .pictures import Pictures
 from .readiness import Readiness
 from .reconciler import Reconciler
+from .repairs import Repairs
 from .resync import Resync
 from .status import EXPECTED_ERRORS, StatusBoard
+from .sweep import Sweep
 from .task import Task
 from .tracker import Tracker
 from .work_queue import Backoff, WorkQueue
@@ -35,6 +42,7 @@ class AgentSettings:
     services: ServiceSettings = field(default_factory=ServiceSettings)
     workers: int = 10
     resync_interval: float | None = 300
+    resync_rate: float | None = None
     report_interval: float = 30
     availability_zone: str = "nova"
     backoff: Backoff = field(default_factory=Backoff)
@@ -57,46 +65,45 @@ class Agent:
         self._waiters = Waiters()
         self.status = StatusBoard()
         self.pictures = Pictures()
-        self._lsns = lsns
-        self._ipam = IpamFollower(driver)
-        self._queue = WorkQueue(max(1, settings.workers // 2), settings.backoff)
-        self._readiness = Readiness(neutron, lambda: self._ready_task.trigger())
-        self._resync = Resync(
-            neutron, self.pictures, self._queue, self._stored_ids, hosts_networks=bool(lsns)
-        )
+        self.repairs = Repairs()
+        self.ipam = IpamMeter(driver)
+        self.lsns = lsns
+        self.queue = WorkQueue(max(1, settings.workers // 2), settings.backoff)
+        self.readiness = Readiness(neutron, lambda: self._ready_task.trigger())
+        self.sweep = Sweep(neutron, self.pictures, self.queue, self.ipam.driver, lsns, self.repairs)
+        self.resyncs = Resync(neutron, self.pictures, self.queue, settings.resync_rate)
+        self.lease = Lease(lease_seconds(settings.report_interval))
+        self.control = AgentControl(self.pictures, self.queue, self._waiters, self.status, lsns)
 
         backoff = settings.backoff
+        self._listing_task = Task("listing", self.resyncs.list_hosted, backoff)
         self._resync_task = Task("resync", self._resync_all, backoff, settings.resync_interval)
-        self._leftovers_task = Task("search for leftovers", self._resync.find_leftovers, backoff)
-        self._ready_task: Task = Task("report of ready ports", self._readiness.report, backoff)
-        listing = Task("listing", self._resync.list_hosted, backoff)
-        self._tasks = [listing, self._resync_task, self._leftovers_task, self._ready_task]
-        tracker = Tracker(neutron, self.pictures, self._queue, listing.trigger, self.resync)
-
+        self._sweep_task = Task("search for orphans", self.sweep.run, backoff)
+        self._ready_task: Task = Task("report of ready ports", self.readiness.report, backoff)
+        self._tasks = [self._listing_task, self._resync_task, self._sweep_task, self._ready_task]
+        tracker = Tracker(
+            neutron, self.pictures, self.queue, self._listing_task.trigger, self.resync
+        )
         self.notifier: Notifier = (
             combined.DhcpAgentNotifyAPI(tracker, forward)
             if forward
             else nvp.DhcpAgentNotifyAPI(tracker)
         )
-        self.control: AgentControl | None = None
-        server = None
         if lsns:
-            self.control = AgentControl(
-                self.pictures, self._queue, self._waiters, self.status, lsns
-            )
-            dhcp_ports = DhcpPorts(neutron, self.pictures, tracker)
-            server = LsnServer(
-                LsnWriter(lsns), dhcp_ports, settings.services, all_scheduled=neutron.side is None
-            )
-            heartbeat = Heartbeat(neutron, settings.availability_zone, self.figures, self.resync)
-            first = Task("heartbeat", heartbeat.beat, backoff, settings.report_interval)
-            self._tasks.insert(0, first)
-        else:
-            first = self._resync_task
-        first.trigger()
+            self._tasks.insert(0, self._heartbeat_task(neutron))
+            lsns.client.before_write = self.lease.require
+        # A stock server lists no networks for an agent that it has not heard from.
+        (self._tasks[0] if lsns else self._resync_task).trigger()
 
         self._reconciler = Reconciler(
-            neutron, self.pictures, self._ipam, server, self._readiness, self.status
+            neutron,
+            self.pictures,
+            IpamFollower(self.ipam.driver, self.repairs),
+            self._lsn_server(neutron, lsns, tracker) if lsns else None,
+            self.readiness,
+            self.status,
+            self.repairs,
+            self._sweep_task.trigger,
         )
         self._workers = [
             threading.Thread(target=self._work, name=f"worker-{number}", daemon=True)
@@ -113,12 +120,13 @@ class Agent:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
         for task in self._tasks:
             task.stop()
-        self._queue.close()
+        self.resyncs.stop()
+        self.queue.close()
         for worker in self._workers:
             worker.join()
         self._ready_task.join()
         try:
-            self._readiness.report()
+            self.readiness.report()
         except NeutronError as error:
             LOG.warning("Some ports will be reported ready only after the next start: %s", error)
 
@@ -130,34 +138,63 @@ class Agent:
         # Work flows from the earlier tasks, through the queue, to the report of ready ports.
         return (
             all(task.is_idle() for task in self._tasks)
-            and self._queue.is_idle()
+            and self.queue.is_idle()
             and self._ready_task.is_idle()
         )
 
+    def makes_progress(self, longest_pass_seconds: float) -> bool:
+        """Waiting for a service that is down counts as progress: a restart would not help."""
+        alive = all(w.is_alive() for w in self._workers) and all(t.is_alive() for t in self._tasks)
+        return alive and self.queue.longest_run_seconds() < longest_pass_seconds
+
     def figures(self) -> dict[str, object]:
         """What `openstack network agent show` lists under configuration."""
-        feeds = (self.notifier.casts, self.notifier.notifications, self.notifier.plugin_events)
         return {
             # The plugin judges by these two whether a network can migrate.
             "agent_mode": self._mode,
             "enable_isolated_metadata": self._settings.services.isolated_metadata,
-            "networks": len(self.pictures.network_ids()),
+            "networks": self.pictures.hosted_count(),
+            "subnets": len(self.pictures.subnets()),
             "ports": self.pictures.port_count(),
+            "unreported_ports": self.readiness.backlog,
             "waiting_networks": len(self.status.waiting),
-            "partly_unserved_networks": len(self.status.unserved),
-            "malformed_events": sum(feed.malformed for feed in feeds),
+            "partly_unserved_networks": self.status.unserved_count(),
+            "malformed_events": sum(feed.malformed for feed in self.notifier.feeds.values()),
+            "repairs": self.repairs.counts.total(),
+            "unconfirmed_deletions": len(self.sweep.held_back),
         }
 
-    def _resync_all(self) -> None:
-        self._resync.read_all()
-        self._leftovers_task.trigger()
+    def _heartbeat_task(self, neutron: NeutronClient) -> Task:
+        settings = self._settings
+        heartbeat = Heartbeat(
+            neutron,
+            settings.availability_zone,
+            self.figures,
+            self.lease,
+            self.pictures.doubt_everything,
+            self.resync,
+        )
+        return Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
 
-    def _stored_ids(self) -> set[str]:
-        return self._ipam.network_ids() | (self._lsns.network_ids() if self._lsns else set())
+    def _lsn_server(
+        self, neutron: NeutronClient, lsns: PersistentLsnManager, tracker: Tracker
+    ) -> LsnServer:
+        custodian = Custodian(neutron.host, lsns, self._listing_task.trigger)
+        dhcp_ports = DhcpPorts(neutron, self.pictures, tracker, custodian)
+        writer = LsnWriter(lsns, self.repairs)
+        return LsnServer(writer, custodian, dhcp_ports, self._settings.services)
+
+    def _resync_all(self) -> None:
+        if self.lsns:
+            with contextlib.suppress(DatabaseUnreachable):  # Guests can be served without it.
+                self.lsns.register_host()
+        self.resyncs.read_all()
+        self._sweep_task.trigger()
 
     def _work(self) -> None:
-        while network_id := self._queue.get():
+        while network_id := self.queue.get():
             verdicts, reason = self._waiters.take(network_id), None
+            self.lease.begin_pass()
             try:
                 self._reconciler.reconcile(network_id)
             except Exception as error:
@@ -165,11 +202,11 @@ class Agent:
                     LOG.exception("Unexpected failure on network %s", network_id)
                 reason = str(error) or repr(error)
                 self.status.set_waiting(network_id, reason)
-                self._queue.failed(network_id)
+                self.queue.failed(network_id)
             else:
                 self.status.set_waiting(network_id, None)
-                if self.pictures.needs_read(network_id):  # Its own read was overtaken.
-                    self._queue.add(network_id)
-                self._queue.done(network_id)
+                if self.pictures.in_doubt(network_id):  # Its own read was overtaken.
+                    self.queue.add(network_id)
+                self.queue.done(network_id)
             for verdict in verdicts:
                 verdict.set_result(reason)

@@ -1,9 +1,10 @@
 """The Neutron port that gives an LSN its MAC, and holds an address for it."""
 
-from ..model.events import NetworkRemoved, PortChanged, PortDeleted
-from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE, Port, Snapshot, Subnet
+from ..model.events import NetworkChanged, PortChanged, PortDeleted
+from ..model.resources import RESERVED_DHCP_DEVICE, Port, Snapshot, Subnet
 from ..rpc.errors import NeutronRefused, NeutronUnreachable
 from ..rpc.neutron import NeutronClient
+from .custody import Custodian
 from .pictures import Pictures
 from .status import MustWait
 from .tracker import Tracker
@@ -14,7 +15,10 @@ class NoAddressLeft(MustWait):
 
 
 class DhcpPorts:
-    def __init__(self, neutron: NeutronClient, pictures: Pictures, tracker: Tracker) -> None:
+    def __init__(
+        self, neutron: NeutronClient, pictures: Pictures, tracker: Tracker, custodian: Custodian
+    ) -> None:
+        self._custodian = custodian
         self._neutron = neutron
         self._pictures = pictures
         self._tracker = tracker
@@ -22,8 +26,11 @@ class DhcpPorts:
     def ensure(self, snapshot: Snapshot, subnet: Subnet) -> Port:
         """Our port on the subnet: the one we have, else a reserved one, else a new one."""
         ours = dhcp_port(snapshot, subnet, self._neutron.dhcp_device_id(subnet.network_id))
-        if ours and ours.addresses_on(subnet.id):
-            return ours
+        # A stock server may give a network to two of us. Its LSN has one MAC, so both use one port.
+        peers = [] if snapshot.network.custody else self._custodian.ports_of_peers(snapshot)
+        if usable := [port for port in (ours, *peers) if port and port.addresses_on(subnet.id)]:
+            return min(usable, key=lambda port: port.id)
+        self._custodian.announce_ourselves()
         claimable = ours or dhcp_port(snapshot, subnet, RESERVED_DHCP_DEVICE)
         port = self._obtain(snapshot, subnet, claimable)
         if port is None:
@@ -31,14 +38,6 @@ class DhcpPorts:
             raise MustWait("neutron-server gave it no DHCP port")
         self._tracker.apply(PortChanged(port))
         return port
-
-    def held_by_others(self, snapshot: Snapshot) -> list[bool]:
-        """For each DHCP port of the network, whether another agent has it."""
-        unclaimed = (RESERVED_DHCP_DEVICE, self._neutron.dhcp_device_id(snapshot.network.id))
-        ports = snapshot.ports.values()
-        return [
-            port.device_id not in unclaimed for port in ports if port.device_owner == DHCP_OWNER
-        ]
 
     def release(self, snapshot: Snapshot) -> None:
         network_id = snapshot.network.id
@@ -58,7 +57,7 @@ class DhcpPorts:
             if error.kind.startswith("IpAddressGenerationFailure"):
                 raise NoAddressLeft(f"{subnet.cidr} has no address left for a DHCP port") from error
             if error.kind == "NetworkNotFound":  # Its answer to an agent that is not the host.
-                self._tracker.apply(NetworkRemoved(subnet.network_id), hosted=False)
+                self._tracker.apply(NetworkChanged(subnet.network_id), hosted=False)
             self._pictures.doubt(subnet.network_id)
             raise
 
@@ -67,11 +66,7 @@ def dhcp_port(
     snapshot: Snapshot, subnet: Subnet | None, device_id: str | None = None
 ) -> Port | None:
     """Of several, always the same; and one that is already on the subnet, if any is."""
-    ports = (
-        port
-        for port in snapshot.ports.values()
-        if device_id in (None, port.device_id) and port.device_owner == DHCP_OWNER
-    )
+    ports = (port for port in snapshot.dhcp_ports if device_id in (None, port.device_id))
     return min(
         ports, key=lambda p: (not (subnet and p.addresses_on(subnet.id)), p.id), default=None
     )

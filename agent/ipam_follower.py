@@ -2,45 +2,55 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from ..ipam_drivers import errors
-from ..ipam_drivers.address_requests import Owner
 from ..ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ..ipam_drivers.recording import (
     Owners,
     held_owners,
-    owners_by_subnet,
+    owner_of,
     record_addresses,
     set_owner_if_held,
     subnet_request,
 )
-from ..model.resources import Network, Snapshot, Subnet
+from ..model.port_index import differing
+from ..model.resources import Network, Port, Snapshot, Subnet
+from .repairs import Repairs
 
 LOG = logging.getLogger(__name__)
 
 #: Why IPAM did not accept a port's address, by port id.
 Rejections = dict[str, str]
+_Rejected = dict[str, errors.AddressError]
 
 
 @dataclass
 class _Recorded:
     """A subnet as we last left it."""
 
-    source: tuple[Subnet, bool] | None
-    owners: Owners
+    source: tuple[Subnet, bool] | None = None
+    #: The ports whose addresses the driver holds.
+    holders: Mapping[str, Port] = field(default_factory=dict)
+    #: Instead, after the driver was read: what it holds.
+    read: Owners | None = None
+
+    def differences(self, holders: Mapping[str, Port]) -> tuple[Owners, Owners]:
+        """What is held and what is wanted, for at least every address where the two differ."""
+        if self.read is not None:
+            return self.read, _owners(holders, holders)
+        changed = differing(self.holders, holders)
+        return _owners(self.holders, changed), _owners(holders, changed)
 
 
 class IpamFollower:
     """Where neutron-server itself allocates, only owners change: a late event undoes nothing."""
 
-    def __init__(self, driver: IPAMDriver) -> None:
+    def __init__(self, driver: IPAMDriver, repairs: Repairs) -> None:
         self._driver = driver
+        self._repairs = repairs
         self._recorded: dict[str, dict[str, _Recorded]] = {}
-
-    def network_ids(self) -> set[str]:
-        return {subnet.details.network_id for subnet in self._driver.list_subnets()} - {""}
 
     def distrust(self, network_id: str) -> None:
         """The next pass reads the driver's records instead of remembering them."""
@@ -49,7 +59,7 @@ class IpamFollower:
     def remove_network(self, network_id: str) -> None:
         self.distrust(network_id)
         for subnet in self._driver.list_subnets(network_id):
-            self._remove(subnet.details.subnet_id)
+            self._remove(network_id, subnet.details.subnet_id)
 
     def follow(self, snapshot: Snapshot) -> Rejections:
         network = snapshot.network
@@ -57,67 +67,82 @@ class IpamFollower:
         recorded = self._recorded.pop(network.id, None)
         if recorded is None:
             recorded = self._read(snapshot)
-        unlisted = recorded.keys() - snapshot.subnets.keys()
-        for subnet_id in unlisted and unlisted - snapshot.subnet_ids_in_use():
-            self._remove(subnet_id)
+        for subnet_id in recorded.keys() - snapshot.subnet_ids_in_use():
+            self._remove(network.id, subnet_id)
             del recorded[subnet_id]
         rejections: Rejections = {}
-        for subnet_id, wanted in owners_by_subnet(snapshot).items():
-            subnet = snapshot.subnets[subnet_id]
-            known = recorded.setdefault(subnet_id, _Recorded(None, {}))
-            if known.source != (subnet, network.external) or known.owners != wanted:
-                stored = self._stored(subnet, network, known)
-                rejections |= _bring_in_line(stored, known.owners, wanted)
-                known.source = (subnet, network.external)
+        for subnet in snapshot.subnets.values():
+            known, holders = recorded.get(subnet.id, _Recorded()), snapshot.index.holders[subnet.id]
+            if rejected := self._follow_subnet(subnet, network, known, holders):
+                rejections |= {holders[address].id: str(e) for address, e in rejected.items()}
+                holders = {key: port for key, port in holders.items() if key not in rejected}
+            recorded[subnet.id] = _Recorded((subnet, network.external), holders)
         self._recorded[network.id] = recorded
         return rejections
 
+    def _follow_subnet(
+        self, subnet: Subnet, network: Network, known: _Recorded, holders: Mapping[str, Port]
+    ) -> _Rejected:
+        held, wanted = known.differences(holders)
+        if known.source == (subnet, network.external) and held == wanted:
+            return {}
+        stored = self._stored(subnet, network)
+        if stored is None:
+            stored = self._driver.allocate_subnet(subnet_request(subnet, network))
+            self._repairs.note_write(network.id, "ipam", f"subnet {subnet.cidr} was missing")
+            held, wanted = {}, _owners(holders, holders)
+        rejected = _bring_in_line(stored, held, wanted)
+        mended = len(differing(held, wanted)) - len(rejected)
+        if mended and not stored.details.server_allocates:
+            self._repairs.note_write(network.id, "ipam", f"{mended} addresses of {subnet.cidr}")
+        return rejected
+
     def _read(self, snapshot: Snapshot) -> dict[str, _Recorded]:
         recorded = {}
-        wanted = owners_by_subnet(snapshot)
         for subnet in self._driver.list_subnets(snapshot.network.id):
             subnet_id, owners = subnet.details.subnet_id, held_owners(subnet)
-            recorded[subnet_id] = _Recorded(None, owners)
-            missing = wanted.get(subnet_id, {}).keys() - owners.keys()
+            recorded[subnet_id] = _Recorded(read=owners)
+            missing = snapshot.index.holders[subnet_id].keys() - owners.keys()
             if missing and subnet.details.server_allocates:
                 LOG.warning("IPAM lacks %d addresses of subnet %s", len(missing), subnet_id)
         return recorded
 
-    def _stored(self, subnet: Subnet, network: Network, known: _Recorded) -> IPAMSubnet:
+    def _stored(self, subnet: Subnet, network: Network) -> IPAMSubnet | None:
         # Fetched for every change, since neutron-server may have taken the subnet over.
         try:
             stored = self._driver.get_subnet(subnet.id)
         except errors.SubnetNotFound:
-            known.owners.clear()
-            return self._driver.allocate_subnet(subnet_request(subnet, network))
+            return None
         request = subnet_request(subnet, network, stored)
         if stored.details.server_allocates or stored.details == request:
             return stored
-        return self._driver.update_subnet(request)
+        updated = self._driver.update_subnet(request)
+        self._repairs.note_write(network.id, "ipam", f"subnet {subnet.cidr} differed")
+        return updated
 
-    def _remove(self, subnet_id: str) -> None:
+    def _remove(self, network_id: str, subnet_id: str) -> None:
         with contextlib.suppress(errors.SubnetNotFound):
             if not self._driver.get_subnet(subnet_id).details.server_allocates:
                 self._driver.remove_subnet(subnet_id)
+                self._repairs.note_write(network_id, "ipam", f"subnet {subnet_id} was left over")
 
 
-def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Mapping[str, Owner]) -> Rejections:
-    """Write the differences to the driver, and to `held`."""
+def _owners(holders: Mapping[str, Port], addresses: Iterable[str]) -> Owners:
+    return {address: owner_of(holders[address]) for address in addresses if address in holders}
+
+
+def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Owners) -> _Rejected:
     follows = not subnet.details.server_allocates
-    for address in held.keys() - wanted.keys():
-        if follows:
-            subnet.deallocate(address)
-        del held[address]
+    for address in held.keys() - wanted.keys() if follows else ():
+        subnet.deallocate(address)
     new: Owners = {}
     for address, owner in wanted.items() - held.items():
         if (follows and address not in held) or not set_owner_if_held(subnet, address, owner):
             new[address] = owner
-    rejected = _record(subnet, new) if follows else {}
-    held.update((address, owner) for address, owner in wanted.items() if address not in rejected)
-    return {wanted[address].port_id: str(error) for address, error in rejected.items()}
+    return _record(subnet, new) if follows else {}
 
 
-def _record(subnet: IPAMSubnet, new: Owners) -> dict[str, errors.AddressError]:
+def _record(subnet: IPAMSubnet, new: Owners) -> _Rejected:
     # A record that we can re-own is our own. Someone else's is reported, and left.
     return {
         address: error

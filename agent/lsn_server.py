@@ -1,6 +1,5 @@
 """Serving one network from its LSN."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,11 +7,15 @@ from dataclasses import dataclass, field, replace
 from ..model.dhcp_options import MTU_OPTION
 from ..model.gaps import unserved
 from ..model.lsn import DhcpConfig, LsnConfig, LsnState, Unserved
-from ..model.resources import Network, Snapshot
-from ..model.serving import ServiceSettings, lsn_config, metadata_hosts, served_subnet
-from ..model.sides import Side
+from ..model.resources import RESERVED_DHCP_DEVICE, Network, Snapshot
+from ..model.serving import ServiceSettings, lsn_config, needs_no_host, served_subnet
+from ..model.sides import Custody, Side
+from ..nsx.errors import NsxUnreachable
+from .custody import Custodian
 from .dhcp_ports import DhcpPorts, NoAddressLeft, dhcp_port
 from .lsn_writer import DhcpConfigRefused, LsnWriter
+from .pictures import View
+from .status import MustWait
 
 _ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
 _NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)
@@ -24,7 +27,7 @@ class Outcome:
     config: LsnConfig | None
     unserved: list[Unserved]
     #: Why the network has to be tried again, though part of it is served.
-    shortage: NoAddressLeft | None = None
+    wait: MustWait | None = None
 
 
 @dataclass
@@ -39,34 +42,55 @@ class LsnServer:
     def __init__(
         self,
         writer: LsnWriter,
+        custodian: Custodian,
         dhcp_ports: DhcpPorts,
         settings: ServiceSettings,
-        *,
-        all_scheduled: bool,
     ) -> None:
-        """`all_scheduled`: the plugin is there, and gives every LSN network an agent."""
-        self._all_scheduled = all_scheduled
         self._writer = writer
+        self._custodian = custodian
         self._dhcp_ports = dhcp_ports
         self._settings = settings
         self._memories: defaultdict[str, _Memory] = defaultdict(_Memory)
+
+    def custody(self, view: View) -> Custody:
+        return self._custodian.judge(view)
+
+    def needs_fresh_read(self, view: View) -> bool:
+        """Nobody tells us when another agent gets a network, so we ask before touching its LSN."""
+        network = view.snapshot.network
+        if view.hosted or network.external or network.side is Side.LEGACY:
+            return False
+        if network.side is Side.RETURNED:
+            return not self._writer.is_known_absent(network.id)
+        return not needs_no_host(view.snapshot)
 
     def distrust(self, network_id: str) -> None:
         self._writer.distrust(network_id)
         self._memories[network_id].refused_mtu = None
 
-    def remove_network(self, network_id: str) -> None:
-        self._writer.remove(network_id)
+    def forget(self, network_id: str) -> None:
         self._writer.distrust(network_id)
         self._memories.pop(network_id, None)
 
-    def serve(self, snapshot: Snapshot, hosted: bool) -> Outcome:
+    def remove_network(self, network_id: str) -> None:
+        try:
+            self._writer.remove(network_id)
+        except NsxUnreachable:
+            # Else each network that came and went during the outage would stay in memory.
+            if self._custodian.has_recorded_lsn(network_id):
+                raise
+
+    def serve(self, snapshot: Snapshot, custody: Custody) -> Outcome:
         network, memory = snapshot.network, self._memories[snapshot.network.id]
+        hosted = custody is Custody.OURS
         if hosted and not memory.hosted:  # Another agent may have written to the LSN meanwhile.
             self.distrust(network.id)
         memory.hosted = hosted
         if network.side is Side.LEGACY:
             return Outcome(None, [])
+        if custody is Custody.DHCP_AGENTS:
+            self._give_way(snapshot)
+            return Outcome(None, [_NOT_OURS])
         if network.side is Side.RETURNED or network.external:
             self._writer.remove(network.id)
             self._dhcp_ports.release(snapshot)
@@ -79,22 +103,24 @@ class LsnServer:
         elif self._is_staged(snapshot, hosted):
             self._stage(snapshot, memory)
             return Outcome(None, [])
-        elif network.side is Side.LEAVING or not (hosted or self._needs_no_host(snapshot)):
-            self._mind(snapshot)
-            return Outcome(None, [_NOT_OURS])
+        elif network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
+            return Outcome(None, [_NOT_OURS], self._mind(snapshot))
         else:
             config, shortage = self._configure(snapshot, memory)
         gaps = unserved(snapshot, config, self._settings)
         return Outcome(config if hosted else None, gaps, shortage)
 
-    def _needs_no_host(self, snapshot: Snapshot) -> bool:
-        """A stock server schedules only networks with DHCP, yet the others may need metadata."""
-        return not (self._all_scheduled or any(s.enable_dhcp for s in snapshot.subnets.values()))
+    def _give_way(self, snapshot: Snapshot) -> None:
+        """The row is read before the hosts: with emptied tables a peer looks like a DHCP agent."""
+        network_id, custodian = snapshot.network.id, self._custodian
+        if custodian.has_recorded_lsn(network_id) and not custodian.ports_of_peers(snapshot):
+            self._writer.distrust(network_id)
+            self._writer.remove(network_id)
 
     def _is_staged(self, snapshot: Snapshot, hosted: bool) -> bool:
         """It ends by itself with the last DHCP agent's port, even if the server then crashes."""
         return snapshot.network.side is Side.MIGRATING and (
-            not hosted or any(self._dhcp_ports.held_by_others(snapshot))
+            not hosted or bool(self._custodian.ports_of_others(snapshot))
         )
 
     def _stage(self, snapshot: Snapshot, memory: _Memory) -> None:
@@ -104,14 +130,18 @@ class LsnServer:
         wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
         _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
 
-    def _mind(self, snapshot: Snapshot) -> None:
+    def _mind(self, snapshot: Snapshot) -> MustWait | None:
         """Until another agent takes over, a reused address must not get its last holder's data."""
-        held = self._dhcp_ports.held_by_others(snapshot)
-        if held and all(held):
-            self._writer.distrust(snapshot.network.id)
-        else:
-            identities_on = functools.partial(metadata_hosts, snapshot)
-            self._writer.correct_identities(snapshot.network.id, identities_on)
+        network, ports = snapshot.network, snapshot.dhcp_ports
+        if ports and ports == self._custodian.ports_of_others(snapshot):
+            self._writer.distrust(network.id)
+            return None
+        self._writer.correct_identities(network.id, snapshot.index.identities)
+        # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
+        is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in ports)
+        if is_on_offer and not network.custody and self._writer.has_lsn(network.id):
+            return MustWait("no agent has taken it over")
+        return None
 
     def _configure(
         self, snapshot: Snapshot, memory: _Memory

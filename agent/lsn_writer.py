@@ -2,15 +2,16 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from typing import assert_never
 
 from ..model import plan
-from ..model.lsn import LsnConfig, LsnPort, LsnState, MetadataHosts, MetadataProxy, PortState
+from ..model.lsn import Identity, LsnConfig, LsnPort, LsnState, MetadataProxy, PortState
+from ..model.port_index import BySubnet
 from ..model.resources import Network
 from ..nsx.errors import NsxNotFound, NsxRefused
 from ..nsx.manager import LsnManager
+from .repairs import Repairs
 from .status import MustWait
 
 LOG = logging.getLogger(__name__)
@@ -21,8 +22,9 @@ class DhcpConfigRefused(NsxRefused):
 
 
 class LsnWriter:
-    def __init__(self, manager: LsnManager) -> None:
+    def __init__(self, manager: LsnManager, repairs: Repairs) -> None:
         self._manager = manager
+        self._repairs = repairs
         #: None: the network is known to have no LSN.
         self._states: dict[str, LsnState | None] = {}
 
@@ -30,13 +32,20 @@ class LsnWriter:
         """The next pass reads NSX instead of remembering it."""
         self._states.pop(network_id, None)
 
+    def is_known_absent(self, network_id: str) -> bool:
+        return network_id in self._states and self._states[network_id] is None
+
+    def has_lsn(self, network_id: str) -> bool:
+        return self._find(network_id) is not None
+
     def ensure_lsn(self, network_id: str) -> LsnState:
         state = self._find(network_id)
         if state is None:
             self.distrust(network_id)
             lsn_id = self._manager.create_lsn(network_id)
             LOG.info("Network %s has LSN %s", network_id, lsn_id)
-            state = self._states[network_id] = self._manager.read_lsn(lsn_id)
+            self._repairs.note_write(network_id, "nsx", "its LSN, or the record of it, was missing")
+            state = self._read(network_id, lsn_id)
         return state
 
     def apply(self, network: Network, wanted: LsnConfig) -> None:
@@ -45,6 +54,9 @@ class LsnWriter:
         port = _port_for(state, wanted)
         for change in plan.plan(state, wanted):
             port = self._carry_out(change, network, state.lsn_id, port)
+        if self._repairs.is_auditing(network.id):
+            for change in plan.known_faults(state, wanted):
+                self._repairs.note_write(network.id, "nsx", plan.fault_behind(change))
         ports = (PortState(port, True, wanted.dhcp, wanted.metadata_hosts),) if port else ()
         self._states[network.id] = LsnState(state.lsn_id, wanted.dhcp_enabled, wanted.proxy, ports)
 
@@ -69,11 +81,9 @@ class LsnWriter:
             for change in plan.plan(state, off):
                 if isinstance(change, plan.SwitchDhcp | plan.SetProxy):
                     self._carry_out(change, network, state.lsn_id, None)
-            self._states[network.id] = LsnState(state.lsn_id, False, off.proxy, state.ports)
+            self._states[network.id] = replace(state, dhcp_enabled=False, proxy=off.proxy)
 
-    def correct_identities(
-        self, network_id: str, identities_on: Callable[[str], MetadataHosts]
-    ) -> None:
+    def correct_identities(self, network_id: str, identities: BySubnet[Identity]) -> None:
         """Keep a running proxy's hosts right, by subnet, and change nothing else."""
         state = self._find(network_id)
         if state is None or state.proxy == MetadataProxy():
@@ -81,23 +91,29 @@ class LsnWriter:
         self.distrust(network_id)
         ports = []
         for held in state.ports:
-            wanted = identities_on(held.port.spec.subnet_id)
+            wanted = identities[held.port.spec.subnet_id]
             if held.metadata_hosts != wanted:
                 self._manager.set_metadata_hosts(held.port, wanted, held.metadata_hosts)
             ports.append(replace(held, metadata_hosts=wanted))
         self._states[network_id] = replace(state, ports=tuple(ports))
 
     def remove(self, network_id: str) -> None:
-        if network_id not in self._states or self._states[network_id] is not None:
+        if not self.is_known_absent(network_id):
             self.distrust(network_id)
-            self._manager.delete_lsn(network_id)
+            if self._manager.delete_lsn(network_id):
+                LOG.info("Network %s: its LSN is deleted", network_id)
+                self._repairs.note_write(network_id, "nsx", "its LSN was left over")
             self._states[network_id] = None
 
     def _find(self, network_id: str) -> LsnState | None:
         state = self._states.get(network_id)
         if state is None and (lsn_id := self._manager.find_lsn(network_id)):
             with contextlib.suppress(NsxNotFound):  # Someone has deleted it in NSX.
-                state = self._states[network_id] = self._manager.read_lsn(lsn_id)
+                state = self._read(network_id, lsn_id)
+        return state
+
+    def _read(self, network_id: str, lsn_id: str) -> LsnState:
+        state = self._states[network_id] = self._manager.read_network_lsn(network_id, lsn_id)
         return state
 
     def _carry_out(
@@ -108,6 +124,8 @@ class LsnWriter:
         match change:
             case plan.CreatePort(spec):
                 return self._manager.create_port(lsn_id, spec)
+            case plan.DeleteDouble(double_id):
+                self._manager.delete_double(double_id)
             case plan.DeletePort(surplus):
                 self._manager.delete_port(network.id, surplus)
             case plan.SwitchDhcp(enabled):

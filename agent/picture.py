@@ -6,7 +6,9 @@ already shows it; only what was heard after the read began can be newer than the
 
 from dataclasses import dataclass, field
 
+from ..model.port_index import PortIndex
 from ..model.resources import Network, Port, Snapshot, Subnet
+from ..model.sides import Custody
 
 
 class Tombstones:
@@ -41,19 +43,29 @@ class Picture:
     network: Network | None = None
     subnets: dict[str, Subnet] = field(default_factory=dict)
     ports: dict[str, Port] = field(default_factory=dict)
+    #: Of the ports that the last pass saw.
+    index: PortIndex = field(default_factory=PortIndex)
     #: Whether the network is scheduled to us, and when that was learnt.
     hosted: bool = False
     hosted_at: int = 0
+    #: Whether a listing has said so. A cast says so too, but may have waited in the queue.
+    listed: bool = False
     #: Whether the next pass must look at IPAM and NSX instead of trusting its memory.
     audit_due: bool = False
+    #: Whether an event has changed the picture since the last pass.
+    stirred: bool = False
     read_began: int = 0
     doubted_at: int = 0
     #: For the ports that events told of since the last read.
     heard_at: dict[str, int] = field(default_factory=dict)
 
     @property
+    def in_doubt(self) -> bool:
+        return self.doubted_at > self.read_began
+
+    @property
     def needs_read(self) -> bool:
-        return self.network is None or self.doubted_at > self.read_began
+        return self.network is None or self.in_doubt
 
     def holds(self, resource_id: str) -> bool:
         return resource_id in self.subnets or resource_id in self.ports
@@ -61,6 +73,8 @@ class Picture:
     def set_hosted(self, hosted: bool, as_of: int) -> None:
         if as_of >= self.hosted_at:
             self.hosted, self.hosted_at = hosted, as_of
+            self.listed &= hosted
+            self._doubt_contradicted_custody(as_of)
 
     def put_port(self, port: Port, now: int) -> bool:
         """Returns whether the picture changed."""
@@ -90,8 +104,11 @@ class Picture:
         """Returns the ports that the read shows to be gone."""
         if began < self.read_began:
             return set()
+        # An equal port stays the same object, which makes every later comparison cheap.
         ports = {
-            port.id: port for port in read.ports.values() if not tombstones.overrule(port.id, began)
+            port.id: known if (known := self.ports.get(port.id)) and known == port else port
+            for port in read.ports.values()
+            if not tombstones.overrule(port.id, began)
         }
         self.heard_at = {key: at for key, at in self.heard_at.items() if at > began}
         for heard in (self.ports[port_id] for port_id in self.heard_at):
@@ -102,7 +119,16 @@ class Picture:
         self.read_began = began
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.doubted_at = now
+        if read.network.custody:
+            self.set_hosted(read.network.custody is Custody.OURS, began)
+            self._doubt_contradicted_custody(now)
         return vanished
+
+    def _doubt_contradicted_custody(self, now: int) -> None:
+        """Where the plugin tells who hosts the network, a cast that differs prompts a read."""
+        custody = self.network and self.network.custody
+        if custody and self.hosted != (custody is Custody.OURS):
+            self.doubted_at = max(self.doubted_at, now)
 
 
 def _is_older(port: Port, other: Port) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from ..model import events
-from ..model.resources import Snapshot
+from ..model.port_index import PortIndex
+from ..model.resources import Snapshot, Subnet
 from ..model.sides import Side
 from .picture import Picture, Tombstones
 
@@ -18,7 +19,9 @@ class View:
 
     snapshot: Snapshot
     hosted: bool
+    listed: bool
     audit_due: bool
+    stirred: bool
 
 
 class Pictures:
@@ -28,6 +31,9 @@ class Pictures:
         self._lock = threading.Lock()
         self._ticks = itertools.count(1)
         self._pictures: dict[str, Picture] = {}
+        #: When each of the other LSN agents' networks was left to them. These have no picture.
+        self._ceded: dict[str, int] = {}
+        self._all_doubted_at = 0
         self._tombstones = Tombstones(tombstone_capacity)
         #: Ports that a read lacked. Reads overtake each other too, so that is weaker evidence.
         self._vanished = Tombstones(tombstone_capacity)
@@ -36,20 +42,29 @@ class Pictures:
         with self._lock:
             return set(self._pictures)
 
+    def hosted_count(self) -> int:
+        with self._lock:
+            return sum(picture.hosted for picture in self._pictures.values())
+
     def port_count(self) -> int:
         with self._lock:
             return sum(len(picture.ports) for picture in self._pictures.values())
 
-    def is_hosted(self, network_id: str) -> bool:
+    def subnets(self) -> list[tuple[Subnet, PortIndex]]:
+        """Each with the ports of its network, as of the last pass."""
         with self._lock:
-            return network_id in self._pictures and self._pictures[network_id].hosted
+            return [(s, p.index) for p in self._pictures.values() for s in p.subnets.values()]
 
-    def side_of(self, network_id: str) -> Side | None:
-        """None while it is in doubt."""
+    def has_lsn_agent(self, network_id: str) -> bool:
+        with self._lock:
+            picture = self._pictures.get(network_id)
+            return picture.hosted if picture else network_id in self._ceded
+
+    def seems_on_lsn(self, network_id: str) -> bool:
         with self._lock:
             picture = self._pictures.get(network_id)
             known = picture and not picture.needs_read and picture.network
-            return known.side if known else None
+            return known.side is Side.LSN if known else network_id in self._ceded
 
     def knows(self, network_id: str) -> bool:
         with self._lock:
@@ -59,15 +74,32 @@ class Pictures:
         with self._lock:
             return network_id in self._pictures and self._pictures[network_id].needs_read
 
+    def in_doubt(self, network_id: str) -> bool:
+        with self._lock:
+            return network_id in self._pictures and self._pictures[network_id].in_doubt
+
+    def is_condemned(self, network_id: str) -> bool:
+        """Whether its deletion was announced, or has passed the sweep."""
+        with self._lock:
+            return network_id in self._tombstones
+
     def apply(self, event: events.Event, hosted: bool | None = None) -> set[str]:
         with self._lock:
-            now = next(self._ticks)
+            named, now = event.network_id or "", next(self._ticks)
+            if named in self._ceded:
+                if hosted is None and not isinstance(event, events.NetworkRemoved):
+                    return set()
+                self._doubt([named], now)
             changed = self._apply(event, now)
-            picture = self._pictures.get(event.network_id or "")
-            if picture and event.network_id and hosted is not None:
-                if picture.hosted != hosted:
-                    changed.add(event.network_id)
-                picture.set_hosted(hosted, now)
+            if picture := self._pictures.get(named):
+                if hosted is not None and picture.hosted != hosted:
+                    changed.add(named)
+                if hosted is not None:
+                    picture.set_hosted(hosted, now)
+                if picture.doubted_at == now:
+                    changed.add(named)
+            for network_id in changed:
+                self._pictures[network_id].stirred = True
             return changed
 
     def doubt(self, network_id: str, hosted: bool | None = None) -> None:
@@ -80,45 +112,111 @@ class Pictures:
 
     def doubt_holders(self, resource_ids: Collection[str]) -> set[str]:
         with self._lock:
-            known = self._holders(resource_ids) | (self._pictures.keys() & resource_ids)
-            return self._doubt(known, next(self._ticks))
+            networks = (self._pictures.keys() | self._ceded.keys()) & set(resource_ids)
+            return self._doubt(self._holders(resource_ids) | networks, next(self._ticks))
+
+    def doubt_everything(self) -> None:
+        """For when any network may have gone to another agent, and come back, unheard."""
+        with self._lock:
+            self._all_doubted_at = next(self._ticks)
+            self._doubt(self._pictures, self._all_doubted_at)
+            for picture in self._pictures.values():
+                picture.listed, picture.audit_due = False, True
+
+    def condemn(self, network_id: str) -> None:
+        """If its next read does not find the network, all that we hold for it is deleted."""
+        with self._lock:
+            now = next(self._ticks)
+            self._tombstones.add(network_id, now)
+            self._doubt([network_id], now)
+
+    def order_audit(self, network_id: str) -> None:
+        with self._lock:
+            if picture := self._pictures.get(network_id):
+                picture.audit_due = True
 
     def begin_read(self) -> int:
         """Call this before asking the server, and hand the result in with its answer."""
         with self._lock:
             return next(self._ticks)
 
-    def merge(self, read: Snapshot, began: int, *, audit: bool = False) -> None:
+    def merge(self, read: Snapshot, began: int) -> bool:
+        """Returns whether the read showed anything new."""
         with self._lock:
-            picture = self._pictures.setdefault(read.network.id, Picture())
+            if self._ceded.get(read.network.id, 0) > began:
+                return False
+            picture = self._picture(read.network.id)
+            before = picture.network, picture.hosted, picture.subnets, picture.ports
             for port_id in picture.merge(read, began, next(self._ticks), self._tombstones):
                 self._vanished.add(port_id, began)
-            picture.audit_due |= audit
+            return before != (picture.network, picture.hosted, picture.subnets, picture.ports)
+
+    def merge_absence(self, network_id: str, began: int) -> None:
+        """A read has not found the network, but nothing announced that."""
+        with self._lock:
+            doubted_at = self._picture(network_id).doubted_at
+            self._pictures[network_id] = Picture(read_began=began, doubted_at=doubted_at)
 
     def set_hosted(self, hosted_ids: Collection[str], began: int) -> set[str]:
         """Take in a listing of all the networks that are scheduled to us."""
         with self._lock:
             for network_id in hosted_ids:
-                self._pictures.setdefault(network_id, Picture())
-            before = {key for key, picture in self._pictures.items() if picture.hosted}
+                self._picture(network_id)
+            moved = set()
             for network_id, picture in self._pictures.items():
+                before = picture.hosted, picture.listed
                 picture.set_hosted(network_id in hosted_ids, began)
-            return before ^ {key for key, picture in self._pictures.items() if picture.hosted}
+                if network_id in hosted_ids and began > self._all_doubted_at:
+                    picture.listed = picture.hosted
+                if before != (picture.hosted, picture.listed):
+                    moved.add(network_id)
+            return moved
 
     def view(self, network_id: str) -> View | None:
-        """None if the network has never been read. A due audit is handed over just once."""
+        """None if the network has not been read. A due audit is handed over just once."""
         with self._lock:
             picture = self._pictures.get(network_id)
             if picture is None or picture.network is None:
                 return None
-            snapshot = Snapshot(picture.network, picture.subnets, dict(picture.ports))
-            audit_due, picture.audit_due = picture.audit_due, False
-            return View(snapshot, picture.hosted, audit_due)
+            snapshot = Snapshot(
+                picture.network, picture.subnets, picture.ports.copy(), picture.index
+            )
+            view = View(
+                snapshot, picture.hosted, picture.listed, picture.audit_due, picture.stirred
+            )
+            picture.audit_due = picture.stirred = False
+        picture.index = snapshot.index  # Only the network's worker writes this.
+        return view
+
+    def cede(self, network_id: str) -> bool:
+        """Leave the network to another LSN agent, unless there is news since the last view."""
+        with self._lock:
+            picture = self._pictures[network_id]
+            if picture.hosted or picture.in_doubt:
+                return False
+            del self._pictures[network_id]
+            self._ceded[network_id] = next(self._ticks)
+            return True
+
+    def keep_ceded(self, existing_ids: Collection[str], began: int) -> None:
+        with self._lock:
+            ceded = self._ceded.items()
+            self._ceded = {key: at for key, at in ceded if key in existing_ids or at > began}
+
+    def is_ceded(self, network_id: str) -> bool:
+        with self._lock:
+            return network_id in self._ceded
 
     def forget(self, network_id: str) -> None:
         with self._lock:
             self._pictures.pop(network_id, None)
             self._tombstones.add(network_id, next(self._ticks))
+
+    def _picture(self, network_id: str) -> Picture:
+        if network_id not in self._pictures:
+            self._ceded.pop(network_id, None)
+            self._pictures[network_id] = Picture()
+        return self._pictures[network_id]
 
     def _apply(self, event: events.Event, now: int) -> set[str]:
         named = event.network_id
@@ -128,7 +226,7 @@ class Pictures:
             case events.PortChanged(port):
                 if port.id in self._tombstones:
                     return set()
-                picture = self._pictures.setdefault(port.network_id, Picture())
+                picture = self._picture(port.network_id)
                 if port.id in self._vanished and port.id not in picture.ports:
                     return self._doubt([port.network_id], now)
                 return {port.network_id} if picture.put_port(port, now) else set()
@@ -157,7 +255,7 @@ class Pictures:
     def _doubt(self, network_ids: Iterable[str], now: int) -> set[str]:
         doubted = set(network_ids)
         for network_id in doubted:
-            self._pictures.setdefault(network_id, Picture()).doubted_at = now
+            self._picture(network_id).doubted_at = now
         return doubted
 
     def _holders(self, resource_ids: Collection[str], within: str | None = None) -> set[str]:

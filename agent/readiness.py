@@ -1,11 +1,18 @@
 """Telling neutron-server which ports are served, so that their instances may boot."""
 
 import itertools
+import logging
 import threading
+import time
 from collections.abc import Callable, Iterable
 
+import prometheus_client
+
+from ..model.port_index import differing
 from ..model.resources import Port, Snapshot
 from ..rpc.neutron import NeutronClient
+
+LOG = logging.getLogger(__name__)
 
 #: Half the stock agent's: the server takes a second for each unbound instance port, and the
 #: call must end within its 60 s timeout.
@@ -22,23 +29,26 @@ class Readiness:
         #: By network and port id, the version that was found served.
         self._served: dict[str, dict[str, Port]] = {}
         self._unreported: dict[str, Port] = {}
+        self.seconds = prometheus_client.Histogram(
+            "neutron_lsn_event_to_ready_seconds",
+            "From hearing of a port until neutron-server has taken it as ready.",
+            buckets=(0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300),
+            registry=None,
+        )
 
-    def withdraw_changed(self, snapshot: Snapshot) -> None:
-        """Ports that changed or went since they were served must not be reported any more."""
+    @property
+    def backlog(self) -> int:
+        return len(self._unreported)
+
+    def withdraw_changed(self, snapshot: Snapshot) -> list[Port]:
+        """Drop the reports of ports that have changed or gone. Returns those not yet served."""
         served = self._served.get(snapshot.network.id, {})
-        changed = [
-            port_id
-            for port_id, was in served.items()
-            if (now := snapshot.ports.get(port_id)) is not was and now != was  # `is` is faster.
-        ]
+        changed = differing(served, snapshot.ports) if served else snapshot.ports.keys()
         with self._lock:
-            for port_id in changed:
+            for port_id in changed & served.keys():
                 del served[port_id]
                 self._unreported.pop(port_id, None)
-
-    def not_yet_served(self, snapshot: Snapshot) -> list[Port]:
-        served = self._served.get(snapshot.network.id, {})
-        return [port for port_id, port in snapshot.ports.items() if port_id not in served]
+        return [snapshot.ports[port_id] for port_id in changed if port_id in snapshot.ports]
 
     def add(self, network_id: str, ports: Iterable[Port]) -> None:
         if by_id := {port.id: port for port in ports}:
@@ -59,6 +69,17 @@ class Readiness:
                 for port in batch:
                     if self._unreported.get(port.id) is port:
                         del self._unreported[port.id]
+            for port in batch:
+                self._log_ready(port)
+
+    def _log_ready(self, port: Port) -> None:
+        if cause := port.cause:
+            seconds = time.monotonic() - cause.heard_at
+            self.seconds.observe(seconds)
+            LOG.info(
+                "Network %s, port %s: ready after %.3f s (%s)",
+                *(port.network_id, port.id, seconds, cause.request_id),
+            )
 
     def _next_batch(self) -> list[Port]:
         # Newest first: a booting instance goes ahead of the backlog that a restart leaves.

@@ -1,101 +1,126 @@
 """One pass over one network: from its picture to IPAM and NSX, and then to "ready"."""
 
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from ..ipam_drivers.errors import IPAMError
 from ..model.gaps import is_served
 from ..model.lsn import Unserved
+from ..model.resources import Snapshot
+from ..model.sides import Custody
 from ..rpc.neutron import NeutronClient
 from .ipam_follower import IpamFollower, Rejections
 from .lsn_server import LsnServer, Outcome
 from .pictures import Pictures, View
 from .readiness import Readiness
+from .repairs import Repairs
 from .status import StatusBoard
 
 LOG = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Reconciler:
-    """Without an LsnServer it only keeps IPAM in step."""
-
-    def __init__(
-        self,
-        neutron: NeutronClient,
-        pictures: Pictures,
-        ipam: IpamFollower,
-        lsns: LsnServer | None,
-        readiness: Readiness,
-        status: StatusBoard,
-    ) -> None:
-        self._neutron = neutron
-        self._pictures = pictures
-        self._ipam = ipam
-        self._lsns = lsns
-        self._readiness = readiness
-        self._status = status
+    neutron: NeutronClient
+    pictures: Pictures
+    ipam: IpamFollower
+    #: None: only IPAM is kept in step.
+    lsns: LsnServer | None
+    readiness: Readiness
+    status: StatusBoard
+    repairs: Repairs
+    request_sweep: Callable[[], None]
 
     def reconcile(self, network_id: str) -> None:
         """Raises if the network has to wait. Any pass can be repeated."""
-        if not self._pictures.knows(network_id):  # It was queued again while it was retired.
+        if not self.pictures.knows(network_id):  # It was queued again while it was dropped.
             return
-        view = None if self._pictures.needs_read(network_id) else self._view(network_id)
-        if view is None or view.snapshot.has_clash():
+        view = None if self.pictures.needs_read(network_id) else self._view(network_id)
+        if view is None or self._is_unfit(view):
             view = self._read(network_id)
         if view is None:
-            self._retire(network_id)
+            return
+        custody = self.lsns.custody(view) if self.lsns else Custody.NOBODY
+        if custody is Custody.PEER:
+            self._cede(network_id)
         else:
-            self._follow(view)
+            self._follow(view.snapshot, custody)
+        self.repairs.end_audit(network_id)
+
+    def _is_unfit(self, view: View) -> bool:
+        return view.snapshot.has_clash() or bool(self.lsns and self.lsns.needs_fresh_read(view))
 
     def _view(self, network_id: str) -> View | None:
-        view = self._pictures.view(network_id)
+        view = self.pictures.view(network_id)
         if view and view.audit_due:
-            self._ipam.distrust(network_id)
-            if self._lsns:
-                self._lsns.distrust(network_id)
+            self.repairs.begin_audit(network_id)
+            self.ipam.distrust(network_id)
+            if self.lsns:
+                self.lsns.distrust(network_id)
+        if view and view.stirred:
+            self.repairs.end_audit(network_id)
         return view
 
     def _read(self, network_id: str) -> View | None:
-        self._pictures.doubt(network_id)  # It stays in doubt if the read fails.
-        began = self._pictures.begin_read()
-        snapshot = self._neutron.read_network(network_id)
-        if snapshot is None:
-            return None
-        self._pictures.merge(snapshot, began)
-        return self._view(network_id)
+        """None if the network is gone, which is then dealt with."""
+        self.pictures.doubt(network_id)  # It stays in doubt if the read fails.
+        began = self.pictures.begin_read()
+        if snapshot := self.neutron.read_network(network_id):
+            self.pictures.merge(snapshot, began)
+            return self._view(network_id)
+        self.readiness.forget(network_id)
+        if self.pictures.is_condemned(network_id):
+            self._retire(network_id)
+        else:
+            self.pictures.merge_absence(network_id, began)
+            self.request_sweep()
+        return None
 
-    def _follow(self, view: View) -> None:
-        snapshot = view.snapshot
-        self._readiness.withdraw_changed(snapshot)
+    def _follow(self, snapshot: Snapshot, custody: Custody) -> None:
+        unreported = self.readiness.withdraw_changed(snapshot)
         try:
-            rejections = self._ipam.follow(snapshot)
+            rejections = self.ipam.follow(snapshot)
         except IPAMError:
-            self._serve(view)  # Running guests should not suffer from an outage of IPAM.
+            self._serve(snapshot, custody)  # Running guests should not suffer from an IPAM outage.
             raise
-        outcome = self._serve(view)
-        self._status.set_unserved(snapshot.network.id, outcome.unserved + _as_gaps(rejections))
+        outcome = self._serve(snapshot, custody)
+        self.status.set_unserved(snapshot.network.id, outcome.unserved + _as_gaps(rejections))
         if config := outcome.config:
             accepted = (
                 port
-                for port in self._readiness.not_yet_served(snapshot)
+                for port in unreported
                 if port.id not in rejections and is_served(snapshot, port, config)
             )
-            self._readiness.add(snapshot.network.id, accepted)
+            self.readiness.add(snapshot.network.id, accepted)
         else:
-            self._readiness.forget(snapshot.network.id)
-        if outcome.shortage:
-            raise outcome.shortage
+            self.readiness.forget(snapshot.network.id)
+        if outcome.wait:
+            raise outcome.wait
 
-    def _serve(self, view: View) -> Outcome:
-        return self._lsns.serve(view.snapshot, view.hosted) if self._lsns else Outcome(None, [])
+    def _serve(self, snapshot: Snapshot, custody: Custody) -> Outcome:
+        return self.lsns.serve(snapshot, custody) if self.lsns else Outcome(None, [])
+
+    def _cede(self, network_id: str) -> None:
+        self._drop_memories(network_id)
+        if self.pictures.cede(network_id):
+            LOG.info("Network %s is left to the LSN agent that hosts it", network_id)
 
     def _retire(self, network_id: str) -> None:
-        self._readiness.forget(network_id)
-        self._ipam.remove_network(network_id)
-        if self._lsns:
-            self._lsns.remove_network(network_id)
-        self._status.set_unserved(network_id, [])
-        self._pictures.forget(network_id)
+        self.ipam.remove_network(network_id)
+        if self.lsns:
+            self.lsns.remove_network(network_id)
+        self._drop_memories(network_id)
+        self.pictures.forget(network_id)
         LOG.info("Network %s is gone, and so is all that we held for it", network_id)
+
+    def _drop_memories(self, network_id: str) -> None:
+        self.readiness.forget(network_id)
+        self.ipam.distrust(network_id)
+        if self.lsns:
+            self.lsns.forget(network_id)
+        self.status.set_unserved(network_id, [])
+        self.repairs.end_audit(network_id)
 
 
 def _as_gaps(rejections: Rejections) -> list[Unserved]:

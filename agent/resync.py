@@ -1,10 +1,12 @@
 """Reading the whole cloud, which is the only cure for a lost event."""
 
 import logging
-from collections.abc import Callable, Mapping
+import threading
+from typing import NamedTuple
 
 from ..model.fields import MalformedPayload
-from ..model.resources import Network
+from ..model.resources import Network, Snapshot
+from ..model.sides import Custody, Side
 from ..rpc.errors import NeutronRefused
 from ..rpc.neutron import NeutronClient
 from .pictures import Pictures
@@ -13,70 +15,78 @@ from .work_queue import WorkQueue
 LOG = logging.getLogger(__name__)
 
 
+class _Listing(NamedTuple):
+    networks: dict[str, Network]
+    #: Those that came whole, as a stock server sends the ones that we host.
+    read: set[str]
+    changed: set[str]
+
+
 class Resync:
-    """It deletes nothing. A network that seems gone is queued, and its worker asks again."""
+    """It has every network audited, and deletes nothing."""
 
     def __init__(
-        self,
-        neutron: NeutronClient,
-        pictures: Pictures,
-        queue: WorkQueue,
-        stored_network_ids: Callable[[], set[str]],
-        *,
-        hosts_networks: bool,
+        self, neutron: NeutronClient, pictures: Pictures, queue: WorkQueue, rate: float | None
     ) -> None:
+        """`rate` is in networks a second. The first resync is not held to it."""
         self._neutron = neutron
         self._pictures = pictures
         self._queue = queue
-        self._stored_network_ids = stored_network_ids
-        self._hosts_networks = hosts_networks
+        self._pause = 1 / rate if rate else 0
+        self._stopping = threading.Event()
+        self.completed = 0
+
+    def stop(self) -> None:
+        self._stopping.set()
 
     def read_all(self) -> None:
-        known = self._pictures.network_ids()
+        self._neutron.look_for_plugin()
         began = self._pictures.begin_read()
-        networks = self._neutron.networks()
-        listed = self._list(networks, began, audit=True) if self._hosts_networks else set()
-        for network_id in known - networks.keys() - listed:
-            self._doubt(network_id)
-        # One at a time, to spare neutron-server.
-        for network_id in networks.keys() - listed:
-            self._read(networks[network_id], began)
-        LOG.info("Read %d networks, %d of them scheduled to us", len(networks), len(listed))
+        networks, listed, changed = self._list(began)
+        for network_id in changed if self.completed else ():  # These do not wait for their turn.
+            self._audit(network_id)
+        self._pictures.keep_ceded(networks, began)
+        for network in networks.values():
+            if network.custody is Custody.PEER and self._pictures.is_ceded(network.id):
+                continue
+            if network.id not in listed:
+                self._read(network, began)
+            self._audit(network.id)
+            if self._stopping.wait(self._pause if self.completed else 0):
+                return
+        self.completed += 1
+        LOG.info("Read %d networks; we host %d", len(networks), self._pictures.hosted_count())
 
     def list_hosted(self) -> None:
         """Only the listing, which makes the server bind unscheduled networks to us."""
-        began = self._pictures.begin_read()
-        self._list(self._neutron.networks(), began, audit=False)
+        for network_id in self._list(self._pictures.begin_read()).changed:
+            self._queue.add(network_id)
 
-    def find_leftovers(self) -> None:
-        """Queue the networks that only our own stores know: deleted while we were down."""
-        for network_id in self._stored_network_ids() - self._pictures.network_ids():
-            self._doubt(network_id)
-
-    def _list(self, networks: Mapping[str, Network], began: int, *, audit: bool) -> set[str]:
+    def _list(self, began: int) -> _Listing:
+        if self._neutron.has_plugin:
+            self._neutron.claim_networks()
+        networks = self._neutron.networks()
+        if self._neutron.side is Side.LEGACY:
+            return _Listing(networks, set(), set())
+        if self._neutron.has_plugin:
+            ours = {key for key, network in networks.items() if network.custody is Custody.OURS}
+            return _Listing(networks, set(), self._pictures.set_hosted(ours, began))
         hosted = self._neutron.hosted_networks(networks)
-        for network_id, snapshot in hosted.items():
-            if snapshot is None:
-                self._pictures.doubt(network_id)
-            else:
-                self._pictures.merge(snapshot, began, audit=audit)
-        moved = self._pictures.set_hosted(hosted.keys(), began)
-        for network_id in moved | hosted.keys():
-            # Outside a resync, someone is waiting for the network that has just been bound.
-            self._queue.add(network_id, background=audit or network_id not in moved)
-        return set(hosted)
+        changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
+        return _Listing(networks, set(hosted), changed | self._pictures.set_hosted(hosted, began))
 
     def _read(self, network: Network, began: int) -> None:
         try:
             snapshot = self._neutron.read_network(network.id, network)
         except (MalformedPayload, NeutronRefused):
             snapshot = None  # Its worker reads it again, and reports why it waits.
-        if snapshot is None:
-            self._doubt(network.id)
-        else:
-            self._pictures.merge(snapshot, began, audit=True)
-            self._queue.add(network.id, background=True)
+        self._merge(network.id, snapshot, began)
 
-    def _doubt(self, network_id: str) -> None:
-        self._pictures.doubt(network_id)
+    def _merge(self, network_id: str, snapshot: Snapshot | None, began: int) -> bool:
+        if snapshot is None:
+            self._pictures.doubt(network_id)
+        return snapshot is None or self._pictures.merge(snapshot, began)
+
+    def _audit(self, network_id: str) -> None:
+        self._pictures.order_audit(network_id)
         self._queue.add(network_id, background=True)

@@ -4,10 +4,7 @@ from oslo_config import cfg
 
 from ..conf.loading import ConfigError
 from ..db.database import EngineDatabase
-from ..db.lsn_records import LsnRecords
 from ..model.sides import Side
-from ..nsx.client import NsxClient
-from ..nsx.persistent import PersistentLsnManager
 from ..rpc.bus import Bus
 from ..rpc.neutron import NeutronClient
 from . import settings, startup
@@ -26,13 +23,14 @@ class Service:
         self._conf = conf
         with startup.naming_the_option():
             self.database = EngineDatabase(conf.database.connection)
-            self.lsns = None if mode == "agent" else self._lsn_manager()
+            self.lsns = None if mode == "agent" else startup.open_lsns(conf, self.database)
             ipam = startup.open_ipam(conf, self.database)
         self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
             services=settings.service_settings(conf),
             workers=conf.nsx.concurrent_connections,
             resync_interval=conf.resync_interval or None,
+            resync_rate=conf.resync_rate or None,
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
         )
@@ -47,8 +45,7 @@ class Service:
                 startup.wait_for_nsx(self.lsns)
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.
                 self.bus.consume_casts(self.agent.notifier)
-            if self.agent.control:
-                self.bus.consume_plugin_calls(self.agent.control)
+            self.bus.consume_plugin_calls(self.agent.control)
             self.bus.consume_plugin_events(self.agent.notifier)
             self.bus.consume_notifications(self.agent.notifier)
         if self.lsns:
@@ -59,11 +56,3 @@ class Service:
     def stop(self) -> None:
         self.bus.stop_consuming()
         self.agent.stop()
-
-    def _lsn_manager(self) -> PersistentLsnManager:
-        return PersistentLsnManager(
-            NsxClient(settings.connection_settings(self._conf)),
-            settings.placement(self._conf),
-            LsnRecords(self.database),
-            sync_on_missing_data=self._conf.nsx_lsn.sync_on_missing_data,
-        )

@@ -10,12 +10,16 @@ from oslo_config import cfg
 from ..conf.loading import ConfigError
 from ..db import schema
 from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
+from ..db.lsn_records import LsnRecords
 from ..ipam_drivers.contract import DriverContext, IPAMDriver
 from ..ipam_drivers.errors import UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
 from ..nsx import errors as nsx_errors
+from ..nsx.client import NsxClient
 from ..nsx.manager import LsnManager
+from ..nsx.persistent import PersistentLsnManager
 from ..rpc.errors import BusMisconfigured
+from . import settings
 
 LOG = logging.getLogger(__name__)
 
@@ -51,6 +55,16 @@ def open_ipam(conf: cfg.ConfigOpts, database: EngineDatabase) -> IPAMDriver:
     return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database))
 
 
+def open_lsns(conf: cfg.ConfigOpts, database: EngineDatabase) -> PersistentLsnManager:
+    return PersistentLsnManager(
+        NsxClient(settings.connection_settings(conf)),
+        settings.placement(conf),
+        LsnRecords(database),
+        sync_on_missing_data=conf.nsx_lsn.sync_on_missing_data,
+        host=conf.host,
+    )
+
+
 def prepare_schema(database: EngineDatabase) -> None:
     """An SQLite file is ours alone, so we upgrade it. A shared database is the operator's."""
     if database.is_sqlite:
@@ -65,6 +79,8 @@ def wait_for_database(database: EngineDatabase) -> None:
 
 def wait_for_nsx(manager: LsnManager) -> None:
     _wait_for("NSX", manager.check)
+    if manager.client.version > (4, 1):
+        LOG.warning("NSX is version %d.%d; LSNs are best known on 4.1", *manager.client.version)
 
 
 def _is_outage(error: BaseException) -> bool:

@@ -28,6 +28,10 @@ class StatusBoard:
         self.waiting: dict[str, str] = {}
         self.unserved: dict[str, list[Unserved]] = {}
 
+    def unserved_count(self) -> int:
+        """Of networks that lack something, other than by the operator's choice."""
+        return sum(not all(gap.routine for gap in gaps) for gaps in self.unserved.copy().values())
+
     def set_waiting(self, network_id: str, reason: str | None) -> None:
         if reason is None:
             if self.waiting.pop(network_id, None):

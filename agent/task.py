@@ -45,6 +45,9 @@ class Task:
     def join(self) -> None:
         self._thread.join()
 
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
     def is_idle(self) -> bool:
         return not (self._triggered.is_set() or self._busy)
 

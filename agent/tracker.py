@@ -1,14 +1,21 @@
 """Where events enter the agent: they change a picture, and queue its network."""
 
 import contextlib
+import dataclasses
+import logging
 from collections.abc import Callable, Iterable
 
-from ..model.events import Event
+from ..model.events import Event, PortChanged, PortDeleted
+from ..model.resources import Cause
 from ..model.sides import Side
 from ..rpc.errors import NeutronError
 from ..rpc.neutron import NeutronClient
 from .pictures import Pictures
 from .work_queue import WorkQueue
+
+LOG = logging.getLogger(__name__)
+
+_PORT_EVENTS = (PortChanged, PortDeleted)
 
 
 class Tracker:
@@ -28,9 +35,16 @@ class Tracker:
         self._list_networks = list_networks
         self._resync = resync
 
-    def apply(self, event: Event, *, hosted: bool | None = None) -> None:
+    def apply(
+        self, event: Event, cause: Cause | None = None, *, hosted: bool | None = None
+    ) -> None:
+        if isinstance(event, PortChanged):
+            event = PortChanged(dataclasses.replace(event.port, cause=cause))
         for network_id in self._pictures.apply(event, hosted):
             self._queue.add(network_id)
+            if cause:
+                port = f", port {event.port_id}" if isinstance(event, _PORT_EVENTS) else ""
+                LOG.info("Network %s%s: %s (%s)", network_id, port, cause.name, cause.request_id)
 
     def doubt(self, resource_ids: Iterable[str]) -> None:
         affected = self._pictures.doubt_holders(set(resource_ids))
@@ -39,11 +53,11 @@ class Tracker:
         if not affected:  # It is a network that we have not seen, or one that cannot be told.
             self.request_resync()
 
-    def is_hosted(self, network_id: str) -> bool:
-        return self._pictures.is_hosted(network_id)
+    def has_lsn_agent(self, network_id: str) -> bool:
+        return self._pictures.has_lsn_agent(network_id)
 
     def is_on_lsn(self, network_id: str) -> bool:
-        if self._pictures.side_of(network_id) is not Side.LSN:
+        if not self._pictures.seems_on_lsn(network_id):
             return False
         # Only the agent that hosted a network hears of its rollback.
         with contextlib.suppress(NeutronError):

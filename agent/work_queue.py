@@ -3,7 +3,7 @@
 - A key waits at most once, however often it is added.
 - One worker holds a key at a time. Added meanwhile, it runs again afterwards.
 - A key that failed comes back by itself, later each time.
-- Resyncs and retries are background work: they go last, and leave workers free for events.
+- Resyncs, retries and slow keys are background work: they go last, and leave workers free.
 """
 
 import random
@@ -11,6 +11,9 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+#: A key that took longer is background work until it is quick again.
+_SLOW_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class WorkQueue:
         self._background: dict[str, None] = {}
         self._running: dict[str, bool] = {}
         self._again: dict[str, bool] = {}
+        self._started_at: dict[str, float] = {}
+        self._slow: set[str] = set()
         self._retry_at: dict[str, float] = {}
         self._failures: dict[str, int] = {}
         self._closed = False
@@ -63,6 +68,9 @@ class WorkQueue:
     def done(self, key: str) -> None:
         with self._changed:
             self._failures.pop(key, None)
+            self._slow.discard(key)
+            if self._clock() - self._started_at[key] > _SLOW_SECONDS and key in self._again:
+                self._slow.add(key)
             self._release(key)
 
     def failed(self, key: str) -> None:
@@ -81,6 +89,21 @@ class WorkQueue:
         with self._changed:
             return not (self._urgent or self._background or self._running)
 
+    def depths(self) -> dict[str, int]:
+        with self._changed:
+            lanes = {"urgent": self._urgent, "background": self._background}
+            return {
+                **{name: len(keys) for name, keys in lanes.items()},
+                "backing_off": len(self._retry_at),
+                "running": len(self._running),
+            }
+
+    def longest_run_seconds(self) -> float:
+        """Of the keys that workers hold now."""
+        with self._changed:
+            now = self._clock()
+            return now - min(self._started_at.values(), default=now)
+
     def _add(self, key: str, background: bool) -> None:
         if key in self._running:
             self._again[key] = background and self._again.get(key, True)
@@ -88,7 +111,7 @@ class WorkQueue:
         if key in self._retry_at:
             # The change may be the cure, but a stream of them must not defeat the back-off.
             self._retry_at[key] = min(self._retry_at[key], self._clock() + self._backoff.first)
-        elif background or key in self._failures:
+        elif background or key in self._failures or key in self._slow:
             if key not in self._urgent:
                 self._background[key] = None
         else:
@@ -97,7 +120,7 @@ class WorkQueue:
         self._changed.notify()
 
     def _release(self, key: str) -> None:
-        del self._running[key]
+        del self._running[key], self._started_at[key]
         if key in self._again:
             self._add(key, self._again.pop(key))
         self._changed.notify()
@@ -113,7 +136,7 @@ class WorkQueue:
             return None
         key = next(iter(lane))
         del lane[key]
-        self._running[key] = lane is self._background
+        self._running[key], self._started_at[key] = lane is self._background, now
         if self._urgent or self._background or self._retry_at:
             self._changed.notify()  # Another worker takes the rest, or watches the clock.
         return key

@@ -28,6 +28,12 @@ _DEFAULT: _Options = [
         min=0,
         help="Seconds between full comparisons with Neutron. With 0, only at start.",
     ),
+    cfg.FloatOpt(
+        "resync_rate",
+        default=10,
+        min=0,
+        help="Networks that a resync takes up each second. With 0, and at start, no limit.",
+    ),
     cfg.ListOpt(
         "nsx_controllers",
         default=[],

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from ..model.lsn import LsnPort, PortSpec
 from .database import Database
 from .statements import insert_if_absent
-from .tables import lsn, lsn_port
+from .tables import lsn, lsn_agent, lsn_port
 
 
 class LsnRecords:
@@ -22,12 +22,24 @@ class LsnRecords:
         found: str | None = self._database.run(lambda db: db.scalar(query))
         return found
 
-    def add_lsn(self, network_id: str, lsn_id: str) -> None:
+    def add_lsn(self, network_id: str, lsn_id: str) -> str:
+        """Returns the LSN that is recorded afterwards: an existing row stays."""
         row: dict[str, object] = {"lsn_id": lsn_id, "net_id": network_id}
-        self._database.run(lambda db: insert_if_absent(db, lsn, row))
+        if self._database.run(lambda db: insert_if_absent(db, lsn, row)):
+            return lsn_id
+        return self.lsn_id(network_id) or lsn_id
 
-    def remove_lsn(self, network_id: str) -> None:
-        self._database.run(lambda db: db.execute(sa.delete(lsn).where(lsn.c.net_id == network_id)))
+    def remove_lsn(self, network_id: str, only_lsn_id: str | None = None) -> None:
+        statement = sa.delete(lsn).where(lsn.c.net_id == network_id)
+        if only_lsn_id:
+            statement = statement.where(lsn.c.lsn_id == only_lsn_id)
+        self._database.run(lambda db: db.execute(statement))
+
+    def agent_hosts(self) -> set[str]:
+        return self._database.run(lambda db: set(db.scalars(sa.select(lsn_agent.c.host))))
+
+    def add_agent(self, host: str) -> None:
+        self._database.run(lambda db: insert_if_absent(db, lsn_agent, {"host": host}))
 
     def ports(self, lsn_id: str) -> list[LsnPort]:
         query = sa.select(lsn_port).where(lsn_port.c.lsn_id == lsn_id)

@@ -101,3 +101,11 @@ network_side = sa.Table(
     sa.Column("held_until", sa.BigInteger, nullable=False),
     **_MYSQL,
 )
+
+# A stock server does not say what kind of agent holds a DHCP port. These are ours.
+lsn_agent = sa.Table(
+    "lsn_agent",
+    metadata,
+    sa.Column("host", sa.String(255), primary_key=True),
+    **_MYSQL,
+)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 
-from ..model.resources import Network, Snapshot, Subnet
+from ..model.resources import Network, Port, Snapshot, Subnet
 from . import errors
 from .address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
 from .contract import IPAMSubnet
@@ -34,14 +34,16 @@ def subnet_request(
     )
 
 
+def owner_of(port: Port) -> Owner:
+    return Owner(port.id, port.project_id, port.device_id, port.device_owner)
+
+
 def owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
-    owners: dict[str, Owners] = {subnet_id: {} for subnet_id in snapshot.subnets}
-    for port in snapshot.ports.values():
-        owner = Owner(port.id, port.project_id, port.device_id, port.device_owner)
-        for fixed in port.fixed_ips:
-            if fixed.subnet_id in owners:
-                owners[fixed.subnet_id][fixed.ip_address] = owner
-    return owners
+    holders = snapshot.index.holders
+    return {
+        subnet_id: {address: owner_of(port) for address, port in holders[subnet_id].items()}
+        for subnet_id in snapshot.subnets
+    }
 
 
 def held_owners(subnet: IPAMSubnet) -> Owners:

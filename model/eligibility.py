@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import netaddr
 
 from .dhcp_options import is_ipv4_address
+from .lsn import fits_a_header
 from .resources import DHCP_OWNER, Port, Snapshot, Subnet
-from .serving import ServiceSettings, fits_a_header, served_subnet, wants_metadata
+from .serving import ServiceSettings, served_subnet, wants_metadata
 
 _METADATA_ACCESS_CIDR = "169.254.169.252/30"
 

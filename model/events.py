@@ -14,6 +14,10 @@ class PortChanged:
     port: Port
 
     @property
+    def port_id(self) -> str:
+        return self.port.id
+
+    @property
     def network_id(self) -> str:
         return self.port.network_id
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from .dhcp_options import MTU_OPTION, is_ipv4_address
-from .lsn import LsnConfig, Unserved
+from .lsn import LsnConfig, Unserved, fits_a_header
 from .resources import Port, Snapshot, Subnet
-from .serving import ServiceSettings, fits_a_header, wants_metadata
+from .serving import ServiceSettings, wants_metadata
 
 
 def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -> list[Unserved]:
@@ -16,8 +16,7 @@ def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -
     ]
     gaps += [
         Unserved(f"port {port.id}", reason)
-        for port in snapshot.ports.values()
-        if port.is_guest
+        for _, port in sorted(_doubtful_guests(snapshot, config).items())
         for reason in _port_gaps(snapshot, port, config)
     ]
     return gaps
@@ -29,6 +28,17 @@ def is_served(snapshot: Snapshot, port: Port, config: LsnConfig) -> bool:
         return True
     subnets = (snapshot.subnets.get(fixed.subnet_id) for fixed in port.fixed_ips)
     return all(subnet is not None and not subnet.needs_dhcp for subnet in subnets)
+
+
+def _doubtful_guests(snapshot: Snapshot, config: LsnConfig) -> dict[str, Port]:
+    """By id. The ordinary ports of the served subnet, which are most, have no gap."""
+    index, served = snapshot.index, config.dhcp_enabled and config.port and config.port.subnet_id
+    doubtful = dict(index.unusual)
+    for subnet_id in index.holders:
+        subnet = snapshot.subnets.get(subnet_id)
+        if subnet_id != served and (subnet is None or subnet.needs_dhcp):
+            doubtful |= {p.id: p for p in index.holders[subnet_id].values() if p.is_guest}
+    return doubtful
 
 
 def _subnet_gaps(

@@ -15,6 +15,11 @@ class Identity(NamedTuple):
     project_id: str
 
 
+def fits_a_header(text: str) -> bool:
+    """Tenants choose `device_id` freely, and the proxy puts it into an HTTP header."""
+    return bool(text) and text.isascii() and text.isprintable() and text == text.strip()
+
+
 #: Guests' identities by address.
 MetadataHosts = Mapping[str, Identity]
 
@@ -96,3 +101,5 @@ class LsnState:
     dhcp_enabled: bool | None
     proxy: MetadataProxy | None
     ports: tuple[PortState, ...] = ()
+    #: Further LSNs that are tagged with the same network.
+    doubles: tuple[str, ...] = ()

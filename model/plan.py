@@ -1,7 +1,8 @@
 """The changes that take an LSN from what it holds to what is wanted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import assert_never
 
 from .lsn import (
     DhcpConfig,
@@ -11,7 +12,16 @@ from .lsn import (
     MetadataHosts,
     MetadataProxy,
     PortSpec,
+    PortState,
 )
+from .port_index import differing
+
+_NAMED_KEYS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteDouble:
+    lsn_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +62,64 @@ class Plug:
     dhcp_port_id: str | None
 
 
-Change = DeletePort | CreatePort | SetDhcp | SetMetadataHosts | SwitchDhcp | SetProxy | Plug
+Change = (
+    DeleteDouble
+    | DeletePort
+    | CreatePort
+    | SetDhcp
+    | SetMetadataHosts
+    | SwitchDhcp
+    | SetProxy
+    | Plug
+)
 
 
 def plan(state: LsnState, wanted: LsnConfig) -> list[Change]:
     """In the order to apply them: a port is plugged in last, when it can answer every guest."""
     return list(_changes(state, wanted))
+
+
+def fault_behind(change: Change) -> str:
+    """What is wrong with an LSN that needs this change."""
+    match change:
+        case DeleteDouble(lsn_id):
+            return f"LSN {lsn_id} is a second one"
+        case DeletePort(port):
+            return f"LSN port {port.id} ({port.spec.cidr}) is not wanted"
+        case CreatePort(spec):
+            return f"there is no LSN port for {spec.cidr}"
+        case SetDhcp(wanted, present):
+            if present and present.options != wanted.options:
+                return f"DHCP options differ: {_some_keys(present.options, wanted.options)}"
+            return (
+                f"DHCP hosts differ: {_some_keys(present.hosts if present else {}, wanted.hosts)}"
+            )
+        case SetMetadataHosts(identities, held):
+            return f"metadata hosts differ: {_some_keys(held, identities)}"
+        case SwitchDhcp(enabled):
+            return f"DHCP is {'off' if enabled else 'on'}"
+        case SetProxy():
+            return "the metadata proxy's settings differ"
+        case Plug():
+            return "the LSN port is not plugged in"
+        case _:
+            assert_never(change)
+
+
+def known_faults(state: LsnState, wanted: LsnConfig) -> list[Change]:
+    """The plan, less what is written only because the controller does not let us read it."""
+    ports = tuple(
+        PortState(
+            held.port,
+            held.plugged is not False,
+            wanted.dhcp if held.dhcp is None else held.dhcp,
+            wanted.metadata_hosts if held.metadata_hosts is None else held.metadata_hosts,
+        )
+        for held in state.ports
+    )
+    enabled = wanted.dhcp_enabled if state.dhcp_enabled is None else state.dhcp_enabled
+    proxy = state.proxy or wanted.proxy
+    return plan(replace(state, dhcp_enabled=enabled, proxy=proxy, ports=ports), wanted)
 
 
 def contradicts(state: LsnState, wanted: LsnConfig) -> bool:
@@ -75,6 +137,7 @@ def contradicts(state: LsnState, wanted: LsnConfig) -> bool:
 def _changes(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
     kept = next((held for held in state.ports if held.port.spec == wanted.port), None)
     surplus = [held.port for held in state.ports if held is not kept]
+    yield from map(DeleteDouble, state.doubles)
     yield from map(DeletePort, surplus)
     if wanted.port:
         if kept is None:
@@ -90,5 +153,11 @@ def _changes(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
     if state.proxy != wanted.proxy:
         yield SetProxy(wanted.proxy)
     # Deleting any port clears our switch ports, so the kept one is plugged in again.
-    if wanted.port and (surplus or kept is None or not kept.plugged):
+    if wanted.port and (surplus or state.doubles or kept is None or not kept.plugged):
         yield Plug(wanted.dhcp_port_id)
+
+
+def _some_keys(present: Mapping[str, object] | None, wanted: Mapping[str, object]) -> str:
+    keys = sorted(differing(present or {}, wanted))
+    rest = f" and {len(keys) - _NAMED_KEYS} more" if len(keys) > _NAMED_KEYS else ""
+    return ", ".join(keys[:_NAMED_KEYS]) + rest

@@ -3,10 +3,12 @@
 Addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .sides import Side
+from .port_index import PortIndex
+from .sides import Custody, Side
 
 DHCP_OWNER = "network:dhcp"
 RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
@@ -39,6 +41,9 @@ class Network:
     address_scopes: tuple[str | None, str | None] = field(default=(None, None), compare=False)
     #: Events do not carry it, so it takes no part in comparisons.
     side: Side = field(default=Side.LSN, compare=False)
+    #: Only our plugin tells these two: a stock server leaves them None.
+    custody: Custody | None = field(default=None, compare=False)
+    agent_host: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +93,16 @@ class FixedIp:
 
 
 @dataclass(frozen=True, slots=True)
+class Cause:
+    """The message that told of a change."""
+
+    name: str
+    request_id: str
+    #: By the monotonic clock.
+    heard_at: float
+
+
+@dataclass(frozen=True, slots=True)
 class Port:
     id: str
     network_id: str
@@ -99,6 +114,12 @@ class Port:
     #: The names of the port's own DHCP options.
     extra_dhcp_options: tuple[str, ...] = ()
     revision: int | None = None
+    #: None for a version that was read.
+    cause: Cause | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_dhcp(self) -> bool:
+        return self.device_owner == DHCP_OWNER
 
     @property
     def is_router_interface(self) -> bool:
@@ -113,21 +134,28 @@ class Port:
         return [fixed.ip_address for fixed in self.fixed_ips if fixed.subnet_id == subnet_id]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Snapshot:
     """One network with its subnets and ports, both by id."""
 
     network: Network
     subnets: Mapping[str, Subnet] = field(default_factory=dict)
     ports: Mapping[str, Port] = field(default_factory=dict)
+    #: The index of an earlier snapshot. It only saves work.
+    earlier: PortIndex = field(default_factory=PortIndex, compare=False, repr=False)
+
+    @functools.cached_property
+    def index(self) -> PortIndex:
+        return self.earlier.updated(self.ports, self.network.project_id)
+
+    @property
+    def dhcp_ports(self) -> list[Port]:
+        return [port for port in self.index.fixtures.values() if port.is_dhcp]
 
     def subnet_ids_in_use(self) -> set[str]:
         """More than `subnets`: on a routed network, RPC replies omit those without a segment."""
-        return {*self.subnets, *(ip.subnet_id for p in self.ports.values() for ip in p.fixed_ips)}
+        return {*self.subnets, *self.index.holders}
 
     def has_clash(self) -> bool:
         """Whether two ports share an address or a MAC, which Neutron never allows."""
-        ports = self.ports.values()
-        addresses = [(ip.subnet_id, ip.ip_address) for port in ports for ip in port.fixed_ips]
-        macs = {port.mac_address for port in ports}
-        return len(macs) < len(ports) or len(set(addresses)) < len(addresses)
+        return self.index.has_clash

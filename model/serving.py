@@ -1,6 +1,5 @@
 """From a network to the configuration of its LSN."""
 
-import socket
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,9 +7,7 @@ from .dhcp_options import DhcpSettings, dhcp_options
 from .lsn import (
     METADATA_MAC,
     DhcpConfig,
-    Identity,
     LsnConfig,
-    MetadataHosts,
     MetadataProxy,
     PortSpec,
 )
@@ -51,10 +48,16 @@ def served_subnet(
     )
 
 
+def needs_no_host(snapshot: Snapshot) -> bool:
+    """A stock server schedules only networks with DHCP, yet the others may need metadata."""
+    has_dhcp = any(subnet.enable_dhcp for subnet in snapshot.subnets.values())
+    return not (snapshot.network.custody or has_dhcp)
+
+
 def wants_metadata(snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings) -> bool:
     return settings.isolated_metadata or any(
         port.is_router_interface and port.addresses_on(subnet.id)
-        for port in snapshot.ports.values()
+        for port in snapshot.index.fixtures.values()
     )
 
 
@@ -77,7 +80,7 @@ def lsn_config(
             config,
             port=PortSpec(subnet.id, subnet.cidr, METADATA_MAC),
             proxy=settings.proxy,
-            metadata_hosts=metadata_hosts(snapshot, subnet.id),
+            metadata_hosts=snapshot.index.identities[subnet.id],
         )
     if dhcp_port is not None:
         options = dhcp_options(snapshot, subnet, settings.dhcp)
@@ -91,25 +94,11 @@ def lsn_config(
     return config
 
 
-def metadata_hosts(snapshot: Snapshot, subnet_id: str) -> MetadataHosts:
-    hosts = {}
-    for port in snapshot.ports.values():
-        identity = Identity(port.device_id, port.project_id or snapshot.network.project_id)
-        if port.is_guest and all(map(fits_a_header, identity)):
-            hosts.update(dict.fromkeys(port.addresses_on(subnet_id), identity))
-    return hosts
-
-
-def fits_a_header(text: str) -> bool:
-    """Tenants choose `device_id` freely, and the proxy puts it into an HTTP header."""
-    return bool(text) and text.isascii() and text.isprintable() and text == text.strip()
-
-
-def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> dict[str, str]:
-    hosts = {}
-    for port in snapshot.ports.values():
-        if port.is_guest and (addresses := port.addresses_on(subnet.id)):
-            present = leased.get(port.mac_address, "")
-            lowest = min(addresses, key=socket.inet_aton)
-            hosts[port.mac_address] = present if present in addresses else lowest
-    return hosts
+def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> Mapping[str, str]:
+    lowest = snapshot.index.leases[subnet.id]
+    kept = {
+        port.mac_address: present
+        for port in snapshot.index.unusual.values()
+        if (present := leased.get(port.mac_address, "")) in port.addresses_on(subnet.id)
+    }
+    return {**lowest, **kept} if kept else lowest

@@ -23,3 +23,14 @@ class Side(enum.StrEnum):
     def takes_lsn_agent(self) -> bool:
         """Whether scheduling gives the network to an LSN agent rather than to DHCP agents."""
         return self in (Side.MIGRATING, Side.LSN)
+
+
+class Custody(enum.Enum):
+    """Who answers for a network's LSN."""
+
+    OURS = enum.auto()
+    #: Another LSN agent. It also keeps the network's IPAM records.
+    PEER = enum.auto()
+    #: DHCP agents have taken the network over, so an LSN would be a second server.
+    DHCP_AGENTS = enum.auto()
+    NOBODY = enum.auto()

@@ -1,26 +1,33 @@
 """What both notifiers do with a message: parse it, count it, and pass it on."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from ..model.events import Event, mentioned_ids, parse_events
 from ..model.fields import MalformedPayload
+from ..model.resources import Cause
 
 LOG = logging.getLogger(__name__)
+
+_REQUEST_ID = re.compile(r"[\w-]{1,64}")
 
 
 class EventSink(Protocol):
     """The agent, as a notifier sees it. Its calls do no I/O, but for one."""
 
-    def apply(self, event: Event, *, hosted: bool | None = None) -> None:
+    def apply(self, event: Event, cause: Cause, *, hosted: bool | None = None) -> None:
         """`hosted` says whether the network is scheduled to us, if the event shows that."""
 
     def doubt(self, resource_ids: Iterable[str]) -> None:
         """Read again the networks that are, or hold, any of these."""
 
-    def is_hosted(self, network_id: str) -> bool: ...
+    def has_lsn_agent(self, network_id: str) -> bool:
+        """As far as is known: this one, or another."""
+
     def is_on_lsn(self, network_id: str) -> bool:
         """For certain. This one may ask neutron-server."""
 
@@ -43,46 +50,63 @@ class Notifier:
         self.casts = EventCounts()
         self.notifications = EventCounts()
 
+    @property
+    def feeds(self) -> dict[str, EventCounts]:
+        return {
+            "cast": self.casts,
+            "notification": self.notifications,
+            "plugin": self.plugin_events,
+        }
+
     def notify(self, context: object, data: object, methodname: str) -> None:
         """Take a cast, by a name such as `port.create.end`."""
-        for event in self._parse(context, data, methodname, self.casts):
-            self._on_cast(event)
-        self.casts.handled += 1
+        self._take(context, data, methodname, self.casts, self._on_cast)
 
     def observe(self, context: object, data: object, event_type: str) -> None:
         """Take a notification. These come for every network, whoever hosts it."""
-        for event in self._parse(context, data, event_type, self.notifications):
-            self._on_notification(event)
-        self.notifications.handled += 1
+        self._take(context, data, event_type, self.notifications, self._on_notification)
 
     def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
         """Take the plugin's cast about a network that no LSN agent hosts."""
-        for event in self._parse(context, data, methodname, self.plugin_events):
-            self._sink.apply(event)
-        self.plugin_events.handled += 1
+        self._take(context, data, methodname, self.plugin_events, self._on_plugin_event)
 
     def agent_updated(self, context: object, data: object) -> None:
         LOG.info("The agent was enabled or disabled; resyncing")
         self._sink.request_resync()
         self.casts.handled += 1
 
-    def _on_cast(self, event: Event) -> None:
-        self._sink.apply(event)
+    def _on_cast(self, event: Event, cause: Cause) -> None:
+        self._sink.apply(event, cause)
 
-    def _on_notification(self, event: Event) -> None:
-        self._sink.apply(event)
+    def _on_notification(self, event: Event, cause: Cause) -> None:
+        self._sink.apply(event, cause)
 
-    def _parse(
-        self, context: object, data: object, method: str, counts: EventCounts
-    ) -> list[Event]:
-        # The rest of a context is never logged: it may hold a token.
-        request_id = context.get("request_id") if isinstance(context, Mapping) else None
+    def _on_plugin_event(self, event: Event, cause: Cause) -> None:
+        self._sink.apply(event, cause, hosted=False)
+
+    def _take(
+        self,
+        context: object,
+        data: object,
+        name: str,
+        counts: EventCounts,
+        handle: Callable[[Event, Cause], None],
+    ) -> None:
+        cause = Cause(name, _request_id(context), time.monotonic())
         try:
-            events = parse_events(method, data)
+            events = parse_events(name, data)
         except MalformedPayload as error:
-            LOG.warning("Malformed %s (request %r): %s", method, request_id, error)
+            LOG.warning("Malformed %s (%s): %s", name, cause.request_id, error)
             counts.malformed += 1
             self._sink.doubt(mentioned_ids(data))
-            return []
-        LOG.debug("%r (request %r): %r", method, request_id, events)
-        return events
+        else:
+            LOG.debug("%r (%s): %r", name, cause.request_id, events)
+            for event in events:
+                handle(event, cause)
+        counts.handled += 1
+
+
+def _request_id(context: object) -> str:
+    """The rest of a context is never kept or logged: it may hold a token."""
+    found = context.get("request_id") if isinstance(context, Mapping) else None
+    return found if isinstance(found, str) and _REQUEST_ID.fullmatch(found) else "no request id"

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from ..model.events import Event, mentioned_ids
+from ..model.resources import Cause
 from . import nvp
 from .base import EventSink
 
@@ -34,6 +35,6 @@ class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
             self._forward(context, host, methodname, data)
         super().relay(context, data, methodname, hosts)
 
-    def _on_notification(self, event: Event) -> None:
+    def _on_notification(self, event: Event, cause: Cause) -> None:
         # No listing is prompted: the plugin schedules LSN networks as they are created.
-        self._sink.apply(event)
+        self._sink.apply(event, cause)

@@ -3,6 +3,7 @@
 import logging
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode, urljoin, urlsplit
@@ -12,6 +13,7 @@ import tenacity
 
 from .controller import REDIRECTS, Controller, is_read_only
 from .errors import (
+    NsxError,
     NsxNotFound,
     NsxRefused,
     NsxUnreachable,
@@ -42,6 +44,10 @@ class NsxClient:
         self._preference = list(self._controllers.values())
         self._generation = 0
         self._server_header: str | None = None
+        #: Attempts, by method and by "ok", "absent", "refused" or "unreachable".
+        self.counts: Counter[tuple[str, str]] = Counter()
+        #: Called before each attempt to write. It may raise to forbid that.
+        self.before_write: Callable[[], None] = lambda: None
 
     @property
     def version(self) -> tuple[int, int]:
@@ -111,15 +117,22 @@ class NsxClient:
         return self.retrying(lambda: self._attempt(method, target, body, secret), repeatable)
 
     def _attempt(self, method: str, target: str, body: Json | None, secret: bool) -> Json:
+        if method != "GET":
+            self.before_write()
         first = self._preference[0]
         try:
             response = self._follow_redirects(first, method, target, body)
             LOG.debug("%s %s: %s", method, target, response.status_code)
-            return _content(response, f"{method} {target}", secret)
-        except NsxUnreachable:
+            content = _content(response, f"{method} {target}", secret)
+        except NsxError as error:
             with self._lock:
-                self._preference = [c for c in self._preference if c is not first] + [first]
+                self.counts[method, _outcome(error)] += 1
+                if isinstance(error, NsxUnreachable):
+                    self._preference = [c for c in self._preference if c is not first] + [first]
             raise
+        with self._lock:
+            self.counts[method, "ok"] += 1
+        return content
 
     def _follow_redirects(
         self, controller: Controller, method: str, target: str, body: Json | None
@@ -154,6 +167,12 @@ class NsxClient:
         if generation.isdecimal():
             with self._lock:
                 self._generation = max(self._generation, int(generation))
+
+
+def _outcome(error: NsxError) -> str:
+    if isinstance(error, NsxUnreachable):
+        return "unreachable"
+    return "absent" if isinstance(error, NsxNotFound) else "refused"
 
 
 def _content(response: requests.Response, request: str, secret: bool) -> Json:

@@ -1,5 +1,6 @@
 """Creating an object at most once, though NSX has no unique names and replies get lost."""
 
+import threading
 import time
 from collections.abc import Callable
 
@@ -14,6 +15,7 @@ class Creator:
     def __init__(self, client: NsxClient, clock: Callable[[], float] = time.monotonic) -> None:
         self._client = client
         self._clock = clock
+        self._lock = threading.Lock()
         self._running_until: dict[str, float] = {}
 
     def find_or_create(self, find: Callable[[], Json | None], target: str, body: Json) -> Json:
@@ -24,11 +26,18 @@ class Creator:
             found = find()
             if found is None and self._clock() < self._running_until.get(key, 0):
                 raise NsxUnreachable(f"POST {target} timed out, and may still be carried out")
-            self._running_until.pop(key, None)
+            with self._lock:
+                self._running_until.pop(key, None)
             try:
                 return found or self._client.post(target, body)
             except ReplyTimedOut:
-                self._running_until[key] = self._clock() + _SETTLE_SECONDS
+                self._note_running(key)
                 raise
 
         return self._client.retrying(attempt, lambda error: isinstance(error, ReplyLost))
+
+    def _note_running(self, key: str) -> None:
+        now = self._clock()
+        with self._lock:
+            still = {other: end for other, end in self._running_until.items() if end > now}
+            self._running_until = still | {key: now + _SETTLE_SECONDS}

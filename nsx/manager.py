@@ -1,6 +1,6 @@
 """The life cycle of LSNs and LSN ports. Every method can be called twice."""
 
-import logging
+from dataclasses import dataclass, replace
 
 from ..model.lsn import LsnPort, LsnState, PortSpec
 from ..model.resources import Network
@@ -12,9 +12,15 @@ from .services import LsnServices, lsn_path, port_path
 from .settings import Placement
 from .switches import Switches
 
-LOG = logging.getLogger(__name__)
-
 _LSNS = path("lservices-node")
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """The ids of the networks for which NSX holds something of ours."""
+
+    with_lsn: set[str]
+    with_switch: set[str]
 
 
 class LsnManager(LsnServices):
@@ -30,11 +36,28 @@ class LsnManager(LsnServices):
         """Raises UnsupportedVersion or ClusterNotFound unless LSNs can be made."""
         collection, cluster_id = self.dialect.cluster_collection, self._placement.service_cluster_id
         try:
-            self._client.get(path(collection, cluster_id))
+            self.client.get(path(collection, cluster_id))
         except NsxNotFound:
             raise ClusterNotFound(f"NSX has no {collection} {cluster_id}") from None
-        if self._client.version > (4, 1):
-            LOG.warning("NSX is version %d.%d; LSNs are best known on 4.1", *self._client.version)
+
+    def inventory(self) -> Inventory:
+        """Only what carries our deployment's mark."""
+        marked = self.client.find(_LSNS, tags.OWNER, self._placement.deployment_id)
+        ours = (lsn for lsn in marked if tags.value(lsn, tags.OWNER) and self._may_use(lsn))
+        with_lsn = {network_id for lsn in ours if (network_id := tags.value(lsn, tags.NETWORK))}
+        return Inventory(with_lsn, self._switches.network_ids())
+
+    def lsn_ids(self, network_id: str) -> list[str]:
+        """Asks NSX. More than one is a fault: two agents, or a late request, made one each."""
+        tagged = self.client.find(_LSNS, tags.NETWORK, network_id)
+        return [
+            lsn["uuid"]
+            for lsn in tagged
+            if self._may_use(lsn) and tags.value(lsn, tags.NETWORK) == network_id
+        ]
+
+    def delete_double(self, lsn_id: str) -> None:
+        self.client.delete(lsn_path(lsn_id))
 
     def find_lsn(self, network_id: str) -> str | None:
         found = self._find_lsn(network_id)
@@ -49,16 +72,17 @@ class LsnManager(LsnServices):
         lsn = self._creator.find_or_create(lambda: self._find_lsn(network_id), _LSNS, body)
         return str(lsn["uuid"])
 
-    def delete_lsn(self, network_id: str) -> None:
-        """Delete the network's LSN with its ports, and what we added to its switch."""
-        for lsn in self._client.find(_LSNS, tags.NETWORK, network_id):
-            if self._may_use(lsn):
-                self._client.delete(lsn_path(lsn["uuid"]))
+    def delete_lsn(self, network_id: str) -> bool:
+        """With its ports, and what we added to its switch. Returns whether there was one."""
+        lsn_ids = self.lsn_ids(network_id)
+        for lsn_id in lsn_ids:
+            self.client.delete(lsn_path(lsn_id))
         self._switches.delete_all_ours(network_id)
+        return bool(lsn_ids)
 
     def list_ports(self, lsn_id: str) -> list[LsnPort]:
         """Raises NsxNotFound if the LSN is gone."""
-        return [_to_port(lsn_id, port) for port in self._client.find(lsn_path(lsn_id, "lport"))]
+        return [_to_port(lsn_id, port) for port in self.client.find(lsn_path(lsn_id, "lport"))]
 
     def find_port(
         self, lsn_id: str, *, subnet_id: str | None = None, mac_address: str | None = None
@@ -76,7 +100,7 @@ class LsnManager(LsnServices):
         }
 
         def find() -> Json | None:
-            on_subnet = self._client.find(ports, tags.SUBNET, spec.subnet_id)
+            on_subnet = self.client.find(ports, tags.SUBNET, spec.subnet_id)
             return next((port for port in on_subnet if _to_port(lsn_id, port).spec == spec), None)
 
         return LsnPort(self._creator.find_or_create(find, ports, body)["uuid"], lsn_id, spec)
@@ -84,7 +108,7 @@ class LsnManager(LsnServices):
     def delete_port(self, network_id: str, port: LsnPort) -> None:
         # The LSN port goes last: while it exists, a rerun comes back here.
         self._switches.delete_our_ports(network_id)
-        self._client.delete(port_path(port))
+        self.client.delete(port_path(port))
 
     def prepare_plug(self, network: Network, neutron_port_id: str | None) -> None:
         """All of `plug_port` that can be done, and can fail, before the patch itself."""
@@ -95,7 +119,7 @@ class LsnManager(LsnServices):
         peer = self._switches.ensure_port(network, neutron_port_id)
         body = {"type": "PatchAttachment", "peer_port_uuid": peer}
         try:
-            self._client.put(port_path(port, "attachment"), body)
+            self.client.put(port_path(port, "attachment"), body)
         except NsxRefused as error:
             if error.status != 409 or not self._must_be_plugged(network.id, port):
                 raise
@@ -106,16 +130,21 @@ class LsnManager(LsnServices):
         dhcp_enabled, proxy = self.read_dhcp_enabled(lsn_id), self.read_metadata_proxy(lsn_id)
         return LsnState(lsn_id, dhcp_enabled, proxy, ports)
 
+    def read_network_lsn(self, network_id: str, lsn_id: str) -> LsnState:
+        """As `read_lsn`, and with any other LSN that is tagged with the network."""
+        doubles = tuple(other for other in self.lsn_ids(network_id) if other != lsn_id)
+        return replace(self.read_lsn(lsn_id), doubles=doubles)
+
     def _must_be_plugged(self, network_id: str, port: LsnPort) -> bool:
         """The switch is patched to some LSN port. If we cannot read which, is there another?"""
         return (
             self.read_port(port).plugged is None
-            and len(self._client.find(_LSNS, tags.NETWORK, network_id)) == 1
+            and len(self.client.find(_LSNS, tags.NETWORK, network_id)) == 1
             and self.list_ports(port.lsn_id) == [port]
         )
 
     def _find_lsn(self, network_id: str) -> Json | None:
-        tagged = self._client.find(_LSNS, tags.NETWORK, network_id)
+        tagged = self.client.find(_LSNS, tags.NETWORK, network_id)
         usable = next(filter(self._may_use, tagged), None)
         if tagged and usable is None:
             owner = tags.value(tagged[0], tags.OWNER)

@@ -24,9 +24,11 @@ class PersistentLsnManager(LsnManager):
         records: LsnRecords,
         *,
         sync_on_missing_data: bool = False,
+        host: str | None = None,
     ) -> None:
         super().__init__(client, placement)
         self._records = records
+        self._host = host
         self._sync_on_missing_data = sync_on_missing_data
 
     def network_ids(self) -> set[str]:
@@ -38,6 +40,15 @@ class PersistentLsnManager(LsnManager):
         lsn_id = self._records.lsn_id(network_id)
         return lsn_id, self._records.ports(lsn_id) if lsn_id else []
 
+    def register_host(self) -> None:
+        """Other agents then know that a DHCP port of this host is no DHCP agent's."""
+        if self._host:
+            self._records.add_agent(self._host)
+
+    def agent_hosts(self) -> set[str]:
+        """The hosts of all LSN agents that have used this database."""
+        return self._records.agent_hosts()
+
     def find_lsn(self, network_id: str) -> str | None:
         try:
             lsn_id = self._records.lsn_id(network_id)
@@ -46,20 +57,23 @@ class PersistentLsnManager(LsnManager):
         if lsn_id is None and self._sync_on_missing_data:
             lsn_id = super().find_lsn(network_id)
             if lsn_id is not None:
-                self._records.add_lsn(network_id, lsn_id)
+                lsn_id = self._record(network_id, lsn_id)
                 self.list_ports(lsn_id)
         return lsn_id
 
     def create_lsn(self, network_id: str) -> str:
+        """The row decides between two agents that each made one: both get the same answer."""
         lsn_id = super().create_lsn(network_id)
-        if self._records.lsn_id(network_id) not in (None, lsn_id):  # NSX has lost that one.
-            self._records.remove_lsn(network_id)
-        self._records.add_lsn(network_id, lsn_id)
-        return lsn_id
+        recorded = self._record(network_id, lsn_id)
+        if recorded == lsn_id or recorded in self.lsn_ids(network_id):
+            return recorded
+        self._records.remove_lsn(network_id, recorded)  # NSX has lost that one.
+        return self._record(network_id, lsn_id)
 
-    def delete_lsn(self, network_id: str) -> None:
-        super().delete_lsn(network_id)
+    def delete_lsn(self, network_id: str) -> bool:
+        existed = super().delete_lsn(network_id)
         self._records.remove_lsn(network_id)
+        return existed
 
     def list_ports(self, lsn_id: str) -> list[LsnPort]:
         """Asks NSX, and brings the rows into line with its answer."""
@@ -86,3 +100,7 @@ class PersistentLsnManager(LsnManager):
     def delete_port(self, network_id: str, port: LsnPort) -> None:
         super().delete_port(network_id, port)
         self._records.remove_ports([port])
+
+    def _record(self, network_id: str, lsn_id: str) -> str:
+        self.register_host()  # First, so that whoever sees the row sees the host.
+        return self._records.add_lsn(network_id, lsn_id)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..model.lsn import DhcpConfig, Identity, LsnPort, MetadataHosts, MetadataProxy, PortState
+from ..model.port_index import differing
 from .client import Json, NsxClient, path
 from .dialects import Dialect, dialect_for
 from .errors import NsxNotFound, NsxRefused, ReplyLost
@@ -30,14 +31,14 @@ class LsnServices:
     """Readers give None where the controller does not allow a GET."""
 
     def __init__(self, client: NsxClient) -> None:
-        self._client = client
+        self.client = client
 
     @property
     def dialect(self) -> Dialect:
-        return dialect_for(self._client.version)
+        return dialect_for(self.client.version)
 
     def set_dhcp_enabled(self, lsn_id: str, enabled: bool) -> None:
-        self._client.put(lsn_path(lsn_id, "dhcp"), {"enabled": enabled})
+        self.client.put(lsn_path(lsn_id, "dhcp"), {"enabled": enabled})
 
     def set_metadata_proxy(self, lsn_id: str, proxy: MetadataProxy) -> None:
         body: Json = {"enabled": proxy.enabled}
@@ -46,7 +47,7 @@ class LsnServices:
             body["metadata_server_port"] = proxy.server_port
             options = {_SECRET_OPTION: proxy.secret} if proxy.secret else {}
             body |= self.dialect.write_proxy_options(options)
-        self._client.put(lsn_path(lsn_id, "metadata-proxy"), body, secret=True)
+        self.client.put(lsn_path(lsn_id, "metadata-proxy"), body, secret=True)
 
     def set_dhcp(
         self, port: LsnPort, wanted: DhcpConfig, present: DhcpConfig | None = None
@@ -61,14 +62,14 @@ class LsnServices:
             return
         # Whether a PUT merges or replaces is unknown, so it always carries both parts.
         hosts = [_dhcp_host(*host) for host in wanted.hosts.items()]
-        self._client.put(target, self.dialect.write_dhcp_options(wanted.options) | {"hosts": hosts})
+        self.client.put(target, self.dialect.write_dhcp_options(wanted.options) | {"hosts": hosts})
 
     def set_metadata_hosts(
         self, port: LsnPort, wanted: MetadataHosts, present: MetadataHosts | None = None
     ) -> None:
         target = port_path(port, "metadata-proxy")
         if present is None or not self._change_singly(target, present, wanted, _metadata_host):
-            self._client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
+            self.client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
 
     def read_dhcp_enabled(self, lsn_id: str) -> bool | None:
         body = self._read(lsn_path(lsn_id, "dhcp"))
@@ -112,7 +113,7 @@ class LsnServices:
 
     def _read(self, target: str) -> Json | None:
         try:
-            return self._client.get(target)
+            return self.client.get(target)
         except NsxNotFound:
             return None
         except NsxRefused as error:
@@ -128,13 +129,14 @@ class LsnServices:
         encode: Callable[[str, V], Json],
     ) -> bool:
         """Whether that sufficed. An entry cannot change in place: it is removed, then added."""
-        changes = [("remove_host", host) for host in present.items() - wanted.items()]
-        changes += [("add_host", host) for host in wanted.items() - present.items()]
+        keys = differing(present, wanted)
+        changes = [("remove_host", (key, present[key])) for key in keys if key in present]
+        changes += [("add_host", (key, wanted[key])) for key in keys if key in wanted]
         if len(changes) > _MOST_SINGLE_CHANGES:
             return False
         try:
             for action, host in changes:
-                self._client.post(f"{target}?action={action}", encode(*host))
+                self.client.post(f"{target}?action={action}", encode(*host))
         except (NsxNotFound, NsxRefused, ReplyLost) as error:
             LOG.info("Writing the whole host list, since one entry failed: %s", error)
             return False

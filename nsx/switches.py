@@ -20,6 +20,15 @@ class Switches:
         self._client = client
         self._creator = creator
         self._placement = placement
+        self._left: set[str] = set()
+
+    def network_ids(self) -> set[str]:
+        """Those for which we made the switch."""
+        marked = self._client.find(path("lswitch"), tags.OWNER, self._placement.deployment_id)
+        found = (
+            tags.value(switch, tags.SWITCH_NETWORK) for switch in marked if self._is_ours(switch)
+        )
+        return set(filter(None, found))
 
     def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
         """The id of the switch port for a Neutron port. The L2 plugin's own is preferred."""
@@ -45,10 +54,12 @@ class Switches:
         """Our switch ports, and the switch if we made it and nobody else has ports on it."""
         if switch := self._find_switch(network_id):
             others = self._delete_our_ports(switch["uuid"])
-            if self._is_ours(switch) and others:
-                LOG.warning("Leaving switch %s in NSX: others have ports on it", switch["uuid"])
-            elif self._is_ours(switch):
+            if self._is_ours(switch) and not others:
                 self._client.delete(path("lswitch", switch["uuid"]))
+                self._left.discard(switch["uuid"])
+            elif self._is_ours(switch) and switch["uuid"] not in self._left:
+                LOG.warning("Leaving switch %s in NSX: others have ports on it", switch["uuid"])
+                self._left.add(switch["uuid"])
 
     def _delete_our_ports(self, switch_id: str) -> list[Json]:
         """Returns the ports that remain."""

@@ -6,6 +6,7 @@ from typing import Any
 from neutron.objects import network as network_objects
 from neutron_lib import constants
 from neutron_lib.plugins import directory
+from oslo_config import cfg
 
 from ..db.side_records import SideRecords
 from ..model.sides import Side
@@ -19,6 +20,10 @@ Agent = Any
 
 def is_lsn_agent(agent: Agent) -> bool:
     return bool(agent.binary == AGENT_BINARY)
+
+
+def is_enabled(agent: Agent) -> bool:
+    return bool(agent.admin_state_up or cfg.CONF.enable_services_on_agents_with_admin_state_down)
 
 
 def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
@@ -58,14 +63,27 @@ def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:
     return sorted(a.host for a in found if not a.is_active and not is_lsn_agent(a))
 
 
+def lsn_agents_of(context: Any, network_ids: Collection[str]) -> dict[str, Agent]:
+    """Of two, which only another scheduler can have left, always the same."""
+    ours = _lsn_agents(context)
+    bindings = sorted(_bindings(context, network_ids), key=lambda binding: binding.dhcp_agent_id)
+    return {b.network_id: ours[b.dhcp_agent_id] for b in bindings if b.dhcp_agent_id in ours}
+
+
 def adopt(context: Any, network_ids: Collection[str]) -> None:
     """A network that only an LSN agent hosts has an LSN, from agentless mode: store that."""
-    filters = {"binary": [AGENT_BINARY]}
-    ours = {a.id for a in directory.get_plugin().get_agent_objects(context, filters=filters)}
-    bindings = network_objects.NetworkDhcpAgentBinding.get_objects(
-        context, network_id=list(network_ids)
-    )
+    ours, bindings = _lsn_agents(context), _bindings(context, network_ids)
     with_ours = {b.network_id for b in bindings if b.dhcp_agent_id in ours}
     with_others = {b.network_id for b in bindings if b.dhcp_agent_id not in ours}
     for network_id in with_ours - with_others:
         SideRecords(RequestDatabase(context)).give_to_lsn(network_id)
+
+
+def _lsn_agents(context: Any) -> dict[str, Agent]:
+    found = directory.get_plugin().get_agent_objects(context, filters={"binary": [AGENT_BINARY]})
+    return {agent.id: agent for agent in found}
+
+
+def _bindings(context: Any, network_ids: Collection[str]) -> list[Any]:
+    binding = network_objects.NetworkDhcpAgentBinding
+    return list(binding.get_objects(context, network_id=list(network_ids)))

@@ -80,16 +80,16 @@ class Announcer:
         self, context: Any, name: str, message: object, hosting: list[Agent], server_has_cast: bool
     ) -> None:
         origin = {"request_id": context.request_id, "is_admin": True}
-        if not cfg.CONF.enable_services_on_agents_with_admin_state_down:
-            hosting = [agent for agent in hosting if agent.admin_state_up]
+        hosting = list(filter(agents.is_enabled, hosting))
         ours = [agent.host for agent in hosting if agents.is_lsn_agent(agent)]
         legacy = [agent.host for agent in hosting if not agents.is_lsn_agent(agent)]
         if not server_has_cast:
             for host in ours:
                 DhcpAgentsClient(neutron_rpc.TRANSPORT).cast(origin, host, name, message)
-        relay_to = [] if cfg.CONF.dhcp_agent_notification else legacy
-        if relay_to or not ours:
-            LsnAgentClient(neutron_rpc.TRANSPORT).event(origin, name, message, relay_to)
+        if not ours:
+            LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(origin, name, message)
+        if legacy and not cfg.CONF.dhcp_agent_notification:
+            LsnAgentClient(neutron_rpc.TRANSPORT).relay(origin, name, message, legacy)
 
 
 def _changed(payload: Any, fields: tuple[str, ...]) -> bool:

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar
 
-import oslo_messaging
 from neutron.api import extensions as neutron_extensions
 from neutron_lib import rpc as neutron_rpc
 from neutron_lib.plugins import directory
@@ -12,25 +11,15 @@ from oslo_config import cfg
 from ..db import schema
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import agents, extensions, snapshots
+from . import extensions, snapshots
 from .announcer import Announcer
 from .database import SeparateDatabase
+from .endpoint import AgentEndpoint
 from .failover import watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
 
 PLUGIN_TYPE = "LSN"
-
-
-class SidesEndpoint:
-    target = oslo_messaging.Target(version="1.0")
-
-    def get_sides(self, context: Any, network_ids: list[str]) -> dict[str, str]:
-        sides = agents.sides(context, network_ids)
-        if on_agents := [key for key, side in sides.items() if side.is_on_agents]:
-            agents.adopt(context, on_agents)
-            sides |= agents.sides(context, on_agents)
-        return {key: side.value for key, side in sides.items()}
 
 
 class LsnPlugin(base.ServicePluginBase):
@@ -53,7 +42,7 @@ class LsnPlugin(base.ServicePluginBase):
 
     def start_rpc_listeners(self) -> Any:
         self._connection = neutron_rpc.Connection()
-        self._connection.create_consumer(LSN_PLUGIN_TOPIC, [SidesEndpoint()], fanout=False)
+        self._connection.create_consumer(LSN_PLUGIN_TOPIC, [AgentEndpoint()], fanout=False)
         return self._connection.consume_in_threads()
 
     def get_lsn(self, context: Any, network: str) -> dict[str, Any]:

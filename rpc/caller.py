@@ -10,6 +10,7 @@ from .errors import NeutronRefused, NeutronUnreachable
 
 #: The longest that a call may take while the server keeps saying that it is working on it.
 _LONGEST_CALL_SECONDS = 1800
+_DESCRIBE_SECONDS = 10
 
 
 class Caller(Protocol):
@@ -26,17 +27,11 @@ class BusCaller:
         self._silence_seconds = transport.conf.rpc_response_timeout
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
-        # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
-        patience = (
-            {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}
-            if method.startswith("get_")
-            else {}
-        )
         context = oslo_context.RequestContext(
             is_admin=True, roles=["admin", "service"], overwrite=False
         )
         try:
-            prepared = self._client.prepare(topic=topic, version=version, **patience)
+            prepared = self._client.prepare(topic=topic, version=version, **self._patience(method))
             return prepared.call(context.to_dict(), method, **arguments)
         except oslo_messaging.RemoteError as error:
             raise NeutronRefused(method, error.exc_type, _first_line(error.value)) from error
@@ -54,6 +49,14 @@ class BusCaller:
         except Exception as error:
             # The server's built-in exceptions are raised again here as themselves.
             raise NeutronRefused(method, type(error).__name__, _first_line(error)) from error
+
+    def _patience(self, method: str) -> dict[str, float]:
+        if method == "describe":  # A plugin that was removed leaves its queue behind.
+            return {"timeout": _DESCRIBE_SECONDS}
+        if method.startswith("get_"):
+            # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
+            return {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}
+        return {}
 
 
 def _first_line(value: object) -> str:

@@ -10,9 +10,9 @@ import oslo_messaging
 
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
 
-#: The plugin's calls to one agent. They wait for NSX, so they have threads of their own.
+#: Calls to one agent, from the plugin and `net-sync`. They wait, so they have their own threads.
 CONTROL_TOPIC = "lsn_agent"
-#: The plugin's casts, to whichever agent takes them.
+#: The plugin's casts: to all agents, or to whichever takes them.
 EVENTS_TOPIC = "lsn_events"
 #: How long the agent works on a call before it answers that it has failed.
 PATIENCE_SECONDS = 45
@@ -22,6 +22,10 @@ _REPORT_SECONDS = 10
 
 class AgentFailed(Exception):
     """The agent did not answer, or could not do it. The message says which."""
+
+
+class AgentSilent(AgentFailed):
+    pass
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,9 @@ class LsnReport:
 class Control(Protocol):
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
         """Read the network and act on its side. Returns why that failed, if it did."""
+
+    def sync(self, network_id: str, *, may_delete: bool) -> str | None:
+        """As `catch_up`, trusting no memory. `may_delete`: also if the network is gone."""
 
     def report(self, network_id: str) -> LsnReport: ...
 
@@ -60,6 +67,9 @@ class ControlEndpoint:
 
     def discard(self, context: object, network_id: str) -> str | None:
         return self._control.catch_up(network_id, hosted=False)
+
+    def sync(self, context: object, network_id: str, may_delete: bool) -> str | None:
+        return self._control.sync(network_id, may_delete=may_delete)
 
     def report(self, context: object, network_id: str) -> dict[str, Any]:
         return dataclasses.asdict(self._control.report(network_id))
@@ -88,7 +98,7 @@ class DhcpAgentsClient:
 
 
 class LsnAgentClient:
-    """The plugin's side. Calls raise AgentFailed."""
+    """The caller's side. Calls raise AgentFailed."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._client = oslo_messaging.get_rpc_client(
@@ -108,24 +118,34 @@ class LsnAgentClient:
         reply = self._call(host, "report", network_id, _REPORT_SECONDS)
         return LsnReport(reply["lsn_id"], reply["port_ids"], reply["unserved"])
 
-    def event(
+    def sync(self, host: str, network_id: str, *, may_delete: bool) -> None:
+        self._order(host, "sync", network_id, may_delete=may_delete)
+
+    def tell_all(self, context: Mapping[str, object], name: str, payload: object) -> None:
+        """Every LSN agent keeps a picture of the networks that none of them hosts."""
+        prepared = self._client.prepare(topic=EVENTS_TOPIC, fanout=True)
+        prepared.cast(context, "event", name=name, payload=payload)
+
+    def relay(
         self, context: Mapping[str, object], name: str, payload: object, hosts: Sequence[str]
     ) -> None:
-        """The agent records the event, and casts it on to the DHCP agents of `hosts`."""
+        """One LSN agent casts the event on to the DHCP agents of `hosts`."""
         prepared = self._client.prepare(topic=EVENTS_TOPIC)
         prepared.cast(context, "event", name=name, payload=payload, hosts=list(hosts))
 
-    def _order(self, host: str, method: str, network_id: str) -> None:
-        if problem := self._call(host, method, network_id, PATIENCE_SECONDS + 5):
+    def _order(self, host: str, method: str, network_id: str, **arguments: object) -> None:
+        if problem := self._call(host, method, network_id, PATIENCE_SECONDS + 5, **arguments):
             raise AgentFailed(f"{AGENT_BINARY} on {host} says: {problem}")
 
-    def _call(self, host: str, method: str, network_id: str, seconds: int) -> Any:
+    def _call(
+        self, host: str, method: str, network_id: str, seconds: int, **arguments: object
+    ) -> Any:
         # The agent's keep-alives tell a dead one from one that waits for NSX.
         prepared = self._client.prepare(
             topic=CONTROL_TOPIC, server=host, timeout=seconds, call_monitor_timeout=_REPORT_SECONDS
         )
         with _naming(host):
-            return prepared.call({}, method, network_id=network_id)
+            return prepared.call({}, method, network_id=network_id, **arguments)
 
 
 @contextlib.contextmanager
@@ -133,7 +153,7 @@ def _naming(host: str) -> Iterator[None]:
     try:
         yield
     except oslo_messaging.MessagingTimeout as error:
-        raise AgentFailed(f"{AGENT_BINARY} on {host} does not answer") from error
+        raise AgentSilent(f"{AGENT_BINARY} on {host} does not answer") from error
     except oslo_messaging.MessagingException as error:
         cause = str(error).partition("\n")[0]
         raise AgentFailed(f"the call to {AGENT_BINARY} on {host} failed: {cause}") from error

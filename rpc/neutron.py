@@ -5,13 +5,14 @@ import logging
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ..model.fields import Fields, MalformedPayload, as_id
+from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_text
 from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import Network, Port, Snapshot, Subnet
-from ..model.sides import Side
+from ..model.sides import Custody, Side
 from .caller import Caller
-from .errors import NeutronUnreachable
+from .errors import NeutronError, NeutronUnreachable
 
 LOG = logging.getLogger(__name__)
 
@@ -41,12 +42,37 @@ class AgentState:
     starting: bool
 
 
+@dataclass(frozen=True)
+class PluginSettings:
+    """What neutron-server is configured with, as our plugin tells it."""
+
+    agent_mode: str
+    scheduler: str
+    ipam_driver: str
+    agent_down_time: int
+
+
 class NeutronClient:
     def __init__(self, caller: Caller, host: str, *, side: Side | None = Side.LSN) -> None:
         """`side` is that of all networks. With None, each read asks our plugin for theirs."""
         self._caller = caller
         self.side = side
         self.host = host
+        #: Whether our plugin tells who hosts each network.
+        self.has_plugin = side is None
+
+    def plugin_settings(self) -> PluginSettings | None:
+        """None from a server without our plugin, and from one that does not answer."""
+        try:
+            reply = self._call_plugin("describe")
+        except NeutronError:
+            return None
+        return PluginSettings(**reply) if reply else None
+
+    def look_for_plugin(self) -> None:
+        """Only in agentless mode is it optional."""
+        if self.side is Side.LSN:
+            self.has_plugin = self.plugin_settings() is not None
 
     def report_state(self, state: AgentState) -> str | None:
         """Returns new, alive or revived; None if the server took the report for stale."""
@@ -70,12 +96,13 @@ class NeutronClient:
         filters = {"id": [network_id]} if network_id else None
         reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
         networks = [parse_network(body) for body in reply.children("reply", required=True)]
-        if self.side or not networks:
+        if not (self.has_plugin and networks):
             return {net.id: replace(net, side=self.side or net.side) for net in networks}
-        ids = [network.id for network in networks]
-        answer = self._caller.call(LSN_PLUGIN_TOPIC, "1.0", "get_sides", network_ids=ids)
-        sides = Fields(answer, "get_sides")
-        return {net.id: replace(net, side=sides.required(net.id, Side)) for net in networks}
+        reply = Fields(
+            self._call_plugin("get_placements", network_ids=[net.id for net in networks]),
+            "get_placements",
+        )
+        return {net.id: self._placed(net, reply.child(net.id)) for net in networks}
 
     def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
         """None means that it is gone. Passing a freshly listed `network` saves a call."""
@@ -86,10 +113,14 @@ class NeutronClient:
             return None
         network = network or self.networks(network_id).get(network_id)
         if network is None:
-            if self.side is None:
+            if self.has_plugin:
                 raise NeutronUnreachable("neutron-server does not say which side serves it")
-            network = Network(network_id, side=self.side)
+            network = Network(network_id, side=self.side or Side.LSN)
         return _snapshot(reply.child("reply"), network)
+
+    def claim_networks(self) -> None:
+        """Have our plugin bind to us the networks that lack an agent."""
+        self._call_plugin("claim_networks", host=self.host)
 
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
         """The networks scheduled to us. Asking also binds to us those that lack an agent.
@@ -147,6 +178,18 @@ class NeutronClient:
 
     def report_ready(self, port_ids: Sequence[str]) -> None:
         self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
+
+    def _placed(self, network: Network, placement: Fields) -> Network:
+        host = placement.optional("host", as_text)
+        if host == self.host:
+            custody = Custody.OURS if placement.required("enabled", as_bool) else Custody.NOBODY
+        else:
+            custody = Custody.PEER if host else Custody.NOBODY
+        side = self.side or placement.required("side", Side)
+        return replace(network, side=side, custody=custody, agent_host=host)
+
+    def _call_plugin(self, method: str, /, **arguments: object) -> Any:
+        return self._caller.call(LSN_PLUGIN_TOPIC, "1.0", method, **arguments)
 
     def _call(self, version: str, method: str, /, **arguments: object) -> Fields:
         reply = self._caller.call(PLUGIN_TOPIC, version, method, **arguments)

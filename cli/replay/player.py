@@ -17,7 +17,7 @@ from ...agent.service import Service
 from ...model.events import PortChanged, parse_events
 from ...model.fields import MalformedPayload
 from ...model.lsn import LsnState
-from ...rpc.neutron import DHCP_AGENT_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
+from ...rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
 from ...simulator.cluster import Cluster
 from ...simulator.server import ControllerServer
 from .recording import Message
@@ -49,7 +49,7 @@ def play(
         service = Service(conf, bus_url="fake:")
         stack.callback(service.database.close)
         server = StandInServer(_addresses_in(messages))
-        for topic in (PLUGIN_TOPIC, REPORTS_TOPIC):
+        for topic in (PLUGIN_TOPIC, REPORTS_TOPIC, LSN_PLUGIN_TOPIC):
             target = oslo_messaging.Target(topic=topic, server="stand-in")
             endpoint = oslo_messaging.get_rpc_server(service.bus.rpc_transport, target, [server])
             endpoint.start()
@@ -109,6 +109,7 @@ def _isolate(conf: cfg.ConfigOpts, controller: ControllerServer, directory: str)
     overrides: dict[str | None, dict[str, object]] = {
         None: {
             "host": "replay",
+            "resync_rate": 0,
             "ipam_driver": "lsn_sql",
             "nsx_controllers": [controller.url],
             "nsx_user": "admin",

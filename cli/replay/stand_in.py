@@ -53,6 +53,10 @@ class StandInServer:
                     ):
                         self._delete(resource_id)
 
+    def describe(self, context: object) -> Json | None:
+        """It stands in for a server without our plugin."""
+        return None
+
     def report_state(self, context: object, **_: object) -> str:
         return "alive"
 

@@ -13,8 +13,10 @@ class FakeNeutron(StandInServer):
     def __init__(self):
         super().__init__(spoken_for={f"192.0.2.{n}" for n in range(3, 200)})
         self.calls = Counter()
-        #: Networks that another agent hosts.
-        self.elsewhere = set()
+        #: The host of each network's LSN agent, or None, where that is not lsn-1.
+        self.agent_hosts = {}
+        #: What the plugin says of itself. A stock server has None.
+        self.plugin = None
         #: The plugin's stored sides.
         self.sides = {}
         self.agent_enabled = True
@@ -38,12 +40,35 @@ class FakeNeutron(StandInServer):
         status, self.agent_status = self.agent_status, "alive"
         return status
 
-    def get_active_networks_info(self, context, **arguments):
+    def get_active_networks_info(self, context, host, **arguments):
         listed = super().get_active_networks_info(context) if self.agent_enabled else []
-        return [network for network in listed if network["id"] not in self.elsewhere]
+        return [network for network in listed if self.host_of(network["id"]) == host]
 
-    def get_sides(self, context, network_ids):
-        return {network_id: self.sides.get(network_id, "legacy") for network_id in network_ids}
+    def describe(self, context):
+        return self.plugin
+
+    def claim_networks(self, context, host):
+        pass
+
+    def get_placements(self, context, network_ids):
+        return {
+            network_id: {
+                "side": self.sides.get(network_id, "legacy"),
+                "host": self.host_of(network_id),
+                "enabled": self.agent_enabled,
+            }
+            for network_id in network_ids
+        }
+
+    def host_of(self, network_id):
+        return self.agent_hosts.get(network_id, "lsn-1")
+
+    def move(self, network_id, host):
+        """As the scheduler does it: the DHCP port is reserved for whoever comes next."""
+        self.agent_hosts[network_id] = host
+        for port in self.dhcp_ports():
+            if port["network_id"] == network_id:
+                self.update_dhcp_port({}, port["id"], {"port": {"device_id": "reserved_dhcp_port"}})
 
     def dhcp_ports(self):
         return [port for port in self.ports.values() if port["device_owner"] == "network:dhcp"]

@@ -34,26 +34,34 @@ class World:
         self.driver = NeutronIPAM(DriverContext(None, self.database))
         self.agent = None
         self.forwarded = []
+        self._running = []
 
     def start(self, *, mode="agentless", placement=PLACEMENT, settings=SETTINGS, **services):
         """Start the agent, or restart it. It keeps nothing but the database."""
         self.stop()
-        self._client = client_for(self.controller.url)
-        manager = PersistentLsnManager(self._client, placement, LsnRecords(self.database))
-        settings = dataclasses.replace(settings, services=ServiceSettings(**services))
-        side = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}[mode]
-        neutron = NeutronClient(self.neutron, "lsn-1", side=side)
-        forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
-        lsns = None if mode == "agent" else manager
-        self.agent = Agent(settings, neutron, self.driver, lsns, forward)
-        self.agent.start()
+        self.agent = self.start_agent("lsn-1", mode, placement, settings, **services)
         self.idle()
         return self
 
+    def start_agent(
+        self, host, mode="agentless", placement=PLACEMENT, settings=SETTINGS, **services
+    ):
+        client = client_for(self.controller.url)
+        manager = PersistentLsnManager(client, placement, LsnRecords(self.database), host=host)
+        settings = dataclasses.replace(settings, services=ServiceSettings(**services))
+        side = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}[mode]
+        neutron = NeutronClient(self.neutron, host, side=side)
+        forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
+        agent = Agent(settings, neutron, self.driver, None if mode == "agent" else manager, forward)
+        self._running.append((agent, client))
+        agent.start()
+        return agent
+
     def stop(self):
-        if self.agent:
-            self.agent.stop()
-            self._client.close()
+        while self._running:
+            agent, client = self._running.pop()
+            agent.stop()
+            client.close()
         self.agent = None
 
     def close(self):
@@ -62,7 +70,7 @@ class World:
         self.database.close()
 
     def idle(self):
-        eventually(self.agent.is_idle)
+        eventually(lambda: all(agent.is_idle() for agent, _ in self._running))
 
     def settle(self):
         """Wait until no network waits any more."""

@@ -17,12 +17,14 @@ def world(make_world):
     world = make_world()
     agents = legacy_port("D1", "192.0.2.2", "dhcp-1"), legacy_port("D2", "192.0.2.3", "dhcp-2")
     world.put(network(), subnet(), router_port(), port("A"), *agents)
-    world.neutron.elsewhere.add(NET)
+    world.neutron.agent_hosts[NET] = None
     return world.start(mode="combined")
 
 
 def tell(world, side, **hosted):
     world.neutron.sides[NET] = side
+    if hosted:
+        world.neutron.agent_hosts[NET] = "lsn-1" if hosted["hosted"] else None
     problem = world.agent.control.catch_up(NET, **hosted)
     world.idle()
     return problem
@@ -41,23 +43,23 @@ def migrate(world):
     assert tell(world, "lsn", hosted=True) is None
 
 
-def test_a_legacy_network_reaches_ipam_and_never_nsx(world):
+def test_a_legacy_network_reaches_ipam_and_nothing_is_written_to_nsx(world):
     world.put(port("B", "192.0.2.11"), subnet(enable_dhcp=False))
     world.resync()
     assert world.ipam()["192.0.2.11"] == "B"
-    assert world.nsx.requests == {}
+    assert world.nsx.generation == 0
     assert world.neutron.ready == []
 
 
 def test_while_the_side_cannot_be_told_the_network_waits(world):
     def no_plugin():
-        raise NeutronUnreachable("no neutron-server takes get_sides")
+        raise NeutronUnreachable("no neutron-server takes get_placements")
 
     world.neutron.sides["net-2"] = "lsn"
-    world.neutron.on_the_way_back["get_sides"] = no_plugin
+    world.neutron.on_the_way_back["get_placements"] = no_plugin
     world.add_network("net-2", "subnet-2")
-    assert "get_sides" in world.agent.status.waiting["net-2"]
-    assert world.nsx.requests == {}
+    assert "get_placements" in world.agent.status.waiting["net-2"]
+    assert world.nsx.generation == 0
     world.neutron.on_the_way_back.clear()
     world.settle()
     assert world.hosts("net-2") == {}
@@ -96,6 +98,7 @@ def test_the_lsn_is_built_unplugged_and_plugs_in_when_the_last_dhcp_agent_has_le
     assert tell(world, "migrating") is None
     [staged] = world.lsn().ports.values()
     assert (staged.switch_id, list(staged.dhcp_hosts)) == (None, ["192.0.2.10"])
+    world.neutron.agent_hosts[NET] = "lsn-1"
     reserve(world, "D1")
     world.put(port("B", "192.0.2.11"))
     assert staged.switch_id is None

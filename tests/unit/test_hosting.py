@@ -24,7 +24,7 @@ def test_a_notification_of_an_unscheduled_subnet_prompts_the_listing(world):
 
 
 def test_a_network_that_another_agent_hosts_is_only_recorded(world):
-    world.neutron.elsewhere.add("net-2")
+    world.neutron.agent_hosts["net-2"] = None
     theirs = port("B", network_id="net-2", subnet_id="subnet-2")
     world.put(network("net-2"), subnet("subnet-2", "net-2"), theirs, tell=False)
     world.notify("port.create.end", {"port": theirs})
@@ -36,7 +36,7 @@ def test_a_network_that_another_agent_hosts_is_only_recorded(world):
 
 
 def test_a_network_without_dhcp_gets_metadata_though_nobody_hosts_it(world):
-    world.neutron.elsewhere.add("net-2")
+    world.neutron.agent_hosts["net-2"] = None
     place = {"network_id": "net-2", "subnet_id": "subnet-2"}
     static = subnet("subnet-2", "net-2", enable_dhcp=False)
     world.put(network("net-2"), static, router_port(**place), port("B", **place), tell=False)

@@ -5,6 +5,7 @@ import threading
 import pytest
 import trustme
 
+from neutron_lsn.agent.startup import wait_for_nsx
 from neutron_lsn.nsx import errors
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.creation import Creator
@@ -201,5 +202,5 @@ def test_a_redirect_from_https_to_http_is_refused(tls_controller, make_controlle
 
 @pytest.mark.parametrize(("version", "warned"), [("4.1", False), ("4.2", True), ("10.0", True)])
 def test_versions_after_4_1_are_accepted_with_a_warning(make_controller, caplog, version, warned):
-    LsnManager(client_for(make_controller(Cluster(version)).url), PLACEMENT).check()
+    wait_for_nsx(LsnManager(client_for(make_controller(Cluster(version)).url), PLACEMENT))
     assert (f"NSX is version {version}" in caplog.text) == warned

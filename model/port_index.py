@@ -1,0 +1,120 @@
+"""What a network's ports amount to, kept so that one change costs no walk over all of them."""
+
+import socket
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from .lsn import Identity, fits_a_header
+
+if TYPE_CHECKING:
+    from .resources import Port
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def differing(one: Mapping[K, V], other: Mapping[K, V]) -> set[K]:
+    """The keys that only one has, or with two values. For dicts this runs wholly in C."""
+    return set() if one is other else {key for key, _ in one.items() ^ other.items()}
+
+
+class BySubnet(Generic[V]):
+    """A table for each subnet."""
+
+    def __init__(self, earlier: "BySubnet[V] | None" = None) -> None:
+        tables = earlier._tables if earlier else {}
+        self._tables: dict[str, dict[str, V]] = {key: t.copy() for key, t in tables.items() if t}
+
+    def __getitem__(self, subnet_id: str) -> Mapping[str, V]:
+        return self._tables.get(subnet_id, {})
+
+    def __iter__(self) -> Iterator[str]:
+        return (subnet_id for subnet_id, table in self._tables.items() if table)
+
+    def put(self, subnet_id: str, key: str, value: V) -> None:
+        self._tables.setdefault(subnet_id, {})[key] = value
+
+    def discard(self, subnet_id: str, key: str) -> None:
+        self._tables.get(subnet_id, {}).pop(key, None)
+
+
+@dataclass
+class PortIndex:
+    """Never changed once `updated` has returned it, so its tables can be kept and compared."""
+
+    ports: Mapping[str, "Port"] = field(default_factory=dict)
+    #: The project of ports that name none.
+    project_id: str = ""
+    #: Ports by address.
+    holders: BySubnet["Port"] = field(default_factory=BySubnet)
+    #: Each guest's lowest IPv4 address, by MAC.
+    leases: BySubnet[str] = field(default_factory=BySubnet)
+    #: Guests' identities by IPv4 address.
+    identities: BySubnet[Identity] = field(default_factory=BySubnet)
+    #: DHCP ports and router interfaces, by id.
+    fixtures: dict[str, "Port"] = field(default_factory=dict)
+    #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
+    unusual: dict[str, "Port"] = field(default_factory=dict)
+    macs: set[str] = field(default_factory=set)
+    #: Whether two ports share an address or a MAC. The tables then hold only one of the two.
+    has_clash: bool = False
+
+    def updated(self, ports: Mapping[str, "Port"], project_id: str) -> "PortIndex":
+        if ports is self.ports and project_id == self.project_id:
+            return self
+        old = self if project_id == self.project_id and not self.has_clash else PortIndex()
+        changed = differing(old.ports, ports) if old.ports else ports.keys()
+        new = PortIndex(
+            ports,
+            project_id,
+            BySubnet(old.holders),
+            BySubnet(old.leases),
+            BySubnet(old.identities),
+            old.fixtures.copy(),
+            old.unusual.copy(),
+            old.macs.copy(),
+        )
+        for port_id in changed:
+            if port_id in old.ports:
+                new._remove(old.ports[port_id])
+        for port_id in changed:
+            if port_id in ports:
+                new._add(ports[port_id])
+        return new
+
+    def _remove(self, port: "Port") -> None:
+        self.macs.discard(port.mac_address)
+        self.fixtures.pop(port.id, None)
+        self.unusual.pop(port.id, None)
+        for fixed in port.fixed_ips:
+            self.holders.discard(fixed.subnet_id, fixed.ip_address)
+            self.leases.discard(fixed.subnet_id, port.mac_address)
+            self.identities.discard(fixed.subnet_id, fixed.ip_address)
+
+    def _add(self, port: "Port") -> None:
+        self.has_clash |= port.mac_address in self.macs
+        self.macs.add(port.mac_address)
+        for fixed in port.fixed_ips:
+            self.has_clash |= fixed.ip_address in self.holders[fixed.subnet_id]
+            self.holders.put(fixed.subnet_id, fixed.ip_address, port)
+        if port.is_guest:
+            self._add_guest(port)
+        elif port.is_dhcp or port.is_router_interface:
+            self.fixtures[port.id] = port
+
+    def _add_guest(self, port: "Port") -> None:
+        identity = Identity(port.device_id, port.project_id or self.project_id)
+        is_identified = all(map(fits_a_header, identity))
+        if port.extra_dhcp_options or (port.device_id and not is_identified):
+            self.unusual[port.id] = port
+        for fixed in port.fixed_ips:
+            if ":" in fixed.ip_address:
+                continue
+            lowest = fixed.ip_address
+            if other := self.leases[fixed.subnet_id].get(port.mac_address):
+                self.unusual[port.id] = port
+                lowest = min(lowest, other, key=socket.inet_aton)
+            self.leases.put(fixed.subnet_id, port.mac_address, lowest)
+            if is_identified:
+                self.identities.put(fixed.subnet_id, fixed.ip_address, identity)
