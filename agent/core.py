@@ -111,10 +111,16 @@ class Agent:
         ]
 
     def start(self) -> None:
+        self.start_workers()
+        for task in self._tasks:
+            if task is not self._ready_task:
+                task.start()
+
+    def start_workers(self) -> None:
+        """Alone, this gives an agent that does only what `control` asks of it."""
         for worker in self._workers:
             worker.start()
-        for task in self._tasks:
-            task.start()
+        self._ready_task.start()
 
     def stop(self) -> None:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
@@ -200,8 +206,8 @@ class Agent:
             except Exception as error:
                 if not isinstance(error, EXPECTED_ERRORS):
                     LOG.exception("Unexpected failure on network %s", network_id)
-                reason = str(error) or repr(error)
-                self.status.set_waiting(network_id, reason)
+                self.status.set_waiting(network_id, error)
+                reason = self.status.waiting[network_id]
                 self.queue.failed(network_id)
             else:
                 self.status.set_waiting(network_id, None)

@@ -15,6 +15,7 @@ from oslo_log import log
 from oslo_service import systemd
 
 from ..conf.loading import PROJECT, ConfigError, load
+from .monitoring.watchdog import Watchdog
 from .service import Service
 
 LOG = logging.getLogger(__name__)
@@ -84,8 +85,10 @@ def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
         LOG.info("Stopped while waiting to start")
         return
     LOG.info("Running, on %s", concurrency)
-    systemd.notify_once()
+    systemd.notify()
+    watchdog = Watchdog(service.agent.makes_progress)
     while not stop.received:
+        watchdog.feed_if_earned()
         time.sleep(_POLL_SECONDS)
     LOG.info("Finishing the work in hand")
     finish = _Background(service.stop)

@@ -25,6 +25,7 @@ class Lease:
         self.clock = clock
         self._seconds = seconds
         self._ends_at = clock() + seconds
+        self._was_renewed = False
         #: Counts the lapses. What a worker knew before one no longer counts.
         self._term = 0
         self._worker = threading.local()
@@ -33,11 +34,15 @@ class Lease:
     def has_lapsed(self) -> bool:
         return self.clock() > self._ends_at
 
+    @property
+    def is_confirmed(self) -> bool:
+        return self._was_renewed and not self.has_lapsed
+
     def begin_term(self) -> None:
         self._term += 1
 
     def renew(self, heartbeat_sent_at: float) -> None:
-        self._ends_at = heartbeat_sent_at + self._seconds
+        self._ends_at, self._was_renewed = heartbeat_sent_at + self._seconds, True
 
     def begin_pass(self) -> None:
         self._worker.term = self._term

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..model.dhcp_options import MTU_OPTION
 from ..model.gaps import unserved
-from ..model.lsn import DhcpConfig, LsnConfig, LsnState, Unserved
+from ..model.lsn import LsnConfig, LsnState, Unserved
 from ..model.resources import RESERVED_DHCP_DEVICE, Network, Snapshot
-from ..model.serving import ServiceSettings, lsn_config, needs_no_host, served_subnet
+from ..model.serving import ServiceSettings, lsn_config, needs_no_host, served_subnet, without_mtu
 from ..model.sides import Custody, Side
 from ..nsx.errors import NsxUnreachable
 from .custody import Custodian
@@ -178,8 +178,7 @@ def _with_or_without_mtu(
         except DhcpConfigRefused:
             if MTU_OPTION not in wanted.dhcp.options:
                 raise
-    options = {name: value for name, value in wanted.dhcp.options.items() if name != MTU_OPTION}
-    reduced = replace(wanted, dhcp=DhcpConfig(options, wanted.dhcp.hosts))
+    reduced = without_mtu(wanted)
     write(network, reduced)
     memory.refused_mtu = network.mtu
     return reduced

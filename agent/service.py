@@ -1,14 +1,23 @@
 """The agent, wired to a broker, a database and NSX as the configuration says."""
 
+import logging
+
 from oslo_config import cfg
 
 from ..conf.loading import ConfigError
 from ..db.database import EngineDatabase
 from ..model.sides import Side
 from ..rpc.bus import Bus
+from ..rpc.intake import Intake
 from ..rpc.neutron import NeutronClient
 from . import settings, startup
 from .core import Agent, AgentSettings
+from .monitoring.health import Health
+from .monitoring.metrics import AgentMetrics
+from .monitoring.probes import probes
+from .monitoring.server import MonitoringServer
+
+LOG = logging.getLogger(__name__)
 
 _SIDE_OF_ALL = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}
 
@@ -34,11 +43,15 @@ class Service:
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
         )
-        neutron = NeutronClient(self.bus, conf.host, side=_SIDE_OF_ALL[mode])
+        self.neutron = NeutronClient(self.bus, conf.host, side=_SIDE_OF_ALL[mode])
         forward = None if mode == "agentless" else self.bus.cast_to_dhcp_agent
-        self.agent = Agent(agent_settings, neutron, ipam, self.lsns, forward)
+        self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward)
 
     def start(self) -> None:
+        intake = Intake(on_loss=self.agent.resync)
+        intake.install()
+        if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
+            self._start_monitoring(intake)
         with startup.naming_the_option():
             startup.wait_for_database(self.database)
             if self.lsns:
@@ -49,10 +62,22 @@ class Service:
             self.bus.consume_plugin_events(self.agent.notifier)
             self.bus.consume_notifications(self.agent.notifier)
         if self.lsns:
-            settings.warn_of_doubtful_options(self._conf)
+            for doubt in settings.doubtful_options(self._conf):
+                LOG.warning(doubt)
         # The consumers came first, so nothing falls between the first resync and the events.
         self.agent.start()
 
     def stop(self) -> None:
         self.bus.stop_consuming()
         self.agent.stop()
+
+    def _start_monitoring(self, intake: Intake) -> None:
+        options = self._conf.monitoring
+        health = Health(probes(self.agent, self.bus, self.database), options.probe_interval)
+        metrics = AgentMetrics(self.agent, intake, health)
+        try:
+            MonitoringServer(options.bind_host, options.bind_port, metrics, health).start()
+        except OSError as error:
+            place = f"port {options.bind_port} of {options.bind_host}"
+            problem = f"cannot listen on {place}: {error.strerror}"
+            raise ConfigError(f"[monitoring] bind_host or bind_port: {problem}") from None

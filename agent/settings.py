@@ -1,7 +1,7 @@
 """From parsed options to the settings that each part is given."""
 
-import logging
 import ssl
+from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 import netaddr
@@ -12,8 +12,6 @@ from ..model.dhcp_options import DhcpSettings, is_ipv4_address
 from ..model.lsn import MetadataProxy
 from ..model.serving import ServiceSettings
 from ..nsx.settings import ConnectionSettings, Placement
-
-LOG = logging.getLogger(__name__)
 
 
 def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
@@ -63,14 +61,14 @@ def placement(conf: cfg.ConfigOpts) -> Placement:
     )
 
 
-def warn_of_doubtful_options(conf: cfg.ConfigOpts) -> None:
+def doubtful_options(conf: cfg.ConfigOpts) -> Iterator[str]:
     if conf.nsx.metadata_mode:
-        LOG.warning("[nsx] metadata_mode has no effect on LSN networks")
+        yield "[nsx] metadata_mode has no effect on LSN networks"
     address = conf.nsx_metadata.metadata_server_address
     if netaddr.IPAddress(address).is_loopback():
-        LOG.warning("[nsx_metadata] metadata_server_address is %s, which NSX cannot reach", address)
+        yield f"[nsx_metadata] metadata_server_address is {address}, which NSX cannot reach"
     if conf.nsx_insecure:
-        LOG.warning("nsx_insecure is on: whoever poses as a controller gets the NSX password")
+        yield "nsx_insecure is on: whoever poses as a controller gets the NSX password"
 
 
 def _controller_url(entry: str) -> str:

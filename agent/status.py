@@ -7,7 +7,7 @@ from ..db.database import DatabaseError
 from ..ipam_drivers.errors import IPAMError
 from ..model.fields import MalformedPayload
 from ..model.lsn import Unserved
-from ..nsx.errors import NsxError
+from ..nsx.errors import NsxError, NsxUnreachable
 from ..rpc.errors import NeutronError
 
 LOG = logging.getLogger(__name__)
@@ -26,17 +26,23 @@ class StatusBoard:
 
     def __init__(self) -> None:
         self.waiting: dict[str, str] = {}
+        #: Those of them that wait because NSX is down, busy or read-only.
+        self.waiting_for_nsx: set[str] = set()
         self.unserved: dict[str, list[Unserved]] = {}
 
     def unserved_count(self) -> int:
         """Of networks that lack something, other than by the operator's choice."""
         return sum(not all(gap.routine for gap in gaps) for gaps in self.unserved.copy().values())
 
-    def set_waiting(self, network_id: str, reason: str | None) -> None:
-        if reason is None:
+    def set_waiting(self, network_id: str, error: Exception | None) -> None:
+        if isinstance(error, NsxUnreachable):
+            self.waiting_for_nsx.add(network_id)
+        else:
+            self.waiting_for_nsx.discard(network_id)
+        if error is None:
             if self.waiting.pop(network_id, None):
                 LOG.info("Network %s waits no longer", network_id)
-        elif self.waiting.get(network_id) != reason:
+        elif self.waiting.get(network_id) != (reason := str(error) or repr(error)):
             self.waiting[network_id] = reason
             LOG.warning("Network %s waits: %s", network_id, reason)
 

@@ -29,6 +29,8 @@ def load(arguments: Sequence[str], program: str | None = None) -> cfg.ConfigOpts
     ours_and_messaging = [*list_opts(), *messaging_options.list_opts()]
     for group, options in ours_and_messaging:
         conf.register_opts(options, group)
+    # Without a limit, the broker pushes all that gathered while we were down into our memory.
+    conf.set_default("rabbit_qos_prefetch_count", 1000, "oslo_messaging_rabbit")
     try:
         with _tolerant_parser():
             conf(list(arguments), project=PROJECT, prog=program, version=metadata.version(PROJECT))

@@ -94,6 +94,22 @@ _DATABASE: _Options = [
     ),
 ]
 
+_MONITORING: _Options = [
+    cfg.BoolOpt("enabled", default=False, help="Serve /metrics, for Prometheus, and /health."),
+    cfg.IPOpt(
+        "bind_host",
+        default="127.0.0.1",
+        help="The address to listen on. Neither page asks for a login.",
+    ),
+    cfg.PortOpt("bind_port", default=9797, min=1, help="The port to listen on."),
+    cfg.FloatOpt(
+        "probe_interval",
+        default=10,
+        min=0.1,
+        help="Seconds between looks at the broker, the database, NSX and the IPAM driver.",
+    ),
+]
+
 #: neutron-server reads this one too.
 AGENT_MODE = cfg.StrOpt(
     "agent_mode",
@@ -206,6 +222,7 @@ def list_opts() -> list[tuple[str | None, _Options]]:
         (None, _DEFAULT),
         ("agent", _AGENT),
         ("database", _DATABASE),
+        ("monitoring", _MONITORING),
         ("netbox", NETBOX),
         ("nsx", _NSX),
         ("nsx_lsn", _NSX_LSN),

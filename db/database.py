@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -65,6 +66,19 @@ class EngineDatabase:
     def is_sqlite(self) -> bool:
         return self._engine.dialect.name == "sqlite"
 
+    @property
+    def is_absent_file(self) -> bool:
+        """The first use would create it."""
+        path = self._engine.url.database
+        return self.is_sqlite and bool(path) and not Path(path or "").exists()
+
+    @property
+    def name(self) -> str:
+        return self._engine.url.set(query={}).render_as_string(hide_password=True)
+
+    def ping(self) -> None:
+        self.run(lambda db: db.execute(sa.select(1)))
+
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_lost_a_race),
@@ -91,8 +105,7 @@ class EngineDatabase:
             raise DatabaseUnreachable("no database connection came free in time") from error
         except sa.exc.DBAPIError as error:
             cause = " ".join(str(error.orig).split())
-            url = self._engine.url.set(query={}).render_as_string(hide_password=True)
-            raise _kind_of(error, cause)(f"{url}: {cause}") from error
+            raise _kind_of(error, cause)(f"{self.name}: {cause}") from error
 
 
 def _kind_of(error: sa.exc.DBAPIError, cause: str) -> type[DatabaseError]:

@@ -21,6 +21,10 @@ def upgrade(database: Database) -> str:
     return _head()
 
 
+def is_current(database: Database) -> bool:
+    return database.run(_known_revision) == _head()
+
+
 def require_current(database: Database) -> None:
     revision = database.run(_known_revision)
     if revision != _head():

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from .dhcp_options import DhcpSettings, dhcp_options
+from .dhcp_options import MTU_OPTION, DhcpSettings, dhcp_options
 from .lsn import (
     METADATA_MAC,
     DhcpConfig,
@@ -92,6 +92,11 @@ def lsn_config(
             dhcp=DhcpConfig(options, _dhcp_hosts(snapshot, subnet, leased)),
         )
     return config
+
+
+def without_mtu(config: LsnConfig) -> LsnConfig:
+    options = {name: value for name, value in config.dhcp.options.items() if name != MTU_OPTION}
+    return replace(config, dhcp=DhcpConfig(options, config.dhcp.hosts))
 
 
 def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> Mapping[str, str]:

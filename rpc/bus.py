@@ -1,7 +1,6 @@
 """Connections to the broker, and the consumers on them."""
 
 import functools
-import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,6 +9,7 @@ import amqp.exceptions
 import oslo_messaging
 from oslo_config import cfg
 
+from .broker_probe import QUEUE_OPTIONS, BrokerProbe
 from .caller import BusCaller
 from .endpoints import CastReceiver, DhcpAgentEndpoint, NotificationEndpoint, NotificationReceiver
 from .errors import BusMisconfigured
@@ -22,13 +22,9 @@ from .lsn_api import (
     EventEndpoint,
     EventReceiver,
 )
-from .neutron import DHCP_AGENT_TOPIC
+from .neutron import DHCP_AGENT_TOPIC, PLUGIN_TOPIC
 
 _CONTROL_THREADS = 16
-_QUEUE_OPTIONS = (
-    "[oslo_messaging_rabbit] amqp_durable_queues, amqp_auto_delete, rabbit_quorum_queue "
-    "or rabbit_transient_quorum_queue"
-)
 
 
 class Bus:
@@ -57,19 +53,15 @@ class Bus:
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)
 
-    def probe(self) -> None:
-        """Connect once, for a command that must not wait for the broker."""
-        url = oslo_messaging.TransportURL.parse(self.rpc_transport.conf, self._url)
-        problems = []
-        for host in url.hosts:
-            try:
-                socket.create_connection((host.hostname, host.port or 5672), timeout=10).close()
-            except OSError as error:
-                problems.append(f"{host.hostname}: {error}")
-            else:
-                return
-        cause = "; ".join(problems) or "it names no host"
-        raise BusMisconfigured("transport_url", f"no broker can be reached ({cause})")
+    def probe(self) -> str:
+        """Log in once, for whoever must not wait for the broker."""
+        return BrokerProbe(self._conf, self._url).log_in()
+
+    def compare_settings(self) -> str:
+        """With those of neutron-server's queue, and of ours if they exist."""
+        topics = (DHCP_AGENT_TOPIC, EVENTS_TOPIC, CONTROL_TOPIC)
+        queues = [PLUGIN_TOPIC, *topics, *(f"{topic}.{self._host}" for topic in topics)]
+        return BrokerProbe(self._conf, self._url).compare_settings(queues)
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Casts to our host, and those fanned out to every DHCP agent."""
@@ -126,6 +118,6 @@ class Bus:
             _, refused, detail = str(error).partition("PRECONDITION_FAILED - ")
             if refused:
                 problem = f"the broker's queues differ; use neutron-server's settings ({detail})"
-                raise BusMisconfigured(_QUEUE_OPTIONS, problem) from error
+                raise BusMisconfigured(QUEUE_OPTIONS, problem) from error
             raise BusMisconfigured("transport_url", str(error)) from error
         self._consumers.append(consumer)

@@ -1,0 +1,59 @@
+# Sample Prometheus rules. They expect the agents under the job "neutron-lsn".
+groups:
+  - name: neutron-lsn
+    rules:
+      - alert: NeutronLsnAgentDown
+        expr: up{job="neutron-lsn"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is down. Its LSNs serve on, but follow no change."
+
+      - alert: NeutronLsnUnhealthy
+        expr: neutron_lsn_healthy == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use {{ $labels.part }}. /health says why."
+
+      - alert: NeutronLsnNetworksWait
+        expr: neutron_lsn_waiting_networks > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "New ports of {{ $value }} networks do not become ready. The log says why."
+
+      - alert: NeutronLsnSlowToReady
+        expr: >-
+          histogram_quantile(0.95, rate(neutron_lsn_event_to_ready_seconds_bucket[10m])) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Instances wait more than 10 s for their ports on {{ $labels.instance }}."
+
+      - alert: NeutronLsnDeletionsUnconfirmed
+        expr: neutron_lsn_unconfirmed_deletions > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Neutron lacks {{ $value }} networks that we serve. See net-sync --dry-run."
+
+      - alert: NeutronLsnKeepsRepairing
+        expr: increase(neutron_lsn_repairs_total[15m]) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Events get lost, or something else writes to {{ $labels.store }}."
+
+      - alert: NeutronLsnNetworksUnserved
+        expr: neutron_lsn_unserved_networks > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} networks ask for something that an LSN cannot give."
+
+      - alert: NeutronLsnPoolNearlyFull
+        expr: neutron_lsn_pool_used / neutron_lsn_pool_size > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cidr }} on network {{ $labels.network_id }} is over 90% full."
