@@ -27,7 +27,7 @@ class Intake:
         """For the whole process, and before its first connection."""
         intake = self
 
-        class Channel(pyamqp.Channel):  # type: ignore[misc]
+        class Channel(pyamqp.Channel):
             def basic_consume(self, queue: str, callback: Any, **options: Any) -> Any:
                 # Replies answer our own calls, and are as large as the cloud.
                 if queue.startswith("reply_"):
@@ -37,10 +37,10 @@ class Intake:
                 intake._note_subscription(queue)
                 return tag
 
-        class Connection(pyamqp.Connection):  # type: ignore[misc]
+        class Connection(pyamqp.Connection):
             pass
 
-        class Transport(pyamqp.Transport):  # type: ignore[misc]
+        class Transport(pyamqp.Transport):
             pass
 
         Connection.Channel, Transport.Connection = Channel, Connection

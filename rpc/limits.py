@@ -1,4 +1,4 @@
-"""How large and how deep a message may be. A real one has about 2 kB for each port, and 6 levels."""
+"""How large and how deep a message may be. A real one has a few kB for each port."""
 
 import bz2
 import json

@@ -64,7 +64,7 @@ class CombinedCloud(contextlib.ExitStack):
     def start_agent(self, mode="combined"):
         more = f"default_tz_uuid =\n[nsx]\nagent_mode = {mode}"
         self.agent = AgentProcess(self.directory, self.neutron.transport_url, self.nsx.url, more)
-        self.agent.wait_for_log(" networks, ")
+        self.agent.wait_for_log(" networks; we host")
 
     @property
     def rest(self):

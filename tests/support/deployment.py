@@ -6,6 +6,7 @@ import socket
 import uuid
 
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support.nsx import ZONE
@@ -41,7 +42,9 @@ class Simulator(Process):
 
 
 class AgentProcess(Process):
-    def __init__(self, directory, transport_url, nsx_url, more="", concurrency="eventlet"):
+    def __init__(
+        self, directory, transport_url, nsx_url, more="", concurrency="eventlet", **environment
+    ):
         self.config_file = directory / "agent.conf"
         self.config_file.write_text(f"""\
 [DEFAULT]
@@ -63,18 +66,40 @@ connection = sqlite:///{directory}/agent.sqlite
         socket_name = f"neutron-lsn-test-{uuid.uuid4()}"
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._systemd.bind(f"\0{socket_name}")
-        self._told_systemd = b""
+        self._told_systemd = []
         super().__init__(
             [installed("neutron-lsn-agent"), "--config-file", self.config_file],
             directory / "agent.log",
             NEUTRON_LSN_CONCURRENCY=concurrency,
             NOTIFY_SOCKET=f"@{socket_name}",
+            **environment,
         )
 
-    def is_ready(self):
+    def told_systemd(self):
         with contextlib.suppress(BlockingIOError):
-            self._told_systemd += self._systemd.recv(100)
-        return self._told_systemd == b"READY=1"
+            while True:
+                self._told_systemd.append(self._systemd.recv(100))
+        return self._told_systemd
+
+    def is_ready(self):
+        return b"READY=1" in self.told_systemd()
+
+    def unwell(self):
+        """What /health complains of, by part."""
+        reply = requests.get(f"{self.monitoring_url}/health", timeout=30)
+        problems = {part: text for part, text in reply.json().items() if text != "ok"}
+        assert reply.status_code == (503 if problems else 200)
+        return problems
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        text = requests.get(f"{self.monitoring_url}/metrics", timeout=30).text
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if sample.name == f"neutron_lsn_{name}" and labels.items() <= sample.labels.items()
+        )
 
     def wait_until_ready(self):
         self.wait_until(self.is_ready)

@@ -153,13 +153,14 @@ class L2Agent:
 
 
 @contextlib.contextmanager
-def neutron_server(directory):
+def neutron_server(directory, transport_url=None):
     """Yields a server with an empty database, not yet started."""
     require(
         importlib.util.find_spec("neutron") and importlib.util.find_spec("waitress"),
         "neutron-server: pip install 'neutron==29.*' waitress pymysql",
     )
-    with empty_database("mariadb") as database_url, virtual_host() as transport_url:
+    broker = contextlib.nullcontext(transport_url) if transport_url else virtual_host()
+    with empty_database("mariadb") as database_url, broker as transport_url:
         server = NeutronServer(directory, transport_url, database_url)
         upgrade = [installed("neutron-db-manage"), "--config-file", server.config_file]
         subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)

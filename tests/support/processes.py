@@ -63,6 +63,17 @@ class Process:
     def wait_for_log(self, text):
         self.wait_until(lambda: text in self.log)
 
+    @property
+    def pid(self):
+        return self._popen.pid
+
+    def send(self, signal_number):
+        self._popen.send_signal(signal_number)
+
+    def kill(self):
+        self._popen.kill()
+        self._popen.wait()
+
     def wait(self):
         return self._popen.wait(timeout=90)
 

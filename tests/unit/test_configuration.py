@@ -134,10 +134,10 @@ def test_text_in_another_encoding_is_named_by_its_line(load_bytes):
         load_bytes(OLD_NSX_INI.encode("latin-1"))
 
 
-def test_doubtful_options_are_warned_of(load_bytes, caplog):
-    settings.warn_of_doubtful_options(load_bytes(b"[nsx]\nmetadata_mode = access_network\n"))
-    assert "metadata_mode has no effect" in caplog.text
-    assert "127.0.0.1, which NSX cannot reach" in caplog.text
+def test_doubtful_options_are_warned_of(load_bytes):
+    mode, address = settings.doubtful_options(load_bytes(b"[nsx]\nmetadata_mode = access_network"))
+    assert "metadata_mode has no effect" in mode
+    assert "127.0.0.1, which NSX cannot reach" in address
 
 
 @pytest.mark.parametrize(
