@@ -71,14 +71,18 @@ class Sweep:
         lsns: PersistentLsnManager | None,
         repairs: Repairs,
     ) -> None:
-        self._repairs = repairs
         self._neutron = neutron
         self._pictures = pictures
         self._queue = queue
         self._driver = driver
         self._lsns = lsns
-        #: The networks whose deletion the last sweep did not dare.
-        self.held_back: set[str] = set()
+        self._repairs = repairs
+        self._held_back: set[str] = set()
+
+    @property
+    def held_back(self) -> set[str]:
+        """The networks whose deletion waits for an operator."""
+        return {key for key in self._held_back if not self._pictures.is_condemned(key)}
 
     def run(self) -> None:
         holdings = Holdings.survey(self._driver, self._lsns, _inventory_if_reachable)
@@ -86,10 +90,10 @@ class Sweep:
         gone = known - self._neutron.networks().keys()
         unannounced = {key for key in gone if not self._pictures.is_condemned(key)}
         objection = holdings.objection(unannounced)
-        self.held_back = unannounced & holdings.network_ids if objection else set()
+        self._held_back = unannounced & holdings.network_ids if objection else set()
         if objection:
             LOG.error("Not deleting: %s", objection)
-        for network_id in gone - self.held_back:
+        for network_id in gone - self._held_back:
             if network_id in unannounced:
                 self._repairs.begin_audit(network_id)
             self._pictures.condemn(network_id)

@@ -8,6 +8,13 @@ import oslo_messaging
 from neutron_lsn.cli.replay.stand_in import StandInServer
 from neutron_lsn.rpc.errors import NeutronRefused
 
+PLUGIN = {
+    "agent_mode": "agentless",
+    "scheduler": "neutron_lsn.plugin.scheduler.LsnScheduler",
+    "ipam_driver": "internal",
+    "agent_down_time": 75,
+}
+
 
 class FakeNeutron(StandInServer):
     def __init__(self):

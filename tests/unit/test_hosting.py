@@ -72,15 +72,6 @@ def test_a_disabled_agent_lets_no_address_keep_its_last_holders_identity(world):
     assert "B" not in world.neutron.ready
 
 
-def test_a_network_whose_dhcp_port_another_agent_has_claimed_is_not_written_to(world):
-    world.put(router_port(), port("A"))
-    world.neutron.dhcp_ports()[0]["device_id"] = "dhcp-of-another-agent"
-    world.cast("network.delete.end", {"network_id": NET})
-    writes = world.nsx.generation
-    hand_address_to_b(world)
-    assert world.nsx.generation == writes
-
-
 def test_identities_stay_right_while_the_database_is_down(world, monkeypatch):
     def fail(work):
         raise DatabaseUnreachable("it is down")

@@ -71,3 +71,22 @@ def test_a_closed_queue_hands_out_its_urgent_work_and_no_more(queue):
     queue.add("a")
     queue.close()
     assert [queue.get(), queue.get()] == ["a", None]
+
+
+def test_slow_keys_leave_workers_free_until_they_are_quick_again(queue, clock):
+    for key in "ab":
+        queue.add(key)
+        queue.add(queue.poll())
+    clock.now += 6
+    assert queue.longest_run_seconds() == 6
+    for key in "ab":
+        queue.done(key)
+    queue.add("c")
+    assert [queue.poll(), queue.poll(), queue.poll()] == ["c", "a", None]
+    queue.done("a")
+    queue.add("a")
+    assert [queue.poll(), queue.poll()] == ["a", "b"]
+
+
+def test_delays_are_jittered():
+    assert len({Backoff().delay(3) for _ in range(10)}) > 1
