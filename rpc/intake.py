@@ -44,7 +44,7 @@ class Intake:
             pass
 
         Connection.Channel, Transport.Connection = Channel, Connection
-        kombu.transport.TRANSPORT_ALIASES["amqp"] = Transport
+        kombu.transport.TRANSPORT_ALIASES["amqp"] = lambda: Transport
 
     def _note_subscription(self, queue: str) -> None:
         if queue in self._consumed:

@@ -1,7 +1,9 @@
 """The agent's process on a real broker: its queues, its start and its end."""
 
 import contextlib
+import json
 import subprocess
+import time
 from pathlib import Path
 
 import oslo_messaging
@@ -9,9 +11,9 @@ import pytest
 from oslo_config import cfg
 
 from tests.support import payloads, servers
-from tests.support.deployment import AgentProcess, Simulator
+from tests.support.deployment import AgentProcess, Simulator, write_config
 from tests.support.fake_neutron import FakeNeutron
-from tests.support.processes import Process, free_port
+from tests.support.processes import Process, free_port, is_listening, manage
 from tests.support.waiting import eventually
 
 UNIT = Path(__file__).parents[2] / "etc/neutron-lsn-agent.service"
@@ -182,6 +184,91 @@ def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
     with AgentProcess(tmp_path, f"rabbit://u:hunter2@127.0.0.1:{free_port()}/", nsx.url) as agent:
         agent.wait_for_log("Connection failed")
         assert agent.stop() == 0
+
+
+def test_messages_beyond_the_limits_are_refused_and_a_resync_follows(transport_url, nsx, tmp_path):
+    with server_on(transport_url, tmp_path) as (neutron, client):
+        neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
+        with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
+            agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
+            for port_id, address, name, reason in (
+                ("A", "192.0.2.10", "x" * 2**24, "it is larger than 16 MiB"),
+                ("B", "192.0.2.11", json.loads("[" * 99 + "]" * 99), "it is nested deeper than 64"),
+            ):
+                neutron.learn("port.create.end", {"port": payloads.port(port_id, address)})
+                message = {"method": "port_create_end", "args": {"payload": {"name": name}}}
+                envelope = {"oslo.version": "2.0", "oslo.message": json.dumps(message)}
+                with servers.broker(transport_url) as connection:
+                    connection.Producer().publish(envelope, routing_key="dhcp_agent.lsn-1")
+                agent.wait_for_log(f"Refusing a message on dhcp_agent.lsn-1: {reason}")
+                agent.wait_until(lambda port_id=port_id: port_id in neutron.ready)
+            assert "Malformed" not in agent.log
+
+
+def test_the_watchdog_is_fed_only_while_work_progresses(transport_url, nsx, tmp_path):
+    def is_fed():
+        before = agent.told_systemd().count(b"WATCHDOG=1")
+        time.sleep(0.5)
+        return agent.told_systemd().count(b"WATCHDOG=1") > before
+
+    with server_on(transport_url, tmp_path) as (neutron, client):
+        with AgentProcess(tmp_path, transport_url, nsx.url, WATCHDOG_USEC="1000000") as agent:
+            agent.wait_until(is_fed)
+            nsx.behave(delay=4, match="^POST")
+            neutron.learn("network.create.end", payload := {"network": payloads.network()})
+            client.prepare(server="lsn-1").cast({}, "network_create_end", payload=payload)
+            agent.wait_until(lambda: not is_fed())
+            nsx.behave(delay=0)
+            agent.wait_until(is_fed)
+
+
+def test_monitoring_is_off_by_default_and_then_on_loopback(transport_url, tmp_path):
+    port, no_nsx = free_port(), f"http://127.0.0.1:{free_port()}"
+    more = f"[monitoring]\nbind_port = {port}\n"
+    with AgentProcess(tmp_path, transport_url, no_nsx, more) as agent:
+        agent.wait_for_log("Waiting for NSX")
+        assert not is_listening(port)
+    with AgentProcess(tmp_path, transport_url, no_nsx, f"{more}enabled = true") as agent:
+        agent.monitoring_url = f"http://127.0.0.1:{port}"
+        agent.wait_for_log("Waiting for NSX")
+        agent.wait_until(lambda: agent.unwell().keys() == {"nsx", "neutron-server"})
+        assert not is_listening(port, "127.0.0.2")
+        (tmp_path / "second").mkdir()
+        with AgentProcess(tmp_path / "second", transport_url, no_nsx, f"{more}enabled = 1") as twin:
+            assert twin.wait() == 1
+        assert "[monitoring] bind_host or bind_port: cannot listen on port" in twin.log
+
+
+def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_url, nsx, tmp_path):
+    def check(more=""):
+        result = manage(
+            "--config-file", write_config(tmp_path, transport_url, nsx.url, more), "check"
+        )
+        lines = {line.split()[1]: line for line in result.stdout.splitlines()}
+        failed = {name: line for name, line in lines.items() if line.startswith("FAILED")}
+        assert (len(lines), result.returncode, result.stderr) == (6, bool(failed), "")
+        assert "hunter2" not in result.stdout
+        return failed
+
+    assert "has no exchange 'neutron'" in check()["broker"]
+    with server_on(transport_url, tmp_path):
+        assert check() == {}
+        assert "retries" in check("retries = many")["configuration"]
+        assert "service_plugins" in check("[nsx]\nagent_mode = combined")["neutron-server"]
+        with servers.empty_database("mariadb") as url:
+            failed = check(
+                f"nsx_password = wrong-hunter2\n[database]\nconnection = {url}\n"
+                "[oslo_messaging_rabbit]\nrabbit_quorum_queue = true"
+            )
+        assert "rabbit_quorum_queue" in failed["broker"]
+        assert "db-sync" in failed["schema"]
+        assert "nsx_password" in failed["nsx"]
+        wrong_url = transport_url.replace("broker-", "wrong-")
+        failed = check(f"transport_url = {wrong_url}\ndefault_service_cluster_uuid = gone")
+        assert "ACCESS_REFUSED" in failed["broker"]
+        assert "has no service-cluster gone" in failed["nsx"]
+    assert nsx.state()["writes"] == 0
+    assert not list(tmp_path.glob("*.sqlite"))
 
 
 def test_systemd_accepts_the_unit():

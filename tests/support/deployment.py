@@ -41,12 +41,9 @@ class Simulator(Process):
         return {host["mac_address"]: host["ip_address"] for host in port["dhcp_hosts"]}
 
 
-class AgentProcess(Process):
-    def __init__(
-        self, directory, transport_url, nsx_url, more="", concurrency="eventlet", **environment
-    ):
-        self.config_file = directory / "agent.conf"
-        self.config_file.write_text(f"""\
+def write_config(directory, transport_url, nsx_url, more=""):
+    config_file = directory / "agent.conf"
+    config_file.write_text(f"""\
 [DEFAULT]
 host = lsn-1
 debug = true
@@ -63,6 +60,14 @@ connection = sqlite:///{directory}/agent.sqlite
 [DEFAULT]
 {more}
 """)
+    return config_file
+
+
+class AgentProcess(Process):
+    def __init__(
+        self, directory, transport_url, nsx_url, more="", concurrency="eventlet", **environment
+    ):
+        self.config_file = write_config(directory, transport_url, nsx_url, more)
         socket_name = f"neutron-lsn-test-{uuid.uuid4()}"
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._systemd.bind(f"\0{socket_name}")
