@@ -18,6 +18,7 @@ from tests.support.neutron_server import NeutronServer, neutron_server
 from tests.support.rest import Rest
 
 from .loaded_neutron import LoadedNeutron
+from .tables import heading, ratios, row, spread, verdict
 
 ROUNDS = 5
 DRIVERS = ("internal", "lsn_sql")
@@ -60,27 +61,6 @@ def mean_of(measure: Callable[[], float], most: int = 100, seconds: float = 1) -
     return statistics.mean(samples)
 
 
-def spread(values: Sequence[float], unit: str, scale: float = 1) -> str:
-    low, middle, high = (scale * f(values) for f in (min, statistics.median, max))
-    digits = 1 if middle < 100 else 0
-    return f"{middle:,.{digits}f}{unit} ({low:,.{digits}f}-{high:,.{digits}f})"
-
-
-def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:
-    """Round by round, since the machine's speed drifts."""
-    return [a / b for a, b in zip(above, below, strict=True)]
-
-
 def single_allocations(neutron: LoadedNeutron, subnets: dict[Case, Subnet]) -> bool:
     def timed(name: str, case: Case) -> float:
         neutron.use(name)
@@ -112,8 +92,7 @@ def single_allocations(neutron: LoadedNeutron, subnets: dict[Case, Subnet]) -> b
             target, met = "within 2x of empty", statistics.median(growth) <= 2
         all_met &= met
         times = (spread(stock, " ms", 1000), spread(ours, " ms", 1000))
-        verdict = f"{target}: {'met' if met else 'MISSED'}"
-        row(case.name, *times, spread(faster, "x"), spread(growth, "x"), verdict)
+        row(case.name, *times, spread(faster, "x"), spread(growth, "x"), verdict(target, met))
     print(f"\nThe floor, one INSERT and COMMIT: {spread(floors, ' ms', 1000)}")
     return all_met
 

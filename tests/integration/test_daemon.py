@@ -187,7 +187,7 @@ def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
 
 
 def test_messages_beyond_the_limits_are_refused_and_a_resync_follows(transport_url, nsx, tmp_path):
-    with server_on(transport_url, tmp_path) as (neutron, client):
+    with server_on(transport_url, tmp_path) as (neutron, _):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
             agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
@@ -211,15 +211,17 @@ def test_the_watchdog_is_fed_only_while_work_progresses(transport_url, nsx, tmp_
         time.sleep(0.5)
         return agent.told_systemd().count(b"WATCHDOG=1") > before
 
-    with server_on(transport_url, tmp_path) as (neutron, client):
-        with AgentProcess(tmp_path, transport_url, nsx.url, WATCHDOG_USEC="1000000") as agent:
-            agent.wait_until(is_fed)
-            nsx.behave(delay=4, match="^POST")
-            neutron.learn("network.create.end", payload := {"network": payloads.network()})
-            client.prepare(server="lsn-1").cast({}, "network_create_end", payload=payload)
-            agent.wait_until(lambda: not is_fed())
-            nsx.behave(delay=0)
-            agent.wait_until(is_fed)
+    with (
+        server_on(transport_url, tmp_path) as (neutron, client),
+        AgentProcess(tmp_path, transport_url, nsx.url, WATCHDOG_USEC="1000000") as agent,
+    ):
+        agent.wait_until(is_fed)
+        nsx.behave(delay=4, match="^POST")
+        neutron.learn("network.create.end", payload := {"network": payloads.network()})
+        client.prepare(server="lsn-1").cast({}, "network_create_end", payload=payload)
+        agent.wait_until(lambda: not is_fed())
+        nsx.behave(delay=0)
+        agent.wait_until(is_fed)
 
 
 def test_monitoring_is_off_by_default_and_then_on_loopback(transport_url, tmp_path):

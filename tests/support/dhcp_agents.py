@@ -19,7 +19,7 @@ STOCK_HOST = "network-1"
 
 
 class StockDhcpAgent(SlowToStop):
-    def __init__(self, directory, transport_url, bridges):
+    def __init__(self, directory, transport_url, bridges, more="", **environment):
         program("dhcp_release", "dnsmasq-utils")
         program("iptables-save", "iptables")
         self._state = directory / "dhcp"
@@ -32,6 +32,7 @@ transport_url = {transport_url}
 state_path = {directory}
 dnsmasq_config_file = {directory}/dnsmasq.conf
 interface_driver = tests.support.bridge_interface.BridgeDriver
+{more}
 [agent]
 root_helper = env
 report_interval = 2
@@ -44,6 +45,7 @@ lock_path = {directory}
             BRIDGES=str(bridges),
             PYTHONPATH=str(Path(__file__).parents[2]),
             PATH=f"{Path(installed('python')).parent}:{os.environ['PATH']}:/usr/sbin:/sbin",
+            **environment,
         )
 
     def serves(self, network_id):

@@ -1,0 +1,123 @@
+"""From event to ready: our agent beside neutron-dhcp-agent and the floor."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from .contenders import Contender, Run, floor, ours, running, stock, tuned
+from .tables import heading, ratios, row, spread, verdict
+
+ROUNDS = 3
+SIZES = (10, 1_000, 5_000)
+BURST = 500
+ONE_NETWORK = f"{BURST} new ports on one network of 1,000"
+MANY_NETWORKS = f"{BURST} new ports over 50 networks"
+COLD_START = "Cold start, 50 networks of 20 ports"
+MEMORY = "Memory then, all processes (PSS)"
+
+#: By work and contender, one figure for each round.
+Results = defaultdict[str, defaultdict[Contender, list[float]]]
+
+
+def single(size: int) -> str:
+    return f"One new port, on a network of {size:,}"
+
+
+def measure(contender: Contender, results: Results, *, bursts: bool) -> None:
+    with running(contender, SIZES) as run:
+        for size, seconds in zip(SIZES, _single_ports(run), strict=True):
+            results[single(size)][contender].append(seconds)
+        if bursts:
+            results[ONE_NETWORK][contender].append(_burst(run, run.server.networks[1:2]))
+    with running(contender, [20] * 50) as run:
+        results[COLD_START][contender] += run.starts
+        time.sleep(2)
+        results[MEMORY][contender].append(run.megabytes())
+        if bursts:
+            results[MANY_NETWORKS][contender].append(_burst(run, run.server.networks))
+
+
+def _single_ports(run: Run) -> list[float]:
+    """For each network in turn, the median of eleven."""
+
+    def one(network: object) -> float:
+        time.sleep(0.05)
+        return run.server.time_new_ports([network])
+
+    time.sleep(2)
+    samples = [[one(network) for network in run.server.networks] for _ in range(11)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
+
+
+def _burst(run: Run, networks: Sequence[object]) -> float:
+    time.sleep(2)
+    return run.server.time_new_ports(list(networks) * (BURST // len(networks)))
+
+
+def _print_figures(results: Results) -> None:
+    heading("Work", "Stock", "Tuned", "Ours", "Floor")
+    for work, figures in results.items():
+        unit = (" MB", 1) if work == MEMORY else (" ms", 1000) if "One" in work else (" s", 1)
+        shown = (
+            (stock, tuned, ours) if work in (MEMORY, COLD_START) else (stock, tuned, ours, floor)
+        )
+        row(work, *(spread(figures[each], *unit) for each in shown), *[""] * (4 - len(shown)))
+
+
+def _print_targets(results: Results) -> bool:
+    def ratio(work: str, above: Contender, below: Contender) -> list[float]:
+        return ratios(results[work][above], results[work][below])
+
+    growth = ratios(results[single(5_000)][ours], results[single(10)][ours])
+    at_least = [
+        (f"{single(1_000)}: stock / ours", ratio(single(1_000), stock, ours), 20),
+        (f"{ONE_NETWORK}: tuned / ours", ratio(ONE_NETWORK, tuned, ours), 50),
+        (f"{MANY_NETWORKS}: tuned / ours", ratio(MANY_NETWORKS, tuned, ours), 25),
+        ("Cold start: stock / ours", ratio(COLD_START, stock, ours), 5),
+        ("Memory: stock / ours", ratio(MEMORY, stock, ours), 3),
+    ]
+    at_most = [
+        ("One new port: ours on 5,000 / ours on 10", growth, 1.5),
+        (f"{ONE_NETWORK}: ours / floor", ratio(ONE_NETWORK, ours, floor), 4),
+    ]
+    judged = [(n, v, f"at least {t}x", statistics.median(v) >= t) for n, v, t in at_least]
+    judged += [(n, v, f"at most {t}x", statistics.median(v) <= t) for n, v, t in at_most]
+    heading("Ratio", "Measured", "Target")
+    for name, values, target, is_met in judged:
+        row(name, spread(values, "x"), verdict(target, is_met))
+    return all(is_met for *_, is_met in judged)
+
+
+def slow_nsx() -> bool:
+    heading("With 20 ms for each NSX request", "Time", "NSX requests", "For each event", "Target")
+    all_met = True
+    for work, sizes in ((ONE_NETWORK, [1_000]), (MANY_NETWORKS, [20] * 50)):
+        seconds, requests = [], []
+        for _ in range(ROUNDS):
+            with running(ours, sizes) as run:
+                time.sleep(2)
+                run.nsx.behave(delay=0.02)
+                before = run.nsx_requests()
+                seconds.append(_burst(run, run.server.networks))
+                requests.append(run.nsx_requests() - before)
+        all_met &= (is_met := statistics.median(requests) <= BURST / 2)
+        shares = spread(requests, "", 1 / BURST)
+        row(
+            work,
+            spread(seconds, " s"),
+            spread(requests, ""),
+            shares,
+            verdict("at most 0.5", is_met),
+        )
+    return all_met
+
+
+def main() -> bool:
+    results: Results = defaultdict(lambda: defaultdict(list))
+    for number in range(ROUNDS):
+        for contender in (stock, ours, tuned, floor):
+            # The untuned peer's bursts take minutes, and no target rests on them.
+            measure(contender, results, bursts=contender is not stock or number == 0)
+    _print_figures(results)
+    return _print_targets(results) & slow_nsx()

@@ -1,0 +1,158 @@
+"""A neutron-server that answers from memory, with bodies as large as the recorded real ones."""
+
+import contextlib
+import ipaddress
+import json
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import oslo_messaging
+
+from neutron_lsn.rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
+from tests.support.fake_neutron import PLUGIN
+from tests.support.neutron_server import transport_for
+
+Json = dict[str, Any]
+
+_RECORDING = Path(__file__).parents[1] / "examples/tenant-day/events.jsonl"
+_FIRST_ADDRESS = ipaddress.IPv4Address("10.0.0.1")
+_LONGEST_WAIT_SECONDS = 900
+
+
+def _recorded(resource: str) -> Json:
+    messages = map(json.loads, _RECORDING.read_text().splitlines())
+    cast = next(m for m in messages if m["method"] == f"{resource}_create_end")
+    return dict(cast["payload"][resource])
+
+
+_PORT, _SUBNET = _recorded("port"), _recorded("subnet")
+_NETWORK = _PORT.pop("network")
+del _SUBNET["network"]
+
+
+class _Network:
+    """A /16 with a router, so that each guest needs both DHCP and metadata."""
+
+    def __init__(self, guests: int) -> None:
+        self.id, self._subnet_id = str(uuid.uuid4()), str(uuid.uuid4())
+        self.body = _NETWORK | {"id": self.id, "subnets": [self._subnet_id]}
+        self.ports: list[Json] = []
+        self.add_port("network:router_interface")
+        self.guest_ids = [self.add_port()["id"] for _ in range(guests)]
+
+    def add_port(self, owner: str = "compute:nova", device_id: str = "") -> Json:
+        number = len(self.ports)
+        address = str(_FIRST_ADDRESS + number)
+        port = _PORT | {
+            "id": str(uuid.uuid4()),
+            "network_id": self.id,
+            "mac_address": "fa:16:3e:" + number.to_bytes(3).hex(":"),
+            "device_owner": owner,
+            "device_id": device_id or str(uuid.uuid4()),
+            "fixed_ips": [{"subnet_id": self._subnet_id, "ip_address": address}],
+        }
+        self.ports.append(port)
+        return port
+
+    def info(self) -> Json:
+        subnet = _SUBNET | {
+            "id": self._subnet_id,
+            "network_id": self.id,
+            "cidr": "10.0.0.0/16",
+            "gateway_ip": str(_FIRST_ADDRESS),
+            "allocation_pools": [{"start": "10.0.0.2", "end": "10.0.255.254"}],
+            "host_routes": [],
+        }
+        kept = {key: self.body[key] for key in ("id", "project_id", "admin_state_up", "mtu")}
+        return kept | {"subnets": [subnet], "non_local_subnets": [], "ports": self.ports}
+
+
+class StandIn:
+    target = oslo_messaging.Target(version="1.10")
+
+    def __init__(self, sizes: Sequence[int], host: str, *, has_plugin: bool = False) -> None:
+        """`sizes` are the networks' numbers of guests. The agent on `host` hosts them all."""
+        self.networks = [_Network(size) for size in sizes]
+        self._by_id = {network.id: network for network in self.networks}
+        self._host, self._has_plugin = host, has_plugin
+        self._unready: set[str] = set()
+        self._changed = threading.Condition()
+        self._all_ready_at = 0.0
+
+    @contextlib.contextmanager
+    def serving(self, transport_url: str) -> Iterator[None]:
+        transport = transport_for(transport_url)
+        target = oslo_messaging.Target(topic=DHCP_AGENT_TOPIC, server=self._host)
+        self._agent = oslo_messaging.get_rpc_client(transport, target)
+        servers = [
+            oslo_messaging.get_rpc_server(
+                transport, oslo_messaging.Target(topic=t, server="s"), [self]
+            )
+            for t in (PLUGIN_TOPIC, REPORTS_TOPIC, LSN_PLUGIN_TOPIC)
+        ]
+        with contextlib.ExitStack() as stack:
+            stack.callback(transport.cleanup)
+            for server in servers:
+                server.start()
+                stack.callback(server.wait)
+                stack.callback(server.stop)
+            yield
+
+    @contextlib.contextmanager
+    def timing_start(self, seconds: list[float]) -> Iterator[None]:
+        """Start the agent inside this. Appends how long it takes until all guests are ready."""
+        self._unready = {key for network in self.networks for key in network.guest_ids}
+        began = time.perf_counter()
+        yield
+        seconds.append(self._await_ready() - began)
+
+    def time_new_ports(self, networks: Sequence[_Network]) -> float:
+        """Cast a new port on each. Returns the seconds until all are ready."""
+        ports = [network.add_port() | {"network": network.body} for network in networks]
+        self._unready = {port["id"] for port in ports}
+        began = time.perf_counter()
+        for port in ports:
+            self._agent.cast({}, "port_create_end", payload={"port": port, "priority": 5})
+        return self._await_ready() - began
+
+    def _await_ready(self) -> float:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._unready, _LONGEST_WAIT_SECONDS):
+                raise TimeoutError(f"{len(self._unready)} ports did not become ready")
+            return self._all_ready_at
+
+    def dhcp_ready_on_ports(self, context: object, port_ids: list[str]) -> None:
+        with self._changed:
+            if self._unready:
+                self._unready.difference_update(port_ids)
+                self._all_ready_at = time.perf_counter()
+                self._changed.notify_all()
+
+    def report_state(self, context: object, **_: object) -> str:
+        return "alive"
+
+    def get_networks(self, context: object, filters: Json | None = None, **_: object) -> list[Json]:
+        return [self._by_id[key].body for key in (filters or {}).get("id", self._by_id)]
+
+    def get_network_info(self, context: object, network_id: str, **_: object) -> Json:
+        return self._by_id[network_id].info()
+
+    def get_active_networks_info(self, context: object, **_: object) -> list[Json]:
+        return [network.info() for network in self.networks]
+
+    def create_dhcp_port(self, context: object, port: Json, **_: object) -> Json:
+        wanted = port["port"]
+        return self._by_id[wanted["network_id"]].add_port("network:dhcp", wanted["device_id"])
+
+    def describe(self, context: object) -> Json | None:
+        return PLUGIN if self._has_plugin else None
+
+    def claim_networks(self, context: object, host: str) -> None:
+        """They are all its own already."""
+
+    def get_placements(self, context: object, network_ids: list[str]) -> dict[str, Json]:
+        return dict.fromkeys(network_ids, {"side": "lsn", "host": self._host, "enabled": True})
