@@ -155,4 +155,4 @@ class StandIn:
         """They are all its own already."""
 
     def get_placements(self, context: object, network_ids: list[str]) -> dict[str, Json]:
-        return dict.fromkeys(network_ids, {"side": "lsn", "host": self._host, "enabled": True})
+        return {key: {"side": "lsn", "host": self._host, "enabled": True} for key in network_ids}
