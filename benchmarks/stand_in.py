@@ -20,7 +20,7 @@ Json = dict[str, Any]
 
 _RECORDING = Path(__file__).parents[1] / "examples/tenant-day/events.jsonl"
 _FIRST_ADDRESS = ipaddress.IPv4Address("10.0.0.1")
-_LONGEST_WAIT_SECONDS = 900
+_LONGEST_SILENCE_SECONDS = 120
 
 
 def _recorded(resource: str) -> Json:
@@ -121,8 +121,9 @@ class StandIn:
 
     def _await_ready(self) -> float:
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._unready, _LONGEST_WAIT_SECONDS):
-                raise TimeoutError(f"{len(self._unready)} ports did not become ready")
+            while self._unready:
+                if not self._changed.wait(_LONGEST_SILENCE_SECONDS):
+                    raise TimeoutError(f"{len(self._unready)} ports did not become ready")
             return self._all_ready_at
 
     def dhcp_ready_on_ports(self, context: object, port_ids: list[str]) -> None:
@@ -143,6 +144,10 @@ class StandIn:
 
     def get_active_networks_info(self, context: object, **_: object) -> list[Json]:
         return [network.info() for network in self.networks]
+
+    def get_ports(self, context: object, **_: object) -> list[Json]:
+        """The stock agent asks so for OVN's metadata port, which is not there."""
+        return []
 
     def create_dhcp_port(self, context: object, port: Json, **_: object) -> Json:
         wanted = port["port"]

@@ -10,6 +10,8 @@ import netaddr
 T = TypeVar("T")
 
 _ID = re.compile(r"[A-Za-z0-9][\w.-]{0,35}", re.ASCII)
+# These two spare netaddr, which is slow, for what Neutron nearly always sends.
+_CANONICAL_IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4), re.ASCII)
 _CANONICAL_MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 
 
@@ -82,6 +84,8 @@ def as_id(value: object) -> str:
 
 
 def as_address(value: object) -> str:
+    if isinstance(value, str) and _CANONICAL_IPV4.fullmatch(value):
+        return value
     try:
         return str(netaddr.IPAddress(as_text(value)))
     except (netaddr.AddrFormatError, ValueError):

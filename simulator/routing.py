@@ -60,12 +60,9 @@ def page(collection: Mapping[str, Resource], request: Request, longest: int) -> 
     query = request.query
     if unknown := query.keys() - _LIST_PARAMETERS:
         raise ValueError(f"unknown parameter {min(unknown)}")
-    wanted = {"scope": query.get("tag_scope"), "tag": query.get("tag")}
-    wanted = {key: value for key, value in wanted.items() if value is not None}
+    wanted = query.get("tag_scope"), query.get("tag")
     matches = [
-        resource.body
-        for resource in collection.values()
-        if not wanted or any(wanted.items() <= tag.items() for tag in resource.body["tags"])
+        r.body for r in collection.values() if wanted in r.found_by or wanted == (None, None)
     ]
     start, length = int(query.get("_page_cursor", 0)), int(query.get("_page_length", longest))
     if start < 0 or length < 1:

@@ -13,6 +13,9 @@ class Resource:
 
     def __post_init__(self) -> None:
         self.body = {"uuid": str(uuid.uuid4()), "tags": [], **self.body}
+        tags = [(tag["scope"], tag["tag"]) for tag in self.body["tags"]]
+        #: The pairs of scope and tag that find it. None stands for a part that is not asked for.
+        self.found_by = {(s, t) for scope, tag in tags for s in (scope, None) for t in (tag, None)}
 
     @property
     def id(self) -> str:
