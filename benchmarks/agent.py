@@ -1,6 +1,8 @@
 """From event to ready: our agent beside neutron-dhcp-agent and the floor."""
 
+import logging
 import statistics
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -120,3 +122,8 @@ def main() -> bool:
             measure(contender, results, bursts=contender is not stock or number == 0)
     _print_figures(results)
     return _print_targets(results) & slow_nsx()
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    sys.exit(0 if main() else 1)

@@ -1,5 +1,7 @@
 """Our agent alone, on a large cloud and on a tenth of it."""
 
+import logging
+import sys
 import time
 from dataclasses import dataclass
 
@@ -63,3 +65,8 @@ def main() -> bool:
     for name, target, is_met in verdicts:
         row(name, verdict(target, is_met))
     return all(is_met for *_, is_met in verdicts)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    sys.exit(0 if main() else 1)

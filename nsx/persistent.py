@@ -42,7 +42,7 @@ class PersistentLsnManager(LsnManager):
 
     def register_host(self) -> None:
         """Other agents then know that a DHCP port of this host is no DHCP agent's."""
-        if self._host:
+        if self._host and self._host not in self.agent_hosts():
             self._records.add_agent(self._host)
 
     def agent_hosts(self) -> set[str]:

@@ -11,6 +11,7 @@ from .errors import NeutronRefused, NeutronUnreachable
 #: The longest that a call may take while the server keeps saying that it is working on it.
 _LONGEST_CALL_SECONDS = 1800
 _DESCRIBE_SECONDS = 10
+_ADMIN = {"is_admin": True, "roles": ["admin", "service"]}
 
 
 class Caller(Protocol):
@@ -27,12 +28,11 @@ class BusCaller:
         self._silence_seconds = transport.conf.rpc_response_timeout
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
-        context = oslo_context.RequestContext(
-            is_admin=True, roles=["admin", "service"], overwrite=False
-        )
+        # Not a RequestContext, whose id would then head every later log line of this thread.
+        context = _ADMIN | {"request_id": oslo_context.generate_request_id()}
         try:
             prepared = self._client.prepare(topic=topic, version=version, **self._patience(method))
-            return prepared.call(context.to_dict(), method, **arguments)
+            return prepared.call(context, method, **arguments)
         except oslo_messaging.RemoteError as error:
             raise NeutronRefused(method, error.exc_type, _first_line(error.value)) from error
         except oslo_messaging.MessagingTimeout as error:

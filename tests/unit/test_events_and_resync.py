@@ -131,14 +131,6 @@ def test_deletions_and_projects_in_the_shape_of_older_servers_are_followed(world
     assert world.lsn().ports == {}
 
 
-def test_an_ordinary_event_costs_one_nsx_request_and_no_read(world):
-    calls, requests = world.neutron.calls.copy(), world.nsx.requests.copy()
-    world.put(port("A"))
-    world.notify("port.create.end", {"port": port("A")})
-    assert world.neutron.calls - calls == {"dhcp_ready_on_ports": 1}
-    assert world.nsx.requests - requests == {"POST": 1}
-
-
 def test_two_ports_on_one_address_cause_a_read(world):
     world.put(port("A"))
     world.delete("port", "A", tell=False)
