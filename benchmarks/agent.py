@@ -41,14 +41,15 @@ def measure(contender: Contender, results: Results, *, bursts: bool) -> None:
 
 
 def _single_ports(run: Run) -> list[float]:
-    """For each network, the median of eleven. The pauses let the last one's work end."""
+    """For each network in turn, the median of eleven. The pauses let the last one's work end."""
 
     def one(network: object) -> float:
         time.sleep(0.3)
         return run.server.time_new_ports([network])
 
     time.sleep(2)
-    return [statistics.median(one(network) for _ in range(11)) for network in run.server.networks]
+    samples = [[one(network) for network in run.server.networks] for _ in range(11)]
+    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def _burst(run: Run, networks: Sequence[object]) -> float:

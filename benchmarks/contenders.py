@@ -80,6 +80,9 @@ def running(contender: Contender, sizes: Sequence[int], *, plugin: bool = False)
         with run.server.serving(transport_url), run.stack:
             contender(run)
             yield run
+            # One that fails and retries would be measured unfairly.
+            if complaint := re.search(r".*(ERROR|Traceback).*", run.process.log):
+                raise RuntimeError(f"{contender.__name__} complains: {complaint[0]}")
 
 
 def _megabytes(file: Path, field: str) -> float:

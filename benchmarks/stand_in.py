@@ -151,7 +151,9 @@ class StandIn:
 
     def create_dhcp_port(self, context: object, port: Json, **_: object) -> Json:
         wanted = port["port"]
-        return self._by_id[wanted["network_id"]].add_port("network:dhcp", wanted["device_id"])
+        created = self._by_id[wanted["network_id"]].add_port("network:dhcp", wanted["device_id"])
+        created["binding:host_id"] = self._host
+        return created
 
     def describe(self, context: object) -> Json | None:
         return PLUGIN if self._has_plugin else None
