@@ -28,7 +28,7 @@ class IpamCommand(ManageCommand, lister.Lister):
     @functools.cached_property
     def driver(self) -> IPAMDriver:
         driver = open_ipam(self.app.conf, self.database)
-        if driver.transactional:
+        if driver.needs_schema:
             schema.require_current(self.database)
         return driver
 

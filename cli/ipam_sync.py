@@ -59,7 +59,8 @@ class IpamSync(IpamCommand):
         stored = {subnet.details.network_id for subnet in self.driver.list_subnets()} - {""}
         cloud, network_ids = self._cloud()
         sync, total = Sync(self.driver, cloud, grace_seconds), SyncResult([], [])
-        for network_id in self.progress(sorted(network_ids | stored)):
+        # Networks that are gone come first: a new subnet may need the place of a stale one.
+        for network_id in self.progress([*sorted(stored - network_ids), *sorted(network_ids)]):
             try:
                 result = (
                     SyncResult([], sync.compare(network_id)) if dry_run else sync.mend(network_id)

@@ -5,6 +5,51 @@ from typing import Any
 from oslo_config import cfg
 
 NETBOX: list[cfg.Opt[Any]] = [
-    cfg.StrOpt("url", help="The address of NetBox."),
-    cfg.StrOpt("token", secret=True, help="An API token."),
+    cfg.StrOpt("url", help="The address of NetBox, such as https://netbox.example.com."),
+    cfg.StrOpt("token", secret=True, help="An API token that may write, as nbt_KEY.SECRET."),
+    cfg.StrOpt("ca_file", help="The authorities that vouch for NetBox, if not the usual ones."),
+    cfg.BoolOpt("insecure", default=False, help="Accept any certificate from NetBox."),
+    cfg.IntOpt(
+        "timeout",
+        default=10,
+        min=1,
+        max=600,
+        help="Seconds to wait for a reply. A request that gets none is sent once more.",
+    ),
+    cfg.StrOpt(
+        "deployment_id",
+        default="default",
+        help="Marks the records of this cloud: up to 30 small letters, digits and single "
+        "underscores. Give each cloud that shares a NetBox its own, or they delete each other's "
+        "records. Never change it.",
+    ),
+    cfg.ListOpt(
+        "only_subnet_pools",
+        default=[],
+        help="Send the subnets of these subnet pools, by id, to NetBox. If any only_* option is "
+        "set, new subnets that match none of them stay with lsn_sql.",
+    ),
+    cfg.ListOpt(
+        "only_address_scopes",
+        default=[],
+        help="Send the subnets of these address scopes, by id, to NetBox.",
+    ),
+    cfg.ListOpt(
+        "only_networks",
+        default=[],
+        help="Send the subnets of these networks, by id, to NetBox. The word 'external' stands "
+        "for every external network.",
+    ),
+    cfg.StrOpt(
+        "default_vrf",
+        default="global",
+        help="The name of the VRF for external networks, and for what an only_* option names by "
+        "id. 'global' is the global table.",
+    ),
+    cfg.DictOpt(
+        "vrfs",
+        default={},
+        help="Existing VRFs for networks, subnet pools and address scopes, as ID:NAME pairs. "
+        "'global' is the global table.",
+    ),
 ]

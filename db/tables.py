@@ -85,6 +85,16 @@ ipam_address = sa.Table(
     **_MYSQL,
 )
 
+# Which store the driver `netbox` chose for each subnet.
+ipam_placement = sa.Table(
+    "lsn_ipam_placement",
+    metadata,
+    sa.Column("subnet_id", sa.String(36), primary_key=True),
+    sa.Column("network_id", sa.String(36), nullable=False, index=True),
+    sa.Column("store", sa.String(16), nullable=False),
+    **_MYSQL,
+)
+
 # Written only by neutron-server. It has no foreign key, as the agent's database has no networks.
 network_side = sa.Table(
     "lsn_network_side",

@@ -82,6 +82,8 @@ class IPAMDriver(abc.ABC):
     #: True only if all that the driver stores goes through `context.database`. In neutron-server
     #: it then shares the request's transaction; otherwise its calls are undone on a rollback.
     transactional: ClassVar[bool] = False
+    #: True if it needs the tables that `db-sync` makes. The host then checks them first.
+    needs_schema: ClassVar[bool] = False
 
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
         """Keep this cheap: neutron-server makes an instance for each request."""
@@ -99,9 +101,9 @@ class IPAMDriver(abc.ABC):
 
     @abc.abstractmethod
     def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
-        """Add a subnet. CIDRs may overlap, except within one subnet pool.
+        """Add a subnet. CIDRs of private networks may overlap, except within one subnet pool.
 
-        Raises SubnetExists, InvalidSubnetRequest or PrefixUnavailable.
+        Raises SubnetExists, InvalidSubnetRequest, SubnetClash or PrefixUnavailable.
         """
 
     @abc.abstractmethod
@@ -125,6 +127,10 @@ class IPAMDriver(abc.ABC):
 
     def list_subnet_pools(self) -> list[SubnetPool]:
         """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
+        return []
+
+    def prepare(self) -> list[str]:
+        """For `db-sync`: create what the store lacks for this driver, and name each such thing."""
         return []
 
     def check(self) -> str:

@@ -9,12 +9,20 @@ class UnknownDriver(IPAMError):
     """`ipam_driver` names nothing that can be loaded."""
 
 
+class BrokenDriver(UnknownDriver):
+    """It is installed, and fails to load."""
+
+
 class IPAMUnreachable(IPAMError):
     """The store did not answer. The request may be made again."""
 
 
 class IPAMRefused(IPAMError):
     """The store refused us, whatever we asked: a wrong account, permission or schema."""
+
+
+class DriverMisconfigured(IPAMRefused):
+    """The message starts with the driver's option that is wrong."""
 
 
 class SubnetNotFound(IPAMError):
@@ -41,6 +49,10 @@ class PoolsOverlap(InvalidSubnetRequest):
 
 class PoolOutOfRange(InvalidSubnetRequest):
     """An allocation pool reaches outside its subnet."""
+
+
+class SubnetClash(InvalidSubnetRequest):
+    """The store allows no overlap there, and another subnet is in the way."""
 
 
 class PrefixUnavailable(IPAMError):

@@ -3,7 +3,7 @@
 import stevedore
 
 from .contract import IPAMDriver
-from .errors import UnknownDriver
+from .errors import BrokenDriver, UnknownDriver
 
 NAMESPACE = "neutron_lsn.ipam_drivers"
 REFERENCE_DRIVER = "lsn_sql"
@@ -21,7 +21,7 @@ def load_driver_class(name: str | None) -> type[IPAMDriver]:
         on_missing_entrypoints_callback=None,
     )
     if name in failures:
-        raise UnknownDriver(f"{name!r} is installed but does not load: {failures[name]!r}")
+        raise BrokenDriver(f"{name!r} is installed but does not load: {failures[name]!r}")
     if name not in manager:
         known = ", ".join(sorted(manager.entry_points_names()))
         raise UnknownDriver(f"{name!r} is not an IPAM driver; the installed ones are: {known}")

@@ -147,9 +147,13 @@ class Sync:
         for subnet_id, of_subnet in by_subnet.items():
             # Someone else made or removed the subnet meanwhile: the next round sees.
             with contextlib.suppress(errors.SubnetNotFound, errors.SubnetExists):
-                for difference in of_subnet:
-                    if difference.ip_address is None:
-                        self._mend_subnet(difference)
+                try:
+                    for difference in of_subnet:
+                        if difference.ip_address is None:
+                            self._mend_subnet(difference)
+                except errors.SubnetClash as clash:
+                    reasons[subnet_id, None] = str(clash)
+                    continue
                 rejected = self._mend_addresses(self._driver.get_subnet(subnet_id), of_subnet)
                 reasons |= {(subnet_id, address): str(e) for address, e in rejected.items()}
         return reasons

@@ -22,6 +22,7 @@ class NeutronIPAM(IPAMDriver):
     """The reference driver. Many processes on many machines may share its database."""
 
     transactional = True
+    needs_schema = True
 
     def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
         return transact(self.context.database, lambda db: self._allocate(db, request))

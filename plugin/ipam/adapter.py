@@ -35,7 +35,7 @@ from .stores import OutsideStore, Store
 def _driver_class(name: str) -> type[IPAMDriver]:
     """Neutron makes a Pool for every call. A failure is not cached, so db-sync needs no restart."""
     driver_class = load_driver_class(name)
-    if driver_class.transactional:
+    if driver_class.needs_schema:
         schema.require_current(SeparateDatabase())
     return driver_class
 

@@ -34,7 +34,7 @@ def _translated(error: Exception) -> Exception:
             translated = ipam_exceptions.IpAddressAlreadyAllocated(ip=address, subnet_id=subnet_id)
         case errors.AddressOutsideSubnet(address=address, subnet_id=subnet_id):
             translated = ipam_exceptions.InvalidIpForSubnet(ip=address, subnet_id=subnet_id)
-        case errors.AddressError():
+        case errors.AddressError() | errors.SubnetClash():
             translated = exceptions.InvalidInput(error_message=str(error))
         case errors.InvalidSubnetRequest():
             translated = ipam_exceptions.InvalidSubnetRequest(reason=str(error))

@@ -1,0 +1,148 @@
+"""The address records of one subnet.
+
+One that a port holds has a request key. The gateway has a record even while no port holds it,
+without a key, so that people see it and keep off.
+"""
+
+import contextlib
+import datetime
+import uuid
+from collections.abc import Sequence
+
+import netaddr
+
+from ..address_requests import Allocation, Owner
+from ..subnet_requests import SpecificSubnetRequest
+from . import marks
+from .client import Kind, Record
+from .marks import Cloud
+from .transport import Rejected
+
+_FIELDS = "address,created,last_updated"
+_OWNER_FIELDS = {
+    "port_id": marks.PORT,
+    "project_id": marks.PROJECT,
+    "device_id": marks.DEVICE,
+    "device_owner": marks.KIND,
+}
+#: By the start of `device_owner`. The first match counts.
+_DESCRIPTIONS = {
+    "compute:": "Instance",
+    "baremetal:": "Bare-metal node",
+    "network:floatingip_agent": "Router",
+    "network:floatingip": "Floating IP",
+    "network:dhcp": "DHCP",
+    "network:distributed": "Metadata",
+    "network:router": "Router",
+    "network:ha_router": "Router",
+    "Octavia": "Load balancer",
+    "": "Port",
+}
+
+
+def address_of(record: Record) -> str:
+    return str(netaddr.IPNetwork(record["address"]).ip)
+
+
+def key_of(record: Record) -> str | None:
+    return marks.value_of(record, marks.REQUEST) or None
+
+
+def allocation_of(record: Record) -> Allocation:
+    owner = Owner(**{part: marks.value_of(record, f) or "" for part, f in _OWNER_FIELDS.items()})
+    # The gateway's record is older than a port's hold on it.
+    since = record["last_updated" if marks.value_of(record, marks.GATEWAY) else "created"]
+    return Allocation(address_of(record), owner, datetime.datetime.fromisoformat(since).timestamp())
+
+
+class Addresses:
+    def __init__(self, cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> None:
+        self._cloud = cloud
+        self._vrf_id = vrf_id
+        self._details = details
+
+    def find(self, **filters: object) -> list[Record]:
+        subnet_id = self._details.subnet_id
+        return list(self._cloud.find_own(Kind.ADDRESS, marks.SUBNET, subnet_id, _FIELDS, **filters))
+
+    def at(self, *addresses: str) -> list[Record]:
+        return [r for r in self.find(address=addresses) if address_of(r) in addresses]
+
+    def made_by(self, bodies: Sequence[Record]) -> list[Record]:
+        """What an earlier copy of a request created, in the order of its bodies."""
+        keys = [key_of(body) for body in bodies]
+        found = {key_of(record): record for record in self.find(**{f"cf_{marks.REQUEST}": keys})}
+        return [found[key] for key in keys if key in found]
+
+    def recorded_by_anyone(self, addresses: Sequence[str]) -> set[str]:
+        vrf_id = self._vrf_id
+        found = self._cloud.client.find(Kind.ADDRESS, "address,vrf", address=addresses, vrf_id=vrf_id)
+        return {address_of(r) for r in found if marks.vrf_id_of(r) == vrf_id} & set(addresses)
+
+    def new(self, owner: Owner, address: str | None = None) -> Record:
+        """The body of a record that `owner` holds. Without an address, NetBox fills one in."""
+        return self._body(self.held_by(owner, address, uuid.uuid4().hex), address)
+
+    def held_by(self, owner: Owner, address: str | None, key: str | None) -> Record:
+        """The changes that give a record to `owner`."""
+        is_gateway = address is not None and address == self._details.gateway_ip
+        kind = next(t for start, t in _DESCRIPTIONS.items() if owner.device_owner.startswith(start))
+        fields = {f: marks.storable(getattr(owner, part)) for part, f in _OWNER_FIELDS.items()}
+        return {
+            "status": "active",
+            "description": f"{kind}, the gateway" if is_gateway else kind,
+            "custom_fields": fields | {marks.REQUEST: key, marks.GATEWAY: is_gateway or None},
+        }
+
+    def free(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if address_of(record) == self.marked_gateway:
+                self._cloud.client.change(Kind.ADDRESS, record["id"], self._vacant_gateway())
+        others = [record for record in records if address_of(record) != self.marked_gateway]
+        self._cloud.client.delete(Kind.ADDRESS, others)
+
+    @property
+    def marked_gateway(self) -> str | None:
+        """None if it lies outside the subnet, or is the only address that a port could get."""
+        details, gateway = self._details, self._details.gateway_ip
+        is_inside = gateway and netaddr.IPAddress(gateway) in details.network
+        return gateway if gateway and is_inside and not details.in_pools(gateway) else None
+
+    def fit_gateway(self) -> None:
+        """Mark the gateway, and nothing else. If someone has recorded it, that will do."""
+        client, gateway = self._cloud.client, self.marked_gateway
+        marked = [r for r in self.find(**{f"cf_{marks.GATEWAY}": True}) if _is_marked(r)]
+        for record in marked:
+            if address_of(record) != gateway:
+                self._refresh(record)
+        if gateway is None or gateway in map(address_of, marked):
+            return
+        with contextlib.suppress(Rejected):
+            client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
+            return
+        for record in filter(key_of, self.at(gateway)):
+            self._refresh(record)
+
+    def _refresh(self, record: Record) -> None:
+        if key := key_of(record):
+            changes = self.held_by(allocation_of(record).owner, address_of(record), key)
+            self._cloud.client.change(Kind.ADDRESS, record["id"], changes)
+        else:
+            self._cloud.client.delete(Kind.ADDRESS, [record])
+
+    def _vacant_gateway(self) -> Record:
+        owner = Owner(project_id=self._details.project_id)
+        vacant = self.held_by(owner, self._details.gateway_ip, key=None)
+        return vacant | {"status": "reserved", "description": "Gateway"}
+
+    def _body(self, changes: Record, address: str | None) -> Record:
+        details = self._details
+        place = {marks.NETWORK: details.network_id, marks.SUBNET: details.subnet_id}
+        body = changes | self._cloud.marked(changes["custom_fields"] | place)
+        if address is None:
+            return body
+        return body | {"address": f"{address}/{details.network.prefixlen}", "vrf": self._vrf_id}
+
+
+def _is_marked(record: Record) -> bool:
+    return bool(marks.value_of(record, marks.GATEWAY))

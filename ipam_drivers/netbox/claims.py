@@ -1,0 +1,78 @@
+"""A claim is all that the driver knows of a subnet, kept in a custom field of its prefix.
+
+Being in NetBox, it is the same for neutron-server and the agent, whatever their databases.
+"""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from typing import Self
+
+from ..errors import InvalidSubnetRequest, IPAMRefused
+from ..subnet_requests import SpecificSubnetRequest
+from . import marks
+from .client import Kind, Record
+from .marks import Cloud
+
+#: What we read of a prefix.
+PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
+
+
+@dataclass(frozen=True)
+class Claim:
+    details: SpecificSubnetRequest
+    allocated_at: float
+    #: The ranges that serve its pools, lowest first. None until they and the gateway are made.
+    range_ids: tuple[int, ...] | None = None
+
+    def as_text(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def on(cls, cloud: Cloud, prefix: Record) -> Self | None:
+        text = marks.value_of(prefix, cloud.claim_field)
+        if not text:
+            return None
+        try:
+            stored = json.loads(text)
+            details, ids = SpecificSubnetRequest(**stored["details"]), stored["range_ids"]
+            return cls(details, float(stored["allocated_at"]), None if ids is None else tuple(ids))
+        except (ValueError, TypeError, KeyError, InvalidSubnetRequest):
+            raise IPAMRefused(
+                f"{cloud.claim_field} of NetBox's prefix {prefix['prefix']} is damaged: "
+                "clear it, and run neutron-nsx-manage ipam-sync"
+            ) from None
+
+
+@dataclass(frozen=True)
+class ClaimedPrefix:
+    prefix: Record
+    claim: Claim
+
+    @property
+    def vrf_id(self) -> int | None:
+        return marks.vrf_id_of(self.prefix)
+
+
+def of_subnet(cloud: Cloud, subnet_id: str) -> list[ClaimedPrefix]:
+    """Oldest first. There are two only for a moment, in a race or as the CIDR changes."""
+    return [c for c in mentioning(cloud, subnet_id) if c.claim.details.subnet_id == subnet_id]
+
+
+def mentioning(cloud: Cloud, text: str) -> list[ClaimedPrefix]:
+    """At least those of our claims that hold `text`."""
+    prefixes = cloud.client.find(Kind.PREFIX, PREFIX_FIELDS, **{f"cf_{cloud.claim_field}__ic": text})
+    return [ClaimedPrefix(p, claim) for p in prefixes if (claim := Claim.on(cloud, p))]
+
+
+def every(cloud: Cloud) -> list[ClaimedPrefix]:
+    return mentioning(cloud, "subnet_id")
+
+
+def claimants(prefix: Record) -> list[str]:
+    """The deployment ids of the clouds that use a prefix."""
+    return [
+        name.removeprefix(marks.CLAIM_STEM)
+        for name, value in prefix["custom_fields"].items()
+        if value and name.startswith(marks.CLAIM_STEM)
+    ]

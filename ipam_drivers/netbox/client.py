@@ -1,0 +1,127 @@
+"""NetBox's records as plain dictionaries.
+
+Any request whose reply is lost is sent again, a create too. So whatever we create has something
+unique in it, and its maker reads again when NetBox rejects it.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
+from typing import Any, TypeVar
+
+import pynetbox
+import tenacity
+from pynetbox.core.query import Request
+
+from ..errors import IPAMRefused, IPAMUnreachable
+from .settings import Connection
+from .transport import Rejected, Session
+
+T = TypeVar("T")
+Record = dict[str, Any]
+
+_PAGE = 1000
+#: One lock covers all of NetBox's address writes, and a long batch would stall everyone.
+BATCH = 50
+
+
+class Kind(StrEnum):
+    ADDRESS = "ipam/ip-addresses"
+    CUSTOM_FIELD = "extras/custom-fields"
+    PREFIX = "ipam/prefixes"
+    RANGE = "ipam/ip-ranges"
+    TAG = "extras/tags"
+    VRF = "ipam/vrfs"
+
+
+class Client:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def find(self, kind: Kind, fields: str, **filters: object) -> Iterator[Record]:
+        """NetBox ignores a filter that it does not know, so check each record. Oldest first."""
+        # By id rather than offset: a deletion between two pages would make us skip a record.
+        query = {name: "null" if value is None else value for name, value in filters.items()}
+        query |= {"fields": f"id,{fields}", "ordering": "id"}
+        while True:
+            page, count = self._send("view", kind, _page, filters=query, limit=_PAGE, offset=0)
+            yield from page
+            if not page or len(page) >= count:
+                return
+            query["id__gt"] = page[-1]["id"]
+
+    def create(self, kind: Kind, bodies: Sequence[Record], fields: str = "id") -> list[Record]:
+        """All of them, or none."""
+        filters = {"fields": fields}
+        return self._send("add", kind, lambda call: list(call.post(bodies)), filters=filters)
+
+    def create_in_range(self, range_id: int, bodies: Sequence[Record]) -> list[Record]:
+        """The lowest free addresses, chosen under NetBox's lock. Too few is Rejected with 409."""
+        path = f"{Kind.RANGE}/{range_id}/available-ips"
+        return self._send("add", Kind.ADDRESS, lambda call: list(call.post(bodies)), path=path)
+
+    def change(self, kind: Kind, record_id: int, body: Record, if_match: str | None = None) -> None:
+        options = {"key": record_id, "filters": {"fields": "id"}, "if_match": if_match}
+        self._send("change", kind, lambda call: call.patch(body), **options)
+
+    def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
+        """Change a record by what it holds now. It is Rejected if someone else comes between."""
+        record, etag = self._send("view", kind, _with_etag, key=record_id)
+        self.change(kind, record_id, changes(record), etag)
+
+    def delete(self, kind: Kind, records: Sequence[Record]) -> None:
+        """It is Rejected if one of them is gone already."""
+        for start in range(0, len(records), BATCH):
+            ids = [{"id": record["id"]} for record in records[start : start + BATCH]]
+            self._send("delete", kind, functools.partial(Request.delete, data=ids))
+
+    def try_writing_nothing(self, kind: Kind, action: str) -> None:
+        """NetBox checks the permission before it sees that the list is empty."""
+        method = {"add": Request.post, "change": Request.patch, "delete": Request.delete}[action]
+        try:
+            self._send(action, kind, functools.partial(method, data=[]))
+        except Rejected as rejection:
+            if rejection.status != 400:
+                raise
+
+    def _send(
+        self,
+        action: str,
+        kind: Kind,
+        exchange: Callable[[Any], T],
+        path: str | None = None,
+        if_match: str | None = None,
+        **options: Any,
+    ) -> T:
+        connection = self._connection
+        session = Session(connection, f"{action} {kind}", if_match)
+        url = f"{connection.url}/api/{path or kind}"
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(IPAMUnreachable),
+            # A second timeout ends it: an API request, and its transaction, may be waiting.
+            stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(connection.timeout * 1.5),
+            wait=tenacity.wait_random(0.05, 0.25),
+            reraise=True,
+        )
+        try:
+            return retrying(exchange, Request(url, session, token=connection.token, **options))
+        except Rejected as rejection:
+            rejection.was_resent = retrying.statistics["attempt_number"] > 1
+            raise
+        except pynetbox.ContentError:
+            raise _not_netbox() from None
+
+
+def _page(call: Any) -> tuple[list[Record], int]:
+    page = list(call.get())
+    if not all(isinstance(record, dict) and "id" in record for record in page):
+        raise _not_netbox()
+    return page, call.count
+
+
+def _with_etag(call: Any) -> tuple[Record, str | None]:
+    return next(call.get()), call.http_session.etag
+
+
+def _not_netbox() -> IPAMRefused:
+    return IPAMRefused("the reply is not from NetBox's API; check [netbox] url")

@@ -1,0 +1,51 @@
+"""Showing a subnet pool as container prefixes. They are for people: no allocation needs them."""
+
+import netaddr
+
+from ..subnet_requests import SubnetPool
+from . import claims, marks
+from .claims import PREFIX_FIELDS
+from .client import Kind, Record
+from .marks import Cloud
+from .races import until_settled
+
+
+def ensure(cloud: Cloud, vrf_id: int | None, pool: SubnetPool) -> None:
+    def read() -> list[Record]:
+        found = cloud.client.find(Kind.PREFIX, PREFIX_FIELDS, vrf_id=vrf_id, prefix=pool.prefixes)
+        return [prefix for prefix in found if marks.vrf_id_of(prefix) == vrf_id]
+
+    def step() -> None:
+        present = read()
+        known = {netaddr.IPNetwork(prefix["prefix"]) for prefix in present}
+        body = cloud.marked(
+            {marks.SUBNET_POOL: pool.id},
+            vrf=vrf_id,
+            status="container",
+            description=f"Neutron subnet pool {pool.id}",
+        )
+        if missing := [cidr for cidr in pool.prefixes if netaddr.IPNetwork(cidr) not in known]:
+            cloud.client.create(Kind.PREFIX, [body | {"prefix": cidr} for cidr in missing])
+            present = read()
+        oldest = {prefix["prefix"]: prefix for prefix in reversed(present)}
+        doubles = [prefix for prefix in present if prefix is not oldest[prefix["prefix"]]]
+        cloud.client.delete(Kind.PREFIX, [p for p in doubles if _is_only_our_container(cloud, p)])
+
+    until_settled(step)
+
+
+def delete_if_unused(cloud: Cloud, pool_id: str) -> None:
+    """They go with the pool's last subnet, since no driver is told when a pool is deleted."""
+
+    def step() -> None:
+        found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool_id)
+        containers = [prefix for prefix in found if _is_only_our_container(cloud, prefix)]
+        if containers and not claims.mentioning(cloud, pool_id):
+            cloud.client.delete(Kind.PREFIX, containers)
+
+    until_settled(step)
+
+
+def _is_only_our_container(cloud: Cloud, prefix: Record) -> bool:
+    is_container = bool(marks.value_of(prefix, marks.SUBNET_POOL))
+    return is_container and cloud.owns(prefix) and not claims.claimants(prefix)

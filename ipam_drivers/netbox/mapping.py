@@ -1,0 +1,76 @@
+"""Which subnets go to NetBox, and into which VRF. Nothing here does I/O."""
+
+from dataclasses import dataclass, field
+
+from ..subnet_requests import SpecificSubnetRequest, SubnetRequest
+
+#: What Neutron gives every subnet that still waits for a delegated prefix.
+_PLACEHOLDER = "::/64"
+_NO_REAL_POOL = "prefix_delegation"
+
+
+@dataclass(frozen=True)
+class ExistingVrf:
+    """The operator's. We neither make nor delete it."""
+
+    name: str
+
+    @property
+    def is_global_table(self) -> bool:
+        return self.name.lower() == "global"
+
+
+@dataclass(frozen=True)
+class OwnVrf:
+    """Ours, for one of Neutron's resources."""
+
+    kind: str
+    id: str
+
+
+@dataclass(frozen=True)
+class Mapping:
+    #: Of networks, subnet pools and address scopes, as are the keys of `vrfs`.
+    only_ids: frozenset[str] = frozenset()
+    only_external: bool = False
+    default_vrf: str = "global"
+    vrfs: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def sends_everything(self) -> bool:
+        return not (self.only_ids or self.only_external)
+
+    def sends(self, request: SubnetRequest) -> bool:
+        is_wanted = self._names(request) or (self.only_external and request.external)
+        return (self.sends_everything or is_wanted) and not is_placeholder(request)
+
+    def vrf_of(self, request: SubnetRequest) -> ExistingVrf | OwnVrf:
+        """Tenants choose their own CIDRs, so only the operator can put one among the company's."""
+        for key in _ids(request):
+            if key in self.vrfs:
+                return ExistingVrf(self.vrfs[key])
+        if self._names(request) or (request.external and not request.address_scope_id):
+            return ExistingVrf(self.default_vrf)
+        if request.address_scope_id:
+            return OwnVrf("address scope", request.address_scope_id)
+        if request.subnetpool_id and request.subnetpool_id != _NO_REAL_POOL:
+            return OwnVrf("subnet pool", request.subnetpool_id)
+        if request.network_id:
+            return OwnVrf("network", request.network_id)
+        return OwnVrf("subnet", request.subnet_id)
+
+    def existing_vrfs(self) -> list[ExistingVrf]:
+        return [ExistingVrf(name) for name in sorted({self.default_vrf, *self.vrfs.values()})]
+
+    def _names(self, request: SubnetRequest) -> bool:
+        return not self.only_ids.isdisjoint(_ids(request))
+
+
+def is_placeholder(request: SubnetRequest) -> bool:
+    return isinstance(request, SpecificSubnetRequest) and request.cidr == _PLACEHOLDER
+
+
+def _ids(request: SubnetRequest) -> list[str]:
+    """The most specific first."""
+    ids = request.network_id, request.subnetpool_id, request.address_scope_id
+    return [key for key in ids if key]

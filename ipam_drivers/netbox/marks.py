@@ -1,0 +1,84 @@
+"""The tag and the custom fields by which one cloud knows its records."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import IPAMRefused
+from .client import Client, Kind, Record
+from .races import until_settled
+from .transport import Rejected
+
+PROJECT = "neutron_project"
+NETWORK = "neutron_network"
+SUBNET = "neutron_subnet"
+SUBNET_POOL = "neutron_subnet_pool"
+PORT = "neutron_port"
+DEVICE = "neutron_device"
+KIND = "neutron_kind"
+GATEWAY = "neutron_gateway"
+#: Unique, so that a request that is sent twice makes one address.
+REQUEST = "neutron_request"
+#: Followed by a deployment id. Each cloud has its own, so that two can use one prefix.
+CLAIM_STEM = "neutron_claim_"
+
+DB_SYNC = "run neutron-nsx-manage db-sync"
+
+
+def tag_of(deployment_id: str) -> str:
+    return f"neutron-lsn-{deployment_id}"
+
+
+def value_of(record: Record, name: str) -> Any:
+    try:
+        return record["custom_fields"][name]
+    except KeyError:  # NetBox then ignores our filter too, and this record may be anyone's.
+        raise IPAMRefused(f"NetBox lacks the custom field {name}: {DB_SYNC}") from None
+
+
+def storable(text: str) -> str:
+    """A tenant's text, without what PostgreSQL cannot store: NUL, and half a surrogate pair."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def vrf_id_of(record: Record) -> int | None:
+    return record["vrf"]["id"] if record["vrf"] else None
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """NetBox as one cloud uses it."""
+
+    client: Client
+    deployment_id: str
+
+    @property
+    def tag(self) -> str:
+        return tag_of(self.deployment_id)
+
+    @property
+    def claim_field(self) -> str:
+        return CLAIM_STEM + self.deployment_id
+
+    def owns(self, record: Record) -> bool:
+        return any(tag["slug"] == self.tag for tag in record["tags"])
+
+    def marked(self, custom_fields: Record, **body: object) -> Record:
+        """The body of a record of ours."""
+        return {**body, "tags": [{"slug": self.tag}], "custom_fields": custom_fields}
+
+    def find_own(
+        self, kind: Kind, name: str, value: str, fields: str = "id", **filters: object
+    ) -> Iterator[Record]:
+        """Our records with a value in a custom field, each checked whatever the filter did."""
+        filters |= {"tag": self.tag, f"cf_{name}": value}
+        try:
+            for record in self.client.find(kind, f"tags,custom_fields,{fields}", **filters):
+                if value_of(record, name) == value and self.owns(record):
+                    yield record
+        except Rejected as rejection:  # Of our filters, only an unknown tag is an error.
+            raise IPAMRefused(f"{rejection}; {DB_SYNC}") from None
+
+    def delete_own(self, kind: Kind, name: str, value: str) -> None:
+        until_settled(lambda: self.client.delete(kind, list(self.find_own(kind, name, value))))

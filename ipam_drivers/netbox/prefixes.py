@@ -1,0 +1,160 @@
+"""Giving a subnet its prefix, and taking it back.
+
+NetBox lets two simultaneous creates of one prefix succeed, and accepts any nesting. So we write,
+read again, and withdraw if a rival shows. Of two racers, at least the later reader sees the
+other, so they never both stay. Comparing ids would not do: NetBox does not commit in their order.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterable
+
+import netaddr
+
+from ..errors import SubnetClash
+from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
+from . import claims, marks
+from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
+from .client import Kind, Record
+from .marks import Cloud
+from .races import LostRace
+from .transport import Rejected
+
+
+class Prefixes:
+    """Those of one VRF."""
+
+    def __init__(self, cloud: Cloud, vrf_id: int | None, pool: SubnetPool | None = None) -> None:
+        self._cloud = cloud
+        self._vrf_id = vrf_id
+        self._pool = pool
+
+    def take(self, request: SubnetRequest) -> ClaimedPrefix:
+        """One attempt. It raises LostRace or Rejected if another may do better."""
+        nearby = self._nearby(request)
+        if not self._held_by(request, nearby):
+            details = self._settle(request, nearby)
+            try:
+                self._write(Claim(details, time.time()), nearby)
+            except Rejected:
+                if self._nearby(request) == nearby:
+                    raise
+                raise LostRace(details.cidr) from None
+            nearby = self._nearby(request)
+        held = self._held_by(request, nearby)
+        if not held:
+            raise LostRace(f"the prefix of subnet {request.subnet_id}")
+        details = held[0].claim.details
+        has_rival = bool(self._rivals(details, nearby))
+        for surplus in held if has_rival else held[1:]:
+            with contextlib.suppress(Rejected):  # Another worker, with the same subnet, was first.
+                release(self._cloud, surplus.prefix)
+        if has_rival:
+            raise LostRace(details.cidr)
+        return held[0]
+
+    def _settle(self, request: SubnetRequest, nearby: list[Record]) -> SpecificSubnetRequest:
+        taken = [prefix["prefix"] for prefix in nearby if self._is_taken_from_pool(prefix)]
+        details = place_in_pool(request, self._pool, taken)
+        if rivals := self._rivals(details, nearby):
+            problem = f"{details.cidr} overlaps {rivals[0]['prefix']}, another subnet's, in NetBox"
+            raise SubnetClash(details.subnet_id, problem)
+        return details
+
+    def _write(self, claim: Claim, nearby: list[Record]) -> None:
+        cloud, network = self._cloud, claim.details.network
+
+        def adopt(prefix: Record) -> Record:
+            if Claim.on(cloud, prefix):
+                raise LostRace(claim.details.cidr)
+            return changes_for(cloud, prefix, claim)
+
+        if same := [prefix for prefix in nearby if _network(prefix) == network]:
+            cloud.client.amend(Kind.PREFIX, same[0]["id"], adopt)
+        else:
+            description = f"Neutron subnet {claim.details.subnet_id}"
+            body = cloud.marked(_fields(cloud, claim), prefix=str(network), description=description)
+            cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf_id}])
+
+    def _nearby(self, request: SubnetRequest) -> list[Record]:
+        if self._pool:
+            return self._overlapping(self._pool.prefixes)
+        return self._overlapping([place_in_pool(request, None, ()).cidr])
+
+    def _overlapping(self, cidrs: Iterable[str]) -> list[Record]:
+        found = {
+            prefix["id"]: prefix
+            for cidr in cidrs
+            for relation in ("contains", "within")
+            for prefix in self._cloud.client.find(
+                Kind.PREFIX, PREFIX_FIELDS, vrf_id=self._vrf_id, **{relation: cidr}
+            )
+            if marks.vrf_id_of(prefix) == self._vrf_id
+        }
+        return [found[key] for key in sorted(found)]
+
+    def _held_by(self, request: SubnetRequest, nearby: list[Record]) -> list[ClaimedPrefix]:
+        cidr = request.cidr if isinstance(request, SpecificSubnetRequest) else None
+        return [
+            ClaimedPrefix(prefix, claim)
+            for prefix in nearby
+            if (claim := Claim.on(self._cloud, prefix))
+            and claim.details.subnet_id == request.subnet_id
+            and cidr in (None, claim.details.cidr)
+        ]
+
+    def _rivals(self, details: SpecificSubnetRequest, nearby: list[Record]) -> list[Record]:
+        ours = details.network
+        overlapping = [p for p in nearby if _network(p) in ours or ours in _network(p)]
+        twins = sum(_network(prefix) == ours for prefix in overlapping)
+
+        def is_rival(prefix: Record) -> bool:
+            if claim := Claim.on(self._cloud, prefix):
+                return claim.details.subnet_id != details.subnet_id
+            if self._pool:
+                return self._is_taken_from_pool(prefix)
+            # Two clouds may share a prefix, as they may a provider network, but only whole.
+            return bool(claims.claimants(prefix)) and (_network(prefix) != ours or twins > 1)
+
+        return list(filter(is_rival, overlapping))
+
+    def _is_taken_from_pool(self, prefix: Record) -> bool:
+        """Every prefix is, but the pool's own containers and what people filed them under."""
+        if claims.claimants(prefix) or self._pool is None:
+            return True
+        network, is_container = _network(prefix), prefix["status"]["value"] == "container"
+        blocks = map(netaddr.IPNetwork, self._pool.prefixes)
+        return not any(b in network and (is_container or b != network) for b in blocks)
+
+
+def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
+    """Of someone else's prefix, only our own field changes."""
+    if cloud.owns(prefix):
+        return {"custom_fields": _fields(cloud, claim)}
+    return {"custom_fields": {cloud.claim_field: claim.as_text()}}
+
+
+def release(cloud: Cloud, prefix: Record) -> None:
+    others = [name for name in claims.claimants(prefix) if name != cloud.deployment_id]
+    if cloud.owns(prefix) and not others:
+        cloud.client.delete(Kind.PREFIX, [prefix])
+        return
+    body: Record = {"custom_fields": {cloud.claim_field: None}}
+    if cloud.owns(prefix):  # A cloud that still uses it inherits it, to delete it in its turn.
+        slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
+        body |= {"tags": [{"slug": slug} for slug in sorted(slugs)], "description": ""}
+        body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))
+    cloud.client.change(Kind.PREFIX, prefix["id"], body)
+
+
+def _fields(cloud: Cloud, claim: Claim) -> Record:
+    return {
+        cloud.claim_field: claim.as_text(),
+        marks.PROJECT: marks.storable(claim.details.project_id),
+        marks.NETWORK: claim.details.network_id,
+        marks.SUBNET: claim.details.subnet_id,
+    }
+
+
+def _network(prefix: Record) -> netaddr.IPNetwork:
+    return netaddr.IPNetwork(prefix["prefix"])

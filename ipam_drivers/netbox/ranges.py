@@ -1,0 +1,132 @@
+"""Allocation pools as IP ranges, from which NetBox then picks addresses under its own lock."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import netaddr
+
+from ..subnet_requests import SpecificSubnetRequest
+from . import marks
+from .client import Kind, Record
+from .marks import Cloud
+from .races import LostRace
+
+LOG = logging.getLogger(__name__)
+
+#: The size of a range is a 32-bit column. A larger pool is served from its lowest addresses.
+LARGEST = 2**31 - 1
+_FIELDS = "start_address,end_address,vrf,status,mark_populated,mark_utilized,tags,custom_fields"
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Range:
+    id: int
+    span: Span
+    #: Whether we made it for this subnet.
+    is_ours: bool = False
+    #: Whether its addresses are there to be handed out.
+    is_open: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    use: list[Range]
+    create: list[Span]
+    delete: list[Range]
+    #: Other people's, which take addresses away from the pools.
+    avoid: list[Range]
+
+
+def plan(pools: Iterable[Span], present: list[Range]) -> Plan:
+    """Ranges cannot overlap. Another's is shared if it equals a pool, and otherwise left out."""
+    wanted: list[Span] = []
+    theirs, avoid = [r for r in present if not r.is_ours], []
+    for pool in pools:
+        whole = _capped(pool)
+        if any(r.span == whole and r.is_open for r in theirs):
+            wanted.append(whole)
+            continue
+        in_the_way = [r for r in theirs if r.span[0] <= pool[1] and pool[0] <= r.span[1]]
+        wanted += map(_capped, _without(pool, sorted(r.span for r in in_the_way)))
+        avoid += in_the_way
+    oldest = {r.span: r for r in sorted(present, key=lambda r: -r.id)}
+    use = [oldest[span] for span in wanted if span in oldest]
+    create = [span for span in wanted if span not in oldest]
+    return Plan(use, create, [r for r in present if r.is_ours and r not in use], avoid)
+
+
+def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> tuple[int, ...]:
+    """Make the ranges match the pools, and return the ids of those to allocate from."""
+    for _ in range(3):  # The second pass learns the ids; a third follows a racer's doubles.
+        todo = plan(details.pool_ranges, _read(cloud, vrf_id, details))
+        if not (todo.create or todo.delete):
+            for other in todo.avoid:
+                first, last = map(details.address, other.span)
+                LOG.warning(
+                    "Subnet %s hands out nothing of %s-%s: that is someone's range in NetBox",
+                    *(details.subnet_id, first, last),
+                )
+            return tuple(r.id for r in todo.use if r.is_open)
+        cloud.client.delete(Kind.RANGE, [{"id": r.id} for r in todo.delete])
+        if todo.create:
+            bodies = [_body(cloud, details, span) | {"vrf": vrf_id} for span in todo.create]
+            cloud.client.create(Kind.RANGE, bodies)
+    raise LostRace(f"the ranges of {details.cidr}")
+
+
+def is_populated(cloud: Cloud, vrf_id: int | None, address: str) -> bool:
+    """Whether the address lies in a range in which NetBox lets nobody create one."""
+    number = int(netaddr.IPAddress(address))
+    spans = (
+        _span(record, netaddr.IPAddress(address).version)
+        for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, mark_populated=True)
+        if record["mark_populated"] and marks.vrf_id_of(record) == vrf_id
+    )
+    return any(span and span[0] <= number <= span[1] for span in spans)
+
+
+def _read(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Range]:
+    # The whole VRF: no filter finds a range that reaches into the subnet from outside.
+    version = details.network.version
+    return [
+        Range(
+            record["id"],
+            span,
+            is_ours=cloud.owns(record) and marks.value_of(record, marks.SUBNET) == details.subnet_id,
+            is_open=record["status"]["value"] == "active"
+            and not (record["mark_populated"] or record["mark_utilized"]),
+        )
+        for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, family=version)
+        if marks.vrf_id_of(record) == vrf_id and (span := _span(record, version))
+    ]
+
+
+def _span(record: Record, version: int) -> Span | None:
+    first, last = (netaddr.IPNetwork(record[end]).ip for end in ("start_address", "end_address"))
+    return (int(first), int(last)) if first.version == version else None
+
+
+def _body(cloud: Cloud, details: SpecificSubnetRequest, span: Span) -> Record:
+    first, last = (f"{details.address(end)}/{details.network.prefixlen}" for end in span)
+    return cloud.marked(
+        {marks.SUBNET: details.subnet_id},
+        start_address=first,
+        end_address=last,
+        description="Neutron allocation pool",
+    )
+
+
+def _capped(span: Span) -> Span:
+    return span[0], min(span[1], span[0] + LARGEST - 1)
+
+
+def _without(span: Span, holes: Iterable[Span]) -> list[Span]:
+    """`holes` are in order."""
+    pieces, first = [], span[0]
+    for start, end in holes:
+        pieces.append((first, start - 1))
+        first = max(first, end + 1)
+    return [(a, b) for a, b in [*pieces, (first, span[1])] if a <= b]

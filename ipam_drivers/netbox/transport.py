@@ -1,0 +1,88 @@
+"""HTTP as pynetbox should do it, and what its failures mean."""
+
+import functools
+import os
+from typing import Any
+
+import requests
+from requests.adapters import HTTPAdapter
+
+from ..errors import IPAMError, IPAMRefused, IPAMUnreachable
+from .settings import Connection
+
+_LATER = {408, 429}
+_ABOUT_THE_RECORD = {400, 404, 409, 412}
+
+
+class Rejected(IPAMRefused):
+    """NetBox will not do this to this record. Its reasons are translated: read again to know."""
+
+    #: Whether an earlier copy of the request got no reply, and so may have taken effect.
+    was_resent = False
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Session(requests.Session):
+    """For one exchange, so that threads share nothing but the connections."""
+
+    def __init__(self, connection: Connection, action: str, if_match: str | None) -> None:
+        super().__init__()
+        self._connection = connection
+        self._action = action
+        #: The version of the record in the reply, if that held just one.
+        self.etag: str | None = None
+        self.trust_env = False  # A .netrc would replace our token.
+        self.mount(connection.url, _connections(connection, os.getpid()))
+        if if_match:
+            self.headers["If-Match"] = if_match
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        timeout, verify = self._connection.timeout, self._connection.verify
+        options |= {"timeout": timeout, "verify": verify, "allow_redirects": False}
+        try:
+            reply = super().request(*arguments, **options)
+        except requests.RequestException as error:
+            raise _no_reply(error, timeout) from None
+        if reply.status_code >= 300:
+            raise self._refusal(reply)
+        self.etag = reply.headers.get("ETag")
+        return reply
+
+    def _refusal(self, reply: requests.Response) -> IPAMError:
+        status = reply.status_code
+        is_json = "json" in reply.headers.get("Content-Type", "")
+        reason = " ".join(reply.text.split()) if is_json else reply.reason
+        said = f"HTTP {status} {reason.replace(self._connection.token, '***')[:300]}"
+        if status >= 500 or status in _LATER:
+            return IPAMUnreachable(f"NetBox fails to {self._action}: {said}")
+        refusal = f"NetBox refuses to {self._action}: {said}"
+        if status in (401, 403):
+            return IPAMRefused(f"{refusal}; check [netbox] token, and its account's permissions")
+        if is_json and status in _ABOUT_THE_RECORD:
+            return Rejected(refusal, status)
+        return IPAMRefused(f"{refusal}; check [netbox] url")
+
+
+@functools.cache
+def _connections(connection: Connection, process_id: int) -> HTTPAdapter:
+    """They outlive a driver, which lasts one API request, and must not cross a fork."""
+    return HTTPAdapter(pool_maxsize=32)
+
+
+def _no_reply(error: requests.RequestException, timeout: float) -> IPAMError:
+    cause: BaseException = error
+    while deeper := cause.__cause__ or (None if _is_root(cause) else cause.__context__):
+        cause = deeper
+    if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
+        return IPAMUnreachable(f"NetBox timed out: no reply in {timeout} s")
+    if isinstance(error, requests.exceptions.SSLError) and "EOF" not in str(cause):
+        return IPAMRefused(f"TLS with NetBox fails: {cause}; check [netbox] url and ca_file")
+    return IPAMUnreachable(f"NetBox cannot be reached: {cause}")
+
+
+def _is_root(error: BaseException) -> bool:
+    """The context of a socket's own error is whatever our caller was handling at the time."""
+    return not type(error).__module__.startswith(("requests", "urllib3"))

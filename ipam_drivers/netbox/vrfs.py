@@ -1,0 +1,54 @@
+"""Finding, making and deleting VRFs. The id None is the global table."""
+
+import contextlib
+import hashlib
+
+from ..errors import IPAMRefused
+from .client import Kind, Record
+from .mapping import ExistingVrf, OwnVrf
+from .marks import Cloud
+from .transport import Rejected
+
+
+def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
+    if vrf.is_global_table:
+        return None
+    found = _find(cloud, "name", vrf.name)
+    if len(found) != 1:
+        raise IPAMRefused(
+            f"NetBox has {len(found)} VRFs named {vrf.name!r}, and one is needed; "
+            "check [netbox] vrfs and default_vrf"
+        )
+    return _usable(found[0])
+
+
+def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> int | None:
+    """Of two racers, one is Rejected, and finds the VRF on its next try."""
+    if isinstance(vrf, ExistingVrf):
+        return existing(cloud, vrf)
+    name = f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
+    # A VRF's only unique column is its route distinguisher, of 21 characters.
+    key = f"lsn:{hashlib.sha256(name.encode()).hexdigest()[:17]}"
+    body = cloud.marked({}, name=name, rd=key, enforce_unique=True)
+    found = _find(cloud, "rd", key) or cloud.client.create(Kind.VRF, [body], "id,enforce_unique")
+    return _usable(found[0])
+
+
+def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
+    if vrf_id is not None:
+        ours = [vrf for vrf in _find(cloud, "id", vrf_id) if cloud.owns(vrf)]
+        with contextlib.suppress(Rejected):  # NetBox keeps a VRF that has anything in it.
+            cloud.client.delete(Kind.VRF, ours)
+
+
+def _find(cloud: Cloud, column: str, value: object) -> list[Record]:
+    found = cloud.client.find(Kind.VRF, "name,rd,enforce_unique,tags", **{column: value})
+    return [vrf for vrf in found if vrf[column] == value]
+
+
+def _usable(vrf: Record) -> int:
+    if not vrf["enforce_unique"]:
+        raise IPAMRefused(
+            f"NetBox's VRF {vrf['name']!r} accepts an address twice: turn on 'Enforce unique space'"
+        )
+    return int(vrf["id"])

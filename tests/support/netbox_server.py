@@ -1,0 +1,123 @@
+"""A real NetBox with four workers, on a database and a Redis of its own.
+
+Its migrations take minutes, so it starts from a dump of their result. To make that again:
+python -m tests.support.netbox_server
+"""
+
+import contextlib
+import gzip
+import os
+import secrets
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pynetbox
+import sqlalchemy as sa
+
+from tests.support.netbox_install import VERSION, installed_netbox
+from tests.support.processes import Process, SlowToStop, free_port, is_listening
+from tests.support.servers import empty_database, program
+
+DUMP = Path(__file__).with_name("netbox_data") / f"empty-{VERSION}.sql.gz"
+
+_FIRST_ACCOUNT = """
+import os
+from users.models import Token, User
+key, secret = os.environ["FIRST_TOKEN"].removeprefix("nbt_").split(".")
+Token(user=User.objects.create_superuser("admin"), version=2, key=key, token=secret).save()
+"""
+
+
+class NetBox:
+    def __init__(self, directory, database_url, redis_port):
+        self._directory = directory
+        self._bin = installed_netbox()
+        self._database = sa.make_url(database_url)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.token = f"nbt_{secrets.token_hex(6)}.{secrets.token_hex(20)}"
+        #: A superuser's view.
+        self.api = pynetbox.api(self.url, self.token)
+        self._environment = {"NETBOX_ROOT": str(directory), "FIRST_TOKEN": self.token}
+        (directory / "conf").mkdir()
+        (directory / "conf/configuration.py").write_text(
+            "".join(f"{name} = {value!r}\n" for name, value in self._settings(redis_port).items())
+        )
+
+    def _settings(self, redis_port):
+        database, redis = self._database, {"HOST": "127.0.0.1", "PORT": redis_port}
+        return {
+            "ALLOWED_HOSTS": ["127.0.0.1", "localhost"],
+            "DATABASES": {
+                "default": {
+                    "NAME": database.database,
+                    "USER": database.username,
+                    "PASSWORD": database.password or "",
+                    "HOST": database.host,
+                    "PORT": database.port or "",
+                    "CONN_MAX_AGE": 300,
+                }
+            },
+            "REDIS": {"tasks": redis | {"DATABASE": 0}, "caching": redis | {"DATABASE": 1}},
+            "SECRET_KEY": secrets.token_hex(32),
+            "API_TOKEN_PEPPERS": {1: secrets.token_hex(32)},
+            # It calls nobody.
+            "ISOLATED_DEPLOYMENT": True,
+            "CENSUS_REPORTING_ENABLED": False,
+            "RELEASE_CHECK_URL": None,
+            "COPILOT_ENABLED": False,
+        }
+
+    def manage(self, *arguments):
+        _run([self._bin / "netbox", *arguments], env=os.environ | self._environment)
+
+    def postgresql(self, name, *arguments, **options):
+        url = self._database.set(drivername="postgresql").render_as_string(hide_password=False)
+        return _run([program(name, "postgresql"), *arguments, "--dbname", url], **options)
+
+    def serve(self):
+        command = [self._bin / "gunicorn", "netbox.wsgi", "--workers=4", "--preload"]
+        command += [f"--bind=127.0.0.1:{self.port}", "--timeout=120", "--no-control-socket"]
+        return SlowToStop(command, self._directory / "netbox.log", **self._environment)
+
+
+def _run(command, **options):
+    result = subprocess.run(command, capture_output=True, **options)
+    assert result.returncode == 0, result.stderr.decode()[-4000:]
+    return result.stdout
+
+
+@contextlib.contextmanager
+def _configured(directory):
+    port = free_port()
+    redis = [program("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", port]
+    with (
+        empty_database("postgresql") as database_url,
+        Process([*redis, "--save", ""], directory / "redis.log") as process,
+    ):
+        process.wait_until(lambda: is_listening(port))
+        yield NetBox(directory, database_url, port)
+
+
+@contextlib.contextmanager
+def netbox_server(directory):
+    """Yields it running and empty."""
+    dump = Path(os.environ.get("NEUTRON_LSN_TEST_NETBOX_DUMP", DUMP))
+    with _configured(directory) as netbox:
+        netbox.postgresql("psql", "--set=ON_ERROR_STOP=1", input=gzip.decompress(dump.read_bytes()))
+        netbox.manage("shell", "--no-imports", "--command", _FIRST_ACCOUNT)
+        with netbox.serve() as process:
+            process.wait_until(lambda: is_listening(netbox.port))
+            yield netbox
+
+
+def write_dump():
+    with tempfile.TemporaryDirectory() as directory, _configured(Path(directory)) as netbox:
+        netbox.manage("migrate")
+        dump = netbox.postgresql("pg_dump", "--no-owner", "--no-privileges")
+    DUMP.write_bytes(gzip.compress(dump, mtime=0))
+
+
+if __name__ == "__main__":
+    write_dump()
