@@ -71,12 +71,22 @@ class IpamSync(IpamCommand):
             else:
                 total.mended.extend(result.mended)
                 total.left.extend(result.left)
+        if not self.failed:  # A network that was skipped may need its strays.
+            self._sweep_strays(sync, total, dry_run)
         if sync.too_young:
             self.app.LOG.info(
                 "%d records differ, but are younger than --grace and were not judged",
                 len(sync.too_young),
             )
         return total
+
+    def _sweep_strays(self, sync: Sync, total: SyncResult, dry_run: bool) -> None:
+        still_wanted = {difference.subnet_id for difference in total.left}
+        strays = [stray for stray in sync.strays() if stray.subnet_id not in still_wanted]
+        if not dry_run:
+            for subnet_id in {stray.subnet_id for stray in strays}:
+                self.driver.remove_strays(subnet_id)
+        (total.left if dry_run else total.mended).extend(strays)
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""

@@ -75,6 +75,10 @@ class IPAMSubnet(abc.ABC):
     def list_addresses(self) -> list[Allocation]:
         """Every address that was allocated through this driver, lowest first, for audits."""
 
+    def count_used(self) -> int:
+        """For `ipam-usage`: how many addresses of the allocation pools are not free."""
+        return sum(self.details.in_pools(record.ip_address) for record in self.list_addresses())
+
 
 class IPAMDriver(abc.ABC):
     """Subnets. Only `allocate_subnet` uses the subnet pool; all else goes by id alone."""
@@ -128,6 +132,13 @@ class IPAMDriver(abc.ABC):
     def list_subnet_pools(self) -> list[SubnetPool]:
         """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
         return []
+
+    def list_strays(self) -> dict[str, list[str]]:
+        """For `ipam-sync`, if the store can lose a subnet and keep its addresses: those, by id."""
+        return {}
+
+    def remove_strays(self, subnet_id: str) -> None:  # noqa: B027 (most stores have none)
+        """Remove what `list_strays` showed, unless the subnet is back."""
 
     def prepare(self) -> list[str]:
         """For `db-sync`: create what the store lacks for this driver, and name each such thing."""

@@ -86,6 +86,10 @@ class SpecificSubnetRequest(SubnetRequest):
     def address(self, number: int) -> str:
         return str(netaddr.IPAddress(number, 6 if ":" in self.cidr else 4))
 
+    def as_set(self, ranges: Iterable[tuple[int, int]]) -> netaddr.IPSet:
+        spans = (netaddr.IPRange(self.address(a), self.address(b)) for a, b in ranges)
+        return netaddr.IPSet(cidr for span in spans for cidr in span.cidrs())
+
     def canonical(self, address: object) -> str:
         """The usual spelling of an address. Raises MalformedAddress."""
         try:

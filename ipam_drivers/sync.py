@@ -93,6 +93,17 @@ class Sync:
         unmended = set(found)
         return SyncResult(_faults(d for d in seen if d not in unmended), _faults(left))
 
+    def strays(self) -> list[Difference]:
+        """Addresses that the driver has of subnets that it has not."""
+        first = self._driver.list_strays()
+        second = self._driver.list_strays() if first else {}
+        return [
+            Difference("stale", subnet_id, address, "its subnet is gone")
+            for subnet_id, addresses in second.items()
+            for address in addresses
+            if subnet_id in first
+        ]
+
     def _confirmed(self, network_id: str) -> list[Difference]:
         first = set(self._differences(network_id))
         return [d for d in self._differences(network_id) if d in first] if first else []

@@ -63,6 +63,5 @@ def fullest_first(
 def _of_subnet(subnet: IPAMSubnet) -> Usage:
     """Only the allocation pools count: an address outside them takes no room from anyone."""
     details = subnet.details
-    used = sum(details.in_pools(record.ip_address) for record in subnet.list_addresses())
     size = sum(last - first + 1 for first, last in details.pool_ranges)
-    return Usage("subnet", details.subnet_id, (details.cidr,), size, used)
+    return Usage("subnet", details.subnet_id, (details.cidr,), size, subnet.count_used())

@@ -18,7 +18,7 @@ from .client import Kind, Record
 from .marks import Cloud
 from .transport import Rejected
 
-_FIELDS = "address,created,last_updated"
+_FIELDS = "address,vrf,created,last_updated"
 _OWNER_FIELDS = {
     "port_id": marks.PORT,
     "project_id": marks.PROJECT,
@@ -65,8 +65,8 @@ class Addresses:
         subnet_id = self._details.subnet_id
         return list(self._cloud.find_own(Kind.ADDRESS, marks.SUBNET, subnet_id, _FIELDS, **filters))
 
-    def at(self, *addresses: str) -> list[Record]:
-        return [r for r in self.find(address=addresses) if address_of(r) in addresses]
+    def at(self, address: str) -> list[Record]:
+        return [record for record in self.find(address=address) if address_of(record) == address]
 
     def made_by(self, bodies: Sequence[Record]) -> list[Record]:
         """What an earlier copy of a request created, in the order of its bodies."""
@@ -74,10 +74,10 @@ class Addresses:
         found = {key_of(record): record for record in self.find(**{f"cf_{marks.REQUEST}": keys})}
         return [found[key] for key in keys if key in found]
 
-    def recorded_by_anyone(self, addresses: Sequence[str]) -> set[str]:
-        vrf_id = self._vrf_id
-        found = self._cloud.client.find(Kind.ADDRESS, "address,vrf", address=addresses, vrf_id=vrf_id)
-        return {address_of(r) for r in found if marks.vrf_id_of(r) == vrf_id} & set(addresses)
+    def recorded_by_anyone(self, **filters: object) -> set[str]:
+        """At least the addresses of our VRF that match."""
+        found = self._cloud.client.find(Kind.ADDRESS, "address,vrf", vrf_id=self._vrf_id, **filters)
+        return {address_of(record) for record in found if marks.vrf_id_of(record) == self._vrf_id}
 
     def new(self, owner: Owner, address: str | None = None) -> Record:
         """The body of a record that `owner` holds. Without an address, NetBox fills one in."""
@@ -117,11 +117,15 @@ class Addresses:
                 self._refresh(record)
         if gateway is None or gateway in map(address_of, marked):
             return
-        with contextlib.suppress(Rejected):
-            client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
+        if gateway not in self.recorded_by_anyone(address=gateway):
+            with contextlib.suppress(Rejected):  # A racer was first, or its range is closed.
+                client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
             return
         for record in filter(key_of, self.at(gateway)):
             self._refresh(record)
+
+    def delete_vacant_gateway(self) -> None:
+        self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])
 
     def _refresh(self, record: Record) -> None:
         if key := key_of(record):

@@ -13,6 +13,7 @@ from ..subnet_requests import SpecificSubnetRequest
 from . import marks
 from .client import Kind, Record
 from .marks import Cloud
+from .ranges import Layout
 
 #: What we read of a prefix.
 PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
@@ -22,8 +23,8 @@ PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
 class Claim:
     details: SpecificSubnetRequest
     allocated_at: float
-    #: The ranges that serve its pools, lowest first. None until they and the gateway are made.
-    range_ids: tuple[int, ...] | None = None
+    #: None until its ranges and its gateway are made.
+    layout: Layout | None = None
 
     def as_text(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -35,8 +36,9 @@ class Claim:
             return None
         try:
             stored = json.loads(text)
-            details, ids = SpecificSubnetRequest(**stored["details"]), stored["range_ids"]
-            return cls(details, float(stored["allocated_at"]), None if ids is None else tuple(ids))
+            details, layout = SpecificSubnetRequest(**stored["details"]), stored["layout"]
+            layout = layout and Layout(tuple(layout["range_ids"]), layout["has_gaps"])
+            return cls(details, float(stored["allocated_at"]), layout)
         except (ValueError, TypeError, KeyError, InvalidSubnetRequest):
             raise IPAMRefused(
                 f"{cloud.claim_field} of NetBox's prefix {prefix['prefix']} is damaged: "
@@ -61,7 +63,9 @@ def of_subnet(cloud: Cloud, subnet_id: str) -> list[ClaimedPrefix]:
 
 def mentioning(cloud: Cloud, text: str) -> list[ClaimedPrefix]:
     """At least those of our claims that hold `text`."""
-    prefixes = cloud.client.find(Kind.PREFIX, PREFIX_FIELDS, **{f"cf_{cloud.claim_field}__ic": text})
+    prefixes = cloud.client.find(
+        Kind.PREFIX, PREFIX_FIELDS, **{f"cf_{cloud.claim_field}__ic": text}
+    )
     return [ClaimedPrefix(p, claim) for p in prefixes if (claim := Claim.on(cloud, p))]
 
 

@@ -34,6 +34,11 @@ class Kind(StrEnum):
     VRF = "ipam/vrfs"
 
 
+def plain(value: Any) -> Any:
+    """NetBox shows a choice as its value and a label."""
+    return value["value"] if isinstance(value, dict) else value
+
+
 class Client:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -48,7 +53,13 @@ class Client:
             yield from page
             if not page or len(page) >= count:
                 return
+            if page[-1]["id"] == query.get("id__gt"):
+                raise _not_netbox()
             query["id__gt"] = page[-1]["id"]
+
+    def get(self, kind: Kind, record_id: int) -> tuple[Record, str | None]:
+        """With its version, for `if_match`. It is Rejected if it is gone."""
+        return self._send("view", kind, _with_etag, key=record_id)
 
     def create(self, kind: Kind, bodies: Sequence[Record], fields: str = "id") -> list[Record]:
         """All of them, or none."""
@@ -66,7 +77,7 @@ class Client:
 
     def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
         """Change a record by what it holds now. It is Rejected if someone else comes between."""
-        record, etag = self._send("view", kind, _with_etag, key=record_id)
+        record, etag = self.get(kind, record_id)
         self.change(kind, record_id, changes(record), etag)
 
     def delete(self, kind: Kind, records: Sequence[Record]) -> None:
@@ -74,6 +85,9 @@ class Client:
         for start in range(0, len(records), BATCH):
             ids = [{"id": record["id"]} for record in records[start : start + BATCH]]
             self._send("delete", kind, functools.partial(Request.delete, data=ids))
+
+    def delete_unchanged(self, kind: Kind, record_id: int, if_match: str | None) -> None:
+        self._send("delete", kind, Request.delete, key=record_id, if_match=if_match)
 
     def try_writing_nothing(self, kind: Kind, action: str) -> None:
         """NetBox checks the permission before it sees that the list is empty."""
@@ -99,7 +113,8 @@ class Client:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(IPAMUnreachable),
             # A second timeout ends it: an API request, and its transaction, may be waiting.
-            stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(connection.timeout * 1.5),
+            stop=tenacity.stop_after_attempt(3)
+            | tenacity.stop_after_delay(connection.timeout * 1.5),
             wait=tenacity.wait_random(0.05, 0.25),
             reraise=True,
         )

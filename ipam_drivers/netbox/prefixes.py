@@ -2,10 +2,10 @@
 
 NetBox lets two simultaneous creates of one prefix succeed, and accepts any nesting. So we write,
 read again, and withdraw if a rival shows. Of two racers, at least the later reader sees the
-other, so they never both stay. Comparing ids would not do: NetBox does not commit in their order.
+other, so they never both stay. The lower id does not simply win, as NetBox does not commit in that
+order; it only waits for the others to withdraw.
 """
 
-import contextlib
 import time
 from collections.abc import Iterable
 
@@ -15,9 +15,9 @@ from ..errors import SubnetClash
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
 from . import claims, marks
 from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
-from .client import Kind, Record
+from .client import Kind, Record, plain
 from .marks import Cloud
-from .races import LostRace
+from .races import LostRace, until_settled
 from .transport import Rejected
 
 
@@ -45,13 +45,17 @@ class Prefixes:
         if not held:
             raise LostRace(f"the prefix of subnet {request.subnet_id}")
         details = held[0].claim.details
-        has_rival = bool(self._rivals(details, nearby))
-        for surplus in held if has_rival else held[1:]:
-            with contextlib.suppress(Rejected):  # Another worker, with the same subnet, was first.
-                release(self._cloud, surplus.prefix)
-        if has_rival:
+        rivals = self._rivals(details, nearby)
+        stays = all(self._will_withdraw(rival, held[0].prefix) for rival in rivals)
+        for surplus in held[1:] if stays else held:
+            release(self._cloud, surplus.prefix)
+        if rivals:
             raise LostRace(details.cidr)
         return held[0]
+
+    def _will_withdraw(self, rival: Record, ours: Record) -> bool:
+        claim = Claim.on(self._cloud, rival)
+        return claim is not None and claim.layout is None and rival["id"] > ours["id"]
 
     def _settle(self, request: SubnetRequest, nearby: list[Record]) -> SpecificSubnetRequest:
         taken = [prefix["prefix"] for prefix in nearby if self._is_taken_from_pool(prefix)]
@@ -122,7 +126,7 @@ class Prefixes:
         """Every prefix is, but the pool's own containers and what people filed them under."""
         if claims.claimants(prefix) or self._pool is None:
             return True
-        network, is_container = _network(prefix), prefix["status"]["value"] == "container"
+        network, is_container = _network(prefix), plain(prefix["status"]) == "container"
         blocks = map(netaddr.IPNetwork, self._pool.prefixes)
         return not any(b in network and (is_container or b != network) for b in blocks)
 
@@ -135,16 +139,35 @@ def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
 
 
 def release(cloud: Cloud, prefix: Record) -> None:
-    others = [name for name in claims.claimants(prefix) if name != cloud.deployment_id]
-    if cloud.owns(prefix) and not others:
-        cloud.client.delete(Kind.PREFIX, [prefix])
-        return
+    """Drop the claim that `prefix` shows, unless that has been done."""
+
+    def subnet_on(record: Record) -> str | None:
+        claim = Claim.on(cloud, record)
+        return claim.details.subnet_id if claim else None
+
+    def step() -> None:
+        try:
+            present, etag = cloud.client.get(Kind.PREFIX, prefix["id"])
+        except Rejected:
+            return
+        if subnet_on(present) != subnet_on(prefix):
+            return
+        others = [name for name in claims.claimants(present) if name != cloud.deployment_id]
+        if cloud.owns(present) and not others:
+            cloud.client.delete_unchanged(Kind.PREFIX, present["id"], etag)
+        else:
+            cloud.client.change(Kind.PREFIX, present["id"], _released(cloud, present, others), etag)
+
+    until_settled(step)
+
+
+def _released(cloud: Cloud, prefix: Record, others: list[str]) -> Record:
     body: Record = {"custom_fields": {cloud.claim_field: None}}
     if cloud.owns(prefix):  # A cloud that still uses it inherits it, to delete it in its turn.
         slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
         body |= {"tags": [{"slug": slug} for slug in sorted(slugs)], "description": ""}
         body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))
-    cloud.client.change(Kind.PREFIX, prefix["id"], body)
+    return body
 
 
 def _fields(cloud: Cloud, claim: Claim) -> Record:

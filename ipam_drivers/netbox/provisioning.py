@@ -1,8 +1,9 @@
 """What NetBox must have before the driver can work: making it, and checking for it."""
 
 from ..errors import IPAMRefused
-from . import marks
-from .client import Kind, Record
+from . import marks, vrfs
+from .client import Kind, Record, plain
+from .mapping import Mapping
 from .marks import Cloud
 from .races import until_settled
 
@@ -30,23 +31,33 @@ def prepare(cloud: Cloud) -> list[str]:
     return [f"{_name(kind, body)} in NetBox" for kind, body in missing]
 
 
-def check(cloud: Cloud) -> None:
+def require_prepared(cloud: Cloud) -> None:
     if missing := _missing(cloud):
         more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise IPAMRefused(f"NetBox lacks {_name(*missing[0])}{more}: {marks.DB_SYNC}")
+
+
+def check(cloud: Cloud, mapping: Mapping) -> None:
+    require_prepared(cloud)
     for kind, actions in _WRITES.items():
         list(cloud.client.find(kind, "id", id=0))
         for action in actions:
             cloud.client.try_writing_nothing(kind, action)
+    for vrf in mapping.existing_vrfs():
+        vrfs.existing(cloud, vrf)
 
 
 def _missing(cloud: Cloud) -> list[tuple[Kind, Record]]:
     missing = []
     if not any(t["slug"] == cloud.tag for t in cloud.client.find(Kind.TAG, "slug", slug=cloud.tag)):
         description = f"Kept by neutron-lsn for the OpenStack cloud '{cloud.deployment_id}'"
-        missing.append((Kind.TAG, {"name": cloud.tag, "slug": cloud.tag, "description": description}))
+        missing.append(
+            (Kind.TAG, {"name": cloud.tag, "slug": cloud.tag, "description": description})
+        )
     shown = ",".join(("name", "object_types", *_ESSENTIALS))
-    present = {f["name"]: f for f in cloud.client.find(Kind.CUSTOM_FIELD, shown, name__isw="neutron_")}
+    present = {
+        f["name"]: f for f in cloud.client.find(Kind.CUSTOM_FIELD, shown, name__isw="neutron_")
+    }
     for wanted in _custom_fields(cloud):
         if wanted["name"] in present:
             _require_alike(present[wanted["name"]], wanted)
@@ -56,7 +67,7 @@ def _missing(cloud: Cloud) -> list[tuple[Kind, Record]]:
 
 
 def _require_alike(present: Record, wanted: Record) -> None:
-    has = {name: v["value"] if isinstance(v, dict) else v for name, v in present.items()}
+    has = {name: plain(value) for name, value in present.items()}
     wrong = [name for name in _ESSENTIALS if has[name] != wanted[name]]
     if not set(has["object_types"]) >= set(wanted["object_types"]):
         wrong.append("object_types")
@@ -77,7 +88,8 @@ def _custom_fields(cloud: Cloud) -> list[Record]:
         _field(marks.KIND, "Kind", _ADDRESS),
         _field(marks.GATEWAY, "Gateway", _ADDRESS) | {"type": "boolean"},
         _field(marks.REQUEST, "Request", _ADDRESS) | internal | {"unique": True},
-        _field(cloud.claim_field, f"Subnet of {cloud.deployment_id}", _PREFIX) | {"search_weight": 0},
+        _field(cloud.claim_field, f"Subnet of {cloud.deployment_id}", _PREFIX)
+        | {"search_weight": 0},
     ]
 
 

@@ -1,14 +1,14 @@
 """Allocation pools as IP ranges, from which NetBox then picks addresses under its own lock."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import netaddr
 
 from ..subnet_requests import SpecificSubnetRequest
 from . import marks
-from .client import Kind, Record
+from .client import Kind, Record, plain
 from .marks import Cloud
 from .races import LostRace
 
@@ -29,6 +29,14 @@ class Range:
     is_ours: bool = False
     #: Whether its addresses are there to be handed out.
     is_open: bool = True
+
+
+@dataclass(frozen=True)
+class Layout:
+    #: The ranges to allocate from, lowest first.
+    range_ids: tuple[int, ...]
+    #: Whether other people's ranges take addresses away from the pools.
+    has_gaps: bool
 
 
 @dataclass(frozen=True)
@@ -55,21 +63,22 @@ def plan(pools: Iterable[Span], present: list[Range]) -> Plan:
     oldest = {r.span: r for r in sorted(present, key=lambda r: -r.id)}
     use = [oldest[span] for span in wanted if span in oldest]
     create = [span for span in wanted if span not in oldest]
+    avoid += [r for r in use if not r.is_open]  # A person has closed one of ours.
     return Plan(use, create, [r for r in present if r.is_ours and r not in use], avoid)
 
 
-def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> tuple[int, ...]:
-    """Make the ranges match the pools, and return the ids of those to allocate from."""
+def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
+    """Make the ranges match the pools."""
     for _ in range(3):  # The second pass learns the ids; a third follows a racer's doubles.
         todo = plan(details.pool_ranges, _read(cloud, vrf_id, details))
         if not (todo.create or todo.delete):
             for other in todo.avoid:
                 first, last = map(details.address, other.span)
                 LOG.warning(
-                    "Subnet %s hands out nothing of %s-%s: that is someone's range in NetBox",
+                    "Subnet %s hands out nothing of %s-%s: NetBox has that range for another use",
                     *(details.subnet_id, first, last),
                 )
-            return tuple(r.id for r in todo.use if r.is_open)
+            return Layout(tuple(r.id for r in todo.use if r.is_open), bool(todo.avoid))
         cloud.client.delete(Kind.RANGE, [{"id": r.id} for r in todo.delete])
         if todo.create:
             bodies = [_body(cloud, details, span) | {"vrf": vrf_id} for span in todo.create]
@@ -77,15 +86,25 @@ def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> tup
     raise LostRace(f"the ranges of {details.cidr}")
 
 
-def is_populated(cloud: Cloud, vrf_id: int | None, address: str) -> bool:
-    """Whether the address lies in a range in which NetBox lets nobody create one."""
-    number = int(netaddr.IPAddress(address))
-    spans = (
-        _span(record, netaddr.IPAddress(address).version)
-        for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, mark_populated=True)
-        if record["mark_populated"] and marks.vrf_id_of(record) == vrf_id
-    )
-    return any(span and span[0] <= number <= span[1] for span in spans)
+def avoided(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Span]:
+    return [other.span for other in plan(details.pool_ranges, _read(cloud, vrf_id, details)).avoid]
+
+
+def covered(
+    cloud: Cloud, vrf_id: int | None, addresses: Sequence[str], **state: object
+) -> list[str]:
+    """Those of the addresses that lie in a range with the given state."""
+    if not addresses:
+        return []
+    version = netaddr.IPAddress(addresses[0]).version
+    spans = [
+        span
+        for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, family=version, **state)
+        if marks.vrf_id_of(record) == vrf_id
+        and all(plain(record[name]) == value for name, value in state.items())
+        and (span := _span(record, version))
+    ]
+    return [a for a in addresses if any(x <= int(netaddr.IPAddress(a)) <= y for x, y in spans)]
 
 
 def _read(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Range]:
@@ -95,8 +114,9 @@ def _read(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> l
         Range(
             record["id"],
             span,
-            is_ours=cloud.owns(record) and marks.value_of(record, marks.SUBNET) == details.subnet_id,
-            is_open=record["status"]["value"] == "active"
+            is_ours=cloud.owns(record)
+            and marks.value_of(record, marks.SUBNET) == details.subnet_id,
+            is_open=plain(record["status"]) == "active"
             and not (record["mark_populated"] or record["mark_utilized"]),
         )
         for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, family=version)

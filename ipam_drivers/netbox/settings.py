@@ -34,7 +34,9 @@ class Settings:
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
-        conf.register_opts(NETBOX, "netbox")
+        # Only once: registering empties the cache of all of neutron-server's options.
+        if NETBOX[-1].dest not in getattr(conf, "netbox", ()):
+            conf.register_opts(NETBOX, "netbox")
         values = {option.dest: _value(conf, option) for option in NETBOX}
         connection = Connection(
             _url(values["url"]),

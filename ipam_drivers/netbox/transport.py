@@ -20,9 +20,16 @@ class Rejected(IPAMRefused):
     #: Whether an earlier copy of the request got no reply, and so may have taken effect.
     was_resent = False
 
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, reply: requests.Response) -> None:
         super().__init__(message)
-        self.status = status
+        self.status = reply.status_code
+        self._reply = reply
+
+    @property
+    def failed_count(self) -> int | None:
+        """How many of a bulk request's records were at fault, if NetBox says."""
+        content = self._reply.json()
+        return len(content["errors"]) if "errors" in content else None
 
 
 class Session(requests.Session):
@@ -34,7 +41,7 @@ class Session(requests.Session):
         self._action = action
         #: The version of the record in the reply, if that held just one.
         self.etag: str | None = None
-        self.trust_env = False  # A .netrc would replace our token.
+        self.auth = lambda request: request  # Or a .netrc would replace our token.
         self.mount(connection.url, _connections(connection, os.getpid()))
         if if_match:
             self.headers["If-Match"] = if_match
@@ -62,7 +69,7 @@ class Session(requests.Session):
         if status in (401, 403):
             return IPAMRefused(f"{refusal}; check [netbox] token, and its account's permissions")
         if is_json and status in _ABOUT_THE_RECORD:
-            return Rejected(refusal, status)
+            return Rejected(refusal, reply)
         return IPAMRefused(f"{refusal}; check [netbox] url")
 
 

@@ -9,9 +9,13 @@ from .mapping import ExistingVrf, OwnVrf
 from .marks import Cloud
 from .transport import Rejected
 
+#: From the block for documentation.
+_PROBE = "2001:db8::1/128"
+
 
 def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
     if vrf.is_global_table:
+        _require_unique_global_table(cloud)
         return None
     found = _find(cloud, "name", vrf.name)
     if len(found) != 1:
@@ -39,6 +43,19 @@ def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
         ours = [vrf for vrf in _find(cloud, "id", vrf_id) if cloud.owns(vrf)]
         with contextlib.suppress(Rejected):  # NetBox keeps a VRF that has anything in it.
             cloud.client.delete(Kind.VRF, ours)
+
+
+def _require_unique_global_table(cloud: Cloud) -> None:
+    """The API does not show that setting. Offer an address twice, in a batch that must fail."""
+    twice = [{"address": _PROBE}] * 2
+    try:
+        cloud.client.create(Kind.ADDRESS, [*twice, {"address": "not an address"}])
+    except Rejected as rejection:
+        if rejection.failed_count == 1:
+            raise IPAMRefused(
+                "NetBox's global table accepts an address twice: turn on ENFORCE_GLOBAL_UNIQUE, "
+                "or name a VRF in [netbox] default_vrf"
+            ) from None
 
 
 def _find(cloud: Cloud, column: str, value: object) -> list[Record]:

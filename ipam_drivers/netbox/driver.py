@@ -1,0 +1,142 @@
+"""The driver `netbox`: each subnet is kept either in NetBox or by the reference driver.
+
+Nothing that concerns only the reference driver's subnets sends a request to NetBox.
+"""
+
+import contextlib
+
+from .. import errors
+from ..contract import DriverContext, IPAMDriver, IPAMSubnet
+from ..sql.driver import NeutronIPAM
+from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
+from . import provisioning, strays
+from .client import Client
+from .mapping import is_placeholder
+from .marks import Cloud
+from .placements import Place, Placements
+from .settings import Settings
+from .store import NetBoxStore
+
+
+class NetBoxIPAM(IPAMDriver):
+    needs_schema = True
+
+    def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
+        super().__init__(context, pool)
+        settings = Settings.read(context.conf)
+        self._url = settings.connection.url
+        self._mapping = settings.mapping
+        self._cloud = Cloud(Client(settings.connection), settings.deployment_id)
+        self._placements = Placements(context.database)
+        self._netbox = NetBoxStore(self._cloud, self._mapping, self._placements, pool)
+        self._sql = NeutronIPAM.get_instance(context, pool)
+        #: Networks by subnet id, from the last full listing of NetBox. Our database has no place
+        #: for what was written from another database, or just before a crash.
+        self._listed: dict[str, str] = {}
+
+    def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
+        chosen = self._placements.of(request.subnet_id)
+        place = chosen or self._choose(request)
+        store = self._store(place)
+        try:
+            subnet = store.allocate_subnet(request)
+        except errors.SubnetExists:
+            if chosen:
+                raise
+            # It is new only to us: lsn_sql made it, or a process with another database.
+            subnet = store.get_subnet(request.subnet_id)
+            if isinstance(request, SpecificSubnetRequest) and not subnet.details.server_allocates:
+                subnet = store.update_subnet(request)
+        self._placements.add(request, place)
+        return subnet
+
+    def get_subnet(self, subnet_id: str) -> IPAMSubnet:
+        if place := self._placements.of(subnet_id):
+            return self._store(place).get_subnet(subnet_id)
+        if not self._may_be_in_netbox(subnet_id):
+            raise errors.SubnetNotFound(subnet_id)
+        subnet = self._netbox.get_subnet(subnet_id)
+        self._placements.add(subnet.details, Place.NETBOX)
+        return subnet
+
+    def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
+        subnet_id = request.subnet_id
+        stored = self.get_subnet(subnet_id).details
+        old = new = self._placements.of(subnet_id) or Place.NETBOX
+        if is_placeholder(stored) != is_placeholder(request):  # A prefix was delegated, or lost.
+            new = self._choose(request)
+        if new is old:
+            return self._store(old).update_subnet(request)
+        try:
+            subnet = self._store(new).allocate_subnet(request)
+        except errors.SubnetExists:  # An earlier move broke off.
+            subnet = self._store(new).update_subnet(request)
+        self._placements.change(subnet_id, new)
+        self._store(old).remove_subnet(subnet_id)
+        return subnet
+
+    def remove_subnet(self, subnet_id: str) -> None:
+        place, was_there = self._placements.of(subnet_id), False
+        if place is not Place.SQL and (place or self._may_be_in_netbox(subnet_id)):
+            self._placements.change(subnet_id, Place.LEAVING)
+            try:
+                self._netbox.remove_subnet(subnet_id)
+                was_there = True
+            except errors.SubnetNotFound:
+                pass
+            except errors.IPAMError:
+                self._placements.change(subnet_id, Place.NETBOX)
+                raise
+        # Even of a subnet in NetBox: after a move from lsn_sql, its copy would block the prefix.
+        with contextlib.suppress(errors.SubnetNotFound):
+            self._sql.remove_subnet(subnet_id)
+            was_there = True
+        self._placements.forget(subnet_id)
+        if not was_there:
+            raise errors.SubnetNotFound(subnet_id)
+
+    def list_subnets(self, network_id: str | None = None) -> list[IPAMSubnet]:
+        places = self._placements.on(network_id)
+        in_sql = {subnet_id for subnet_id, place in places.items() if place is Place.SQL}
+        subnets = [s for s in self._sql.list_subnets(network_id) if s.details.subnet_id in in_sql]
+        if (
+            network_id is None
+            or self._mapping.sends_everything
+            or places.keys() - in_sql
+            or network_id in self._listed.values()
+        ):
+            found = [
+                s
+                for s in self._netbox.list_subnets(network_id)
+                if s.details.subnet_id not in in_sql
+            ]
+            if network_id is None:
+                self._listed = {s.details.subnet_id: s.details.network_id for s in found}
+            subnets += found
+        return subnets
+
+    def list_subnet_pools(self) -> list[SubnetPool]:
+        return self._sql.list_subnet_pools()
+
+    def list_strays(self) -> dict[str, list[str]]:
+        return strays.find(self._cloud)
+
+    def remove_strays(self, subnet_id: str) -> None:
+        strays.remove(self._cloud, subnet_id)
+
+    def prepare(self) -> list[str]:
+        return provisioning.prepare(self._cloud)
+
+    def check(self) -> str:
+        provisioning.check(self._cloud, self._mapping)
+        return f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
+
+    def _choose(self, request: SubnetRequest) -> Place:
+        was_listed = request.subnet_id in self._listed and not is_placeholder(request)
+        return Place.NETBOX if was_listed or self._mapping.sends(request) else Place.SQL
+
+    def _may_be_in_netbox(self, subnet_id: str) -> bool:
+        return self._mapping.sends_everything or subnet_id in self._listed
+
+    def _store(self, place: Place) -> NeutronIPAM | NetBoxStore:
+        return self._sql if place is Place.SQL else self._netbox

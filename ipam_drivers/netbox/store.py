@@ -1,0 +1,172 @@
+"""The subnets that NetBox holds.
+
+A claim is written first and removed last, so that whatever an outage leaves half done is listed,
+and is then finished or removed.
+"""
+
+import contextlib
+from dataclasses import replace
+
+from .. import errors
+from ..contract import IPAMSubnet
+from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
+from . import claims, containers, marks, prefixes, provisioning, ranges, vrfs
+from .addresses import Addresses
+from .claims import Claim, ClaimedPrefix
+from .client import Kind, Record
+from .mapping import Mapping
+from .marks import Cloud
+from .placements import Place, Placements
+from .prefixes import Prefixes
+from .races import LostRace, until_settled
+from .subnet import NetBoxSubnet
+from .transport import Rejected
+
+
+class NetBoxStore:
+    """Its subnet methods keep the contract of IPAMDriver."""
+
+    def __init__(
+        self, cloud: Cloud, mapping: Mapping, placements: Placements, pool: SubnetPool | None
+    ) -> None:
+        self._cloud = cloud
+        self._mapping = mapping
+        self._placements = placements
+        self._pool = pool
+
+    def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
+        if claims.of_subnet(self._cloud, request.subnet_id):
+            raise errors.SubnetExists(request.subnet_id)
+        if self._pool:
+            request = replace(request, subnetpool_id=self._pool.id)
+        place_in_pool(request, self._pool, ())  # What can never fit is refused before any write.
+        vrf_id = None
+
+        def take() -> ClaimedPrefix:
+            nonlocal vrf_id  # Found anew each time: it goes with its last subnet.
+            vrf_id = vrfs.ensure(self._cloud, self._mapping.vrf_of(request))
+            return Prefixes(self._cloud, vrf_id, self._pool).take(request)
+
+        try:
+            claimed = until_settled(take)
+            if self._pool:
+                containers.ensure(self._cloud, vrf_id, self._pool)
+            return self._subnet(self._fitted(claimed))
+        except errors.IPAMError as error:
+            # In an outage, tidying up would only make the caller wait longer.
+            if isinstance(error, LostRace) or not isinstance(error, errors.IPAMUnreachable):
+                with contextlib.suppress(errors.IPAMError):
+                    self._abandon(request, vrf_id)
+            if isinstance(error, Rejected):
+                provisioning.require_prepared(self._cloud)
+            raise
+
+    def get_subnet(self, subnet_id: str) -> IPAMSubnet:
+        claimed = self.read(subnet_id)
+        return self._subnet(self._fitted(claimed) if claimed.claim.layout is None else claimed)
+
+    def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
+        claimed = self.read(request.subnet_id)
+        claim, old = replace(claimed.claim, details=request), claimed.claim.details
+        if request.cidr != old.cidr:
+            left = claimed.prefix
+            claimed = until_settled(
+                lambda: Prefixes(self._cloud, marks.vrf_id_of(left)).take(request)
+            )
+            prefixes.release(self._cloud, left)
+        if (request.cidr, request.pools, request.gateway_ip) == (
+            old.cidr,
+            old.pools,
+            old.gateway_ip,
+        ):
+            return self._subnet(self._write(claimed, claim))
+        return self._subnet(self._fitted(self._write(claimed, replace(claim, layout=None))))
+
+    def remove_subnet(self, subnet_id: str) -> None:
+        held = claims.of_subnet(self._cloud, subnet_id)
+        # Even without a claim: a person who deletes a prefix leaves these behind.
+        self._cloud.delete_own(Kind.RANGE, marks.SUBNET, subnet_id)
+        self._cloud.delete_own(Kind.ADDRESS, marks.SUBNET, subnet_id)
+        if not held:
+            raise errors.SubnetNotFound(subnet_id)
+        for claimed in held:
+            prefixes.release(self._cloud, claimed.prefix)
+        self._tidy(held[0].claim.details, held[0].vrf_id)
+
+    def list_subnets(self, network_id: str | None = None) -> list[IPAMSubnet]:
+        found = (
+            claims.mentioning(self._cloud, network_id) if network_id else claims.every(self._cloud)
+        )
+        oldest = {claimed.claim.details.subnet_id: claimed for claimed in reversed(found)}
+        return [
+            self._subnet(claimed)
+            for _, claimed in sorted(oldest.items())
+            if network_id in (None, claimed.claim.details.network_id)
+        ]
+
+    def read(self, subnet_id: str) -> ClaimedPrefix:
+        held = claims.of_subnet(self._cloud, subnet_id)
+        if not held:
+            raise errors.SubnetNotFound(subnet_id)
+        return held[0]
+
+    def refit(self, subnet_id: str) -> ClaimedPrefix:
+        self.confirm(subnet_id)  # Or we would put back what a removal has just deleted.
+        return self._fitted(self.read(subnet_id))
+
+    def confirm(self, subnet_id: str) -> None:
+        place = self._placements.of(subnet_id)
+        if place is Place.LEAVING:
+            raise errors.SubnetNotFound(subnet_id)
+        if place is not Place.NETBOX:
+            self.read(subnet_id)
+
+    def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
+        """Once its ranges and its gateway are as its details say."""
+        cloud, vrf_id, details = self._cloud, claimed.vrf_id, claimed.claim.details
+        layout = until_settled(lambda: ranges.fit(cloud, vrf_id, details))
+        until_settled(Addresses(cloud, vrf_id, details).fit_gateway)
+        if layout == claimed.claim.layout:
+            return claimed
+        return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
+
+    def _write(
+        self, claimed: ClaimedPrefix, claim: Claim, *, only_layout: bool = False
+    ) -> ClaimedPrefix:
+        subnet_id = claim.details.subnet_id
+
+        def changes(prefix: Record) -> Record:
+            present = Claim.on(self._cloud, prefix)
+            if present is None or present.details.subnet_id != subnet_id:
+                raise errors.SubnetNotFound(subnet_id)
+            # An update that came between must not be undone.
+            new = replace(present, layout=claim.layout) if only_layout else claim
+            return prefixes.changes_for(self._cloud, prefix, new)
+
+        try:
+            until_settled(
+                lambda: self._cloud.client.amend(Kind.PREFIX, claimed.prefix["id"], changes)
+            )
+        except Rejected:
+            self.read(subnet_id)
+            raise
+        return ClaimedPrefix(claimed.prefix, claim)
+
+    def _abandon(self, request: SubnetRequest, vrf_id: int | None) -> None:
+        """A finished claim stays: another worker made it, while importing the same subnet."""
+        held = claims.of_subnet(self._cloud, request.subnet_id)
+        if held and all(claimed.claim.layout is None for claimed in held):
+            with contextlib.suppress(errors.IPAMRefused):  # Perhaps the very cause of the failure.
+                self._cloud.delete_own(Kind.RANGE, marks.SUBNET, request.subnet_id)
+                Addresses(self._cloud, vrf_id, held[0].claim.details).delete_vacant_gateway()
+            for claimed in held:
+                prefixes.release(self._cloud, claimed.prefix)
+        self._tidy(request, vrf_id)
+
+    def _tidy(self, subnet: SubnetRequest, vrf_id: int | None) -> None:
+        if subnet.subnetpool_id:
+            containers.delete_if_unused(self._cloud, subnet.subnetpool_id)
+        vrfs.delete_if_unused(self._cloud, vrf_id)
+
+    def _subnet(self, claimed: ClaimedPrefix) -> IPAMSubnet:
+        return NetBoxSubnet(self._cloud, self, claimed)
