@@ -85,7 +85,7 @@ class Allocator:
         def occupy(record: Record) -> Record:
             if key_of(record) not in (None, key_of(body)):  # Ours, if a reply was lost.
                 raise errors.AddressTaken(gateway, self._id)
-            return body
+            return {name: value for name, value in body.items() if name != "tags"}
 
         for record in self._addresses.at(gateway):
             self._cloud.client.amend(Kind.ADDRESS, record["id"], occupy)

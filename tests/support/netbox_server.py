@@ -5,6 +5,7 @@ python -m tests.support.netbox_server
 """
 
 import contextlib
+import functools
 import gzip
 import os
 import secrets
@@ -15,6 +16,7 @@ from pathlib import Path
 import pynetbox
 import sqlalchemy as sa
 
+from tests.support.netbox_accounts import add_account, documented_permissions
 from tests.support.netbox_install import VERSION, installed_netbox
 from tests.support.processes import Process, SlowToStop, free_port, is_listening
 from tests.support.servers import empty_database, program
@@ -30,6 +32,9 @@ Token(user=User.objects.create_superuser("admin"), version=2, key=key, token=sec
 
 
 class NetBox:
+    #: The most records in a reply. It is small, so that tests reach a second page soon.
+    PAGE = 50
+
     def __init__(self, directory, database_url, redis_port):
         self._directory = directory
         self._bin = installed_netbox()
@@ -60,6 +65,7 @@ class NetBox:
                 }
             },
             "REDIS": {"tasks": redis | {"DATABASE": 0}, "caching": redis | {"DATABASE": 1}},
+            "MAX_PAGE_SIZE": self.PAGE,
             "SECRET_KEY": secrets.token_hex(32),
             "API_TOKEN_PEPPERS": {1: secrets.token_hex(32)},
             # It calls nobody.
@@ -68,6 +74,27 @@ class NetBox:
             "RELEASE_CHECK_URL": None,
             "COPILOT_ENABLED": False,
         }
+
+    @functools.cached_property
+    def least_token(self):
+        return add_account(self.api, documented_permissions())
+
+    @contextlib.contextmanager
+    def configured(self, **parameters):
+        """For a while, as an administrator would set them in its web pages."""
+        self._revise(parameters)
+        try:
+            yield
+        finally:
+            self._revise({})
+
+    def _revise(self, parameters):
+        insert = (
+            "INSERT INTO core_configrevision (created, comment, data, active) "
+            "VALUES (now(), '', :'data', false)"
+        )
+        self.postgresql("psql", f"--set=data={json.dumps(parameters)}", input=insert.encode())
+        _run([program("redis-cli", "redis-tools"), "-p", str(self._redis_port), "flushall"])
 
     def manage(self, *arguments):
         _run([self._bin / "netbox", *arguments], env=os.environ | self._environment)

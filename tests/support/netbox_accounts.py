@@ -1,0 +1,31 @@
+"""Accounts in NetBox, with the permissions that the manual lists."""
+
+import re
+import uuid
+from pathlib import Path
+
+_MANUAL = Path(__file__).parents[2] / "docs/netbox.md"
+
+
+def documented_permissions():
+    """Actions by object type, such as `ipam.prefix`."""
+    rows = re.findall(r"^\| (\w+ > .*) \| (view.*) \|$", _MANUAL.read_text(), re.MULTILINE)
+    return {
+        name.lower().replace(" > ", ".").replace(" ", ""): actions.split(", ")
+        for names, actions in rows
+        for name in names.split(", ")
+    }
+
+
+def add_account(api, permissions, **token_fields):
+    """Returns its token."""
+    name = uuid.uuid4().hex
+    user = api.users.users.create(username=name, password=f"Aa1-{uuid.uuid4()}")
+    api.users.permissions.create(
+        [
+            {"name": f"{name} {kind}", "object_types": [kind], "actions": does, "users": [user.id]}
+            for kind, does in permissions.items()
+        ]
+    )
+    token = api.users.tokens.create(user=user.id, **token_fields)
+    return f"nbt_{token.key}.{token.token}"
