@@ -105,7 +105,7 @@ class Allocator:
 
     def _create(self, bodies: Sequence[Record]) -> None:
         try:
-            self._taken += self._cloud.client.create(Kind.ADDRESS, bodies, "id,address")
+            self._taken += self._cloud.client.create(Kind.ADDRESS, bodies)
         except Rejected as rejection:
             if made := self._made_earlier(bodies, rejection):
                 self._taken += made

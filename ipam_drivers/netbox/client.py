@@ -61,10 +61,10 @@ class Client:
         """With its version, for `if_match`. It is Rejected if it is gone."""
         return self._send("view", kind, _with_etag, key=record_id)
 
-    def create(self, kind: Kind, bodies: Sequence[Record], fields: str = "id") -> list[Record]:
+    def create(self, kind: Kind, bodies: Sequence[Record]) -> list[Record]:
         """All of them, or none."""
-        filters = {"fields": fields}
-        return self._send("add", kind, lambda call: list(call.post(bodies)), filters=filters)
+        # No `fields` here: on a write, NetBox would also ignore the rest of the body.
+        return self._send("add", kind, lambda call: list(call.post(bodies)))
 
     def create_in_range(self, range_id: int, bodies: Sequence[Record]) -> list[Record]:
         """The lowest free addresses, chosen under NetBox's lock. Too few is Rejected with 409."""
@@ -72,8 +72,7 @@ class Client:
         return self._send("add", Kind.ADDRESS, lambda call: list(call.post(bodies)), path=path)
 
     def change(self, kind: Kind, record_id: int, body: Record, if_match: str | None = None) -> None:
-        options = {"key": record_id, "filters": {"fields": "id"}, "if_match": if_match}
-        self._send("change", kind, lambda call: call.patch(body), **options)
+        self._send("change", kind, lambda call: call.patch(body), key=record_id, if_match=if_match)
 
     def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
         """Change a record by what it holds now. It is Rejected if someone else comes between."""

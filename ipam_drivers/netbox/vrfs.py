@@ -34,7 +34,7 @@ def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> int | None:
     # A VRF's only unique column is its route distinguisher, of 21 characters.
     key = f"lsn:{hashlib.sha256(name.encode()).hexdigest()[:17]}"
     body = cloud.marked({}, name=name, rd=key, enforce_unique=True)
-    found = _find(cloud, "rd", key) or cloud.client.create(Kind.VRF, [body], "id,enforce_unique")
+    found = _find(cloud, "rd", key) or cloud.client.create(Kind.VRF, [body])
     return _usable(found[0])
 
 

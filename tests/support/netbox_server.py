@@ -1,13 +1,15 @@
 """A real NetBox with four workers, on a database and a Redis of its own.
 
-Its migrations take minutes, so it starts from a dump of their result. To make that again:
-python -m tests.support.netbox_server
+Its migrations take minutes, so it starts from a dump of their result: the schema of NetBox, which
+is its makers' work under Apache-2.0. To make that again: python -m tests.support.netbox_server
 """
 
 import contextlib
 import functools
 import gzip
+import json
 import os
+import re
 import secrets
 import subprocess
 import tempfile
@@ -39,6 +41,7 @@ class NetBox:
         self._directory = directory
         self._bin = installed_netbox()
         self._database = sa.make_url(database_url)
+        self._redis_port = redis_port
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.token = f"nbt_{secrets.token_hex(6)}.{secrets.token_hex(20)}"
@@ -47,11 +50,11 @@ class NetBox:
         self._environment = {"NETBOX_ROOT": str(directory), "FIRST_TOKEN": self.token}
         (directory / "conf").mkdir()
         (directory / "conf/configuration.py").write_text(
-            "".join(f"{name} = {value!r}\n" for name, value in self._settings(redis_port).items())
+            "".join(f"{name} = {value!r}\n" for name, value in self._settings().items())
         )
 
-    def _settings(self, redis_port):
-        database, redis = self._database, {"HOST": "127.0.0.1", "PORT": redis_port}
+    def _settings(self):
+        database, redis = self._database, {"HOST": "127.0.0.1", "PORT": self._redis_port}
         return {
             "ALLOWED_HOSTS": ["127.0.0.1", "localhost"],
             "DATABASES": {
@@ -143,7 +146,8 @@ def write_dump():
     with tempfile.TemporaryDirectory() as directory, _configured(Path(directory)) as netbox:
         netbox.manage("migrate")
         dump = netbox.postgresql("pg_dump", "--no-owner", "--no-privileges")
-    DUMP.write_bytes(gzip.compress(dump, mtime=0))
+    portable = re.sub(rb"(?m)^\\(un)?restrict .*\n", b"", dump)  # An older psql stops at these.
+    DUMP.write_bytes(gzip.compress(portable, mtime=0))
 
 
 if __name__ == "__main__":
