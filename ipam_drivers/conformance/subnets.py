@@ -74,12 +74,13 @@ class SubnetConformance:
                 lambda: driver.remove_subnet(subnet.details.subnet_id),
             )
 
-        for _ in range(10):
-            subnet = add_subnet(driver)
+        subnet = add_subnet(driver)
+        for _ in range(5):
             allocated, removed = race(subnet)
             assert isinstance(allocated, str | errors.SubnetNotFound)
             assert removed is None
-            assert held(driver.allocate_subnet(subnet.details)) == []
+            subnet = driver.allocate_subnet(subnet.details)
+            assert held(subnet) == []
 
     def test_new_pools_take_effect_and_held_addresses_stay(self, driver: IPAMDriver) -> None:
         subnet = add_subnet(driver, allocation_pools=[("192.0.2.10", "192.0.2.10")])

@@ -108,21 +108,23 @@ class Addresses:
         is_inside = gateway and netaddr.IPAddress(gateway) in details.network
         return gateway if gateway and is_inside and not details.in_pools(gateway) else None
 
+    def add_gateway(self) -> None:
+        if gateway := self.marked_gateway:
+            with contextlib.suppress(Rejected):  # Someone has recorded it, and that will do.
+                self._cloud.client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
+
     def fit_gateway(self) -> None:
-        """Mark the gateway, and nothing else. If someone has recorded it, that will do."""
-        client, gateway = self._cloud.client, self.marked_gateway
+        """Mark the gateway, and nothing else."""
+        gateway = self.marked_gateway
         marked = [r for r in self.find(**{f"cf_{marks.GATEWAY}": True}) if _is_marked(r)]
         for record in marked:
             if address_of(record) != gateway:
                 self._refresh(record)
-        if gateway is None or gateway in map(address_of, marked):
-            return
-        if gateway not in self.recorded_by_anyone(address=gateway):
-            with contextlib.suppress(Rejected):  # A racer was first, or its range is closed.
-                client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
-            return
-        for record in filter(key_of, self.at(gateway)):
-            self._refresh(record)
+        if gateway and gateway not in map(address_of, marked):
+            if held := self.at(gateway):
+                self._refresh(held[0])
+            else:
+                self.add_gateway()
 
     def delete_vacant_gateway(self) -> None:
         self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])

@@ -7,7 +7,6 @@ order; it only waits for the others to withdraw.
 """
 
 import time
-from collections.abc import Iterable
 
 import netaddr
 
@@ -19,19 +18,20 @@ from .client import Kind, Record, plain
 from .marks import Cloud
 from .races import LostRace, until_settled
 from .transport import Rejected
+from .vrfs import Vrf
 
 
 class Prefixes:
     """Those of one VRF."""
 
-    def __init__(self, cloud: Cloud, vrf_id: int | None, pool: SubnetPool | None = None) -> None:
+    def __init__(self, cloud: Cloud, vrf: Vrf, pool: SubnetPool | None = None) -> None:
         self._cloud = cloud
-        self._vrf_id = vrf_id
+        self._vrf = vrf
         self._pool = pool
 
     def take(self, request: SubnetRequest) -> ClaimedPrefix:
         """One attempt. It raises LostRace or Rejected if another may do better."""
-        nearby = self._nearby(request)
+        nearby = [] if self._vrf.is_new else self._nearby(request)
         if not self._held_by(request, nearby):
             details = self._settle(request, nearby)
             try:
@@ -78,22 +78,20 @@ class Prefixes:
         else:
             description = f"Neutron subnet {claim.details.subnet_id}"
             body = cloud.marked(_fields(cloud, claim), prefix=str(network), description=description)
-            cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf_id}])
+            cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf.id}])
 
     def _nearby(self, request: SubnetRequest) -> list[Record]:
-        if self._pool:
-            return self._overlapping(self._pool.prefixes)
-        return self._overlapping([place_in_pool(request, None, ()).cidr])
-
-    def _overlapping(self, cidrs: Iterable[str]) -> list[Record]:
+        """At least the prefixes that could overlap the request, oldest first."""
+        cidrs = self._pool.prefixes if self._pool else [place_in_pool(request, None, ()).cidr]
+        queries = [{relation: cidr} for cidr in cidrs for relation in ("contains", "within")]
+        if self._vrf.is_ours and (self._pool or not request.subnetpool_id):
+            queries = [{}]  # It holds little else, and one request is cheaper than two.
+        client, vrf_id = self._cloud.client, self._vrf.id
         found = {
             prefix["id"]: prefix
-            for cidr in cidrs
-            for relation in ("contains", "within")
-            for prefix in self._cloud.client.find(
-                Kind.PREFIX, PREFIX_FIELDS, vrf_id=self._vrf_id, **{relation: cidr}
-            )
-            if marks.vrf_id_of(prefix) == self._vrf_id
+            for query in queries
+            for prefix in client.find(Kind.PREFIX, PREFIX_FIELDS, vrf_id=vrf_id, **query)
+            if marks.vrf_id_of(prefix) == vrf_id
         }
         return [found[key] for key in sorted(found)]
 

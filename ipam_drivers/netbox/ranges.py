@@ -80,10 +80,13 @@ def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Lay
                 )
             return Layout(tuple(r.id for r in todo.use if r.is_open), bool(todo.avoid))
         cloud.client.delete(Kind.RANGE, [{"id": r.id} for r in todo.delete])
-        if todo.create:
-            bodies = [_body(cloud, details, span) | {"vrf": vrf_id} for span in todo.create]
-            cloud.client.create(Kind.RANGE, bodies)
+        _create(cloud, vrf_id, details, todo.create)
     raise LostRace(f"the ranges of {details.cidr}")
+
+
+def lay_out(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
+    """As `fit`, in a VRF that is taken to have no ranges. It is Rejected if one is in the way."""
+    return Layout(_create(cloud, vrf_id, details, plan(details.pool_ranges, []).create), False)
 
 
 def avoided(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Span]:
@@ -105,6 +108,13 @@ def covered(
         and (span := _span(record, version))
     ]
     return [a for a in addresses if any(x <= int(netaddr.IPAddress(a)) <= y for x, y in spans)]
+
+
+def _create(
+    cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest, spans: list[Span]
+) -> tuple[int, ...]:
+    bodies = [_body(cloud, details, span) | {"vrf": vrf_id} for span in spans]
+    return tuple(r["id"] for r in cloud.client.create(Kind.RANGE, bodies)) if spans else ()
 
 
 def _read(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Range]:

@@ -21,6 +21,7 @@ from .prefixes import Prefixes
 from .races import LostRace, until_settled
 from .subnet import NetBoxSubnet
 from .transport import Rejected
+from .vrfs import Vrf
 
 
 class NetBoxStore:
@@ -40,23 +41,23 @@ class NetBoxStore:
         if self._pool:
             request = replace(request, subnetpool_id=self._pool.id)
         place_in_pool(request, self._pool, ())  # What can never fit is refused before any write.
-        vrf_id = None
+        vrf = Vrf(None)
 
         def take() -> ClaimedPrefix:
-            nonlocal vrf_id  # Found anew each time: it goes with its last subnet.
-            vrf_id = vrfs.ensure(self._cloud, self._mapping.vrf_of(request))
-            return Prefixes(self._cloud, vrf_id, self._pool).take(request)
+            nonlocal vrf  # Found anew each time: it goes with its last subnet.
+            vrf = vrfs.ensure(self._cloud, self._mapping.vrf_of(request))
+            return Prefixes(self._cloud, vrf, self._pool).take(request)
 
         try:
             claimed = until_settled(take)
             if self._pool:
-                containers.ensure(self._cloud, vrf_id, self._pool)
-            return self._subnet(self._fitted(claimed))
+                containers.ensure(self._cloud, vrf.id, self._pool)
+            return self._subnet(self._laid_out(claimed, vrf))
         except errors.IPAMError as error:
             # In an outage, tidying up would only make the caller wait longer.
             if isinstance(error, LostRace) or not isinstance(error, errors.IPAMUnreachable):
                 with contextlib.suppress(errors.IPAMError):
-                    self._abandon(request, vrf_id)
+                    self._abandon(request, vrf.id)
             if isinstance(error, Rejected):
                 provisioning.require_prepared(self._cloud)
             raise
@@ -69,9 +70,9 @@ class NetBoxStore:
         claimed = self.read(request.subnet_id)
         claim, old = replace(claimed.claim, details=request), claimed.claim.details
         if request.cidr != old.cidr:
-            left = claimed.prefix
+            left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
             claimed = until_settled(
-                lambda: Prefixes(self._cloud, marks.vrf_id_of(left)).take(request)
+                lambda: Prefixes(self._cloud, vrf).take(request)
             )
             prefixes.release(self._cloud, left)
         if (request.cidr, request.pools, request.gateway_ip) == (
@@ -120,6 +121,16 @@ class NetBoxStore:
             raise errors.SubnetNotFound(subnet_id)
         if place is not Place.NETBOX:
             self.read(subnet_id)
+
+    def _laid_out(self, claimed: ClaimedPrefix, vrf: Vrf) -> ClaimedPrefix:
+        """As `_fitted`, with the fewer requests that a new subnet needs."""
+        cloud, details, layout = self._cloud, claimed.claim.details, None
+        if vrf.is_ours:
+            with contextlib.suppress(Rejected):
+                layout = ranges.lay_out(cloud, vrf.id, details)
+        layout = layout or until_settled(lambda: ranges.fit(cloud, vrf.id, details))
+        Addresses(cloud, vrf.id, details).add_gateway()
+        return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
 
     def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
         """Once its ranges and its gateway are as its details say."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+from dataclasses import dataclass
 
 from ..errors import IPAMRefused
 from .client import Kind, Record
@@ -11,6 +12,14 @@ from .transport import Rejected
 
 #: From the block for documentation.
 _PROBE = "2001:db8::1/128"
+
+
+@dataclass(frozen=True)
+class Vrf:
+    id: int | None
+    is_ours: bool = False
+    #: Whether we have just made it, so that there is nothing to read in it.
+    is_new: bool = False
 
 
 def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
@@ -26,16 +35,18 @@ def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
     return _usable(found[0])
 
 
-def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> int | None:
+def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf:
     """Of two racers, one is Rejected, and finds the VRF on its next try."""
     if isinstance(vrf, ExistingVrf):
-        return existing(cloud, vrf)
+        return Vrf(existing(cloud, vrf))
     name = f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
     # A VRF's only unique column is its route distinguisher, of 21 characters.
     key = f"lsn:{hashlib.sha256(name.encode()).hexdigest()[:17]}"
+    if found := _find(cloud, "rd", key):
+        return Vrf(_usable(found[0]), is_ours=True)
     body = cloud.marked({}, name=name, rd=key, enforce_unique=True)
-    found = _find(cloud, "rd", key) or cloud.client.create(Kind.VRF, [body])
-    return _usable(found[0])
+    [made] = cloud.client.create(Kind.VRF, [body])
+    return Vrf(made["id"], is_ours=True, is_new=True)
 
 
 def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:

@@ -31,6 +31,13 @@ from users.models import Token, User
 key, secret = os.environ["FIRST_TOKEN"].removeprefix("nbt_").split(".")
 Token(user=User.objects.create_superuser("admin"), version=2, key=key, token=secret).save()
 """
+#: NetBox copies thousands of objects for each request, and would spend long on tracing them.
+_LESS_GARBAGE_COLLECTION = """
+import gc
+gc.set_threshold(200_000, 20, 20)
+def pre_fork(server, worker):
+    gc.freeze()
+"""
 
 
 class NetBox:
@@ -48,6 +55,7 @@ class NetBox:
         #: A superuser's view.
         self.api = pynetbox.api(self.url, self.token)
         self._environment = {"NETBOX_ROOT": str(directory), "FIRST_TOKEN": self.token}
+        (directory / "gunicorn.conf.py").write_text(_LESS_GARBAGE_COLLECTION)
         (directory / "conf").mkdir()
         (directory / "conf/configuration.py").write_text(
             "".join(f"{name} = {value!r}\n" for name, value in self._settings().items())
