@@ -111,7 +111,9 @@ class Addresses:
     def add_gateway(self) -> None:
         if gateway := self.marked_gateway:
             with contextlib.suppress(Rejected):  # Someone has recorded it, and that will do.
-                self._cloud.client.create(Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)])
+                self._cloud.client.create(
+                    Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)]
+                )
 
     def fit_gateway(self) -> None:
         """Mark the gateway, and nothing else."""

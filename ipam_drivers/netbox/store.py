@@ -71,9 +71,7 @@ class NetBoxStore:
         claim, old = replace(claimed.claim, details=request), claimed.claim.details
         if request.cidr != old.cidr:
             left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
-            claimed = until_settled(
-                lambda: Prefixes(self._cloud, vrf).take(request)
-            )
+            claimed = until_settled(lambda: Prefixes(self._cloud, vrf).take(request))
             prefixes.release(self._cloud, left)
         if (request.cidr, request.pools, request.gateway_ip) == (
             old.cidr,

@@ -53,6 +53,11 @@ def _interpreters():
     yield from (f"python3.{minor}" for minor in (12, 13, 14))
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     yield from sorted(pyenv.glob("versions/3.*/bin/python"))
+    if micromamba := shutil.which("micromamba"):
+        prefix = _CACHE / "python"
+        create = ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
+        subprocess.run([micromamba, *create, "python=3.12"], check=True)
+        yield prefix / "bin/python"
 
 
 def _is_new_enough(python):

@@ -23,21 +23,8 @@ from tests.support.netbox_install import VERSION, installed_netbox
 from tests.support.processes import Process, SlowToStop, free_port, is_listening
 from tests.support.servers import empty_database, program
 
-DUMP = Path(__file__).with_name("netbox_data") / f"empty-{VERSION}.sql.gz"
-
-_FIRST_ACCOUNT = """
-import os
-from users.models import Token, User
-key, secret = os.environ["FIRST_TOKEN"].removeprefix("nbt_").split(".")
-Token(user=User.objects.create_superuser("admin"), version=2, key=key, token=secret).save()
-"""
-#: NetBox copies thousands of objects for each request, and would spend long on tracing them.
-_LESS_GARBAGE_COLLECTION = """
-import gc
-gc.set_threshold(200_000, 20, 20)
-def pre_fork(server, worker):
-    gc.freeze()
-"""
+_DATA = Path(__file__).with_name("netbox_data")
+DUMP = _DATA / f"empty-{VERSION}.sql.gz"
 
 
 class NetBox:
@@ -55,7 +42,6 @@ class NetBox:
         #: A superuser's view.
         self.api = pynetbox.api(self.url, self.token)
         self._environment = {"NETBOX_ROOT": str(directory), "FIRST_TOKEN": self.token}
-        (directory / "gunicorn.conf.py").write_text(_LESS_GARBAGE_COLLECTION)
         (directory / "conf").mkdir()
         (directory / "conf/configuration.py").write_text(
             "".join(f"{name} = {value!r}\n" for name, value in self._settings().items())
@@ -115,8 +101,8 @@ class NetBox:
         return _run([program(name, "postgresql"), *arguments, "--dbname", url], **options)
 
     def serve(self):
-        command = [self._bin / "gunicorn", "netbox.wsgi", "--workers=4", "--preload"]
-        command += [f"--bind=127.0.0.1:{self.port}", "--timeout=120", "--no-control-socket"]
+        command = [self._bin / "gunicorn", "netbox.wsgi", "--config", _DATA / "gunicorn.conf.py"]
+        command += [f"--bind=127.0.0.1:{self.port}", "--no-control-socket"]
         return SlowToStop(command, self._directory / "netbox.log", **self._environment)
 
 
@@ -144,7 +130,6 @@ def netbox_server(directory):
     dump = Path(os.environ.get("NEUTRON_LSN_TEST_NETBOX_DUMP", DUMP))
     with _configured(directory) as netbox:
         netbox.postgresql("psql", "--set=ON_ERROR_STOP=1", input=gzip.decompress(dump.read_bytes()))
-        netbox.manage("shell", "--no-imports", "--command", _FIRST_ACCOUNT)
         with netbox.serve() as process:
             process.wait_until(lambda: is_listening(netbox.port))
             yield netbox
