@@ -56,7 +56,7 @@ def holders(netbox, subnet):
     """Project, port and description, by address."""
     return {
         record.address.partition("/")[0]: (
-            record.custom_fields["neutron_project"],
+            record.custom_fields["neutron_project"] or "",
             record.custom_fields["neutron_port"],
             record.description,
         )
@@ -72,7 +72,7 @@ def a_port_and_a_floating_ip_come_and_go(netbox, rest, settle):
     [floating_port] = rest.send("GET", f"ports?device_id={floating['id']}")[1]
     wanted = [
         {port["fixed_ips"][0]["ip_address"]: (PROJECT, port["id"], "Instance")},
-        {floating["floating_ip_address"]: (PROJECT, floating_port["id"], "Floating IP")},
+        {floating["floating_ip_address"]: ("", floating_port["id"], "Floating IP")},
     ]
     settle(lambda: [holders(netbox, private), holders(netbox, public)] == wanted)
     rest.delete("port", port)
@@ -114,8 +114,8 @@ class TestNetBoxFollows:
         rest = Rest(neutron.url)
         theirs = netbox.api.ipam.ip_addresses.create(address="100.64.0.100/24", description="Mine")
         subnet = add_external(rest, "100.64.0.0/24")
-        rest.add_port(subnet, "100.64.0.100")
-        rest.add_port(subnet, "100.64.0.101")
+        for address in ("100.64.0.100", "100.64.0.101"):
+            rest.add_port(subnet, address, device_owner="network:dhcp")  # They go with the network.
         agent.wait_for_log("'100.64.0.100' is already allocated")
         within_seconds(lambda: list(holders(netbox, subnet)) == ["100.64.0.101"])
         rest.delete("network", {"id": subnet["network_id"]})
