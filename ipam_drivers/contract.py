@@ -145,9 +145,13 @@ class IPAMDriver(abc.ABC):
         return []
 
     def check(self) -> str:
-        """For `neutron-nsx-manage check` and health: change nothing, and say what was reached."""
+        """For `neutron-nsx-manage check`: change nothing, and say what was reached."""
         self.list_subnets("none")
         return f"{type(self).__name__} answers"
+
+    def ping(self) -> None:
+        """For the agent's health, every few seconds. Override it if `check` is costly."""
+        self.check()
 
     def get_address_request_factory(self) -> AddressRequestFactory:
         return AddressRequestFactory()

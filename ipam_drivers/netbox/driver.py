@@ -131,6 +131,9 @@ class NetBoxIPAM(IPAMDriver):
         provisioning.check(self._cloud, self._mapping)
         return f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
 
+    def ping(self) -> None:
+        self._netbox.list_subnets("no such network")
+
     def _choose(self, request: SubnetRequest) -> Place:
         was_listed = request.subnet_id in self._listed and not is_placeholder(request)
         return Place.NETBOX if was_listed or self._mapping.sends(request) else Place.SQL

@@ -437,6 +437,9 @@ class TestFailures:
         changes = netbox.api.core.object_changes.count()
         assert driver.check() == f"NetBox at {proxy.url} is ready for the cloud 'default'"
         assert driver.prepare() == []
+        proxy.requests.clear()
+        driver.ping()
+        assert proxy.requests == ["GET /api/ipam/prefixes/"]
         assert netbox.api.core.object_changes.count() == changes > 0
 
     def test_a_wrong_set_up_is_named_with_its_remedy(self, make_driver, netbox, company, proxy):
