@@ -12,7 +12,7 @@ from ..db import schema
 from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
 from ..db.lsn_records import LsnRecords
 from ..ipam_drivers.contract import DriverContext, IPAMDriver
-from ..ipam_drivers.errors import UnknownDriver
+from ..ipam_drivers.errors import DriverMisconfigured, UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
 from ..nsx import errors as nsx_errors
 from ..nsx.client import NsxClient
@@ -44,6 +44,8 @@ def naming_the_option() -> Iterator[None]:
         yield
     except BusMisconfigured as error:
         raise ConfigError(f"{error.option}: {error}") from None
+    except DriverMisconfigured as error:
+        raise ConfigError(str(error)) from None
     except Exception as error:
         for kind, option in _BLAME:
             if isinstance(error, kind):

@@ -11,7 +11,7 @@ def probes(agent: Agent, bus: Bus, database: EngineDatabase) -> dict[str, Probe]
     found: dict[str, Probe] = {
         "broker": bus.probe,
         "database": database.ping,
-        "ipam": agent.ipam.driver.check,
+        "ipam": agent.ipam.driver.ping,
     }
     if lsns := agent.lsns:
 
