@@ -47,15 +47,17 @@ class Client:
         """NetBox ignores a filter that it does not know, so check each record. Oldest first."""
         # By id rather than offset: a deletion between two pages would make us skip a record.
         query = {name: "null" if value is None else value for name, value in filters.items()}
-        query |= {"fields": f"id,{fields}", "ordering": "id"}
+        query |= {"fields": f"id,{fields}", "limit": _PAGE}
+        start = 0
         while True:
-            page, count = self._send("view", kind, _page, filters=query, limit=_PAGE, offset=0)
+            # An offset keeps pynetbox from following `next`, which is often wrong behind a proxy.
+            page, has_more = self._send(
+                "view", kind, _page, filters=query | {"start": start}, offset=0
+            )
             yield from page
-            if not page or len(page) >= count:
+            if not has_more:
                 return
-            if page[-1]["id"] == query.get("id__gt"):
-                raise _not_netbox()
-            query["id__gt"] = page[-1]["id"]
+            start = page[-1]["id"] + 1
 
     def get(self, kind: Kind, record_id: int) -> tuple[Record, str | None]:
         """With its version, for `if_match`. It is Rejected if it is gone."""
@@ -126,15 +128,18 @@ class Client:
             raise _not_netbox() from None
 
 
-def _page(call: Any) -> tuple[list[Record], int]:
+def _page(call: Any) -> tuple[list[Record], bool]:
     page = list(call.get())
-    if not all(isinstance(record, dict) and "id" in record for record in page):
+    content = call.http_session.reply.json()
+    if not (isinstance(content, dict) and "results" in content):
         raise _not_netbox()
-    return page, call.count
+    if content.get("count") is not None:  # It has ignored the cursor, and would ignore If-Match.
+        raise IPAMRefused("NetBox is too old for this driver: upgrade it to 4.7")
+    return page, bool(page and content.get("next"))
 
 
 def _with_etag(call: Any) -> tuple[Record, str | None]:
-    return next(call.get()), call.http_session.etag
+    return next(call.get()), call.http_session.reply.headers.get("ETag")
 
 
 def _not_netbox() -> IPAMRefused:

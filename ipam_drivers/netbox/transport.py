@@ -39,8 +39,8 @@ class Session(requests.Session):
         super().__init__()
         self._connection = connection
         self._action = action
-        #: The version of the record in the reply, if that held just one.
-        self.etag: str | None = None
+        #: pynetbox passes on neither its headers nor its link to the next page.
+        self.reply: requests.Response | None = None
         self.auth = lambda request: request  # Or a .netrc would replace our token.
         self.mount(connection.url, _connections(connection, os.getpid()))
         if if_match:
@@ -55,7 +55,7 @@ class Session(requests.Session):
             raise _no_reply(error, timeout) from None
         if reply.status_code >= 300:
             raise self._refusal(reply)
-        self.etag = reply.headers.get("ETag")
+        self.reply = reply
         return reply
 
     def _refusal(self, reply: requests.Response) -> IPAMError:

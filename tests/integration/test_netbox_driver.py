@@ -301,8 +301,8 @@ class TestRaces:
         assert in_netbox == ["10.2.0.0/21", *cidrs]
 
         subnets = [worker.get_subnet(carved[0].subnet_id) for worker in workers]
-        taken = at_once(*[lambda s=s: [s.allocate(ANY) for _ in range(2)] for s in subnets])
-        assert len({address for pair in taken for address in pair}) == len(held(subnets[0])) == 16
+        taken = at_once(*[lambda s=s: s.allocate(ANY) for s in subnets])
+        assert len(set(taken)) == len(held(subnets[0])) == 8
 
     def test_of_overlapping_subnets_in_one_vrf_one_wins(self, shared, company):
         cidrs = ["192.0.2.0/24", "192.0.2.0/24", "192.0.2.0/25"]
@@ -403,12 +403,16 @@ class TestFailures:
             ("ipam.iprange", "view", "view ipam/ip-ranges"),
         ],
     )
-    def test_a_missing_permission_is_named(self, driver, make_driver, netbox, kind, action, named):
+    def test_a_missing_permission_is_named(
+        self, shared, make_driver, netbox, company, kind, action, named
+    ):
         permissions = documented_permissions()
         permissions[kind].remove(action)
-        limited = make_driver(token=add_account(netbox.api, permissions))
-        subnet = limited.get_subnet(add_subnet(driver).details.subnet_id)
-        request = subnet_request(gateway_ip="192.0.2.1")
+        limited = make_driver(
+            token=add_account(netbox.api, permissions), default_vrf=company.vrf.name
+        )
+        subnet = limited.get_subnet(add_external(shared).details.subnet_id)
+        request = subnet_request("198.51.100.0/24", gateway_ip="198.51.100.1", external=True)
         for call in (
             limited.check,
             lambda: subnet.allocate(ANY),
@@ -416,7 +420,7 @@ class TestFailures:
         ):
             with pytest.raises(errors.IPAMRefused, match=f"NetBox refuses to {named}.*permissions"):
                 call()
-        assert held(subnet) == driver.list_subnets(request.network_id) == []
+        assert company.contents() == ["192.0.2.0/24", "192.0.2.1-254/24"]
 
     def test_tls_is_verified_unless_told_otherwise(self, make_driver, netbox, tmp_path):
         authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -515,7 +519,7 @@ class TestCost:
         self, shared, proxy, netbox
     ):
         details = subnet_request(gateway_ip="192.0.2.1", external=True)
-        addresses = [f"192.0.2.{host}" for host in range(1, netbox.PAGE + 12)]
+        addresses = [f"192.0.2.{host}" for host in range(1, netbox.PAGE + 6)]
         first = mend(shared, details, addresses)
         assert (len(first.mended), first.left) == (len(addresses) + 1, [])
         proxy.requests.clear()

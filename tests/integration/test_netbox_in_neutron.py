@@ -102,7 +102,7 @@ class TestNetBoxFollows:
         assert "Created the tag neutron-lsn-cloud in NetBox." in prepared.stdout, prepared.stderr
         more = f"{config()}[nsx]\nagent_mode = agent"
         with AgentProcess(directory, neutron.transport_url, "", more) as agent:
-            agent.wait_for_log(" networks, ")
+            agent.wait_for_log("Read 0 networks")
             yield agent
         assert "Traceback" not in agent.log
         assert netbox.least_token.partition(".")[2] not in agent.log
@@ -182,5 +182,9 @@ class TestNetBoxDecides:
 
     def test_it_answers_as_neutrons_own_driver_and_leaves_nothing(self, neutron, rest, earlier):
         assert Tenant(rest, SEED).run(STEPS) == earlier[0]
-        assert {outcome for _, _, status, outcome in earlier[0] if status >= 400} >= {"?"}
+        assert {outcome for _, _, status, outcome in earlier[0] if status >= 400} >= {
+            "IpAddressAlreadyAllocated",
+            "IpAddressGenerationFailure",
+            "SecurityGroupNotFound",
+        }
         assert rows(neutron.manage("ipam-sync", "--dry-run", "--grace", 0, "-f", "json")) == []

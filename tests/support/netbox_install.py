@@ -51,13 +51,14 @@ def _python():
 def _interpreters():
     yield sys.executable
     yield from (f"python3.{minor}" for minor in (12, 13, 14))
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    yield from sorted(pyenv.glob("versions/3.*/bin/python"))
+    # Before pyenv, whose builds are not optimised: NetBox takes a fifth longer on them.
     if micromamba := shutil.which("micromamba"):
         prefix = _CACHE / "python"
         create = ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
-        subprocess.run([micromamba, *create, "python=3.12"], check=True)
+        subprocess.run([micromamba, *create, "python=3.12"], check=False)
         yield prefix / "bin/python"
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    yield from sorted(pyenv.glob("versions/3.*/bin/python"))
 
 
 def _is_new_enough(python):

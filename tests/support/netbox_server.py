@@ -29,7 +29,7 @@ DUMP = _DATA / f"empty-{VERSION}.sql.gz"
 
 class NetBox:
     #: The most records in a reply. It is small, so that tests reach a second page soon.
-    PAGE = 50
+    PAGE = 25
 
     def __init__(self, directory, database_url, redis_port):
         self._directory = directory
@@ -59,6 +59,7 @@ class NetBox:
                     "HOST": database.host,
                     "PORT": database.port or "",
                     "CONN_MAX_AGE": 300,
+                    "OPTIONS": {"options": "-c synchronous_commit=off"},
                 }
             },
             "REDIS": {"tasks": redis | {"DATABASE": 0}, "caching": redis | {"DATABASE": 1}},

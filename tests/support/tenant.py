@@ -32,7 +32,8 @@ class Tenant:
     def run(self, steps):
         self._create("network", **{"router:external": True})
         self._external = self._have["network"].pop()
-        self._create("subnet", network_id=self._external["id"], ip_version=4, cidr="203.0.113.0/29")
+        cidr = f"203.0.113.{8 * self._seed}/29"  # In NetBox, external networks may not overlap.
+        self._create("subnet", network_id=self._external["id"], ip_version=4, cidr=cidr)
         self._have["subnet"].clear()
         for _ in range(3):
             self._create("network")
