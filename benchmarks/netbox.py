@@ -1,7 +1,6 @@
 """Address allocation: the driver `netbox` beside a bare pynetbox call, on one real NetBox."""
 
 import contextlib
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,6 +15,8 @@ from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, new_id
 from neutron_lsn.ipam_drivers.contract import IPAMDriver
 from tests.support.netbox_drivers import open_driver
 from tests.support.netbox_server import NetBox, netbox_server
+
+from .tables import heading, ratios, row, spread
 
 WARM_UP, SAMPLES = 10, 100
 
@@ -33,8 +34,8 @@ def compare(netbox: NetBox, driver: IPAMDriver, cidr: str) -> None:
     request = AnyAddressRequest(owner=Owner(new_id(), new_id(), new_id(), "compute:nova"))
     calls = (pool.available_ips.create, lambda: driver.get_subnet(subnet_id).allocate(request))
     pairs = [[seconds(call) for call in calls] for _ in range(WARM_UP + SAMPLES)][WARM_UP:]
-    bare, ours = (1000 * statistics.median(column) for column in zip(*pairs, strict=True))
-    print(f"| {cidr} | {bare:.0f} ms | {ours:.0f} ms | {ours / bare:.1f}x |", flush=True)
+    bare, ours = zip(*pairs, strict=True)
+    row(cidr, spread(bare, " ms", 1000), spread(ours, " ms", 1000), spread(ratios(ours, bare), "x"))
 
 
 def main() -> None:
@@ -46,7 +47,7 @@ def main() -> None:
         schema.upgrade(database)
         driver = open_driver(Path(directory), database, url=netbox.url, token=netbox.least_token)
         driver.prepare()
-        print("| Subnet | pynetbox | `netbox` | Ratio |\n|---|---|---|---|")
+        heading("Subnet", "pynetbox", "`netbox`", "Ratio")
         for cidr in ("10.1.0.0/16", "2001:db8::/64"):
             compare(netbox, driver, cidr)
 

@@ -5,26 +5,32 @@ import netaddr
 from ..subnet_requests import SubnetPool
 from . import claims, marks
 from .claims import PREFIX_FIELDS
-from .client import Kind, Record
+from .client import BATCH, Kind, Record
 from .marks import Cloud
 from .races import until_settled
 
 
 def ensure(cloud: Cloud, vrf_id: int | None, pool: SubnetPool) -> None:
+    cidrs = [cidr for cidr in pool.prefixes if not cidr.endswith("/0")]  # NetBox refuses a /0.
+    for start in range(0, len(cidrs), BATCH):  # Or the query would be too long.
+        _ensure(cloud, vrf_id, pool.id, cidrs[start : start + BATCH])
+
+
+def _ensure(cloud: Cloud, vrf_id: int | None, pool_id: str, cidrs: list[str]) -> None:
     def read() -> list[Record]:
-        found = cloud.client.find(Kind.PREFIX, PREFIX_FIELDS, vrf_id=vrf_id, prefix=pool.prefixes)
+        found = cloud.client.find(Kind.PREFIX, PREFIX_FIELDS, vrf_id=vrf_id, prefix=cidrs)
         return [prefix for prefix in found if marks.vrf_id_of(prefix) == vrf_id]
 
     def step() -> None:
         present = read()
         known = {netaddr.IPNetwork(prefix["prefix"]) for prefix in present}
         body = cloud.marked(
-            {marks.SUBNET_POOL: pool.id},
+            {marks.SUBNET_POOL: pool_id},
             vrf=vrf_id,
             status="container",
-            description=f"Neutron subnet pool {pool.id}",
+            description=f"Neutron subnet pool {pool_id}",
         )
-        if missing := [cidr for cidr in pool.prefixes if netaddr.IPNetwork(cidr) not in known]:
+        if missing := [cidr for cidr in cidrs if netaddr.IPNetwork(cidr) not in known]:
             cloud.client.create(Kind.PREFIX, [body | {"prefix": cidr} for cidr in missing])
             present = read()
         oldest = {prefix["prefix"]: prefix for prefix in reversed(present)}

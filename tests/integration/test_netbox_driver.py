@@ -200,6 +200,9 @@ class TestPeoplesRecords:
         shared.remove_subnet(details.subnet_id)
         assert company.contents() == before
 
+    def test_a_subnet_pool_of_everything_needs_no_container(self, shared, company):
+        assert add_external(with_pool(shared, "0.0.0.0/0")).details.cidr == "192.0.2.0/24"
+
     def test_an_operators_prefix_is_adopted_and_left_as_it_was(self, shared, company):
         company.add("prefixes", prefix="192.0.2.0/24", description="Office")
         company.add("ip_addresses", address="192.0.2.1/24", description="Core router")

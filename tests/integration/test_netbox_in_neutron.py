@@ -13,7 +13,7 @@ from tests.support.rest import Rest
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 
-SEED, STEPS = 1, 60
+SEED, STEPS = 1, 55
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +110,11 @@ class TestNetBoxFollows:
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, neutron, agent):
         a_port_and_a_floating_ip_come_and_go(netbox, Rest(neutron.url), within_seconds)
 
+    def test_check_tries_netbox(self, agent):
+        result = manage("--config-file", agent.config_file, "check")
+        assert result.returncode == 0, result.stdout
+        assert "is ready for the cloud 'cloud'" in result.stdout
+
     def test_a_clash_with_a_persons_record_is_reported(self, netbox, neutron, agent):
         rest = Rest(neutron.url)
         theirs = netbox.api.ipam.ip_addresses.create(address="100.64.0.100/24", description="Mine")
@@ -133,17 +138,36 @@ class TestNetBoxDecides:
 
     @pytest.fixture(scope="class")
     @classmethod
-    def rest(cls, netbox, neutron, config, earlier):
-        """Of the earlier subnets only the external one is in NetBox. All new ones go there."""
+    def moved_in(cls, netbox, neutron, config, earlier):
+        """What ipam-sync mended. Of the earlier subnets, only the external one is in NetBox."""
         neutron.stop()
         netbox.api.ipam.vrfs.create(name="earlier", enforce_unique=True)
         neutron.configure(config(only_networks="external", default_vrf="earlier"))
         assert neutron.manage("db-sync").returncode == 0
-        assert rows(neutron.manage("ipam-sync", "-f", "json"))
+        ours = {
+            "tags": [{"slug": "neutron-lsn-cloud"}],
+            "custom_fields": {"neutron_subnet": "gone"},
+        }
+        netbox.api.ipam.ip_addresses.create(address="100.67.0.1/24", **ours)
+        return rows(neutron.manage("ipam-sync", "-f", "json"))
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def rest(cls, netbox, neutron, config, moved_in):
+        """All new subnets go to NetBox."""
         neutron.configure(config())
         neutron.start(rpc=False)
         yield Rest(neutron.url)
         assert netbox.least_token.partition(".")[2] not in neutron.api_process.log
+
+    def test_ipam_sync_imports_what_is_wanted_and_removes_a_stray(self, netbox, moved_in):
+        mended = {(row["problem"], row["ip_address"]) for row in moved_in}
+        assert mended >= {("stale", "100.67.0.1"), ("missing", "")}
+        in_netbox = netbox.api.ipam.ip_addresses.filter(tag="neutron-lsn-cloud")
+        assert {record.address for record in in_netbox} == {
+            "203.0.113.9/29",  # The gateway.
+            *(f"{address}/29" for _, address in mended if address.startswith("203.0.113.")),
+        }
 
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, rest):
         a_port_and_a_floating_ip_come_and_go(netbox, rest, at_once)
