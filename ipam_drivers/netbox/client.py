@@ -74,7 +74,7 @@ class Client:
         return self._send("add", Kind.ADDRESS, lambda call: list(call.post(bodies)), path=path)
 
     def change(self, kind: Kind, record_id: int, body: Record, if_match: str | None = None) -> None:
-        self._send("change", kind, lambda call: call.patch(body), key=record_id, if_match=if_match)
+        self._write_one("change", kind, record_id, lambda call: call.patch(body), if_match)
 
     def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
         """Change a record by what it holds now. It is Rejected if someone else comes between."""
@@ -88,7 +88,7 @@ class Client:
             self._send("delete", kind, functools.partial(Request.delete, data=ids))
 
     def delete_unchanged(self, kind: Kind, record_id: int, if_match: str | None) -> None:
-        self._send("delete", kind, Request.delete, key=record_id, if_match=if_match)
+        self._write_one("delete", kind, record_id, Request.delete, if_match)
 
     def try_writing_nothing(self, kind: Kind, action: str) -> None:
         """NetBox checks the permission before it sees that the list is empty."""
@@ -98,6 +98,22 @@ class Client:
         except Rejected as rejection:
             if rejection.status != 400:
                 raise
+
+    def _write_one(
+        self,
+        action: str,
+        kind: Kind,
+        record_id: int,
+        exchange: Callable[[Any], object],
+        if_match: str | None,
+    ) -> None:
+        try:
+            self._send(action, kind, exchange, key=record_id, if_match=if_match)
+        except Rejected:
+            raise
+        except IPAMRefused:
+            self.get(kind, record_id)  # NetBox also says 403 of a record that went just then.
+            raise
 
     def _send(
         self,

@@ -144,22 +144,26 @@ class NetBoxStore:
     ) -> ClaimedPrefix:
         subnet_id = claim.details.subnet_id
 
-        def changes(prefix: Record) -> Record:
-            present = Claim.on(self._cloud, prefix)
+        def changes(record: Record) -> Record:
+            present = Claim.on(self._cloud, record)
             if present is None or present.details.subnet_id != subnet_id:
                 raise errors.SubnetNotFound(subnet_id)
             # An update that came between must not be undone.
             new = replace(present, layout=claim.layout) if only_layout else claim
-            return prefixes.changes_for(self._cloud, prefix, new)
+            return prefixes.changes_for(self._cloud, record, new)
 
-        try:
-            until_settled(
-                lambda: self._cloud.client.amend(Kind.PREFIX, claimed.prefix["id"], changes)
-            )
-        except Rejected:
-            self.read(subnet_id)
-            raise
-        return ClaimedPrefix(claimed.prefix, claim)
+        prefix = claimed.prefix
+
+        def step() -> None:
+            nonlocal prefix
+            try:
+                self._cloud.client.amend(Kind.PREFIX, prefix["id"], changes)
+            except Rejected:  # Of two workers that import one subnet, one's prefix is dropped.
+                prefix = self.read(subnet_id).prefix
+                raise
+
+        until_settled(step)
+        return ClaimedPrefix(prefix, claim)
 
     def _abandon(self, request: SubnetRequest, vrf_id: int | None) -> None:
         """A finished claim stays: another worker made it, while importing the same subnet."""

@@ -313,6 +313,13 @@ class TestRaces:
         assert sum(isinstance(outcome, errors.SubnetClash) for outcome in outcomes) == 2
         assert len(company.all("prefixes")) == len(company.all("ip_ranges")) == 1
 
+    def test_workers_that_import_one_subnet_share_one_prefix(self, make_driver, company):
+        workers = [make_driver(default_vrf=company.vrf.name) for _ in range(4)]
+        request = subnet_request(external=True, gateway_ip="192.0.2.1")
+        taken = at_once(*[lambda w=w: w.allocate_subnet(request).allocate(ANY) for w in workers])
+        assert sorted(map(str, taken)) == [f"192.0.2.{host}" for host in range(2, 6)]
+        assert len(company.all("prefixes")) == 1
+
     def test_an_address_that_lands_after_the_removal_is_withdrawn(self, shared, company, proxy):
         subnet = add_external(shared, 10, 20)
         proxy.spoil(lambda: shared.remove_subnet(subnet.details.subnet_id), "POST ip-addresses", 1)
