@@ -377,24 +377,19 @@ class TestLostReplies:
 
 
 class TestFailures:
-    @pytest.mark.parametrize(
-        ("fault", "cause"), [("hang", "NetBox timed out: no reply in 1 s"), (502, "NetBox .* 502")]
-    )
-    def test_an_outage_is_prompt_and_neither_full_nor_missing(
-        self, driver, make_driver, proxy, fault, cause
-    ):
+    def test_an_outage_is_prompt_and_neither_full_nor_missing(self, driver, make_driver, proxy):
         subnet_id = add_subnet(driver).details.subnet_id
         impatient = make_driver(driver.context.database, timeout=1)
-        proxy.spoil(fault)
+        proxy.spoil("hang")
         start = time.monotonic()
-        with pytest.raises(errors.IPAMUnreachable, match=cause):
+        with pytest.raises(errors.IPAMUnreachable, match="NetBox timed out: no reply in 1 s"):
             impatient.remove_subnet(subnet_id)
         assert time.monotonic() - start < 4
         proxy.mend()
         subnet = driver.get_subnet(subnet_id)
         assert subnet.allocate(ANY) == "192.0.2.1"
         proxy.spoil(503)
-        with pytest.raises(errors.IPAMUnreachable):
+        with pytest.raises(errors.IPAMUnreachable, match=r"NetBox fails to .* 503"):
             subnet.allocate(ANY)
 
     def test_a_wrong_token_is_named_and_never_shown(self, make_driver, token, caplog):
