@@ -59,7 +59,8 @@ class IpamSync(IpamCommand):
         stored = {subnet.details.network_id for subnet in self.driver.list_subnets()} - {""}
         cloud, network_ids = self._cloud()
         sync, total = Sync(self.driver, cloud, grace_seconds), SyncResult([], [])
-        for network_id in self.progress(sorted(network_ids | stored)):
+        # Networks that are gone come first: a new subnet may need the place of a stale one.
+        for network_id in self.progress([*sorted(stored - network_ids), *sorted(network_ids)]):
             try:
                 result = (
                     SyncResult([], sync.compare(network_id)) if dry_run else sync.mend(network_id)
@@ -70,12 +71,22 @@ class IpamSync(IpamCommand):
             else:
                 total.mended.extend(result.mended)
                 total.left.extend(result.left)
+        if not self.failed:  # A network that was skipped may need its strays.
+            self._sweep_strays(sync, total, dry_run)
         if sync.too_young:
             self.app.LOG.info(
                 "%d records differ, but are younger than --grace and were not judged",
                 len(sync.too_young),
             )
         return total
+
+    def _sweep_strays(self, sync: Sync, total: SyncResult, dry_run: bool) -> None:
+        still_wanted = {difference.subnet_id for difference in total.left}
+        strays = [stray for stray in sync.strays() if stray.subnet_id not in still_wanted]
+        if not dry_run:
+            for subnet_id in {stray.subnet_id for stray in strays}:
+                self.driver.remove_strays(subnet_id)
+        (total.left if dry_run else total.mended).extend(strays)
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""

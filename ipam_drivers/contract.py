@@ -75,6 +75,10 @@ class IPAMSubnet(abc.ABC):
     def list_addresses(self) -> list[Allocation]:
         """Every address that was allocated through this driver, lowest first, for audits."""
 
+    def count_used(self) -> int:
+        """For `ipam-usage`: how many addresses of the allocation pools are not free."""
+        return sum(self.details.in_pools(record.ip_address) for record in self.list_addresses())
+
 
 class IPAMDriver(abc.ABC):
     """Subnets. Only `allocate_subnet` uses the subnet pool; all else goes by id alone."""
@@ -82,6 +86,8 @@ class IPAMDriver(abc.ABC):
     #: True only if all that the driver stores goes through `context.database`. In neutron-server
     #: it then shares the request's transaction; otherwise its calls are undone on a rollback.
     transactional: ClassVar[bool] = False
+    #: True if it needs the tables that `db-sync` makes. The host then checks them first.
+    needs_schema: ClassVar[bool] = False
 
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
         """Keep this cheap: neutron-server makes an instance for each request."""
@@ -99,9 +105,9 @@ class IPAMDriver(abc.ABC):
 
     @abc.abstractmethod
     def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
-        """Add a subnet. CIDRs may overlap, except within one subnet pool.
+        """Add a subnet. CIDRs of private networks may overlap, except within one subnet pool.
 
-        Raises SubnetExists, InvalidSubnetRequest or PrefixUnavailable.
+        Raises SubnetExists, InvalidSubnetRequest, SubnetClash or PrefixUnavailable.
         """
 
     @abc.abstractmethod
@@ -127,10 +133,25 @@ class IPAMDriver(abc.ABC):
         """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
         return []
 
+    def list_strays(self) -> dict[str, list[str]]:
+        """For `ipam-sync`, if the store can lose a subnet and keep its addresses: those, by id."""
+        return {}
+
+    def remove_strays(self, subnet_id: str) -> None:  # noqa: B027 (most stores have none)
+        """Remove what `list_strays` showed, unless the subnet is back."""
+
+    def prepare(self) -> list[str]:
+        """For `db-sync`: create what the store lacks for this driver, and name each such thing."""
+        return []
+
     def check(self) -> str:
-        """For `neutron-nsx-manage check` and health: change nothing, and say what was reached."""
+        """For `neutron-nsx-manage check`: change nothing, and say what was reached."""
         self.list_subnets("none")
         return f"{type(self).__name__} answers"
+
+    def ping(self) -> None:
+        """For the agent's health, every few seconds. Override it if `check` is costly."""
+        self.check()
 
     def get_address_request_factory(self) -> AddressRequestFactory:
         return AddressRequestFactory()

@@ -93,6 +93,17 @@ class Sync:
         unmended = set(found)
         return SyncResult(_faults(d for d in seen if d not in unmended), _faults(left))
 
+    def strays(self) -> list[Difference]:
+        """Addresses that the driver has of subnets that it has not."""
+        first = self._driver.list_strays()
+        second = self._driver.list_strays() if first else {}
+        return [
+            Difference("stale", subnet_id, address, "its subnet is gone")
+            for subnet_id, addresses in second.items()
+            for address in addresses
+            if subnet_id in first
+        ]
+
     def _confirmed(self, network_id: str) -> list[Difference]:
         first = set(self._differences(network_id))
         return [d for d in self._differences(network_id) if d in first] if first else []
@@ -147,9 +158,13 @@ class Sync:
         for subnet_id, of_subnet in by_subnet.items():
             # Someone else made or removed the subnet meanwhile: the next round sees.
             with contextlib.suppress(errors.SubnetNotFound, errors.SubnetExists):
-                for difference in of_subnet:
-                    if difference.ip_address is None:
-                        self._mend_subnet(difference)
+                try:
+                    for difference in of_subnet:
+                        if difference.ip_address is None:
+                            self._mend_subnet(difference)
+                except errors.SubnetClash as clash:
+                    reasons[subnet_id, None] = str(clash)
+                    continue
                 rejected = self._mend_addresses(self._driver.get_subnet(subnet_id), of_subnet)
                 reasons |= {(subnet_id, address): str(e) for address, e in rejected.items()}
         return reasons

@@ -1,0 +1,181 @@
+"""Giving a subnet its prefix, and taking it back.
+
+NetBox lets two simultaneous creates of one prefix succeed, and accepts any nesting. So we write,
+read again, and withdraw if a rival shows. Of two racers, at least the later reader sees the
+other, so they never both stay. The lower id does not simply win, as NetBox does not commit in that
+order; it only waits for the others to withdraw.
+"""
+
+import time
+
+import netaddr
+
+from ..errors import SubnetClash
+from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
+from . import claims, marks
+from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
+from .client import Kind, Record, plain
+from .marks import Cloud
+from .races import LostRace, until_settled
+from .transport import Rejected
+from .vrfs import Vrf
+
+
+class Prefixes:
+    """Those of one VRF."""
+
+    def __init__(self, cloud: Cloud, vrf: Vrf, pool: SubnetPool | None = None) -> None:
+        self._cloud = cloud
+        self._vrf = vrf
+        self._pool = pool
+
+    def take(self, request: SubnetRequest) -> ClaimedPrefix:
+        """One attempt. It raises LostRace or Rejected if another may do better."""
+        nearby = [] if self._vrf.is_new else self._nearby(request)
+        if not self._held_by(request, nearby):
+            details = self._settle(request, nearby)
+            try:
+                self._write(Claim(details, time.time()), nearby)
+            except Rejected:
+                if self._nearby(request) == nearby:
+                    raise
+                raise LostRace(details.cidr) from None
+            nearby = self._nearby(request)
+        held = self._held_by(request, nearby)
+        if not held:
+            raise LostRace(f"the prefix of subnet {request.subnet_id}")
+        details = held[0].claim.details
+        rivals = self._rivals(details, nearby)
+        stays = all(self._will_withdraw(rival, held[0].prefix) for rival in rivals)
+        for surplus in held[1:] if stays else held:
+            release(self._cloud, surplus.prefix)
+        if rivals:
+            raise LostRace(details.cidr)
+        return held[0]
+
+    def _will_withdraw(self, rival: Record, ours: Record) -> bool:
+        claim = Claim.on(self._cloud, rival)
+        return claim is not None and claim.layout is None and rival["id"] > ours["id"]
+
+    def _settle(self, request: SubnetRequest, nearby: list[Record]) -> SpecificSubnetRequest:
+        taken = [prefix["prefix"] for prefix in nearby if self._is_taken_from_pool(prefix)]
+        details = place_in_pool(request, self._pool, taken)
+        if rivals := self._rivals(details, nearby):
+            problem = f"{details.cidr} overlaps {rivals[0]['prefix']}, another subnet's, in NetBox"
+            raise SubnetClash(details.subnet_id, problem)
+        return details
+
+    def _write(self, claim: Claim, nearby: list[Record]) -> None:
+        cloud, network = self._cloud, claim.details.network
+
+        def adopt(prefix: Record) -> Record:
+            if Claim.on(cloud, prefix):
+                raise LostRace(claim.details.cidr)
+            return changes_for(cloud, prefix, claim)
+
+        if same := [prefix for prefix in nearby if _network(prefix) == network]:
+            cloud.client.amend(Kind.PREFIX, same[0]["id"], adopt)
+        else:
+            description = f"Neutron subnet {claim.details.subnet_id}"
+            body = cloud.marked(_fields(cloud, claim), prefix=str(network), description=description)
+            cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf.id}])
+
+    def _nearby(self, request: SubnetRequest) -> list[Record]:
+        """At least the prefixes that could overlap the request, oldest first."""
+        cidrs = self._pool.prefixes if self._pool else [place_in_pool(request, None, ()).cidr]
+        queries = [{relation: cidr} for cidr in cidrs for relation in ("contains", "within")]
+        if self._vrf.is_ours and (self._pool or not request.subnetpool_id):
+            queries = [{}]  # It holds little else, and one request is cheaper than two.
+        client, vrf_id = self._cloud.client, self._vrf.id
+        found = {
+            prefix["id"]: prefix
+            for query in queries
+            for prefix in client.find(Kind.PREFIX, PREFIX_FIELDS, vrf_id=vrf_id, **query)
+            if marks.vrf_id_of(prefix) == vrf_id
+        }
+        return [found[key] for key in sorted(found)]
+
+    def _held_by(self, request: SubnetRequest, nearby: list[Record]) -> list[ClaimedPrefix]:
+        cidr = request.cidr if isinstance(request, SpecificSubnetRequest) else None
+        return [
+            ClaimedPrefix(prefix, claim)
+            for prefix in nearby
+            if (claim := Claim.on(self._cloud, prefix))
+            and claim.details.subnet_id == request.subnet_id
+            and cidr in (None, claim.details.cidr)
+        ]
+
+    def _rivals(self, details: SpecificSubnetRequest, nearby: list[Record]) -> list[Record]:
+        ours = details.network
+        overlapping = [p for p in nearby if _network(p) in ours or ours in _network(p)]
+        twins = sum(_network(prefix) == ours for prefix in overlapping)
+
+        def is_rival(prefix: Record) -> bool:
+            if claim := Claim.on(self._cloud, prefix):
+                return claim.details.subnet_id != details.subnet_id
+            if self._pool:
+                return self._is_taken_from_pool(prefix)
+            # Two clouds may share a prefix, as they may a provider network, but only whole.
+            return bool(claims.claimants(prefix)) and (_network(prefix) != ours or twins > 1)
+
+        return list(filter(is_rival, overlapping))
+
+    def _is_taken_from_pool(self, prefix: Record) -> bool:
+        """Every prefix is, but the pool's own containers and what people filed them under."""
+        if claims.claimants(prefix) or self._pool is None:
+            return True
+        network, is_container = _network(prefix), plain(prefix["status"]) == "container"
+        blocks = map(netaddr.IPNetwork, self._pool.prefixes)
+        return not any(b in network and (is_container or b != network) for b in blocks)
+
+
+def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
+    """Of someone else's prefix, only our own field changes."""
+    if cloud.owns(prefix):
+        return {"custom_fields": _fields(cloud, claim)}
+    return {"custom_fields": {cloud.claim_field: claim.as_text()}}
+
+
+def release(cloud: Cloud, prefix: Record) -> None:
+    """Drop the claim that `prefix` shows, unless that has been done."""
+
+    def subnet_on(record: Record) -> str | None:
+        claim = Claim.on(cloud, record)
+        return claim.details.subnet_id if claim else None
+
+    def step() -> None:
+        try:
+            present, etag = cloud.client.get(Kind.PREFIX, prefix["id"])
+        except Rejected:
+            return
+        if subnet_on(present) != subnet_on(prefix):
+            return
+        others = [name for name in claims.claimants(present) if name != cloud.deployment_id]
+        if cloud.owns(present) and not others:
+            cloud.client.delete_unchanged(Kind.PREFIX, present["id"], etag)
+        else:
+            cloud.client.change(Kind.PREFIX, present["id"], _released(cloud, present, others), etag)
+
+    until_settled(step)
+
+
+def _released(cloud: Cloud, prefix: Record, others: list[str]) -> Record:
+    body: Record = {"custom_fields": {cloud.claim_field: None}}
+    if cloud.owns(prefix):  # A cloud that still uses it inherits it, to delete it in its turn.
+        slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
+        body |= {"tags": [{"slug": slug} for slug in sorted(slugs)], "description": ""}
+        body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))
+    return body
+
+
+def _fields(cloud: Cloud, claim: Claim) -> Record:
+    return {
+        cloud.claim_field: claim.as_text(),
+        marks.PROJECT: marks.storable(claim.details.project_id),
+        marks.NETWORK: claim.details.network_id,
+        marks.SUBNET: claim.details.subnet_id,
+    }
+
+
+def _network(prefix: Record) -> netaddr.IPNetwork:
+    return netaddr.IPNetwork(prefix["prefix"])
