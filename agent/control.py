@@ -1,9 +1,11 @@
 """What the plugin and `net-sync` ask of the agent."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from ..nsx.persistent import PersistentLsnManager
+from ..rpc.errors import NeutronError
 from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
 from .pictures import Pictures
 from .status import StatusBoard
@@ -40,12 +42,14 @@ class AgentControl:
         waiters: Waiters,
         status: StatusBoard,
         lsns: PersistentLsnManager | None,
+        claim_networks: Callable[[], None],
     ) -> None:
         self._pictures = pictures
         self._queue = queue
         self._waiters = waiters
         self._status = status
         self._lsns = lsns
+        self._claim_networks = claim_networks
 
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
         self._pictures.doubt(network_id, hosted)
@@ -54,9 +58,14 @@ class AgentControl:
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
         if may_delete:
             self._pictures.condemn(network_id)
+        elif self._lsns and not self._pictures.has_lsn_agent(network_id):
+            try:
+                self._claim_networks()
+            except NeutronError as error:
+                return str(error)
         self._pictures.doubt(network_id)
         self._pictures.order_audit(network_id)
-        return self._await_pass(network_id)
+        return self._await_pass(network_id) or "; ".join(self._status.describe(network_id)) or None
 
     def report(self, network_id: str) -> LsnReport:
         """From the tables, so it works while NSX is down."""

@@ -73,7 +73,9 @@ class Agent:
         self.sweep = Sweep(neutron, self.pictures, self.queue, self.ipam.driver, lsns, self.repairs)
         self.resyncs = Resync(neutron, self.pictures, self.queue, settings.resync_rate)
         self.lease = Lease(lease_seconds(settings.report_interval))
-        self.control = AgentControl(self.pictures, self.queue, self._waiters, self.status, lsns)
+        self.control = AgentControl(
+            self.pictures, self.queue, self._waiters, self.status, lsns, self.resyncs.list_hosted
+        )
 
         backoff = settings.backoff
         self._listing_task = Task("listing", self.resyncs.list_hosted, backoff)
@@ -104,6 +106,7 @@ class Agent:
             self.status,
             self.repairs,
             self._sweep_task.trigger,
+            self.lease.require if lsns else lambda: None,
         )
         self._workers = [
             threading.Thread(target=self._work, name=f"worker-{number}", daemon=True)
@@ -138,6 +141,11 @@ class Agent:
 
     def resync(self) -> None:
         self._resync_task.trigger()
+
+    def resync_at_once(self) -> None:
+        """For when events are likely to have been lost."""
+        self.resyncs.hurry()
+        self.resync()
 
     def is_idle(self) -> bool:
         """Whether all that can be done now is done. Networks may still wait for a retry."""
@@ -178,7 +186,7 @@ class Agent:
             self.figures,
             self.lease,
             self.pictures.doubt_everything,
-            self.resync,
+            self.resync_at_once,
         )
         return Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
 

@@ -1,7 +1,8 @@
 """Who answers for a network. Our plugin says; with a stock server, its DHCP ports show it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
+from ..db.database import DatabaseUnreachable
 from ..model.resources import RESERVED_DHCP_DEVICE, Port, Snapshot
 from ..model.sides import Custody
 from ..nsx.persistent import PersistentLsnManager
@@ -27,7 +28,9 @@ class Custodian:
         if not others or any(port.device_id == ours for port in snapshot.dhcp_ports):
             return Custody.OURS if view.hosted else Custody.NOBODY
         if not view.hosted:
-            return Custody.PEER if self.ports_of_peers(snapshot) else Custody.DHCP_AGENTS
+            if self.ports_of_peers(snapshot):
+                return Custody.PEER
+            return Custody.DHCP_AGENTS if any(map(is_held_by_an_agent, others)) else Custody.NOBODY
         if not view.listed:
             self._request_listing()
             raise MustWait("another agent holds its DHCP port, so the server is asked whose it is")
@@ -35,6 +38,12 @@ class Custodian:
 
     def announce_ourselves(self) -> None:
         self._lsns.register_host()
+
+    def may_have_peers(self) -> bool:
+        try:
+            return bool(self._lsns.agent_hosts() - {self._host})
+        except DatabaseUnreachable:
+            return True
 
     def has_recorded_lsn(self, network_id: str) -> bool:
         return self._lsns.recorded(network_id)[0] is not None
@@ -45,7 +54,22 @@ class Custodian:
         return [port for port in snapshot.dhcp_ports if port.device_id not in unclaimed]
 
     def ports_of_peers(self, snapshot: Snapshot) -> list[Port]:
-        others = self.ports_of_others(snapshot)
-        hosts = self._lsns.agent_hosts() if others else ()
-        peers = {dhcp_device_id(host, snapshot.network.id) for host in hosts}
-        return [port for port in others if port.device_id in peers]
+        if not self.ports_of_others(snapshot):
+            return []
+        by_host = ports_of_lsn_agents(snapshot, self._lsns.agent_hosts())
+        return [port for host, port in by_host.items() if host != self._host]
+
+
+def ports_of_lsn_agents(snapshot: Snapshot, registered_hosts: Collection[str]) -> dict[str, Port]:
+    """By host. Either sign is enough, since to mistake a peer for a DHCP agent deletes an LSN."""
+    return {
+        host: port
+        for port in sorted(snapshot.dhcp_ports, key=lambda port: port.id)
+        for host in (port.claimed_by, *registered_hosts)
+        if host and port.device_id == dhcp_device_id(host, snapshot.network.id)
+    }
+
+
+def is_held_by_an_agent(port: Port) -> bool:
+    """Not reserved, and not left by a plugin that had no agents."""
+    return port.device_id.startswith("dhcp")

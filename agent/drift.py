@@ -10,11 +10,11 @@ from ..ipam_drivers.sync import Sync
 from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.lsn import DhcpConfig, LsnConfig, LsnState
-from ..model.resources import RESERVED_DHCP_DEVICE, Port, Snapshot
+from ..model.resources import Port, Snapshot
 from ..model.serving import ServiceSettings, lsn_config, served_subnet, without_mtu
 from ..model.sides import Side
 from ..nsx.manager import LsnManager
-from ..rpc.neutron import dhcp_device_id
+from .custody import is_held_by_an_agent, ports_of_lsn_agents
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,8 @@ class Inspector:
         return next(iter(self._ports_by_host(snapshot)), None)
 
     def _ports_by_host(self, snapshot: Snapshot) -> dict[str, Port]:
-        network = snapshot.network
-        hosts = {network.agent_host} if network.agent_host else self.records.agent_hosts()
-        by_device = {dhcp_device_id(host, network.id): host for host in hosts}
-        ports = sorted(snapshot.dhcp_ports, key=lambda port: port.id)
-        return {by_device[port.device_id]: port for port in ports if port.device_id in by_device}
+        named = snapshot.network.agent_host
+        return ports_of_lsn_agents(snapshot, [named] if named else self.records.agent_hosts())
 
     def _in_nsx(
         self, nsx: LsnManager, network_id: str, snapshot: Snapshot | None
@@ -85,7 +82,7 @@ class Inspector:
 
     def _should_have_lsn(self, snapshot: Snapshot) -> bool:
         network = snapshot.network
-        is_held = any(port.device_id != RESERVED_DHCP_DEVICE for port in snapshot.dhcp_ports)
+        is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
         has_dhcp_agents = is_held and not network.custody and not self.host_of(snapshot)
         return network.side is Side.LSN and not network.external and not has_dhcp_agents
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.gaps import unserved
 from ..model.lsn import LsnConfig, LsnState, Unserved
@@ -28,6 +29,8 @@ class Outcome:
     unserved: list[Unserved]
     #: Why the network has to be tried again, though part of it is served.
     wait: MustWait | None = None
+    #: Whether an LSN that is not ours had to be changed.
+    changed: bool = False
 
 
 @dataclass
@@ -55,14 +58,23 @@ class LsnServer:
     def custody(self, view: View) -> Custody:
         return self._custodian.judge(view)
 
-    def needs_fresh_read(self, view: View) -> bool:
-        """Nobody tells us when another agent gets a network, so we ask before touching its LSN."""
-        network = view.snapshot.network
-        if view.hosted or network.external or network.side is Side.LEGACY:
+    def is_contested(self, view: View) -> bool:
+        """Whether we may write to an LSN that is not ours, and that others may write to as well."""
+        network, custody = view.snapshot.network, self.custody(view)
+        if custody in (Custody.OURS, Custody.PEER) or network.external:
             return False
-        if network.side is Side.RETURNED:
-            return not self._writer.is_known_absent(network.id)
-        return not needs_no_host(view.snapshot)
+        if network.side.is_on_agents or custody is Custody.DHCP_AGENTS:
+            return network.side is not Side.LEGACY and not self._writer.is_known_absent(network.id)
+        return not needs_no_host(view.snapshot) or self._custodian.may_have_peers()
+
+    def look_first(self, snapshot: Snapshot) -> None:
+        """Read a contested LSN before its network: all that it holds is then older than that."""
+        network = snapshot.network
+        self._writer.distrust(network.id)
+        if needs_no_host(snapshot) and network.admin_state_up:
+            self._writer.ensure_lsn(network.id)
+        else:
+            self._writer.has_lsn(network.id)
 
     def distrust(self, network_id: str) -> None:
         self._writer.distrust(network_id)
@@ -89,33 +101,24 @@ class LsnServer:
         if network.side is Side.LEGACY:
             return Outcome(None, [])
         if custody is Custody.DHCP_AGENTS:
-            self._give_way(snapshot)
+            self._writer.remove(network.id)
             return Outcome(None, [_NOT_OURS])
         if network.side is Side.RETURNED or network.external:
             self._writer.remove(network.id)
             self._dhcp_ports.release(snapshot)
             if network.side is Side.RETURNED:
                 return Outcome(None, [])
-            config, shortage = LsnConfig(), None
-        elif not network.admin_state_up:
+            config = LsnConfig()
+            return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))
+        if not network.admin_state_up:
             self._writer.switch_off(network)
             return Outcome(None, [_ADMIN_DOWN])
-        elif self._is_staged(snapshot, hosted):
+        if self._is_staged(snapshot, hosted):
             self._stage(snapshot, memory)
             return Outcome(None, [])
-        elif network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
+        if network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
             return Outcome(None, [_NOT_OURS], self._mind(snapshot))
-        else:
-            config, shortage = self._configure(snapshot, memory)
-        gaps = unserved(snapshot, config, self._settings)
-        return Outcome(config if hosted else None, gaps, shortage)
-
-    def _give_way(self, snapshot: Snapshot) -> None:
-        """The row is read before the hosts: with emptied tables a peer looks like a DHCP agent."""
-        network_id, custodian = snapshot.network.id, self._custodian
-        if custodian.has_recorded_lsn(network_id) and not custodian.ports_of_peers(snapshot):
-            self._writer.distrust(network_id)
-            self._writer.remove(network_id)
+        return self._configure(snapshot, memory)
 
     def _is_staged(self, snapshot: Snapshot, hosted: bool) -> bool:
         """It ends by itself with the last DHCP agent's port, even if the server then crashes."""
@@ -143,9 +146,7 @@ class LsnServer:
             return MustWait("no agent has taken it over")
         return None
 
-    def _configure(
-        self, snapshot: Snapshot, memory: _Memory
-    ) -> tuple[LsnConfig, NoAddressLeft | None]:
+    def _configure(self, snapshot: Snapshot, memory: _Memory) -> Outcome:
         state = self._writer.ensure_lsn(snapshot.network.id)
         already_served = {held.port.spec.subnet_id for held in state.ports}
         subnet = served_subnet(snapshot, self._settings, already_served)
@@ -161,7 +162,10 @@ class LsnServer:
         memory.leased = config.dhcp.hosts
         if port is None and shortage is None:
             self._dhcp_ports.release(snapshot)
-        return config, shortage
+        gaps = unserved(snapshot, config, self._settings)
+        if memory.hosted:
+            return Outcome(config, gaps, shortage)
+        return Outcome(None, gaps, shortage, changed=bool(plan.known_faults(state, config)))
 
 
 def _with_or_without_mtu(

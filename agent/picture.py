@@ -52,8 +52,8 @@ class Picture:
     listed: bool = False
     #: Whether the next pass must look at IPAM and NSX instead of trusting its memory.
     audit_due: bool = False
-    #: Whether an event has changed the picture since the last pass.
-    stirred: bool = False
+    #: Whether an event has changed the picture since the last pass, or there was none yet.
+    stirred: bool = True
     read_began: int = 0
     doubted_at: int = 0
     #: For the ports that events told of since the last read.

@@ -215,7 +215,7 @@ class Pictures:
     def _picture(self, network_id: str) -> Picture:
         if network_id not in self._pictures:
             self._ceded.pop(network_id, None)
-            self._pictures[network_id] = Picture()
+            self._pictures[network_id] = Picture(doubted_at=self._all_doubted_at)
         return self._pictures[network_id]
 
     def _apply(self, event: events.Event, now: int) -> set[str]:

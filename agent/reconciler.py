@@ -19,6 +19,8 @@ from .status import StatusBoard
 
 LOG = logging.getLogger(__name__)
 
+_CONTESTED_ROUNDS = 5
+
 
 @dataclass(frozen=True)
 class Reconciler:
@@ -31,25 +33,37 @@ class Reconciler:
     status: StatusBoard
     repairs: Repairs
     request_sweep: Callable[[], None]
+    require_lease: Callable[[], None]
 
     def reconcile(self, network_id: str) -> None:
         """Raises if the network has to wait. Any pass can be repeated."""
         if not self.pictures.knows(network_id):  # It was queued again while it was dropped.
             return
         view = None if self.pictures.needs_read(network_id) else self._view(network_id)
-        if view is None or self._is_unfit(view):
+        if view is None or view.snapshot.has_clash():
             view = self._read(network_id)
-        if view is None:
-            return
-        custody = self.lsns.custody(view) if self.lsns else Custody.NOBODY
-        if custody is Custody.PEER:
-            self._cede(network_id)
-        else:
-            self._follow(view.snapshot, custody)
+        if view and self.lsns and self.lsns.is_contested(view):
+            self._settle_contested(self.lsns, view)
+        elif view:
+            self._act(view)
         self.repairs.end_audit(network_id)
 
-    def _is_unfit(self, view: View) -> bool:
-        return view.snapshot.has_clash() or bool(self.lsns and self.lsns.needs_fresh_read(view))
+    def _settle_contested(self, lsns: LsnServer, view: View) -> None:
+        """Nobody tells us when another agent writes, so whoever has written looks once more."""
+        for _ in range(_CONTESTED_ROUNDS):
+            lsns.look_first(view.snapshot)
+            fresh = self._read(view.snapshot.network.id)
+            if fresh is None or not self._act(fresh):
+                return
+            view = fresh
+
+    def _act(self, view: View) -> bool:
+        """Returns whether it changed an LSN that is not ours."""
+        custody = self.lsns.custody(view) if self.lsns else Custody.NOBODY
+        if custody is Custody.PEER:
+            self._cede(view.snapshot.network.id)
+            return False
+        return self._follow(view.snapshot, custody).changed
 
     def _view(self, network_id: str) -> View | None:
         view = self.pictures.view(network_id)
@@ -58,7 +72,7 @@ class Reconciler:
             self.ipam.distrust(network_id)
             if self.lsns:
                 self.lsns.distrust(network_id)
-        if view and view.stirred:
+        if view and view.stirred:  # What the pass writes is then no repair.
             self.repairs.end_audit(network_id)
         return view
 
@@ -77,7 +91,8 @@ class Reconciler:
             self.request_sweep()
         return None
 
-    def _follow(self, snapshot: Snapshot, custody: Custody) -> None:
+    def _follow(self, snapshot: Snapshot, custody: Custody) -> Outcome:
+        self.require_lease()
         unreported = self.readiness.withdraw_changed(snapshot)
         try:
             rejections = self.ipam.follow(snapshot)
@@ -87,6 +102,7 @@ class Reconciler:
         outcome = self._serve(snapshot, custody)
         self.status.set_unserved(snapshot.network.id, outcome.unserved + _as_gaps(rejections))
         if config := outcome.config:
+            self.require_lease()
             accepted = (
                 port
                 for port in unreported
@@ -97,6 +113,7 @@ class Reconciler:
             self.readiness.forget(snapshot.network.id)
         if outcome.wait:
             raise outcome.wait
+        return outcome
 
     def _serve(self, snapshot: Snapshot, custody: Custody) -> Outcome:
         return self.lsns.serve(snapshot, custody) if self.lsns else Outcome(None, [])

@@ -28,22 +28,30 @@ class Resync:
     def __init__(
         self, neutron: NeutronClient, pictures: Pictures, queue: WorkQueue, rate: float | None
     ) -> None:
-        """`rate` is in networks a second. The first resync is not held to it."""
+        """`rate` is in networks a second."""
         self._neutron = neutron
         self._pictures = pictures
         self._queue = queue
         self._pause = 1 / rate if rate else 0
-        self._stopping = threading.Event()
+        self._hurried = threading.Event()
+        self._is_paced = self._is_stopping = False
         self.completed = 0
 
+    def hurry(self) -> None:
+        """A paced resync breaks off, and the next is not paced."""
+        self._hurried.set()
+
     def stop(self) -> None:
-        self._stopping.set()
+        self._is_stopping = True
+        self._hurried.set()
 
     def read_all(self) -> None:
+        self._is_paced &= not self._hurried.is_set()
+        self._hurried.clear()
         self._neutron.look_for_plugin()
         began = self._pictures.begin_read()
         networks, listed, changed = self._list(began)
-        for network_id in changed if self.completed else ():  # These do not wait for their turn.
+        for network_id in changed if self._is_paced else ():  # These do not wait for their turn.
             self._audit(network_id)
         self._pictures.keep_ceded(networks, began)
         for network in networks.values():
@@ -52,9 +60,9 @@ class Resync:
             if network.id not in listed:
                 self._read(network, began)
             self._audit(network.id)
-            if self._stopping.wait(self._pause if self.completed else 0):
+            if self._is_stopping or (self._is_paced and self._hurried.wait(self._pause)):
                 return
-        self.completed += 1
+        self.completed, self._is_paced = self.completed + 1, True
         LOG.info("Read %d networks; we host %d", len(networks), self._pictures.hosted_count())
 
     def list_hosted(self) -> None:

@@ -48,11 +48,12 @@ class Service:
         self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward)
 
     def start(self) -> None:
-        intake = Intake(on_loss=self.agent.resync)
+        intake = Intake(on_loss=self.agent.resync_at_once)
         intake.install()
         if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
             self._start_monitoring(intake)
         with startup.naming_the_option():
+            self.bus.check_options()
             startup.wait_for_database(self.database)
             if self.lsns:
                 startup.wait_for_nsx(self.lsns)

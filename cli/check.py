@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from ..agent.startup import naming_the_option
 from ..agent.status import EXPECTED_ERRORS
@@ -10,11 +12,12 @@ from ..conf.loading import ConfigError
 from .app import ManageCommand
 from .checks import Checks, Failed, Skipped
 
+_DEADLINE_SECONDS = 30
 _REMEDIES = {
     "configuration": "Correct that option.",
-    "broker": "Start RabbitMQ, and give that option the value that neutron-server has.",
-    "neutron-server": "Start neutron-rpc-server, and read its log.",
-    "schema": "Start the database, and check [database] connection.",
+    "broker": "Check that RabbitMQ runs, and that this option is as neutron-server has it.",
+    "neutron-server": "Check that neutron-rpc-server runs, and read its log.",
+    "schema": "Check that the database runs, and [database] connection.",
     "nsx": "Check that NSX is up, and that option or nsx_controllers.",
     "ipam": "Check that the driver's store is up, and the driver's options.",
 }
@@ -35,10 +38,25 @@ class Check(ManageCommand):
 def _outcome(name: str, check: Callable[[], str]) -> tuple[str, str]:
     try:
         with naming_the_option():
-            return "ok", check()
+            return "ok", _within_the_deadline(check)
+    except TimeoutError:
+        return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {_REMEDIES[name]}"
     except Skipped as reason:
         return "skipped", str(reason)
     except Failed as failure:
         return "FAILED", str(failure)
     except (ConfigError, *EXPECTED_ERRORS) as error:
         return "FAILED", f"{str(error).rstrip('.')}. {_REMEDIES[name]}"
+
+
+def _within_the_deadline(check: Callable[[], str]) -> str:
+    result: Future[str] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(check())
+        except Exception as error:  # noqa: BLE001 (the caller raises it again)
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # An executor would be joined at exit.
+    return result.result(_DEADLINE_SECONDS)

@@ -1,18 +1,23 @@
 """What `check` tries."""
 
+import os
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from oslo_config import cfg
 
 from ..agent import settings
 from ..agent.lease import lease_seconds
 from ..agent.service import Service
+from ..conf.loading import ConfigError
 from ..db import schema
-from ..rpc.neutron import NeutronClient, PluginSettings
+from ..rpc.errors import NeutronUnreachable
+from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient, PluginSettings
 
 _SCHEDULER = "neutron_lsn.plugin.scheduler.LsnScheduler"
 _PATIENCE_SECONDS = 10
+_MADE_BY_SYSTEMD = ("/var/lib/neutron-lsn", "/var/log/neutron-lsn")
 
 
 class Failed(Exception):
@@ -55,8 +60,16 @@ class Checks:
         conf = self._load_conf()
         conf.set_override("rpc_response_timeout", _PATIENCE_SECONDS)
         conf.set_override("retries", 0)
-        self._loaded = Service(conf)
-        doubts = settings.doubtful_options(conf) if self._loaded.lsns else ()
+        service = Service(conf)
+        service.bus.check_options()
+        if conf.log_file or conf.log_dir:
+            _require_directory(
+                "log_dir or log_file", Path(conf.log_dir or "", conf.log_file or "log")
+            )
+        if file := service.database.file:
+            _require_directory("[database] connection", file)
+        self._loaded = service
+        doubts = settings.doubtful_options(conf) if service.lsns else ()
         return "; but ".join([f"host {conf.host}, in {conf.nsx.agent_mode} mode", *doubts])
 
     def _broker(self) -> str:
@@ -70,7 +83,13 @@ class Checks:
             raise Skipped("it needs the broker")
         neutron = NeutronClient(bus, conf.host)
         neutron.networks(str(uuid.uuid4()))
-        plugin = neutron.plugin_settings()
+        try:
+            plugin = neutron.plugin_settings()
+        except NeutronUnreachable:
+            raise Failed(
+                "It answers, and our plugin does not. Read its log; if you have removed the "
+                f"plugin, delete the queue {LSN_PLUGIN_TOPIC}."
+            ) from None
         if plugin is None and conf.nsx.agent_mode == "combined":
             raise Failed("combined mode needs our plugin. Add lsn to its service_plugins.")
         if plugin is None:
@@ -101,9 +120,14 @@ class Checks:
 
     def _ipam(self) -> str:
         driver = self._service.agent.ipam.driver
-        if not self._has_tables:
-            raise Skipped("it needs the schema")
+        if driver.needs_schema and not self._has_tables:
+            raise Skipped("its tables are not set up yet")
         return driver.check()
+
+
+def _require_directory(option: str, file: Path) -> None:
+    if str(file.parent) not in _MADE_BY_SYSTEMD and not os.access(file.parent, os.W_OK):
+        raise ConfigError(f"{option}: {file.parent} does not exist, or cannot be written to")
 
 
 def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str]:

@@ -12,6 +12,7 @@ from ..agent import settings
 from ..agent.drift import Drift, Inspector
 from ..agent.service import Service
 from ..agent.sweep import Holdings
+from ..conf.loading import ConfigError
 from ..db import schema
 from ..db.lsn_records import LsnRecords
 from ..model.fields import MalformedPayload
@@ -47,16 +48,18 @@ class NetSync(ManageCommand, lister.Lister):
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
         self._service = service = Service(self.app.conf)
         with contextlib.closing(service.database):
+            if service.database.is_absent_file:  # Ours would not be the agent's to write.
+                raise ConfigError(
+                    f"[database] connection: no agent has made {service.database.name}"
+                )
             schema.require_current(service.database)
-            service.bus.probe()
+            service.bus.compare_settings()
             service.neutron.look_for_plugin()
             self._inspector = self._make_inspector()
             rows = self._sync(parsed_args)
         left = sum(not mended for *_, mended in rows)
         self.failed |= bool(left)
         self.app.LOG.info("%d differences mended, %d left", len(rows) - left, left)
-        if not parsed_args.dry_run and any(row[1] == "ipam" and not row[-1] for row in rows):
-            self.app.LOG.info("Where neutron-server allocates, only ipam-sync mends IPAM")
         return _COLUMNS, rows
 
     def _sync(self, arguments: argparse.Namespace) -> list[tuple[str, str, str, bool]]:
@@ -92,13 +95,24 @@ class NetSync(ManageCommand, lister.Lister):
             for network_id in network_ids:
                 snapshot = self._service.neutron.read_network(network_id)
                 host = self._inspector.host_of(snapshot) if snapshot else None
+                problem = None
                 try:
                     menders.mend(network_id, host, may_delete=network_id in gone)
                 except AgentFailed as error:
-                    self.app.LOG.error("Network %s: %s", network_id, error)
+                    problem = str(error)
                 if (drifts := self._inspect(network_id)) is not None:
                     left[network_id] = drifts
+                if drifts:
+                    self.app.LOG.error(
+                        "Network %s: %s", network_id, problem or self._why(network_id)
+                    )
         return left
+
+    def _why(self, network_id: str) -> str:
+        subnets = self._inspector.driver.list_subnets(network_id)
+        if any(subnet.details.server_allocates for subnet in subnets):
+            return "neutron-server allocates its addresses, so only ipam-sync mends IPAM"
+        return "it still differs, though the agent has been over it"
 
     def _inspect(self, network_id: str) -> list[Drift] | None:
         try:

@@ -149,7 +149,8 @@ _NSX: _Options = [
         default="default",
         regex=r"^[A-Za-z0-9_.-]{1,40}$",
         help="Marks the NSX objects of this cloud. Give each cloud that shares an NSX its own, "
-        "and never change it: objects with another mark are left alone.",
+        "and never change it: objects with another mark are left alone, and those with ours are "
+        "deleted if Neutron lacks their network.",
     ),
 ]
 

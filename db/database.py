@@ -24,6 +24,11 @@ _MISCONFIGURATION_PHRASES = (
     "file is not a database",
     "readonly database",
 )
+#: Without these, a server that falls silent holds its callers for ever. The URL's own values win.
+_TIMEOUTS = {
+    "pymysql": {"read_timeout": "120", "write_timeout": "120"},
+    "psycopg": {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "120000"},
+}
 _DEFAULT_DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mysql+pymysql",
@@ -67,10 +72,14 @@ class EngineDatabase:
         return self._engine.dialect.name == "sqlite"
 
     @property
+    def file(self) -> Path | None:
+        path = self._engine.url.database
+        return Path(path) if self.is_sqlite and path else None
+
+    @property
     def is_absent_file(self) -> bool:
         """The first use would create it."""
-        path = self._engine.url.database
-        return self.is_sqlite and bool(path) and not Path(path or "").exists()
+        return self.file is not None and not self.file.exists()
 
     @property
     def name(self) -> str:
@@ -142,6 +151,7 @@ def _create_engine(text: str) -> sa.Engine:
 
 
 def _server_engine(url: sa.URL) -> sa.Engine:
+    url = url.set(query=_TIMEOUTS.get(url.get_driver_name(), {}) | dict(url.query))
     # The allocator's next look must see what others have committed since its last.
     engine = sa.create_engine(
         url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_recycle=3600

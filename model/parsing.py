@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 from .fields import Fields, as_address, as_bool, as_cidr, as_id, as_int, as_mac, as_text
-from .resources import FixedIp, HostRoute, Network, Port, Snapshot, Subnet
+from .resources import CLAIM_PREFIX, FixedIp, HostRoute, Network, Port, Snapshot, Subnet
 
 
 def parse_network(fields: Fields) -> Network:
@@ -70,6 +70,7 @@ def parse_port(fields: Fields) -> Port:
             option.required("opt_name", as_text) for option in fields.children("extra_dhcp_opts")
         ),
         revision=fields.optional("revision_number", as_int),
+        claimed_by=fields.optional("description", _claimant) or "",
     )
 
 
@@ -94,3 +95,8 @@ def _with_scope(subnet: Subnet, network: Network) -> Subnet:
 def _project(fields: Fields) -> str:
     project = fields.optional("project_id", as_text) or fields.optional("tenant_id", as_text)
     return sys.intern(project or "")
+
+
+def _claimant(description: object) -> str:
+    is_claim = isinstance(description, str) and description.startswith(CLAIM_PREFIX)
+    return str(description).removeprefix(CLAIM_PREFIX) if is_claim else ""

@@ -12,6 +12,8 @@ from .sides import Custody, Side
 
 DHCP_OWNER = "network:dhcp"
 RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
+#: With a host after it, the description of an LSN agent's DHCP port.
+CLAIM_PREFIX = "Claimed by neutron-lsn-agent on "
 
 _ROUTER_INTERFACE_OWNERS = frozenset(
     {
@@ -114,6 +116,8 @@ class Port:
     #: The names of the port's own DHCP options.
     extra_dhcp_options: tuple[str, ...] = ()
     revision: int | None = None
+    #: For a DHCP port: the LSN agent that last claimed it, by its description.
+    claimed_by: str = ""
     #: None for a version that was read.
     cause: Cause | None = field(default=None, compare=False, repr=False)
 

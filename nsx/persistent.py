@@ -65,7 +65,10 @@ class PersistentLsnManager(LsnManager):
         """The row decides between two agents that each made one: both get the same answer."""
         lsn_id = super().create_lsn(network_id)
         recorded = self._record(network_id, lsn_id)
-        if recorded == lsn_id or recorded in self.lsn_ids(network_id):
+        if recorded == lsn_id:
+            return recorded
+        if recorded in self.lsn_ids(network_id):
+            self.delete_double(lsn_id)
             return recorded
         self._records.remove_lsn(network_id, recorded)  # NSX has lost that one.
         return self._record(network_id, lsn_id)

@@ -88,7 +88,8 @@ class Switches:
         switch = self._creator.find_or_create(
             lambda: self._find_switch(network.id), path("lswitch"), body
         )
-        return str(switch["uuid"])
+        # If another agent has made one at the same moment, both use the first.
+        return str((self._find_switch(network.id) or switch)["uuid"])
 
     def _find_switch(self, network_id: str) -> Json | None:
         if tagged := self._client.find(path("lswitch"), tags.SWITCH_NETWORK, network_id):

@@ -1,6 +1,7 @@
 """Connections to the broker, and the consumers on them."""
 
 import functools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -53,12 +54,32 @@ class Bus:
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)
 
+    def check_options(self) -> None:
+        """Without connecting."""
+        _ = self.rpc_transport, self.notification_transport
+        rabbit = self._conf.oslo_messaging_rabbit
+        for option in ("ssl_ca_file", "ssl_cert_file", "ssl_key_file") if rabbit.ssl else ():
+            if rabbit[option] and not os.access(rabbit[option], os.R_OK):
+                problem = f"cannot read {rabbit[option]}"
+                raise BusMisconfigured(f"[oslo_messaging_rabbit] {option}", problem)
+        if rabbit.rabbit_stream_fanout and not rabbit.rabbit_transient_quorum_queue:
+            problem = "it needs rabbit_transient_quorum_queue"
+            raise BusMisconfigured("[oslo_messaging_rabbit] rabbit_stream_fanout", problem)
+
     def probe(self) -> str:
         """Log in once, for whoever must not wait for the broker."""
-        return BrokerProbe(self._conf, self._url).log_in()
+        answered = BrokerProbe(self._conf, self._url).log_in()
+        if url := self._conf.oslo_messaging_notifications.transport_url:
+            try:
+                BrokerProbe(self._conf, url).log_in()
+            except BusMisconfigured as error:
+                option = "[oslo_messaging_notifications] transport_url"
+                raise BusMisconfigured(option, str(error)) from error
+        return answered
 
     def compare_settings(self) -> str:
         """With those of neutron-server's queue, and of ours if they exist."""
+        self.probe()
         topics = (DHCP_AGENT_TOPIC, EVENTS_TOPIC, CONTROL_TOPIC)
         queues = [PLUGIN_TOPIC, *topics, *(f"{topic}.{self._host}" for topic in topics)]
         return BrokerProbe(self._conf, self._url).compare_settings(queues)

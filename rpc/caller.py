@@ -6,7 +6,7 @@ import amqp.exceptions
 import oslo_messaging
 from oslo_context import context as oslo_context
 
-from .errors import NeutronRefused, NeutronUnreachable
+from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
 
 #: The longest that a call may take while the server keeps saying that it is working on it.
 _LONGEST_CALL_SECONDS = 1800
@@ -38,7 +38,7 @@ class BusCaller:
         except oslo_messaging.MessagingTimeout as error:
             raise NeutronUnreachable(f"neutron-server did not answer {method} in time") from error
         except oslo_messaging.MessageUndeliverable as error:
-            raise NeutronUnreachable(
+            raise NoSuchQueue(
                 f"no neutron-server takes {method} on {topic}: is it up, with our transport_url "
                 "and control_exchange, and in combined mode with our plugin?"
             ) from error

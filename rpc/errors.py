@@ -9,6 +9,10 @@ class NeutronUnreachable(NeutronError):
     """No answer came. The call may still have been carried out."""
 
 
+class NoSuchQueue(NeutronUnreachable):
+    """Nobody has ever listened for the call, or the broker has forgotten that."""
+
+
 class NeutronRefused(NeutronError):
     def __init__(self, method: str, kind: str, detail: str) -> None:
         super().__init__(f"neutron-server refuses {method}: {kind}: {detail}")

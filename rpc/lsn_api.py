@@ -40,7 +40,7 @@ class Control(Protocol):
         """Read the network and act on its side. Returns why that failed, if it did."""
 
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
-        """As `catch_up`, trusting no memory. `may_delete`: also if the network is gone."""
+        """As `catch_up`, trusting no memory, and it also returns what is left unserved."""
 
     def report(self, network_id: str) -> LsnReport: ...
 

@@ -1,5 +1,6 @@
 """What a DHCP agent may ask of neutron-server, in our own types."""
 
+import contextlib
 import datetime
 import logging
 import uuid
@@ -9,10 +10,10 @@ from typing import Any
 
 from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_text
 from ..model.parsing import parse_network, parse_port, parse_snapshot
-from ..model.resources import Network, Port, Snapshot, Subnet
+from ..model.resources import CLAIM_PREFIX, Network, Port, Snapshot, Subnet
 from ..model.sides import Custody, Side
 from .caller import Caller
-from .errors import NeutronError, NeutronUnreachable
+from .errors import NeutronUnreachable, NoSuchQueue
 
 LOG = logging.getLogger(__name__)
 
@@ -58,21 +59,24 @@ class NeutronClient:
         self._caller = caller
         self.side = side
         self.host = host
+        self._claim = f"{CLAIM_PREFIX}{host}"[:255]
         #: Whether our plugin tells who hosts each network.
         self.has_plugin = side is None
 
     def plugin_settings(self) -> PluginSettings | None:
-        """None from a server without our plugin, and from one that does not answer."""
+        """None from a server that has never had our plugin."""
         try:
             reply = self._call_plugin("describe")
-        except NeutronError:
+        except NoSuchQueue:
             return None
         return PluginSettings(**reply) if reply else None
 
     def look_for_plugin(self) -> None:
         """Only in agentless mode is it optional."""
         if self.side is Side.LSN:
-            self.has_plugin = self.plugin_settings() is not None
+            # Silence proves nothing: the server may be busy, or the queue a removed plugin's.
+            with contextlib.suppress(NeutronUnreachable):
+                self.has_plugin = self.plugin_settings() is not None
 
     def report_state(self, state: AgentState) -> str | None:
         """Returns new, alive or revived; None if the server took the report for stale."""
@@ -148,6 +152,7 @@ class NeutronClient:
         """None means that the network or the subnet changed meanwhile."""
         port = {
             "name": "",
+            "description": self._claim,
             "admin_state_up": True,
             "device_id": self.dhcp_device_id(network.id),
             "network_id": network.id,
@@ -162,6 +167,7 @@ class NeutronClient:
         changes: dict[str, object] = {
             "network_id": port.network_id,
             "device_id": self.dhcp_device_id(port.network_id),
+            "description": self._claim,
         }
         if not port.addresses_on(subnet.id):
             changes["fixed_ips"] = [{"subnet_id": subnet.id}]

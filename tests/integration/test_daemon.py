@@ -256,6 +256,16 @@ def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_ur
     with server_on(transport_url, tmp_path):
         assert check() == {}
         assert "retries" in check("retries = many")["configuration"]
+        for fault, option in (
+            ("transport_url = rabit://host/", "transport_url"),
+            ("log_file = /no/such/folder/log", "log_file"),
+            ("[database]\nconnection = sqlite:////no/such/folder/file", "[database] connection"),
+            ("[oslo_messaging_rabbit]\nssl = true\nssl_ca_file = /no/such.pem", "ssl_ca_file"),
+        ):
+            assert option in check(fault)["configuration"]
+        wrong_url = transport_url.replace("broker-", "wrong-")
+        failed = check(f"[oslo_messaging_notifications]\ntransport_url = {wrong_url}")
+        assert "[oslo_messaging_notifications] transport_url" in failed["broker"]
         assert "service_plugins" in check("[nsx]\nagent_mode = combined")["neutron-server"]
         with servers.empty_database("mariadb") as url:
             failed = check(
@@ -265,12 +275,29 @@ def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_ur
         assert "rabbit_quorum_queue" in failed["broker"]
         assert "db-sync" in failed["schema"]
         assert "nsx_password" in failed["nsx"]
-        wrong_url = transport_url.replace("broker-", "wrong-")
         failed = check(f"transport_url = {wrong_url}\ndefault_service_cluster_uuid = gone")
         assert "ACCESS_REFUSED" in failed["broker"]
         assert "has no service-cluster gone" in failed["nsx"]
     assert nsx.state()["writes"] == 0
     assert not list(tmp_path.glob("*.sqlite"))
+
+
+def test_net_sync_takes_up_a_network_whose_events_were_all_lost(transport_url, nsx, tmp_path):
+    config_file = write_config(tmp_path, transport_url, nsx.url)
+    assert "no agent has made" in manage("--config-file", config_file, "net-sync").stderr
+    with (
+        server_on(transport_url, tmp_path) as (neutron, _),
+        AgentProcess(tmp_path, transport_url, nsx.url) as agent,
+    ):
+        agent.wait_for_log("Read 0 networks")
+        neutron.learn("network.create.end", {"network": payloads.network(name="web")})
+        neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
+        neutron.learn("port.create.end", {"port": payloads.port("A")})
+        unknown = manage("--config-file", config_file, "net-sync", "db")
+        assert (unknown.returncode, unknown.stderr) == (1, "No network has the id or name 'db'\n")
+        result = manage("--config-file", config_file, "net-sync", "web")
+        assert (result.returncode, "it has no LSN" in result.stdout) == (0, True), result.stderr
+        assert nsx.hosts(payloads.NET) == {payloads.mac("A"): "192.0.2.10"}
 
 
 def test_systemd_accepts_the_unit():

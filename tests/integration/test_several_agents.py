@@ -65,9 +65,7 @@ def cloud(request, tmp_path_factory):
                 cloud.repeat(lambda host=host: cloud.report_l2_agent(host), every=2)
                 cloud.report_l2_agent(host)
             for _ in range(4):
-                subnet = cloud.changes.add_network()
-                cloud.wait_until_right()
-                cloud.changes.add_port(subnet)
+                cloud.changes.add_port(cloud.changes.add_network())
             cloud.wait_until_right()
             yield cloud
 

@@ -76,8 +76,9 @@ class World:
         """Wait until no network waits any more."""
 
         def settled():
-            assert self.agent.status.waiting == {}
-            return self.agent.is_idle() and not self.agent.status.waiting
+            agents = [agent for agent, _ in self._running]
+            assert [agent.status.waiting for agent in agents if agent.status.waiting] == []
+            return all(agent.is_idle() and not agent.status.waiting for agent in agents)
 
         eventually(settled)
 

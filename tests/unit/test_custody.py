@@ -1,17 +1,23 @@
 """Several agents: whose a network is, with our plugin and with a stock server."""
 
 import dataclasses
+import threading
+import time
 
 import pytest
 
 from neutron_lsn.agent.lease import Lease
+from neutron_lsn.agent.pictures import Pictures
 from neutron_lsn.agent.status import MustWait
 from neutron_lsn.db import tables
 from neutron_lsn.rpc.errors import NeutronUnreachable
+from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 from tests.support.waiting import eventually
 from tests.support.world import SETTINGS
+
+QUICK_BEATS = dataclasses.replace(SETTINGS, report_interval=0.05)
 
 
 def start(world, plugin, **arguments):
@@ -74,26 +80,54 @@ def test_a_network_that_comes_back_is_read_from_nsx_anew(world):
     assert world.hosts() == {"192.0.2.11": mac("B")}
 
 
-def test_an_agent_whose_heartbeats_are_missed_writes_nothing_to_what_it_lost(make_world, plugin):
+def fall_silent(world, agent):
+    """Until the returned function is called, its lease has run out and no heartbeat renews it."""
+    report_state, failed = world.neutron.report_state, threading.Event()
+
+    def report(context, agent_state, time):
+        if agent_state["agent_state"]["host"] == "lsn-1":
+            failed.set()
+            raise NeutronUnreachable("no answer")
+        return report_state(context, agent_state, time)
+
+    world.neutron.report_state = report
+    assert failed.wait(10)
+    agent.lease.clock = lambda clock=agent.lease.clock: clock() + 100
+    return lambda: setattr(world.neutron, "report_state", report_state)
+
+
+def test_an_agent_whose_heartbeats_are_missed_writes_to_neither_nsx_nor_ipam(make_world, plugin):
+    world = start(make_world(), plugin, settings=QUICK_BEATS)
+    agent = world.agent
+    come_back, writes = fall_silent(world, agent), writes_of(agent)
+    world.delete("port", "A", tell=False)
+    world.put(port("C", "192.0.2.10"), tell=False)
+    hand_to_peer(world)
+    agent.notifier.notify({}, {"port_id": "A", "network_id": NET}, "port.delete.end")
+    eventually(lambda: "missed our heartbeats" in agent.status.waiting.get(NET, ""))
+    come_back()
+    eventually(lambda: agent.pictures.is_ceded(NET))
+    assert (writes_of(agent), world.ipam()["192.0.2.10"]) == (writes, "C")
+
+
+def test_a_listing_from_before_a_lapse_proves_nothing(world):
+    pictures, neutron = Pictures(), NeutronClient(world.neutron, "lsn-1")
+    began, snapshot = pictures.begin_read(), neutron.read_network(NET)
+    pictures.doubt_everything()
+    pictures.merge(snapshot, began)
+    pictures.set_hosted({NET}, began)
+    assert pictures.needs_read(NET)
+    assert not pictures.view(NET).listed
+
+
+def test_a_plugin_that_is_slow_to_answer_is_not_taken_for_absent(make_world):
     def time_out():
         raise NeutronUnreachable("no answer")
 
-    world = start(
-        make_world(), plugin, settings=dataclasses.replace(SETTINGS, report_interval=0.05)
-    )
-    agent, lease = world.agent, world.agent.lease
-    world.neutron.on_the_way_back["report_state"] = time_out
-    beats = len(world.neutron.reports)
-    eventually(lambda: len(world.neutron.reports) > beats)
-    lease.clock = lambda clock=lease.clock: clock() + 100
-    writes = writes_of(agent)
-    agent.notifier.notify({}, {"port": port("B", "192.0.2.11")}, "port.create.end")
-    eventually(lambda: "missed our heartbeats" in agent.status.waiting.get(NET, ""))
-
-    world.neutron.move(NET, "lsn-2")
-    world.neutron.on_the_way_back.clear()
-    eventually(lambda: agent.figures()["networks"] == 0)
-    assert writes_of(agent) == writes
+    world = start(make_world(), PLUGIN)
+    world.neutron.on_the_way_back["describe"] = time_out
+    world.resync()
+    assert world.neutron.calls["get_active_networks_info"] == 0
 
 
 def test_a_pass_that_began_before_a_lapse_may_not_write_after_it():
@@ -106,8 +140,15 @@ def test_a_pass_that_began_before_a_lapse_may_not_write_after_it():
     lease.require()
 
 
-def test_the_lsn_goes_as_soon_as_a_dhcp_agent_takes_the_network_over(make_world):
+def empty(world, *emptied):
+    for table in emptied:
+        world.database.run(lambda db, table=table: db.execute(table.delete()))
+
+
+@pytest.mark.parametrize("lost", [(), (tables.lsn_port, tables.lsn)], ids=["rows", "no rows"])
+def test_the_lsn_goes_as_soon_as_a_dhcp_agent_takes_the_network_over(make_world, lost):
     world = start(make_world(), plugin=None)
+    empty(world, *lost)
     world.neutron.move(NET, "legacy-1")
     world.cast("network.delete.end", {"network_id": NET})
     assert world.hosts() == {"192.0.2.10": mac("A")}
@@ -118,13 +159,69 @@ def test_the_lsn_goes_as_soon_as_a_dhcp_agent_takes_the_network_over(make_world)
     assert world.ipam()["192.0.2.10"] == "A"
 
 
-def test_with_emptied_tables_a_peer_is_not_taken_for_a_dhcp_agent(make_world):
+@pytest.mark.parametrize("lost", ["the table of hosts", "the port's description"])
+def test_either_sign_tells_a_peer_from_a_dhcp_agent(make_world, lost):
     world = start(make_world(), plugin=None)
     hand_to_peer(world)
-    for table in (tables.lsn_port, tables.lsn, tables.lsn_agent):
-        world.database.run(lambda db, table=table: db.execute(table.delete()))
+    if lost == "the table of hosts":
+        empty(world, tables.lsn_agent)
+    else:
+        world.neutron.dhcp_ports()[0]["description"] = "a tenant's note"
     world.resync()
     assert world.hosts() == {"192.0.2.10": mac("A")}
+
+
+@pytest.fixture
+def pair(make_world):
+    """Two agents with a stock server, and a function by which both hear of a new resource."""
+    world = make_world().start()
+    agents = world.agent, world.start_agent("lsn-2")
+    world.idle()
+
+    def create(kind, body):
+        world.neutron.learn(f"{kind}.create.end", {kind: body})
+        for agent in agents:
+            agent.notifier.observe({}, {kind: body}, f"{kind}.create.end")
+
+    return world, create
+
+
+@pytest.mark.parametrize("requests_before", range(0, 9, 2))
+def test_a_slow_bystander_does_not_undo_what_the_host_of_a_new_network_wrote(pair, requests_before):
+    world, create = pair
+    world.neutron.agent_hosts[NET] = "lsn-2"
+    client, resume, sent = world.agent.lsns.client, threading.Event(), []
+
+    def attempt(*request, send=client._attempt):
+        sent.append(request)
+        assert len(sent) <= requests_before or resume.wait(10)
+        return send(*request)
+
+    client._attempt = attempt
+    create("network", network())
+    eventually(lambda: len(sent) > requests_before or world.agent.is_idle())
+    create("subnet", subnet())
+    create("port", port("A"))
+    eventually(lambda: "A" in world.neutron.ready)
+    resume.set()
+    world.settle()
+    assert world.hosts() == {"192.0.2.10": mac("A")}
+
+
+def test_agents_that_both_keep_the_metadata_of_networks_without_dhcp_come_to_agree(pair):
+    world, create = pair
+    world.nsx.behaviour.delay = 0.003
+    for number in range(5):
+        place = {"network_id": f"net-{number}", "subnet_id": f"subnet-{number}"}
+        world.neutron.agent_hosts[place["network_id"]] = None
+        create("network", network(place["network_id"]))
+        time.sleep(0.01 * number)
+        create("subnet", subnet(**place, enable_dhcp=False))
+        create("port", router_port(f"R{number}", **place))
+        create("port", port(f"P{number}", **place))
+    world.settle()
+    for number in range(5):
+        assert world.metadata(f"net-{number}") == {"192.0.2.10": f"instance-P{number}"}
 
 
 def test_two_agents_that_both_host_a_network_share_one_lsn_and_one_dhcp_port(make_world):

@@ -16,7 +16,7 @@ from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.rpc.neutron import NeutronClient
 from neutron_lsn.simulator.state import Lsn
 from tests.support.nsx import PLACEMENT, client_for
-from tests.support.payloads import NET, SUBNET, mac, network, port, router_port
+from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 from tests.support.waiting import eventually
 from tests.support.world import SETTINGS
 
@@ -172,6 +172,14 @@ def test_a_resync_is_paced_and_what_it_found_changed_does_not_wait(world, eight)
     eventually(lambda: "A" in world.neutron.ready)
     time.sleep(0.1)
     assert not world.lsn(eight[1]).dhcp_enabled
+    world.agent.resync_at_once()
+    eventually(lambda: world.lsn(eight[1]).dhcp_enabled)
+
+
+def test_what_the_first_start_builds_is_no_repair(make_world):
+    world = make_world()
+    world.put(network(), subnet(), port("A"))
+    assert world.start().agent.figures()["repairs"] == 0
 
 
 def test_while_nsx_is_down_what_came_and_went_leaves_nothing_in_memory(world, caplog):
