@@ -142,7 +142,7 @@ class LsnServer:
         self._writer.correct_identities(network.id, snapshot.index.identities)
         # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
         is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in ports)
-        if is_on_offer and not network.custody and self._writer.has_lsn(network.id):
+        if is_on_offer and not network.custody:
             return MustWait("no agent has taken it over")
         return None
 
