@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import threading
 from dataclasses import dataclass, field
 
 from ..db.database import DatabaseUnreachable
@@ -28,11 +27,12 @@ from .readiness import Readiness
 from .reconciler import Reconciler
 from .repairs import Repairs
 from .resync import Resync
-from .status import EXPECTED_ERRORS, StatusBoard
+from .status import StatusBoard
 from .sweep import Sweep
 from .task import Task
 from .tracker import Tracker
 from .work_queue import Backoff, WorkQueue
+from .workers import Workers
 
 LOG = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Agent:
         """`forward` reaches DHCP agents. Without it there are none, as in agentless mode."""
         self._settings = settings
         self._mode = {None: "combined", Side.LSN: "agentless"}.get(neutron.side, "agent")
-        self._waiters = Waiters()
+        waiters = Waiters()
         self.status = StatusBoard()
         self.pictures = Pictures()
         self.repairs = Repairs()
@@ -74,7 +74,7 @@ class Agent:
         self.resyncs = Resync(neutron, self.pictures, self.queue, settings.resync_rate)
         self.lease = Lease(lease_seconds(settings.report_interval))
         self.control = AgentControl(
-            self.pictures, self.queue, self._waiters, self.status, lsns, self.resyncs.list_hosted
+            self.pictures, self.queue, waiters, self.status, lsns, self.resyncs.list_hosted
         )
 
         backoff = settings.backoff
@@ -97,7 +97,7 @@ class Agent:
         # A stock server lists no networks for an agent that it has not heard from.
         (self._tasks[0] if lsns else self._resync_task).trigger()
 
-        self._reconciler = Reconciler(
+        reconciler = Reconciler(
             neutron,
             self.pictures,
             IpamFollower(self.ipam.driver, self.repairs),
@@ -108,10 +108,7 @@ class Agent:
             self._sweep_task.trigger,
             self.lease.require if lsns else lambda: None,
         )
-        self._workers = [
-            threading.Thread(target=self._work, name=f"worker-{number}", daemon=True)
-            for number in range(settings.workers)
-        ]
+        self._workers = Workers(settings.workers, self.queue, reconciler, self.lease, waiters)
 
     def start(self) -> None:
         self.start_workers()
@@ -121,8 +118,7 @@ class Agent:
 
     def start_workers(self) -> None:
         """Alone, this gives an agent that does only what `control` asks of it."""
-        for worker in self._workers:
-            worker.start()
+        self._workers.start()
         self._ready_task.start()
 
     def stop(self) -> None:
@@ -131,8 +127,7 @@ class Agent:
             task.stop()
         self.resyncs.stop()
         self.queue.close()
-        for worker in self._workers:
-            worker.join()
+        self._workers.join()
         self._ready_task.join()
         try:
             self.readiness.report()
@@ -158,7 +153,7 @@ class Agent:
 
     def makes_progress(self, longest_pass_seconds: float) -> bool:
         """Waiting for a service that is down counts as progress: a restart would not help."""
-        alive = all(w.is_alive() for w in self._workers) and all(t.is_alive() for t in self._tasks)
+        alive = self._workers.are_alive() and all(task.is_alive() for task in self._tasks)
         return alive and self.queue.longest_run_seconds() < longest_pass_seconds
 
     def figures(self) -> dict[str, object]:
@@ -204,23 +199,3 @@ class Agent:
                 self.lsns.register_host()
         self.resyncs.read_all()
         self._sweep_task.trigger()
-
-    def _work(self) -> None:
-        while network_id := self.queue.get():
-            verdicts, reason = self._waiters.take(network_id), None
-            self.lease.begin_pass()
-            try:
-                self._reconciler.reconcile(network_id)
-            except Exception as error:
-                if not isinstance(error, EXPECTED_ERRORS):
-                    LOG.exception("Unexpected failure on network %s", network_id)
-                self.status.set_waiting(network_id, error)
-                reason = self.status.waiting[network_id]
-                self.queue.failed(network_id)
-            else:
-                self.status.set_waiting(network_id, None)
-                if self.pictures.in_doubt(network_id):  # Its own read was overtaken.
-                    self.queue.add(network_id)
-                self.queue.done(network_id)
-            for verdict in verdicts:
-                verdict.set_result(reason)

@@ -120,6 +120,14 @@ def test_a_listing_from_before_a_lapse_proves_nothing(world):
     assert not pictures.view(NET).listed
 
 
+def test_a_slow_listing_does_not_bring_back_a_network_that_has_gone_to_a_peer(world):
+    began = world.agent.pictures.begin_read()
+    hand_to_peer(world)
+    world.cast("network.delete.end", {"network_id": NET})
+    assert world.agent.pictures.set_hosted({NET}, began) == set()
+    assert world.agent.pictures.is_ceded(NET)
+
+
 def test_a_plugin_that_is_slow_to_answer_is_not_taken_for_absent(make_world):
     def time_out():
         raise NeutronUnreachable("no answer")
