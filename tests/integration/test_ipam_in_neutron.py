@@ -234,7 +234,7 @@ class TestTheSqlDriver(EitherDriver):
             return held == {port["id"]: port["device_id"] for port in ports}
 
         with AgentProcess(tmp_path, neutron.transport_url, "", more) as agent:
-            agent.wait_for_log(" networks, ")
+            agent.wait_for_log("networks; we host")
             with ThreadPoolExecutor(3) as threads:
                 churning = threads.map(churn, range(3))
                 assert neutron.manage("ipam-sync").returncode == 0  # It is safe meanwhile.
