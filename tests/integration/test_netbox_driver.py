@@ -32,9 +32,11 @@ from neutron_lsn.ipam_drivers.recording import held_owners
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
 from neutron_lsn.ipam_drivers.sync import Sync
 from neutron_lsn.model.resources import FixedIp, Network, Port, Snapshot, Subnet
+from tests.support import payloads
 from tests.support.netbox_accounts import add_account, documented_permissions
 from tests.support.netbox_drivers import open_driver
 from tests.support.netbox_proxy import Proxy
+from tests.support.world import World
 
 ANY = AnyAddressRequest()
 
@@ -503,6 +505,26 @@ class TestOnlyWhereWanted:
             )
             assert [p.prefix for p in company.all("prefixes")] == [cidr] * (cidr != "::/64")
         assert company.contents() == []
+
+
+def test_an_agent_that_serves_lsns_reports_a_port_only_once_netbox_has_it(
+    netbox, make_driver, proxy
+):
+    with contextlib.closing(World()) as world:
+        world.driver = make_driver(world.database, deployment_id="lsns", token=netbox.least_token)
+        world.driver.prepare()
+        world.put(payloads.network(), payloads.subnet())
+        world.start()
+        proxy.spoil(502)
+        world.put(payloads.port("A"))
+        assert world.hosts() == {"192.0.2.10": payloads.mac("A")}
+        assert "NetBox" in world.agent.status.waiting[payloads.NET]
+        assert "A" not in world.neutron.ready
+        proxy.mend()
+        world.settle()
+        assert (world.ipam(), "A" in world.neutron.ready) == ({"192.0.2.10": "A"}, True)
+        world.delete("network", payloads.NET)
+        assert world.driver.list_subnets() == []
 
 
 class TestCost:
