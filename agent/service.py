@@ -53,10 +53,11 @@ class Service:
         if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
             self._start_monitoring(intake)
         with startup.naming_the_option():
-            self.bus.check_options()
             startup.wait_for_database(self.database)
             if self.lsns:
                 startup.wait_for_nsx(self.lsns)
+            self.bus.check_options()
+            if self.lsns:
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.
                 self.bus.consume_casts(self.agent.notifier)
             self.bus.consume_plugin_calls(self.agent.control)

@@ -86,10 +86,10 @@ class Announcer:
         if not server_has_cast:
             for host in ours:
                 DhcpAgentsClient(neutron_rpc.TRANSPORT).cast(origin, host, name, message)
-        if not ours:
-            LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(origin, name, message)
         if legacy and not cfg.CONF.dhcp_agent_notification:
             LsnAgentClient(neutron_rpc.TRANSPORT).relay(origin, name, message, legacy)
+        if not ours:
+            LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(origin, name, message)
 
 
 def _changed(payload: Any, fields: tuple[str, ...]) -> bool:

@@ -124,7 +124,12 @@ class LsnAgentClient:
     def tell_all(self, context: Mapping[str, object], name: str, payload: object) -> None:
         """Every LSN agent keeps a picture of the networks that none of them hosts."""
         prepared = self._client.prepare(topic=EVENTS_TOPIC, fanout=True)
-        prepared.cast(context, "event", name=name, payload=payload)
+        try:
+            prepared.cast(context, "event", name=name, payload=payload)
+        except oslo_messaging.MessageDeliveryFailure as error:
+            # The exchange goes with the last agent, and the next resyncs when it starts.
+            if "NOT_FOUND" not in str(error):
+                raise
 
     def relay(
         self, context: Mapping[str, object], name: str, payload: object, hosts: Sequence[str]

@@ -32,10 +32,13 @@ class TwoAgents(WatchedCloud):
         return {network["id"] for network in networks}
 
     def move(self, network_id, source, target):
-        path = f"agents/{self.agent(source)['id']}/dhcp-networks/{network_id}"
-        assert self.rest.send("DELETE", path)[0] == 204
-        path = f"agents/{self.agent(target)['id']}/dhcp-networks"
-        assert self.rest.send("POST", path, {"network_id": network_id})[0] == 201
+        def attempt():  # A resync between the two requests may claim it first.
+            self.rest.send("DELETE", f"agents/{self.agent(source)['id']}/dhcp-networks/{network_id}")
+            path = f"agents/{self.agent(target)['id']}/dhcp-networks"
+            self.rest.send("POST", path, {"network_id": network_id})
+            return network_id in self.hosted_by(target)
+
+        soon(attempt)
 
     def give_one_network_to(self, host, other):
         if not self.hosted_by(host):
