@@ -51,6 +51,8 @@ class CombinedCloud(contextlib.ExitStack):
             StockDhcpAgent(self.directory, self.neutron.transport_url, self._bridges)
         )
         self.callback(lambda: self.agent and self.agent.stop())
+        # Or it waits for the answer to a call that a restart of the server has lost.
+        self.callback(lambda: self.agent and self.agent.kill())
         self.start_agent()
         self.stock.wait_until(lambda: self.dhcp_agent(STOCK_HOST))
         return self

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import openstack
 import oslo_messaging
+import sqlalchemy as sa
 from oslo_config import cfg
 
 from neutron_lsn.rpc.caller import BusCaller
@@ -18,6 +19,9 @@ from tests.support.servers import empty_database, require, virtual_host
 
 PROJECT = "a1" * 16
 COMPUTE_HOST = "compute-1"
+
+#: By name, a table's definition and the rows that Neutron's migrations put into it.
+_EMPTY_TABLES = {}
 
 _CONFIG = """\
 [DEFAULT]
@@ -152,6 +156,24 @@ class L2Agent:
         self._transport.cleanup()
 
 
+def _create_tables(server):
+    """Neutron's migrations are slow, so later servers get a copy of what they left the first."""
+    with sa.create_engine(server.database_url, poolclass=sa.NullPool).begin() as connection:
+        run = connection.exec_driver_sql
+        if _EMPTY_TABLES:
+            run("SET foreign_key_checks = 0")
+            for name, (definition, rows) in _EMPTY_TABLES.items():
+                run(definition)
+                for row in rows:
+                    run(f"INSERT INTO `{name}` VALUES %s", (tuple(row),))
+            return
+        upgrade = [installed("neutron-db-manage"), "--config-file", server.config_file]
+        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
+        for name in run("SHOW TABLES").scalars().all():
+            definition = run(f"SHOW CREATE TABLE `{name}`").one()[1]
+            _EMPTY_TABLES[name] = definition, run(f"SELECT * FROM `{name}`").all()
+
+
 @contextlib.contextmanager
 def neutron_server(directory, transport_url=None):
     """Yields a server with an empty database, not yet started."""
@@ -162,8 +184,7 @@ def neutron_server(directory, transport_url=None):
     broker = contextlib.nullcontext(transport_url) if transport_url else virtual_host()
     with empty_database("mariadb") as database_url, broker as transport_url:
         server = NeutronServer(directory, transport_url, database_url)
-        upgrade = [installed("neutron-db-manage"), "--config-file", server.config_file]
-        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
+        _create_tables(server)
         try:
             yield server
         finally:
