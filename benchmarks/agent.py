@@ -1,4 +1,4 @@
-"""From event to ready: our agent beside neutron-dhcp-agent and the floor."""
+"""Bursts, cold starts and memory: our agent beside neutron-dhcp-agent and the floor."""
 
 import logging
 import statistics
@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from .contenders import Contender, Run, floor, ours, running, stock, tuned
-from .tables import heading, ratios, row, spread, verdict
+from .latency import SIZES
+from .tables import heading, judge, ratios, row, spread, verdict
 
 ROUNDS = 3
-SIZES = (10, 1_000, 5_000)
 BURST = 500
 ONE_NETWORK = f"{BURST} new ports on one network of 1,000"
 MANY_NETWORKS = f"{BURST} new ports over 50 networks"
@@ -22,15 +22,9 @@ MEMORY = "Memory then, all processes (PSS)"
 Results = defaultdict[str, defaultdict[Contender, list[float]]]
 
 
-def single(size: int) -> str:
-    return f"One new port, on a network of {size:,}"
-
-
 def measure(contender: Contender, results: Results, *, bursts: bool) -> None:
-    with running(contender, SIZES) as run:
-        for size, seconds in zip(SIZES, _single_ports(run), strict=True):
-            results[single(size)][contender].append(seconds)
-        if bursts:
+    if bursts:
+        with running(contender, SIZES) as run:
             results[ONE_NETWORK][contender].append(_burst(run, run.server.networks[1:2]))
     with running(contender, [20] * 50) as run:
         results[COLD_START][contender] += run.starts
@@ -38,18 +32,6 @@ def measure(contender: Contender, results: Results, *, bursts: bool) -> None:
         results[MEMORY][contender].append(run.megabytes())
         if bursts:
             results[MANY_NETWORKS][contender].append(_burst(run, run.server.networks))
-
-
-def _single_ports(run: Run) -> list[float]:
-    """For each network in turn, the median of eleven. The pauses let the last one's work end."""
-
-    def one(network: object) -> float:
-        time.sleep(0.3)
-        return run.server.time_new_ports([network])
-
-    time.sleep(2)
-    samples = [[one(network) for network in run.server.networks] for _ in range(11)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
 def _burst(run: Run, networks: Sequence[object]) -> float:
@@ -60,7 +42,7 @@ def _burst(run: Run, networks: Sequence[object]) -> float:
 def _print_figures(results: Results) -> None:
     heading("Work", "Stock", "Tuned", "Ours", "Floor")
     for work, figures in results.items():
-        unit = (" MB", 1) if work == MEMORY else (" ms", 1000) if "One" in work else (" s", 1)
+        unit = (" MB", 1) if work == MEMORY else (" s", 1)
         shown = (
             (stock, tuned, ours) if work in (MEMORY, COLD_START) else (stock, tuned, ours, floor)
         )
@@ -71,24 +53,13 @@ def _print_targets(results: Results) -> bool:
     def ratio(work: str, above: Contender, below: Contender) -> list[float]:
         return ratios(results[work][above], results[work][below])
 
-    growth = ratios(results[single(5_000)][ours], results[single(10)][ours])
     at_least = [
-        (f"{single(1_000)}: stock / ours", ratio(single(1_000), stock, ours), 20),
         (f"{ONE_NETWORK}: tuned / ours", ratio(ONE_NETWORK, tuned, ours), 50),
         (f"{MANY_NETWORKS}: tuned / ours", ratio(MANY_NETWORKS, tuned, ours), 25),
         ("Cold start: stock / ours", ratio(COLD_START, stock, ours), 5),
         ("Memory: stock / ours", ratio(MEMORY, stock, ours), 3),
     ]
-    at_most = [
-        ("One new port: ours on 5,000 / ours on 10", growth, 1.5),
-        (f"{ONE_NETWORK}: ours / floor", ratio(ONE_NETWORK, ours, floor), 4),
-    ]
-    judged = [(n, v, f"at least {t}x", statistics.median(v) >= t) for n, v, t in at_least]
-    judged += [(n, v, f"at most {t}x", statistics.median(v) <= t) for n, v, t in at_most]
-    heading("Ratio", "Measured", "Target")
-    for name, values, target, is_met in judged:
-        row(name, spread(values, "x"), verdict(target, is_met))
-    return all(is_met for *_, is_met in judged)
+    return judge(at_least, [(f"{ONE_NETWORK}: ours / floor", ratio(ONE_NETWORK, ours, floor), 4)])
 
 
 def slow_nsx() -> bool:

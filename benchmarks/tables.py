@@ -29,3 +29,16 @@ def ratios(above: Sequence[float], below: Sequence[float]) -> list[float]:
 
 def verdict(target: str, is_met: bool) -> str:
     return f"{target}: {'met' if is_met else 'MISSED'}"
+
+
+#: A name, the ratio in each round, and the target.
+Ratio = tuple[str, Sequence[float], float]
+
+
+def judge(at_least: Sequence[Ratio], at_most: Sequence[Ratio]) -> bool:
+    judged = [(n, v, f"at least {t}x", statistics.median(v) >= t) for n, v, t in at_least]
+    judged += [(n, v, f"at most {t}x", statistics.median(v) <= t) for n, v, t in at_most]
+    heading("Ratio", "Measured", "Target")
+    for name, values, target, is_met in judged:
+        row(name, spread(values, "x"), verdict(target, is_met))
+    return all(is_met for *_, is_met in judged)

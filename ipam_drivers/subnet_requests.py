@@ -103,15 +103,16 @@ class SpecificSubnetRequest(SubnetRequest):
         It need not be in a pool. The all-zero IPv6 address is valid: routers use it.
         """
         text = self.canonical(address)
-        parsed, network = netaddr.IPAddress(text), self.network
-        if parsed not in network or int(parsed) in _reserved(network):
+        number, network = _number(text), self.network
+        is_inside = (":" in text) == (":" in self.cidr) and network.first <= number <= network.last
+        if not is_inside or number in _reserved(network):
             raise errors.AddressOutsideSubnet(text, self.subnet_id)
         return text
 
     def _checked_gateway(self) -> str:
         # Neutron allows a gateway outside the subnet.
         gateway = self.canonical(self.gateway_ip)
-        if netaddr.IPAddress(gateway).version != self.network.version:
+        if (":" in gateway) != (":" in self.cidr):
             raise self._invalid(f"gateway {gateway} is not of the IP version of {self.cidr}")
         return gateway
 
@@ -195,6 +196,7 @@ def place_in_pool(
     return request.at(f"{max(fitting, key=lambda block: block.prefixlen).network}/{length}")
 
 
+@functools.lru_cache(maxsize=4096)  # Each allocation checks its subnet's pools anew.
 def _number(address: str) -> int:
     return int(netaddr.IPAddress(address))
 

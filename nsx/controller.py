@@ -28,10 +28,9 @@ class Controller:
     def __init__(self, url: str, settings: ConnectionSettings) -> None:
         self.url = url
         self._settings = settings
-        self._session = requests.Session()
-        # Proxies and .netrc from the environment must not see or replace our credentials.
-        self._session.trust_env = False
-        self._session.mount(url, requests.adapters.HTTPAdapter(pool_maxsize=settings.connections))
+        # No Session: it doubles the cost of a request, and would heed proxies and .netrc.
+        self._connections = requests.adapters.HTTPAdapter(pool_maxsize=settings.connections)
+        self._cookies: dict[str, str | None] = {}
         self._login_lock = threading.Lock()
         self._logins = 0
 
@@ -50,7 +49,7 @@ class Controller:
         return self._send(method, target, json=body, headers=headers)
 
     def close(self) -> None:
-        self._session.close()
+        self._connections.close()
 
     def _log_in(self, replacing: int) -> requests.Response | None:
         """Returns the answer if it is a redirect, for the client to follow."""
@@ -74,18 +73,23 @@ class Controller:
             raise LoginRefused(f"{self.url} refuses the login", status)
         raise NotAController(f"{self.url} answers /ws.v1/login with status {status}")
 
-    def _send(self, method: str, target: str, **content: Any) -> requests.Response:
+    def _send(
+        self, method: str, target: str, headers: Mapping[str, str] | None = None, **content: Any
+    ) -> requests.Response:
+        cookies = "; ".join(f"{name}={value}" for name, value in self._cookies.items())
+        request = requests.PreparedRequest()
+        all_headers = {**(headers or {}), **({"Cookie": cookies} if cookies else {})}
         try:
-            return self._session.request(
-                method,
-                self.url + target,
-                timeout=self._settings.timeout,
-                verify=self._settings.verify,
-                allow_redirects=False,
-                **content,
+            request.prepare(method, self.url + target, all_headers, **content)
+            response = self._connections.send(
+                request, timeout=self._settings.timeout, verify=self._settings.verify
             )
+            _ = response.content  # It can fail too, and it frees the connection.
         except requests.RequestException as error:
             raise self._sorted(error) from error
+        if response.cookies:
+            self._cookies = self._cookies | response.cookies.get_dict()
+        return response
 
     def _sorted(self, error: requests.RequestException) -> NsxUnreachable:
         cause = error.args[0] if error.args else error

@@ -58,6 +58,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: ControllerServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = -1  # A reply's headers and body then leave together.
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)

@@ -33,7 +33,9 @@ class TwoAgents(WatchedCloud):
 
     def move(self, network_id, source, target):
         def attempt():  # A resync between the two requests may claim it first.
-            self.rest.send("DELETE", f"agents/{self.agent(source)['id']}/dhcp-networks/{network_id}")
+            self.rest.send(
+                "DELETE", f"agents/{self.agent(source)['id']}/dhcp-networks/{network_id}"
+            )
             path = f"agents/{self.agent(target)['id']}/dhcp-networks"
             self.rest.send("POST", path, {"network_id": network_id})
             return network_id in self.hosted_by(target)
