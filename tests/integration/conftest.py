@@ -1,3 +1,6 @@
+import fcntl
+from pathlib import Path
+
 import pytest
 
 from tests.support import servers
@@ -24,3 +27,14 @@ def documented_driver(tmp_path_factory):
 def netbox(tmp_path_factory):
     with netbox_server(tmp_path_factory.mktemp("netbox")) as server:
         yield server
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """The other workers pause for a test that is marked `alone`. Any two files do as locks."""
+    is_alone = item.get_closest_marker("alone")
+    with Path(__file__).open() as running:
+        with Path(servers.__file__).open() as turnstile:
+            fcntl.flock(turnstile, fcntl.LOCK_EX)
+            fcntl.flock(running, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        return (yield)

@@ -97,6 +97,7 @@ def asking_again_and_again(guest):
         asking.result()
 
 
+@pytest.mark.alone
 def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
     subnet = cloud.add_served_legacy_network(name="web")
     network_id, port = subnet["network_id"], add_instance(cloud, subnet)
@@ -131,6 +132,7 @@ def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
         assert_on_stock_agent(cloud, other)
 
     for leases in (attempts, later_attempts):
+        assert [log for lease, _, log in leases if lease is None] == []
         assert {lease["ip"] for lease, _, _ in leases} == {address_of(port)}
         assert {lease["serverid"] for lease, _, _ in leases} == {LSN_ADDRESS, address_of(dhcp_port)}
         assert not any("NAK" in log for _, _, log in leases)
