@@ -74,7 +74,7 @@ class LsnServer:
         if needs_no_host(snapshot) and network.admin_state_up:
             self._writer.ensure_lsn(network.id)
         else:
-            self._writer.has_lsn(network.id)
+            self._writer.read_ahead(network.id)
 
     def distrust(self, network_id: str) -> None:
         self._writer.distrust(network_id)

@@ -102,9 +102,9 @@ class Checks:
 
     def _schema(self) -> str:
         database = self._service.database
-        if database.is_sqlite and (database.is_absent_file or not schema.is_current(database)):
-            return f"{database.name} will be set up when the agent starts"
-        if not schema.is_current(database):
+        if database.is_absent_file or not schema.is_current(database):
+            if database.is_sqlite:
+                return f"{database.name} will be set up when the agent starts"
             raise Failed(f"{database.name} is not up to date. Run neutron-nsx-manage db-sync.")
         self._has_tables = True
         return f"{database.name} is up to date"

@@ -6,6 +6,7 @@ import pytest
 from tests.support import servers
 from tests.support.documented_driver import install_documented_driver
 from tests.support.netbox_server import netbox_server
+from tests.support.neutron_server import neutron_server
 
 
 @pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
@@ -26,6 +27,13 @@ def documented_driver(tmp_path_factory):
 @pytest.fixture(scope="session")
 def netbox(tmp_path_factory):
     with netbox_server(tmp_path_factory.mktemp("netbox")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def neutron(tmp_path_factory):
+    with neutron_server(tmp_path_factory.mktemp("neutron")) as server:
+        server.start()
         yield server
 
 

@@ -6,7 +6,6 @@ import random
 import time
 
 import pytest
-import sqlalchemy as sa
 
 from neutron_lsn.db import tables
 from tests.support.changes import Changes
@@ -14,6 +13,7 @@ from tests.support.neutron_server import neutron_server
 from tests.support.private_servers import PrivateBroker, PrivateDatabase
 from tests.support.processes import manage
 from tests.support.relay import Relay
+from tests.support.rows import empty
 from tests.support.waiting import soon
 from tests.support.watched_cloud import AGENTLESS_PLUGIN, WatchedCloud
 
@@ -40,8 +40,7 @@ class FaultyCloud(WatchedCloud):
             time.sleep(seconds)
 
     def empty_our_tables(self):
-        for table in reversed(tables.metadata.sorted_tables):
-            self.database.run(lambda db, table=table: db.execute(sa.delete(table)))
+        empty(self.database, *reversed(tables.metadata.sorted_tables))
 
 
 @pytest.fixture(scope="module")

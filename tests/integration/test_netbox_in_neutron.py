@@ -7,20 +7,13 @@ import pytest
 from tests.support.deployment import AgentProcess
 from tests.support.netbox_drivers import netbox_config
 from tests.support.netbox_proxy import Proxy
-from tests.support.neutron_server import PROJECT, neutron_server
+from tests.support.neutron_server import PROJECT
 from tests.support.processes import manage
 from tests.support.rest import Rest
 from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 
 SEED, STEPS = 1, 55
-
-
-@pytest.fixture(scope="module")
-def neutron(tmp_path_factory):
-    with neutron_server(tmp_path_factory.mktemp("neutron")) as server:
-        server.start()
-        yield server
 
 
 @pytest.fixture(scope="module")

@@ -10,18 +10,11 @@ import pytest
 from tests.support import servers
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.guest import Guest, metadata_server, require_data_plane
-from tests.support.neutron_server import COMPUTE_HOST, PROJECT, L2Agent, neutron_server
+from tests.support.neutron_server import COMPUTE_HOST, PROJECT, L2Agent
 from tests.support.processes import manage
 from tests.support.waiting import soon
 
 SECRET = "metadata-hunter2"
-
-
-@pytest.fixture(scope="module")
-def neutron(tmp_path_factory):
-    with neutron_server(tmp_path_factory.mktemp("neutron")) as server:
-        server.start()
-        yield server
 
 
 @pytest.fixture(scope="module")

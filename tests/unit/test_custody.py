@@ -14,6 +14,7 @@ from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
+from tests.support.rows import empty
 from tests.support.waiting import eventually
 from tests.support.world import SETTINGS
 
@@ -148,15 +149,10 @@ def test_a_pass_that_began_before_a_lapse_may_not_write_after_it():
     lease.require()
 
 
-def empty(world, *emptied):
-    for table in emptied:
-        world.database.run(lambda db, table=table: db.execute(table.delete()))
-
-
 @pytest.mark.parametrize("lost", [(), (tables.lsn_port, tables.lsn)], ids=["rows", "no rows"])
 def test_the_lsn_goes_as_soon_as_a_dhcp_agent_takes_the_network_over(make_world, lost):
     world = start(make_world(), plugin=None)
-    empty(world, *lost)
+    empty(world.database, *lost)
     world.neutron.move(NET, "legacy-1")
     world.cast("network.delete.end", {"network_id": NET})
     assert world.hosts() == {"192.0.2.10": mac("A")}
@@ -172,7 +168,7 @@ def test_either_sign_tells_a_peer_from_a_dhcp_agent(make_world, lost):
     world = start(make_world(), plugin=None)
     hand_to_peer(world)
     if lost == "the table of hosts":
-        empty(world, tables.lsn_agent)
+        empty(world.database, tables.lsn_agent)
     else:
         world.neutron.dhcp_ports()[0]["description"] = "a tenant's note"
     world.resync()

@@ -5,7 +5,6 @@ import logging
 import time
 
 import pytest
-import sqlalchemy as sa
 
 from neutron_lsn.agent.drift import Inspector
 from neutron_lsn.db import tables
@@ -17,6 +16,7 @@ from neutron_lsn.rpc.neutron import NeutronClient
 from neutron_lsn.simulator.state import Lsn
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
+from tests.support.rows import empty
 from tests.support.waiting import eventually
 from tests.support.world import SETTINGS
 
@@ -31,11 +31,6 @@ def differences(world, network_id=NET):
 def writes(world):
     rows = world.database.run(lambda db: db.exec_driver_sql("SELECT total_changes()").scalar())
     return world.nsx.generation, rows
-
-
-def empty(world, *emptied):
-    for table in emptied:
-        world.database.run(lambda db, table=table: db.execute(sa.delete(table)))
 
 
 def add_double(world):
@@ -64,7 +59,7 @@ DAMAGE = {
     "nsx: the metadata proxy's settings differ": lambda w: setattr(w.lsn().proxy, "server_port", 1),
     "nsx: the LSN port is not plugged in": unplug,
     "is a second one": add_double,
-    "are missing or wrong": lambda w: empty(w, tables.lsn_port, tables.lsn),
+    "are missing or wrong": lambda w: empty(w.database, tables.lsn_port, tables.lsn),
     "ipam: 192.0.2.10 is missing": lambda w: w.driver.get_subnet(SUBNET).deallocate("192.0.2.10"),
     "ipam: 192.0.2.99 is stale": add_stale_address,
     f"ipam: {SUBNET} is missing": lambda w: w.driver.remove_subnet(SUBNET),
