@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..db.database import DatabaseUnreachable
@@ -58,8 +59,12 @@ class Agent:
         driver: IPAMDriver,
         lsns: PersistentLsnManager | None,
         forward: combined.Forward | None = None,
+        admit: Callable[[], None] = lambda: None,
     ) -> None:
-        """`forward` reaches DHCP agents. Without it there are none, as in agentless mode."""
+        """`forward` reaches DHCP agents. Without it there are none, as in agentless mode.
+
+        `admit` runs before the agent registers with Neutron, and may raise to put that off.
+        """
         self._settings = settings
         self._mode = {None: "combined", Side.LSN: "agentless"}.get(neutron.side, "agent")
         waiters = Waiters()
@@ -92,7 +97,7 @@ class Agent:
             else nvp.DhcpAgentNotifyAPI(tracker)
         )
         if lsns:
-            self._tasks.insert(0, self._heartbeat_task(neutron))
+            self._tasks.insert(0, self._heartbeat_task(neutron, admit))
             lsns.client.before_write = self.lease.require
         # A stock server lists no networks for an agent that it has not heard from.
         (self._tasks[0] if lsns else self._resync_task).trigger()
@@ -159,9 +164,11 @@ class Agent:
     def figures(self) -> dict[str, object]:
         """What `openstack network agent show` lists under configuration."""
         return {
-            # The plugin judges by these two whether a network can migrate.
+            # The plugin judges by these four whether a network can migrate, and what changes.
             "agent_mode": self._mode,
             "enable_isolated_metadata": self._settings.services.isolated_metadata,
+            "domain_name": self._settings.services.dhcp.domain_name,
+            "default_lease_time": self._settings.services.dhcp.default_lease_time,
             "networks": self.pictures.hosted_count(),
             "subnets": len(self.pictures.subnets()),
             "ports": self.pictures.port_count(),
@@ -173,7 +180,7 @@ class Agent:
             "unconfirmed_deletions": len(self.sweep.held_back),
         }
 
-    def _heartbeat_task(self, neutron: NeutronClient) -> Task:
+    def _heartbeat_task(self, neutron: NeutronClient, admit: Callable[[], None]) -> Task:
         settings = self._settings
         heartbeat = Heartbeat(
             neutron,
@@ -182,6 +189,7 @@ class Agent:
             self.lease,
             self.pictures.doubt_everything,
             self.resync_at_once,
+            admit,
         )
         return Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
 

@@ -48,6 +48,11 @@ class Custodian:
     def has_recorded_lsn(self, network_id: str) -> bool:
         return self._lsns.recorded(network_id)[0] is not None
 
+    def is_lsn_port(self, port: Port) -> bool:
+        """Whether the network's LSN has this DHCP port's MAC."""
+        _, recorded = self._lsns.recorded(port.network_id)
+        return any(held.spec.mac_address == port.mac_address for held in recorded)
+
     def ports_of_others(self, snapshot: Snapshot) -> list[Port]:
         """The DHCP ports that other agents, of either kind, hold."""
         unclaimed = (RESERVED_DHCP_DEVICE, dhcp_device_id(self._host, snapshot.network.id))

@@ -11,12 +11,14 @@ from types import FrameType
 from typing import NoReturn
 
 from oslo_config import cfg
-from oslo_log import log
-from oslo_service import systemd
 
-from ..conf.loading import PROJECT, ConfigError, load
+from ..conf import sources
+from ..conf.loading import ConfigError, load, naming_the_file
+from ..conf.logging_setup import set_up_logging
+from . import systemd
 from .monitoring.watchdog import Watchdog
 from .service import Service
+from .startup import Outage
 
 LOG = logging.getLogger(__name__)
 
@@ -24,6 +26,10 @@ PROGRAM = "neutron-lsn-agent"
 #: The unit's TimeoutStopSec is longer.
 _STOP_SECONDS = 45
 _POLL_SECONDS = 0.1
+#: How long a start that waits for another server may hold up the machine's boot.
+_START_SECONDS = 15
+#: The unit restarts after any status but this one, since only a person can mend the cause.
+_MISCONFIGURED = 1
 
 
 class _StopSignal:
@@ -58,38 +64,45 @@ class _Background(threading.Thread):
 def run(arguments: Sequence[str], concurrency: str) -> NoReturn:
     stop = _StopSignal()
     try:
-        conf = load(arguments, PROGRAM)
-        _set_up_logging(conf)
-        _serve(Service(conf), stop, concurrency)
+        conf = load(arguments, PROGRAM, cfg.CONF)
+        with naming_the_file(conf):
+            set_up_logging(conf)
+            if not sources.files_read(conf):
+                LOG.warning("Running on defaults: %s", sources.describe_files(conf))
+            _serve(Service(conf), stop, concurrency)
     except ConfigError as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)
-        _exit(1)
+        _exit(os.EX_TEMPFAIL if isinstance(error, Outage) else _MISCONFIGURED)
+    except Exception:
+        LOG.exception("The agent has crashed")
+        _exit(os.EX_SOFTWARE)
     _exit(0)
-
-
-def _set_up_logging(conf: cfg.ConfigOpts) -> None:
-    log.set_defaults(default_log_levels=[*log.get_default_log_levels(), "alembic=WARN"])
-    try:
-        log.setup(conf, PROJECT)
-    except (OSError, log.LogConfigError) as error:
-        raise ConfigError(f"log_file, log_dir or log_config_append: {error}") from None
 
 
 def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
     start = _Background(service.start)
-    while start.is_alive() and not stop.received:
-        start.join(_POLL_SECONDS)
+    watchdog = Watchdog(lambda seconds: start.is_alive() or service.agent.makes_progress(seconds))
+
+    def wait_while(condition: Callable[[], bool]) -> None:
+        while condition() and not stop.received:
+            watchdog.feed_if_earned()
+            time.sleep(_POLL_SECONDS)
+
+    deadline = time.monotonic() + _START_SECONDS
+    wait_while(lambda: start.is_alive() and time.monotonic() < deadline)
+    if start.is_alive() and not stop.received:
+        systemd.notify("STATUS=Waiting for the database, NSX or the broker", "READY=1")
+    wait_while(start.is_alive)
     if start.error:
         raise start.error
     if start.is_alive():
         LOG.info("Stopped while waiting to start")
         return
     LOG.info("Running, on %s", concurrency)
-    systemd.notify()
-    watchdog = Watchdog(service.agent.makes_progress)
-    while not stop.received:
-        watchdog.feed_if_earned()
-        time.sleep(_POLL_SECONDS)
+    systemd.notify("STATUS=Running", "READY=1")
+    wait_while(lambda: service.refusal is None)
+    if service.refusal:
+        raise service.refusal
     LOG.info("Finishing the work in hand")
     finish = _Background(service.stop)
     finish.join(_STOP_SECONDS)

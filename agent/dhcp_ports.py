@@ -2,8 +2,8 @@
 
 from ..model.events import NetworkChanged, PortChanged, PortDeleted
 from ..model.resources import RESERVED_DHCP_DEVICE, Port, Snapshot, Subnet
-from ..rpc.errors import NeutronRefused, NeutronUnreachable
-from ..rpc.neutron import NeutronClient
+from ..rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable
+from ..rpc.neutron import NeutronClient, short_host
 from .custody import Custodian
 from .pictures import Pictures
 from .status import MustWait
@@ -25,7 +25,7 @@ class DhcpPorts:
 
     def ensure(self, snapshot: Snapshot, subnet: Subnet) -> Port:
         """Our port on the subnet: the one we have, else a reserved one, else a new one."""
-        ours = dhcp_port(snapshot, subnet, self._neutron.dhcp_device_id(subnet.network_id))
+        ours = self._our_port(snapshot, subnet)
         # A stock server may give a network to two of us. Its LSN has one MAC, so both use one port.
         peers = [] if snapshot.network.custody else self._custodian.ports_of_peers(snapshot)
         if usable := [port for port in (ours, *peers) if port and port.addresses_on(subnet.id)]:
@@ -41,16 +41,35 @@ class DhcpPorts:
 
     def release(self, snapshot: Snapshot) -> None:
         network_id = snapshot.network.id
-        if ours := dhcp_port(snapshot, None, self._neutron.dhcp_device_id(network_id)):
+        if ours := self._our_port(snapshot, None):
             self._neutron.release_dhcp_port(network_id)
             self._tracker.apply(PortDeleted(ours.id, network_id))
+
+    def _our_port(self, snapshot: Snapshot, subnet: Subnet | None) -> Port | None:
+        """Raises MustWait if the port that has our `device_id` is a namesake's."""
+        host, network_id = self._neutron.host, snapshot.network.id
+        device_id = self._neutron.dhcp_device_id(network_id)
+        for port in snapshot.dhcp_ports:
+            # Under another name, an LSN agent may have claimed it, or adopted it for the LSN.
+            if (
+                port.device_id == device_id
+                and port.host not in (host, port.claimed_by)
+                and short_host(port.host) == short_host(host)
+                and not self._custodian.is_lsn_port(port)
+            ):
+                raise MustWait(
+                    f"host: Neutron cuts hosts at the first dot, so DHCP port {port.id} of the "
+                    f"agent on {port.host} passes for ours; choose another host, or delete the "
+                    "port if that agent is gone"
+                )
+        return dhcp_port(snapshot, subnet, device_id)
 
     def _obtain(self, snapshot: Snapshot, subnet: Subnet, claimable: Port | None) -> Port | None:
         try:
             if claimable:
                 return self._neutron.claim_dhcp_port(claimable, subnet)
             return self._neutron.create_dhcp_port(snapshot.network, subnet)
-        except NeutronUnreachable:
+        except (NeutronUnreachable, CallFailed):
             self._pictures.doubt(subnet.network_id)  # The port may exist all the same.
             raise
         except NeutronRefused as error:

@@ -19,6 +19,7 @@ class Heartbeat:
         lease: Lease,
         doubt_everything: Callable[[], None],
         resync: Callable[[], None],
+        admit: Callable[[], None],
     ) -> None:
         self._neutron = neutron
         self._availability_zone = availability_zone
@@ -26,10 +27,13 @@ class Heartbeat:
         self._lease = lease
         self._doubt_everything = doubt_everything
         self._resync = resync
+        self._admit = admit
         self._starting = True
         self._was_away = False
 
     def beat(self) -> None:
+        if self._starting:
+            self._admit()
         sent_at = self._lease.clock()
         state = AgentState(self._availability_zone, self._figures(), self._starting)
         status = self._neutron.report_state(state)

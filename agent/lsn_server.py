@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
+from ..model.eligibility import NSX_UNDER_OVN
 from ..model.gaps import unserved
 from ..model.lsn import LsnConfig, LsnState, Unserved
 from ..model.resources import RESERVED_DHCP_DEVICE, Network, Snapshot
@@ -19,6 +20,7 @@ from .pictures import View
 from .status import MustWait
 
 _ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
+_ON_OVN = Unserved("whole network", NSX_UNDER_OVN)
 _NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)
 
 
@@ -71,7 +73,7 @@ class LsnServer:
         """Read a contested LSN before its network: all that it holds is then older than that."""
         network = snapshot.network
         self._writer.distrust(network.id)
-        if needs_no_host(snapshot) and network.admin_state_up:
+        if needs_no_host(snapshot) and network.admin_state_up and not _is_left_to_ovn(snapshot):
             self._writer.ensure_lsn(network.id)
         else:
             self._writer.read_ahead(network.id)
@@ -110,6 +112,10 @@ class LsnServer:
                 return Outcome(None, [])
             config = LsnConfig()
             return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))
+        if _is_left_to_ovn(snapshot):
+            self._writer.remove(network.id)
+            self._dhcp_ports.release(snapshot)
+            return Outcome(None, [_ON_OVN])
         if not network.admin_state_up:
             self._writer.switch_off(network)
             return Outcome(None, [_ADMIN_DOWN])
@@ -186,6 +192,11 @@ def _with_or_without_mtu(
     write(network, reduced)
     memory.refused_mtu = network.mtu
     return reduced
+
+
+def _is_left_to_ovn(snapshot: Snapshot) -> bool:
+    """A stock server shows OVN only in its ports. With the plugin, the agent knew at its start."""
+    return not snapshot.network.custody and snapshot.is_on_ovn
 
 
 def _hosts_of(state: LsnState) -> Mapping[str, str]:

@@ -5,17 +5,18 @@ import logging
 from oslo_config import cfg
 
 from ..conf.loading import ConfigError
-from ..db.database import EngineDatabase
 from ..model.sides import Side
 from ..rpc.bus import Bus
+from ..rpc.errors import BusMisconfigured
 from ..rpc.intake import Intake
 from ..rpc.neutron import NeutronClient
-from . import settings, startup
+from . import admission, settings, startup
 from .core import Agent, AgentSettings
 from .monitoring.health import Health
 from .monitoring.metrics import AgentMetrics
 from .monitoring.probes import probes
 from .monitoring.server import MonitoringServer
+from .status import MustWait
 
 LOG = logging.getLogger(__name__)
 
@@ -27,11 +28,14 @@ class Service:
 
     def __init__(self, conf: cfg.ConfigOpts, bus_url: str | None = None) -> None:
         mode = conf.nsx.agent_mode
-        if not conf.host:
-            raise ConfigError("host: it has no value")
+        settings.require_host(conf)
+        if mode != "agent":
+            admission.require_no_ovn(conf)
         self._conf = conf
+        #: Why the agent may not serve this cloud, if that shows only once the server answers.
+        self.refusal: ConfigError | None = None
         with startup.naming_the_option():
-            self.database = EngineDatabase(conf.database.connection)
+            self.database = startup.open_database(conf)
             self.lsns = None if mode == "agent" else startup.open_lsns(conf, self.database)
             ipam = startup.open_ipam(conf, self.database)
         self.bus = Bus(conf, conf.host, bus_url)
@@ -45,7 +49,7 @@ class Service:
         )
         self.neutron = NeutronClient(self.bus, conf.host, side=_SIDE_OF_ALL[mode])
         forward = None if mode == "agentless" else self.bus.cast_to_dhcp_agent
-        self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward)
+        self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward, self._admit)
 
     def start(self) -> None:
         intake = Intake(on_loss=self.agent.resync_at_once)
@@ -57,7 +61,9 @@ class Service:
             if self.lsns:
                 startup.wait_for_nsx(self.lsns)
             self.bus.check_options()
+            startup.wait_for_broker(self.bus)
             if self.lsns:
+                admission.require_own_host(self.bus, self._conf.host)
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.
                 self.bus.consume_casts(self.agent.notifier)
             self.bus.consume_plugin_calls(self.agent.control)
@@ -72,6 +78,17 @@ class Service:
     def stop(self) -> None:
         self.bus.stop_consuming()
         self.agent.stop()
+
+    def _admit(self) -> None:
+        try:
+            facts = admission.admit(self._conf, self.bus, self.neutron)
+        except ConfigError as error:
+            self.refusal = error
+            raise MustWait(str(error)) from None
+        except BusMisconfigured as error:  # It was in order a moment ago.
+            raise MustWait(str(error)) from None
+        for difference in settings.differences_from_server(self._conf, facts):
+            LOG.warning(difference)
 
     def _start_monitoring(self, intake: Intake) -> None:
         options = self._conf.monitoring

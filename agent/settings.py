@@ -7,23 +7,35 @@ from urllib.parse import urlsplit
 import netaddr
 from oslo_config import cfg
 
+from ..conf import sources
 from ..conf.loading import ConfigError
-from ..model.dhcp_options import DhcpSettings, is_ipv4_address
+from ..conf.options import list_opts
+from ..model.dhcp_options import (
+    DhcpSettings,
+    differences_from_neutron,
+    domain_name_for,
+    is_ipv4_address,
+    lease_time_for,
+)
 from ..model.lsn import MetadataProxy
 from ..model.serving import ServiceSettings
 from ..nsx.settings import ConnectionSettings, Placement
+from ..rpc.neutron import CloudFacts
+
+#: Options of Neutron's old NSX plugin that stood in [DEFAULT], and that concerned its client.
+_OLD_CLIENT_OPTIONS = ("req_timeout", "conn_idle_timeout")
+_SHORT_RESYNC_SECONDS = 60
+
+
+def require_host(conf: cfg.ConfigOpts) -> None:
+    if not conf.host:
+        raise ConfigError("host: it has no value, and the machine's name is no valid host name")
 
 
 def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
-    dhcp, metadata = conf.nsx_dhcp, conf.nsx_metadata
-    name_servers = tuple(filter(None, dhcp.extra_domain_name_servers))
-    for server in name_servers:
-        if not is_ipv4_address(server):
-            raise ConfigError(
-                f"[nsx_dhcp] extra_domain_name_servers: {server!r} is not an IPv4 address"
-            )
+    metadata = conf.nsx_metadata
     return ServiceSettings(
-        DhcpSettings(dhcp.domain_name, dhcp.default_lease_time, name_servers),
+        _dhcp_settings(conf),
         MetadataProxy(
             enabled=True,
             server_address=metadata.metadata_server_address,
@@ -69,6 +81,72 @@ def doubtful_options(conf: cfg.ConfigOpts) -> Iterator[str]:
         yield f"[nsx_metadata] metadata_server_address is {address}, which NSX cannot reach"
     if conf.nsx_insecure:
         yield "nsx_insecure is on: whoever poses as a controller gets the NSX password"
+    if 0 < conf.resync_interval < _SHORT_RESYNC_SECONDS:  # As dhcp_agent.ini often has it.
+        yield (
+            f"resync_interval is {conf.resync_interval} s, and unlike a DHCP agent we read every "
+            "network each time"
+        )
+    yield from _differences_from_files(conf)
+    yield from _ignored_options(conf)
+
+
+def differences_from_server(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> list[str]:
+    """Beyond those that `doubtful_options` finds in the files."""
+    if facts is None:
+        return []
+    ours, known = _dhcp_settings(conf), set(_differences_from_files(conf))
+    found = differences_from_neutron(ours, facts.dns_domain, facts.dhcp_lease_duration)
+    return [difference for difference in found if difference not in known]
+
+
+def _differences_from_files(conf: cfg.ConfigOpts) -> Iterator[str]:
+    yield from differences_from_neutron(
+        _dhcp_settings(conf), conf.dns_domain, conf.dhcp_lease_duration
+    )
+    for name in ("enable_isolated_metadata", "force_metadata"):
+        if conf[name] and not conf.nsx_metadata.enable_isolated_metadata:
+            yield (
+                f"{name} gives metadata to networks without a router, and LSNs give none "
+                "([nsx_metadata] enable_isolated_metadata)"
+            )
+
+
+def _ignored_options(conf: cfg.ConfigOpts) -> Iterator[str]:
+    """Those of an old nsx.ini, such as replication_mode, and those with a typing error."""
+    known = {
+        spelling
+        for group, options in list_opts()
+        for option in options
+        for spelling in sources.spellings(group, option)
+    }
+    for setting in sources.settings(conf):
+        is_ours = setting.section.startswith(("nsx", "nvp")) or (
+            setting.section == "default" and setting.name in _OLD_CLIENT_OPTIONS
+        )
+        if is_ours and (setting.section, setting.name) not in known:
+            yield f"[{setting.section}] {setting.name}, in {setting.source}, is ignored"
+
+
+def _dhcp_settings(conf: cfg.ConfigOpts) -> DhcpSettings:
+    """Neutron's values stand in for ours, so that a move changes nothing for guests."""
+    dhcp = conf.nsx_dhcp
+    name_servers = tuple(filter(None, dhcp.extra_domain_name_servers))
+    for server in name_servers:
+        if not is_ipv4_address(server):
+            raise ConfigError(
+                f"[nsx_dhcp] extra_domain_name_servers: {server!r} is not an IPv4 address"
+            )
+
+    def is_unset(name: str) -> bool:
+        place = conf.get_location(name, "nsx_dhcp")
+        return place is None or place.location is cfg.Locations.opt_default
+
+    domain_name, lease_time = dhcp.domain_name, dhcp.default_lease_time
+    if conf.dns_domain is not None and is_unset("domain_name"):
+        domain_name = domain_name_for(conf.dns_domain)
+    if conf.dhcp_lease_duration is not None and is_unset("default_lease_time"):
+        lease_time = lease_time_for(conf.dhcp_lease_duration)
+    return DhcpSettings(domain_name, lease_time, name_servers)
 
 
 def _controller_url(entry: str) -> str:

@@ -18,14 +18,14 @@ from ..nsx import errors as nsx_errors
 from ..nsx.client import NsxClient
 from ..nsx.manager import LsnManager
 from ..nsx.persistent import PersistentLsnManager
-from ..rpc.errors import BusMisconfigured
+from ..rpc.bus import Bus
+from ..rpc.errors import BrokerUnreachable, BusMisconfigured
 from . import settings
 
 LOG = logging.getLogger(__name__)
 
 #: The first match names the option.
 _BLAME: list[tuple[type[Exception], str]] = [
-    (DatabaseMisconfigured, "[database] connection"),
     (UnknownDriver, "ipam_driver"),
     (nsx_errors.ClusterNotFound, "default_service_cluster_uuid"),
     (nsx_errors.LoginRefused, "nsx_user or nsx_password"),
@@ -37,13 +37,21 @@ _BLAME: list[tuple[type[Exception], str]] = [
 ]
 
 
+class Outage(ConfigError):
+    """The option may be right, and the server down. Another start may succeed."""
+
+
 @contextlib.contextmanager
 def naming_the_option() -> Iterator[None]:
     """Turn an error that only a change of configuration can cure into a ConfigError."""
     try:
         yield
+    except BrokerUnreachable as error:
+        raise Outage(f"{error.option}: {error}") from None
     except BusMisconfigured as error:
         raise ConfigError(f"{error.option}: {error}") from None
+    except DatabaseMisconfigured as error:
+        raise ConfigError(f"[database] {error.option}: {error}") from None
     except DriverMisconfigured as error:
         raise ConfigError(str(error)) from None
     except Exception as error:
@@ -51,6 +59,10 @@ def naming_the_option() -> Iterator[None]:
             if isinstance(error, kind):
                 raise ConfigError(f"{option}: {error}") from None
         raise
+
+
+def open_database(conf: cfg.ConfigOpts) -> EngineDatabase:
+    return EngineDatabase(conf.database.connection, conf.database)
 
 
 def open_ipam(conf: cfg.ConfigOpts, database: EngineDatabase) -> IPAMDriver:
@@ -79,6 +91,11 @@ def wait_for_database(database: EngineDatabase) -> None:
     _wait_for("the database", lambda: prepare_schema(database))
 
 
+def wait_for_broker(bus: Bus) -> None:
+    """oslo.messaging would wait too, but also for a certificate that can never be accepted."""
+    _wait_for("the broker", bus.probe)
+
+
 def wait_for_nsx(manager: LsnManager) -> None:
     _wait_for("NSX", manager.check)
     if manager.client.version > (4, 1):
@@ -86,11 +103,11 @@ def wait_for_nsx(manager: LsnManager) -> None:
 
 
 def _is_outage(error: BaseException) -> bool:
-    down = isinstance(error, DatabaseUnreachable | nsx_errors.NsxUnreachable)
+    down = isinstance(error, BrokerUnreachable | DatabaseUnreachable | nsx_errors.NsxUnreachable)
     return down and not isinstance(error, nsx_errors.NotAController)
 
 
-def _wait_for(name: str, check: Callable[[], None]) -> None:
+def _wait_for(name: str, check: Callable[[], object]) -> None:
     def log(state: tenacity.RetryCallState) -> None:
         LOG.warning("Waiting for %s: %s", name, state.outcome and state.outcome.exception())
 

@@ -1,10 +1,11 @@
 """What all subcommands share."""
 
 import argparse
+import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from importlib import metadata
 from typing import Any, TypeVar
 
@@ -13,7 +14,8 @@ from cliff import app, command, commandmanager
 from oslo_config import cfg
 
 from ..agent.startup import naming_the_option
-from ..conf.loading import PROJECT, load
+from ..conf.libraries import fit_to_a_command
+from ..conf.loading import PROJECT, ConfigError, load, naming_the_file
 
 T = TypeVar("T")
 
@@ -25,7 +27,9 @@ class ManageApp(app.App):
     NAME = PROGRAM
     LOG = logging.getLogger(PROGRAM)
 
-    def __init__(self) -> None:
+    def __init__(self, conf: cfg.ConfigOpts | None = None) -> None:
+        """`conf` is the object to fill, as for `load`."""
+        self._unread_conf = conf
         super().__init__(
             description="Manage neutron-lsn: its database, its IPAM records and its LSNs.",
             version=metadata.version(PROJECT),
@@ -53,7 +57,21 @@ class ManageApp(app.App):
 
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
-        return load([f"--config-file={name}" for name in self.options.config_file], PROGRAM)
+        arguments = [f"--config-file={name}" for name in self.options.config_file]
+        conf = load(arguments, PROGRAM, self._unread_conf)
+        fit_to_a_command(conf)
+        return conf
+
+    @contextlib.contextmanager
+    def naming_option_and_file(self) -> Iterator[None]:
+        try:
+            with naming_the_option():
+                yield
+        except ConfigError:
+            if "conf" not in vars(self):  # Reading the files failed, and has named its own.
+                raise
+            with naming_the_file(self.conf):
+                raise
 
     def configure_logging(self) -> None:
         super().configure_logging()
@@ -74,7 +92,7 @@ class ManageCommand(command.Command):
     failed = False
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        with naming_the_option():
+        with self.app.naming_option_and_file():
             return super().run(parsed_args) or int(self.failed)
 
     def progress(self, networks: Collection[T]) -> Iterable[T]:

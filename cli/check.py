@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from ..agent.startup import naming_the_option
 from ..agent.status import EXPECTED_ERRORS
 from ..conf.loading import ConfigError
+from ..rpc.errors import CallFailed
 from .app import ManageCommand
 from .checks import Checks, Failed, Skipped
 
@@ -29,24 +29,25 @@ class Check(ManageCommand):
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         with contextlib.closing(Checks(lambda: self.app.conf)) as checks:
             for name, check in checks.in_order().items():
-                verdict, text = _outcome(name, check)
+                verdict, text = self._outcome(name, check)
                 self.failed |= verdict == "FAILED"
                 self.app.stdout.write(f"{verdict:<8}{name:<16}{' '.join(text.split())}\n")
                 self.app.stdout.flush()
 
-
-def _outcome(name: str, check: Callable[[], str]) -> tuple[str, str]:
-    try:
-        with naming_the_option():
-            return "ok", _within_the_deadline(check)
-    except TimeoutError:
-        return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {_REMEDIES[name]}"
-    except Skipped as reason:
-        return "skipped", str(reason)
-    except Failed as failure:
-        return "FAILED", str(failure)
-    except (ConfigError, *EXPECTED_ERRORS) as error:
-        return "FAILED", f"{str(error).rstrip('.')}. {_REMEDIES[name]}"
+    def _outcome(self, name: str, check: Callable[[], str]) -> tuple[str, str]:
+        try:
+            with self.app.naming_option_and_file():
+                return "ok", _within_the_deadline(check)
+        except TimeoutError:
+            return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {_REMEDIES[name]}"
+        except Skipped as reason:
+            return "skipped", str(reason)
+        except Failed as failure:
+            return "FAILED", str(failure)
+        except CallFailed as error:
+            return "FAILED", f"{error}. Report that as a bug."
+        except (ConfigError, *EXPECTED_ERRORS) as error:
+            return "FAILED", f"{str(error).rstrip('.')}. {_REMEDIES[name]}"
 
 
 def _within_the_deadline(check: Callable[[], str]) -> str:

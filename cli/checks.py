@@ -1,23 +1,32 @@
 """What `check` tries."""
 
-import os
+import contextlib
 import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from ..agent import settings
+from ..agent import admission, settings, startup
 from ..agent.lease import lease_seconds
-from ..agent.service import Service
+from ..conf import sources
 from ..conf.loading import ConfigError
+from ..conf.logging_setup import check_logging, require_directory
 from ..db import schema
+from ..db.database import EngineDatabase
+from ..ipam_drivers.contract import IPAMDriver
+from ..ipam_drivers.errors import UnknownDriver
+from ..ipam_drivers.loader import load_driver_class
+from ..model.eligibility import NSX_UNDER_OVN
+from ..nsx.manager import LsnManager
+from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable
 from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient, PluginSettings
 
 _SCHEDULER = "neutron_lsn.plugin.scheduler.LsnScheduler"
 _PATIENCE_SECONDS = 10
-_MADE_BY_SYSTEMD = ("/var/lib/neutron-lsn", "/var/log/neutron-lsn")
+#: Read from a stock server, to see whether it runs OVN.
+_SAMPLED_NETWORKS = 3
 
 
 class Failed(Exception):
@@ -28,12 +37,22 @@ class Skipped(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class _Configured:
+    conf: cfg.ConfigOpts
+    bus: Bus
+    database: EngineDatabase
+    driver: IPAMDriver
+    #: None in agent mode, and for neutron-server's files.
+    lsns: LsnManager | None
+
+
 class Checks:
     """Each returns what it found. One that needs an earlier one is skipped if that failed."""
 
     def __init__(self, load_conf: Callable[[], cfg.ConfigOpts]) -> None:
         self._load_conf = load_conf
-        self._loaded: Service | None = None
+        self._loaded: _Configured | None = None
         self._has_broker = self._has_tables = False
 
     def in_order(self) -> dict[str, Callable[[], str]]:
@@ -51,37 +70,42 @@ class Checks:
             self._loaded.database.close()
 
     @property
-    def _service(self) -> Service:
+    def _parts(self) -> _Configured:
         if self._loaded is None:
             raise Skipped("it needs the configuration")
         return self._loaded
 
     def _configuration(self) -> str:
         conf = self._load_conf()
+        files, mode = sources.describe_files(conf), conf.nsx.agent_mode
+        if not sources.files_read(conf):
+            raise Failed(f"Nothing is configured: {files}. Name a file with --config-file.")
         conf.set_override("rpc_response_timeout", _PATIENCE_SECONDS)
         conf.set_override("retries", 0)
-        service = Service(conf)
-        service.bus.check_options()
-        if conf.log_file or conf.log_dir:
-            _require_directory(
-                "log_dir or log_file", Path(conf.log_dir or "", conf.log_file or "log")
-            )
-        if file := service.database.file:
-            _require_directory("[database] connection", file)
-        self._loaded = service
-        doubts = settings.doubtful_options(conf) if service.lsns else ()
-        return "; but ".join([f"host {conf.host}, in {conf.nsx.agent_mode} mode", *doubts])
+        settings.require_host(conf)
+        settings.service_settings(conf)
+        check_logging(conf)
+        bus, database = Bus(conf, conf.host), startup.open_database(conf)
+        bus.check_options()
+        if database.file:
+            require_directory("[database] connection", database.file)
+        lsns, doubts = None, []
+        if mode != "agent" and not _is_only_the_servers(conf):
+            admission.require_no_ovn(conf)
+            lsns, doubts = startup.open_lsns(conf, database), list(settings.doubtful_options(conf))
+        self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), lsns)
+        return _with_doubts(f"{files}; host {conf.host}, in {mode} mode", doubts)
 
     def _broker(self) -> str:
-        found = self._service.bus.compare_settings()
+        found = self._parts.bus.compare_settings()
         self._has_broker = True
         return found
 
     def _server(self) -> str:
-        bus, conf = self._service.bus, self._load_conf()
+        conf = self._parts.conf
         if not self._has_broker:
             raise Skipped("it needs the broker")
-        neutron = NeutronClient(bus, conf.host)
+        neutron, mode = NeutronClient(self._parts.bus, conf.host), conf.nsx.agent_mode
         neutron.networks(str(uuid.uuid4()))
         try:
             plugin = neutron.plugin_settings()
@@ -90,18 +114,36 @@ class Checks:
                 "It answers, and our plugin does not. Read its log; if you have removed the "
                 f"plugin, delete the queue {LSN_PLUGIN_TOPIC}."
             ) from None
-        if plugin is None and conf.nsx.agent_mode == "combined":
+        if plugin is None and mode == "combined":
             raise Failed("combined mode needs our plugin. Add lsn to its service_plugins.")
-        if plugin is None:
-            return (
-                f"it answers, without our plugin, which {conf.nsx.agent_mode} mode can do without"
-            )
-        if disagreements := list(_disagreements(plugin, conf)):
+        if plugin and (disagreements := list(_disagreements(plugin, conf))):
             raise Failed(" ".join(disagreements))
-        return f"it answers, with our plugin and scheduler, in {plugin.agent_mode} mode"
+        doubts = self._admit(neutron, has_plugin=bool(plugin)) if self._parts.lsns else []
+        if plugin:
+            found = f"it answers, with our plugin and scheduler, in {plugin.agent_mode} mode"
+            return _with_doubts(found, doubts)
+        drivers = conf.oslo_messaging_notifications.driver
+        if drivers and not any(driver.startswith("messaging") for driver in drivers):
+            doubts.append(
+                "these files turn notifications off, so an agent learns of some changes only at "
+                "a resync ([oslo_messaging_notifications] driver)"
+            )
+        found = f"it answers, without our plugin, which {mode} mode can do without"
+        return _with_doubts(found, doubts)
+
+    def _admit(self, neutron: NeutronClient, *, has_plugin: bool) -> list[str]:
+        """As the agent does before it registers. Returns what guests would notice."""
+        conf = self._parts.conf
+        try:
+            facts = admission.admit(conf, self._parts.bus, neutron)
+        except ConfigError as refusal:
+            raise Failed(f"{sources.with_source(conf, str(refusal))}.") from None
+        if not has_plugin and _shows_ovn(neutron):
+            raise Failed(f"Its networks are OVN's. {NSX_UNDER_OVN}. Use agent mode.")
+        return settings.differences_from_server(conf, facts)
 
     def _schema(self) -> str:
-        database = self._service.database
+        database = self._parts.database
         if database.is_absent_file or not schema.is_current(database):
             if database.is_sqlite:
                 return f"{database.name} will be set up when the agent starts"
@@ -110,24 +152,35 @@ class Checks:
         return f"{database.name} is up to date"
 
     def _nsx(self) -> str:
-        lsns = self._service.lsns
-        if lsns is None:
+        conf, lsns = self._parts.conf, self._parts.lsns
+        if conf.nsx.agent_mode == "agent":
             raise Skipped("agent mode does not use it")
+        if lsns is None:
+            raise Skipped("these are neutron-server's files; only the agent needs nsx_controllers")
         lsns.check()
         version = ".".join(map(str, lsns.client.version))
-        cluster_id = self._load_conf().default_service_cluster_uuid
-        return f"logged in; version {version}; it has cluster {cluster_id}"
+        return f"logged in; version {version}; it has cluster {conf.default_service_cluster_uuid}"
 
     def _ipam(self) -> str:
-        driver = self._service.agent.ipam.driver
+        driver = self._parts.driver
         if driver.needs_schema and not self._has_tables:
             raise Skipped("its tables are not set up yet")
         return driver.check()
 
 
-def _require_directory(option: str, file: Path) -> None:
-    if str(file.parent) not in _MADE_BY_SYSTEMD and not os.access(file.parent, os.W_OK):
-        raise ConfigError(f"{option}: {file.parent} does not exist, or cannot be written to")
+def _with_doubts(found: str, doubts: list[str]) -> str:
+    return "; but ".join([found, *doubts])
+
+
+def _is_only_the_servers(conf: cfg.ConfigOpts) -> bool:
+    names_nsx = conf.nsx_controllers or conf.default_service_cluster_uuid
+    return bool(sources.find(conf, None, "core_plugin")) and not names_nsx
+
+
+def _shows_ovn(neutron: NeutronClient) -> bool:
+    sample = list(neutron.networks().values())[:_SAMPLED_NETWORKS]
+    snapshots = (neutron.read_network(network.id, network) for network in sample)
+    return bool(sample) and all(snapshot and snapshot.is_on_ovn for snapshot in snapshots)
 
 
 def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str]:
@@ -136,12 +189,21 @@ def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str
         yield f"Its [nsx] agent_mode is {plugin.agent_mode}, and ours is {mode}. Make them equal."
     if plugin.scheduler != _SCHEDULER:
         yield f"Its network_scheduler_driver is {plugin.scheduler}. Set it to {_SCHEDULER}."
-    if plugin.ipam_driver not in ("internal", conf.ipam_driver):
-        theirs = plugin.ipam_driver
-        yield f"Its ipam_driver is {theirs}, and ours is {conf.ipam_driver}. Make them equal."
+    if plugin.ipam_driver != conf.ipam_driver and _is_an_outside_store(plugin.ipam_driver):
+        yield (
+            f"Its ipam_driver is {plugin.ipam_driver}, and ours is {conf.ipam_driver}, so owners "
+            f"in {plugin.ipam_driver} go stale. Make them equal."
+        )
     # Neutron gives an agent's networks away after twice agent_down_time.
     if mode != "agent" and lease_seconds(interval) > 2 * plugin.agent_down_time:
         yield (
             f"Its agent_down_time, {plugin.agent_down_time} s, is too short for heartbeats every "
             f"{interval:g} s. Raise it, or lower [agent] report_interval."
         )
+
+
+def _is_an_outside_store(driver_name: str) -> bool:
+    """The agent may follow any other allocator in a store of its own choice."""
+    with contextlib.suppress(UnknownDriver):
+        return not load_driver_class(driver_name).transactional
+    return False

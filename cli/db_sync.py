@@ -3,7 +3,7 @@
 import argparse
 import contextlib
 
-from ..agent.startup import open_ipam
+from ..agent.startup import open_database, open_ipam
 from ..db import schema
 from ..db.database import EngineDatabase
 from ..ipam_drivers.errors import BrokenDriver, UnknownDriver
@@ -14,7 +14,7 @@ class DbSync(ManageCommand):
     """Create or update the tables, and what the IPAM driver needs in its store."""
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        with contextlib.closing(EngineDatabase(self.app.conf.database.connection)) as database:
+        with contextlib.closing(open_database(self.app.conf)) as database:
             revision = schema.upgrade(database)
             self.app.stdout.write(f"The schema is at revision {revision}.\n")
             for created in self._prepare_driver(database):

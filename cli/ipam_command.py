@@ -6,7 +6,7 @@ import functools
 
 from cliff import lister
 
-from ..agent.startup import open_ipam
+from ..agent.startup import open_database, open_ipam
 from ..db import schema
 from ..db.database import EngineDatabase
 from ..db.neutron_tables import NeutronTables
@@ -21,7 +21,7 @@ class IpamCommand(ManageCommand, lister.Lister):
 
     @functools.cached_property
     def database(self) -> EngineDatabase:
-        database = EngineDatabase(self.app.conf.database.connection)
+        database = open_database(self.app.conf)
         self._opened.callback(database.close)
         return database
 

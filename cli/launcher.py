@@ -7,6 +7,9 @@ from ..agent import concurrency
 
 def main() -> int:
     concurrency.silence_notices()
-    from .app import ManageApp  # Not at the top: the notices come with the import.
+    # Not at the top: the notices come with the imports.
+    from oslo_config import cfg
 
-    return ManageApp().run(sys.argv[1:])
+    from .app import ManageApp
+
+    return ManageApp(cfg.CONF).run(sys.argv[1:])

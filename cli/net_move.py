@@ -56,8 +56,9 @@ class _Move(ManageCommand, lister.Lister):
                 report = self._move(api, network, arguments)
                 result, notes = "moved", report["unserved"] + report["warnings"]
             else:
-                notes = self._obstacles(api.report(network), arguments)
-                result = "refused" if notes else "would move"
+                report = api.report(network)
+                notes = self._obstacles(report, arguments)
+                result, notes = ("refused", notes) if notes else ("would move", report["warnings"])
         except ApiError as error:
             if arguments.all and error.status == 404:  # Deleted since it was listed.
                 return None

@@ -8,64 +8,97 @@ from importlib import metadata
 from pathlib import Path
 
 from oslo_config import cfg, iniparser
-from oslo_log import log
-from oslo_messaging import opts as messaging_options
+from oslo_log import versionutils
 
-from .options import list_opts, set_library_defaults
+from . import libraries, sources
 
 PROJECT = "neutron-lsn"
+
+#: oslo.db then takes SQLAlchemy's default.
+_MAY_BE_EMPTY = ("max_pool_size", "max_overflow")
 
 
 class ConfigError(Exception):
     """The message names the option or the file, and what is wrong with it."""
 
 
-def load(arguments: Sequence[str], program: str | None = None) -> cfg.ConfigOpts:
-    """Parse a command line such as `--config-file F`, and check each option."""
-    conf = cfg.ConfigOpts()
-    log.register_options(conf)
-    set_library_defaults()
-    # The messaging driver would register its own only when it connects: too late to check them.
-    ours_and_messaging = [*list_opts(), *messaging_options.list_opts()]
-    for group, options in ours_and_messaging:
-        conf.register_opts(options, group)
-    # Without a limit, the broker pushes all that gathered while we were down into our memory.
-    conf.set_default("rabbit_qos_prefetch_count", 1000, "oslo_messaging_rabbit")
+def load(
+    arguments: Sequence[str], program: str | None = None, conf: cfg.ConfigOpts | None = None
+) -> cfg.ConfigOpts:
+    """Parse a command line such as `--config-file F`, and check each option.
+
+    A process passes cfg.CONF, which several oslo libraries read whatever they are handed.
+    Without `conf` the result is a new object, so that one process can hold several.
+    """
+    conf = cfg.ConfigOpts() if conf is None else conf
+    logging_options, other_options = libraries.register_options(conf)
     try:
-        with _tolerant_parser():
+        with _own_parser(conf):
             conf(list(arguments), project=PROJECT, prog=program, version=metadata.version(PROJECT))
     except (cfg.Error, OSError) as error:
         raise ConfigError(str(error)) from None
-    for group, options in ours_and_messaging:
-        for option in options:
-            _check(conf, group, option)
+    with naming_the_file(conf):
+        for groups, one_line in ((logging_options, False), (other_options, True)):
+            for group, options in groups:
+                for option in options:
+                    _check(conf, group, option, one_line)
+    libraries.fit_to_this_process(conf)
     return conf
 
 
-def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt) -> None:
-    name = f"[{group}] {option.name}" if group else option.name
+@contextlib.contextmanager
+def naming_the_file(conf: cfg.ConfigOpts) -> Iterator[None]:
+    """Add to a ConfigError where its option was set."""
+    try:
+        yield
+    except ConfigError as error:
+        raise type(error)(sources.with_source(conf, str(error))) from None
+
+
+def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt, one_line: bool) -> None:
+    name = f"[{group}] {option.dest}" if group else option.dest
+    setting = sources.find(conf, group, option.dest)
+    # First, since the other messages would quote the line below, which may hold a password.
+    if setting and _swallows_a_line(option, setting.text, one_line):
+        raise ConfigError(f"{name}: the line below it is indented, and so continues its value")
     try:
         value = (conf[group] if group else conf)[option.dest]
     except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
         raise ConfigError(f"{name}: a $ refers to another option; write $$ for the sign") from None
     except cfg.Error as error:
         problem = " ".join(str(error).rpartition("is not valid: ")[2].split())
-        raise ConfigError(f"{name}: {problem}") from None
-    if isinstance(value, str) and "\n" in value:
-        raise ConfigError(f"{name}: the line below it is indented, and so continues its value")
-    if value is None and option.default is not None:
+        raise ConfigError(f"{name}: {'it is not valid' if option.secret else problem}") from None
+    except versionutils.DeprecatedConfig:
+        raise ConfigError(f"{name} or [DEFAULT] fatal_deprecations: it is deprecated") from None
+    if value is None and option.default is not None and option.dest not in _MAY_BE_EMPTY:
         raise ConfigError(f"{name}: it has no value")
 
 
+def _swallows_a_line(option: cfg.Opt, text: str, one_line: bool) -> bool:
+    if isinstance(option, cfg.ListOpt | cfg.DictOpt):  # These may break their lines at commas.
+        return any("\n" in item.strip() for item in text.split(","))
+    return "\n" in text and (one_line or not isinstance(option, cfg.StrOpt))
+
+
 @contextlib.contextmanager
-def _tolerant_parser() -> Iterator[None]:
+def _own_parser(conf: cfg.ConfigOpts) -> Iterator[None]:
     """oslo.config has no hook for how a file is decoded, so its reader is swapped for a while."""
+    files: list[sources.ConfigFile] = []
+
+    def parse(parser: cfg.ConfigParser) -> None:
+        _parse(parser)
+        files.append(sources.ConfigFile(parser.filename, parser.sections))
+
     original = cfg.ConfigParser.parse
-    cfg.ConfigParser.parse = _parse  # type: ignore[method-assign, assignment]
+    cfg.ConfigParser.parse = parse  # type: ignore[method-assign, assignment]
+    # Its check of options such as `debug` ends the process without naming the file. Ours follows.
+    vars(conf)["_validate_cli_options"] = lambda namespace: None
     try:
         yield
     finally:
         cfg.ConfigParser.parse = original  # type: ignore[method-assign]
+        del vars(conf)["_validate_cli_options"]
+        sources.remember(conf, files)
 
 
 def _parse(parser: cfg.ConfigParser) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from oslo_config import cfg
 
-NETBOX: list[cfg.Opt[Any]] = [
+NETBOX: "list[cfg.Opt[Any]]" = [
     cfg.StrOpt("url", help="The address of NetBox, such as https://netbox.example.com."),
     cfg.StrOpt("token", secret=True, help="An API token that may write, as nbt_KEY.SECRET."),
     cfg.StrOpt("ca_file", help="The authorities that vouch for NetBox, if not the usual ones."),

@@ -1,21 +1,35 @@
 """Every option. The sample configuration is generated from these."""
 
 import socket
-from typing import Any
+from typing import Any, TypeAlias
 
 import oslo_messaging
-from oslo_config import cfg
+from oslo_config import cfg, types
 
 from .netbox_options import NETBOX
 
-_Options = list[cfg.Opt[Any]]
+# Quoted, since older oslo.config has no generic Opt.
+_Options: TypeAlias = "list[cfg.Opt[Any]]"
+
+DEFAULT_CONNECTION = "sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite"
+_DOMAIN_NAME = r"^[A-Za-z0-9_.-]{0,253}$"
+
+
+def _machine_name() -> str | None:
+    """None if Neutron would refuse it as a `host`, so that the operator is asked for another."""
+    try:
+        return str(types.HostAddress()(socket.gethostname()))
+    except ValueError:
+        return None
+
 
 _DEFAULT: _Options = [
-    cfg.StrOpt(
+    cfg.HostAddressOpt(
         "host",
-        default=socket.gethostname(),
+        default=_machine_name(),
         sample_default="<the machine's host name>",
-        help="The agent's name in Neutron. No other DHCP agent may have the same one.",
+        help="The agent's name in Neutron. Up to its first dot, it must differ from that of every "
+        "other DHCP agent.",
     ),
     cfg.StrOpt(
         "ipam_driver",
@@ -74,6 +88,41 @@ _DEFAULT: _Options = [
     ),
 ]
 
+#: Neutron's options, which count when the agent is also given Neutron's files.
+_NEUTRON: _Options = [
+    cfg.StrOpt(
+        "dns_domain",
+        regex=_DOMAIN_NAME,
+        help="Neutron's option. Guests get this domain unless [nsx_dhcp] domain_name is set.",
+    ),
+    cfg.IntOpt(
+        "dhcp_lease_duration",
+        min=-1,
+        help="Neutron's option. Leases last this many seconds, or with -1 for ever, unless "
+        "[nsx_dhcp] default_lease_time is set.",
+    ),
+    cfg.BoolOpt(
+        "enable_isolated_metadata",
+        default=False,
+        help="The DHCP agent's option. It only causes a warning while ours, in [nsx_metadata], "
+        "is off.",
+    ),
+    cfg.BoolOpt("force_metadata", default=False, help="As enable_isolated_metadata."),
+    cfg.StrOpt(
+        "state_path",
+        default="/var/lib/neutron",
+        help="Neutron's option. It is read only where another value refers to it.",
+    ),
+]
+
+_ML2: _Options = [
+    cfg.ListOpt(
+        "mechanism_drivers",
+        default=[],
+        help="Neutron's option. With ovn among them, only agent mode is accepted.",
+    ),
+]
+
 _AGENT: _Options = [
     cfg.FloatOpt(
         "report_interval",
@@ -81,16 +130,19 @@ _AGENT: _Options = [
         min=0.1,
         help="Seconds between heartbeats. Keep it under half of the server's agent_down_time.",
     ),
-    cfg.StrOpt("availability_zone", default="nova", help="The agent's availability zone."),
+    cfg.StrOpt(
+        "availability_zone", default="nova", max_length=255, help="The agent's availability zone."
+    ),
 ]
 
 _DATABASE: _Options = [
     cfg.StrOpt(
         "connection",
-        default="sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite",
+        default=DEFAULT_CONNECTION,
         secret=True,
         help="The SQLAlchemy URL of the LSN and IPAM tables. An SQLite file is set up on first "
-        "start; for MariaDB and PostgreSQL run neutron-nsx-manage db-sync.",
+        "start; for MariaDB, MySQL and PostgreSQL run neutron-nsx-manage db-sync. For those, "
+        "oslo.db's other options of this section apply too.",
     ),
 ]
 
@@ -173,9 +225,9 @@ _NSX_DHCP: _Options = [
     cfg.StrOpt(
         "domain_name",
         default="openstacklocal",
-        regex=r"^[A-Za-z0-9_.-]{0,253}$",
+        regex=_DOMAIN_NAME,
         deprecated_group="nvp_dhcp",
-        help="The domain name that guests get. Empty for none.",
+        help="The domain name that guests get. Empty for none. If it is unset, dns_domain counts.",
     ),
     cfg.IntOpt(
         "default_lease_time",
@@ -183,7 +235,7 @@ _NSX_DHCP: _Options = [
         min=1,
         max=2**32 - 1,
         deprecated_group="nvp_dhcp",
-        help="Seconds that a lease lasts.",
+        help="Seconds that a lease lasts. If it is unset, dhcp_lease_duration counts.",
     ),
 ]
 
@@ -220,9 +272,10 @@ _NSX_METADATA: _Options = [
 
 def list_opts() -> list[tuple[str | None, _Options]]:
     return [
-        (None, _DEFAULT),
+        (None, _DEFAULT + _NEUTRON),
         ("agent", _AGENT),
         ("database", _DATABASE),
+        ("ml2", _ML2),
         ("monitoring", _MONITORING),
         ("netbox", NETBOX),
         ("nsx", _NSX),

@@ -1,39 +1,49 @@
 """Short transactions on SQLite, MariaDB or PostgreSQL, with errors sorted by remedy."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 import tenacity
+from oslo_db import exception as oslo_errors
+
+from . import engines
 
 T = TypeVar("T")
 
 _MYSQL_DEADLOCK = 1213  # Galera reports a lost certification this way too.
-_MYSQL_ACCESS_DENIED_OR_NO_DATABASE = {1044, 1045, 1049, 1142, 1698}
 _POSTGRESQL_CONFLICTS = {"40001", "40P01"}
-# These drivers give no code for a failed connection.
-_MISCONFIGURATION_PHRASES = (
-    "authentication failed",
-    "does not exist",
-    "no password supplied",
-    "no pg_hba.conf entry",
-    "permission denied",
-    "unable to open database file",
-    "file is not a database",
-    "readonly database",
-)
-#: Without these, a server that falls silent holds its callers for ever. The URL's own values win.
-_TIMEOUTS = {
-    "pymysql": {"read_timeout": "120", "write_timeout": "120"},
-    "psycopg": {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "120000"},
+_URL_OPTIONS = "connection or connection_parameters"
+#: The option to correct, by MySQL's error number.
+_MYSQL_REFUSALS = {
+    # No such database; the account or its host is denied, blocked, locked or expired.
+    **dict.fromkeys((1044, 1045, 1049, 1129, 1130, 1142, 1698), "connection"),
+    **dict.fromkeys((1251, 1820, 1862, 2059, 3118, 4151), "connection"),
+    # TLS is missing on one side; an unknown character set.
+    **dict.fromkeys((1043, 2026, 3159, 1115), _URL_OPTIONS),
+    1193: "mysql_wsrep_sync_wait",
+    1231: "mysql_sql_mode",
 }
-_DEFAULT_DRIVERS = {
-    "mysql": "mysql+pymysql",
-    "mariadb": "mysql+pymysql",
-    "mariadb+pymysql": "mysql+pymysql",
-    "postgresql": "postgresql+psycopg",
+#: The same by the text, where the driver gives no number, or that of an outage.
+_REFUSAL_PHRASES = {
+    "authentication failed": "connection",
+    "no password supplied": "connection",
+    "no pg_hba.conf entry": "connection",
+    "permission denied": "connection",
+    "does not exist": "connection",
+    "unable to open database file": "connection",
+    "file is not a database": "connection",
+    "readonly database": "connection",
+    "certificate verify failed": _URL_OPTIONS,
+    "does not match host name": _URL_OPTIONS,
+    "server does not support SSL": _URL_OPTIONS,
+    "invalid sslmode": _URL_OPTIONS,
+    "invalid connection option": _URL_OPTIONS,
+    "WRONG_VERSION_NUMBER": _URL_OPTIONS,
+    "UNSUPPORTED_PROTOCOL": _URL_OPTIONS,
+    " alert ": _URL_OPTIONS,
 }
 
 
@@ -48,24 +58,37 @@ class DatabaseUnreachable(DatabaseError):
 class DatabaseMisconfigured(DatabaseError):
     """The URL, the account or the schema is wrong."""
 
+    #: What to correct in [database].
+    option = "connection"
+
 
 class Database(Protocol):
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         """Call `work` in a transaction. It may be called again, so it calls nothing outside."""
 
 
+def _driver_error(error: BaseException) -> BaseException:
+    """SQLAlchemy wraps the driver's exception, and oslo.db may replace that wrapper."""
+    return getattr(error, "orig", None) or error.__cause__ or error
+
+
 def _lost_a_race(error: BaseException) -> bool:
-    if not isinstance(error, sa.exc.DBAPIError) or error.orig is None:
+    if not isinstance(error, sa.exc.DBAPIError | oslo_errors.DBError):
         return False
-    state = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)
-    return state in _POSTGRESQL_CONFLICTS or error.orig.args[:1] == (_MYSQL_DEADLOCK,)
+    cause = _driver_error(error)
+    state = getattr(cause, "sqlstate", None) or getattr(cause, "pgcode", None)
+    return state in _POSTGRESQL_CONFLICTS or cause.args[:1] == (_MYSQL_DEADLOCK,)
 
 
 class EngineDatabase:
     """A database with a connection pool of its own. It connects on first use."""
 
-    def __init__(self, url: str) -> None:
-        self._engine = _create_engine(url)
+    def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
+        """`options` is the section [database], for oslo.db."""
+        try:
+            self._engine = engines.create(url, options or {})
+        except engines.UnusableUrl as error:
+            raise DatabaseMisconfigured(str(error)) from None
 
     @property
     def is_sqlite(self) -> bool:
@@ -112,81 +135,27 @@ class EngineDatabase:
             yield
         except sa.exc.TimeoutError as error:
             raise DatabaseUnreachable("no database connection came free in time") from error
-        except sa.exc.DBAPIError as error:
-            cause = " ".join(str(error.orig).split())
-            raise _kind_of(error, cause)(f"{self.name}: {cause}") from error
+        except engines.UnusableUrl as error:
+            raise _misconfigured(_URL_OPTIONS, f"{self.name}: {error}") from None
+        except (sa.exc.DBAPIError, oslo_errors.DBError) as error:
+            raise _sorted(error, self.name) from error
 
 
-def _kind_of(error: sa.exc.DBAPIError, cause: str) -> type[DatabaseError]:
-    code = error.orig.args[0] if error.orig and error.orig.args else None
-    if code in _MYSQL_ACCESS_DENIED_OR_NO_DATABASE or any(
-        phrase in cause for phrase in _MISCONFIGURATION_PHRASES
-    ):
-        return DatabaseMisconfigured
-    if isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError):
-        return DatabaseUnreachable
-    return DatabaseError
+def _sorted(error: Exception, name: str) -> DatabaseError:
+    cause = _driver_error(error)
+    text = " ".join(str(cause).split())
+    number = next((arg for arg in cause.args[:1] if isinstance(arg, int)), 0)
+    by_phrase = (option for phrase, option in _REFUSAL_PHRASES.items() if phrase in text)
+    if option := _MYSQL_REFUSALS.get(number) or next(by_phrase, None):
+        return _misconfigured(option, f"{name}: {text}")
+    # oslo.db's names for a lost connection, and for a lock wait that timed out.
+    passing = oslo_errors.DBConnectionError | oslo_errors.DBDeadlock
+    if isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError | passing):
+        return DatabaseUnreachable(f"{name}: {text}")
+    return DatabaseError(f"{name}: {text}")
 
 
-def _create_engine(text: str) -> sa.Engine:
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise DatabaseMisconfigured("it is not a database URL") from None
-    if "@" in (url.host or ""):
-        raise DatabaseMisconfigured("an @ in the password must be written as %40")
-    url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
-    backend = url.get_backend_name()
-    if backend not in {"sqlite", "mysql", "postgresql"}:
-        raise DatabaseMisconfigured(f"{backend} is not one of sqlite, mysql and postgresql")
-    try:
-        if backend == "sqlite":
-            return _sqlite_engine(url)
-        return _server_engine(url)
-    except (ImportError, sa.exc.NoSuchModuleError) as error:
-        raise DatabaseMisconfigured(
-            f"the driver for {url.drivername} is missing ({error}): "
-            f"install neutron-lsn with the extra [{backend}]"
-        ) from None
-
-
-def _server_engine(url: sa.URL) -> sa.Engine:
-    url = url.set(query=_TIMEOUTS.get(url.get_driver_name(), {}) | dict(url.query))
-    # The allocator's next look must see what others have committed since its last.
-    engine = sa.create_engine(
-        url, isolation_level="READ COMMITTED", pool_pre_ping=True, pool_recycle=3600
-    )
-    if engine.dialect.name == "mysql":
-        sa.event.listen(engine, "connect", _keep_up_with_galera)
-    return engine
-
-
-def _keep_up_with_galera(connection: Any, _record: object) -> None:
-    """Otherwise a node that lags would say "not found" or "taken" of the past."""
-    with connection.cursor() as cursor:
-        cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
-        if any(value == "ON" for _, value in cursor.fetchall()):
-            cursor.execute("SET SESSION wsrep_sync_wait = 7")
-
-
-def _sqlite_engine(url: sa.URL) -> sa.Engine:
-    # One connection: threads then queue for it, instead of spinning on SQLite's own lock.
-    engine = sa.create_engine(
-        url,
-        poolclass=sa.QueuePool,
-        pool_size=1,
-        max_overflow=0,
-        connect_args={"timeout": 30, "check_same_thread": False, "isolation_level": None},
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: Any, _record: object) -> None:
-        connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA journal_mode = WAL")
-
-    @sa.event.listens_for(engine, "begin")
-    def take_the_write_lock(connection: sa.Connection) -> None:
-        # A deferred transaction fails at once, rather than waits, when it starts to write late.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-
-    return engine
+def _misconfigured(option: str, problem: str) -> DatabaseMisconfigured:
+    error = DatabaseMisconfigured(problem)
+    error.option = option
+    return error

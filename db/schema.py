@@ -36,7 +36,9 @@ def require_current(database: Database) -> None:
 
 
 def _upgrade(connection: sa.Connection) -> None:
-    if _known_revision(connection) is None:
+    _known_revision(connection)
+    # Alembic makes this table first, so the tables beside it are from a run that broke off.
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
         _refuse_strangers_tables(connection)
     config = _config()
     config.attributes["connection"] = connection

@@ -54,7 +54,8 @@ ipam_subnet = sa.Table(
     sa.Column("project_id", sa.String(255), nullable=False),
     sa.Column("subnetpool_id", sa.String(36), index=True),
     sa.Column("address_scope_id", sa.String(36)),
-    sa.Column("external", sa.Boolean, nullable=False),
+    # MySQL 9 reserves the word, and SQLAlchemy does not know that.
+    sa.Column("external", sa.Boolean, nullable=False, quote=True),
     sa.Column("server_allocates", sa.Boolean, nullable=False),
     sa.Column("cidr", sa.String(64), nullable=False),
     sa.Column("gateway_ip", sa.String(64)),

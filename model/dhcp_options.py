@@ -1,5 +1,6 @@
 """The DHCP options of a subnet: those of the stock agent, as far as an LSN expresses them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import netaddr
@@ -10,6 +11,10 @@ MTU_OPTION = "interface_mtu"
 
 _DEFAULT_ROUTE = "0.0.0.0/0"
 _UNSPECIFIED = "0.0.0.0"
+#: RFC 2131's lease time of "infinity".
+_FOR_EVER = 2**32 - 1
+#: dnsmasq gives no shorter lease.
+_SHORTEST_LEASE = 120
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,38 @@ def dhcp_options(snapshot: Snapshot, subnet: Subnet, settings: DhcpSettings) -> 
         MTU_OPTION: str(snapshot.network.mtu or ""),
     }
     return {name: value for name, value in options.items() if value}
+
+
+def domain_name_for(dns_domain: str) -> str:
+    """What the stock agent gives guests for this value of Neutron's option."""
+    return dns_domain.removesuffix(".")
+
+
+def lease_time_for(dhcp_lease_duration: int) -> int:
+    """What the stock agent gives guests for this value of Neutron's option."""
+    if dhcp_lease_duration == -1:
+        return _FOR_EVER
+    return min(max(dhcp_lease_duration, _SHORTEST_LEASE), _FOR_EVER)
+
+
+def differences_from_neutron(
+    ours: DhcpSettings, dns_domain: str | None, dhcp_lease_duration: int | None
+) -> Iterator[str]:
+    """What a guest would notice between a DHCP agent and an LSN. None stands for "unknown"."""
+    if dns_domain is not None:
+        theirs = domain_name_for(dns_domain)
+        if theirs.lower() != domain_name_for(ours.domain_name).lower():
+            yield (
+                f"Neutron's dns_domain gives guests the domain {theirs!r}, and LSNs give "
+                f"{ours.domain_name!r} ([nsx_dhcp] domain_name)"
+            )
+    if dhcp_lease_duration is not None:
+        seconds = lease_time_for(dhcp_lease_duration)
+        if seconds != ours.default_lease_time:
+            yield (
+                f"Neutron's dhcp_lease_duration gives guests leases of {seconds} s, and LSNs give "
+                f"{ours.default_lease_time} s ([nsx_dhcp] default_lease_time)"
+            )
 
 
 def is_ipv4_address(text: str) -> bool:

@@ -11,6 +11,8 @@ from .lsn import fits_a_header
 from .resources import DHCP_OWNER, Port, Snapshot, Subnet
 from .serving import ServiceSettings, served_subnet, wants_metadata
 
+NSX_UNDER_OVN = "OVN answers DHCP and metadata itself, and an NSX LSN would be a second server"
+
 _METADATA_ACCESS_CIDR = "169.254.169.252/30"
 
 

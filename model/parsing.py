@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 
 from .fields import Fields, as_address, as_bool, as_cidr, as_id, as_int, as_mac, as_text
-from .resources import CLAIM_PREFIX, FixedIp, HostRoute, Network, Port, Snapshot, Subnet
+from .resources import CLAIM_PREFIX, DHCP_OWNER, FixedIp, HostRoute, Network, Port, Snapshot, Subnet
 
 
 def parse_network(fields: Fields) -> Network:
@@ -52,6 +52,7 @@ def parse_subnet(fields: Fields) -> Subnet:
 
 def parse_port(fields: Fields) -> Port:
     # Thousands of ports repeat the same network, subnet, project and owner: intern those.
+    owner = sys.intern(fields.optional("device_owner", as_text) or "")
     return Port(
         id=fields.required("id", as_id),
         network_id=sys.intern(fields.required("network_id", as_id)),
@@ -65,12 +66,13 @@ def parse_port(fields: Fields) -> Port:
         ),
         project_id=_project(fields),
         device_id=fields.optional("device_id", as_text) or "",
-        device_owner=sys.intern(fields.optional("device_owner", as_text) or ""),
+        device_owner=owner,
         extra_dhcp_options=tuple(
             option.required("opt_name", as_text) for option in fields.children("extra_dhcp_opts")
         ),
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
+        host=fields.optional("binding:host_id", as_text) or "" if owner == DHCP_OWNER else "",
     )
 
 

@@ -15,6 +15,7 @@ RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
 #: With a host after it, the description of an LSN agent's DHCP port.
 CLAIM_PREFIX = "Claimed by neutron-lsn-agent on "
 
+_DISTRIBUTED_OWNER = "network:distributed"
 _ROUTER_INTERFACE_OWNERS = frozenset(
     {
         "network:router_interface",
@@ -24,7 +25,7 @@ _ROUTER_INTERFACE_OWNERS = frozenset(
 )
 _SERVICE_OWNER_PREFIXES = (
     DHCP_OWNER,
-    "network:distributed",
+    _DISTRIBUTED_OWNER,
     "network:floatingip",
     "network:ha_router",
     "network:router",
@@ -120,6 +121,8 @@ class Port:
     claimed_by: str = ""
     #: None for a version that was read.
     cause: Cause | None = field(default=None, compare=False, repr=False)
+    #: For a DHCP port: its `binding:host_id`, which is the host of the agent that last took it.
+    host: str = ""
 
     @property
     def is_dhcp(self) -> bool:
@@ -155,6 +158,14 @@ class Snapshot:
     @property
     def dhcp_ports(self) -> list[Port]:
         return [port for port in self.index.fixtures.values() if port.is_dhcp]
+
+    @property
+    def is_on_ovn(self) -> bool:
+        """OVN gives each network a port for its metadata, unless that service is off."""
+        return any(
+            port.device_owner == _DISTRIBUTED_OWNER and port.device_id.startswith("ovnmeta-")
+            for port in self.index.fixtures.values()
+        )
 
     def subnet_ids_in_use(self) -> set[str]:
         """More than `subnets`: on a routed network, RPC replies omit those without a segment."""

@@ -65,3 +65,7 @@ def dialect_for(version: tuple[int, int]) -> Dialect:
         major, minor = version
         raise UnsupportedVersion(f"NSX is version {major}.{minor}, and LSNs need 4.1 or later")
     return Nsx41() if version == (4, 1) else Nsx42()
+
+
+def other_than(dialect: Dialect) -> Dialect:
+    return Nsx42() if isinstance(dialect, Nsx41) else Nsx41()

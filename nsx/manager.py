@@ -1,5 +1,6 @@
 """The life cycle of LSNs and LSN ports. Every method can be called twice."""
 
+import contextlib
 from dataclasses import dataclass, replace
 
 from ..model.lsn import LsnPort, LsnState, PortSpec
@@ -7,6 +8,7 @@ from ..model.resources import Network
 from . import tags
 from .client import Json, NsxClient, path
 from .creation import Creator
+from .dialects import Dialect, dialect_for, other_than
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
 from .services import LsnServices, lsn_path, port_path
 from .settings import Placement
@@ -31,14 +33,16 @@ class LsnManager(LsnServices):
         self._placement = placement
         self._creator = Creator(client)
         self._switches = Switches(client, self._creator, placement)
+        #: By version, so that an upgrade of NSX needs no restart.
+        self._dialects: dict[tuple[int, int], Dialect] = {}
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._dialects.get(self.client.version) or self._find_dialect()
 
     def check(self) -> None:
         """Raises UnsupportedVersion or ClusterNotFound unless LSNs can be made."""
-        collection, cluster_id = self.dialect.cluster_collection, self._placement.service_cluster_id
-        try:
-            self.client.get(path(collection, cluster_id))
-        except NsxNotFound:
-            raise ClusterNotFound(f"NSX has no {collection} {cluster_id}") from None
+        self._find_dialect()
 
     def inventory(self) -> Inventory:
         """Only what carries our deployment's mark."""
@@ -134,6 +138,18 @@ class LsnManager(LsnServices):
         """As `read_lsn`, and with any other LSN that is tagged with the network."""
         doubles = tuple(other for other in self.lsn_ids(network_id) if other != lsn_id)
         return replace(self.read_lsn(lsn_id), doubles=doubles)
+
+    def _find_dialect(self) -> Dialect:
+        """That of the collection which has our cluster. Some 4.1 controllers speak like 4.2."""
+        version, cluster_id = self.client.version, self._placement.service_cluster_id
+        usual = dialect_for(version)
+        first = self._dialects.get(version, usual)
+        for dialect in (first, other_than(first)):
+            with contextlib.suppress(NsxNotFound):
+                self.client.get(path(dialect.cluster_collection, cluster_id))
+                self._dialects[version] = dialect
+                return dialect
+        raise ClusterNotFound(f"NSX has no {usual.cluster_collection} {cluster_id}")
 
     def _must_be_plugged(self, network_id: str, port: LsnPort) -> bool:
         """The switch is patched to some LSN port. If we cannot read which, is there another?"""

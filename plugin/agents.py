@@ -12,7 +12,7 @@ from ..db.side_records import SideRecords
 from ..model.sides import Side
 from ..rpc.neutron import AGENT_BINARY
 from .database import RequestDatabase
-from .settings import agent_mode
+from .settings import agent_mode, new_networks_get_lsns
 
 #: Neutron's agent, as a row or as a versioned object.
 Agent = Any
@@ -28,9 +28,8 @@ def is_enabled(agent: Agent) -> bool:
 
 def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
     """Stored sides count only in combined mode."""
-    mode = agent_mode()
-    if mode != "combined":
-        return dict.fromkeys(network_ids, Side.LSN if mode == "agentless" else Side.LEGACY)
+    if agent_mode() != "combined":
+        return dict.fromkeys(network_ids, Side.LSN if new_networks_get_lsns() else Side.LEGACY)
     stored = SideRecords(RequestDatabase(context)).sides(network_ids)
     return dict.fromkeys(network_ids, Side.LEGACY) | stored
 

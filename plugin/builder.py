@@ -18,6 +18,7 @@ from ..rpc.lsn_api import PATIENCE_SECONDS, AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
 from . import agents
 from .agents import Agent
+from .settings import runs_ovn
 
 
 class DhcpMetadataBuilder:
@@ -93,8 +94,9 @@ class DhcpMetadataBuilder:
         return [port["id"] for port in self._dhcp_ports()]
 
     def needs_dhcp(self) -> bool:
+        """From a DHCP agent, if it has no LSN."""
         is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
-        return bool(is_up and self._dhcp_subnets())
+        return bool(is_up and not runs_ovn() and self._dhcp_subnets())
 
     def _reserve_ownerless_ports(self) -> None:
         """Deleting an agent removes its bindings, and leaves its ports as they are."""

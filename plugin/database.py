@@ -22,6 +22,26 @@ class RequestDatabase:
             return work(session.connection())
 
 
+class ReadingDatabase:
+    """Joins a request's reader. Whatever is written here is rolled back."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def run(self, work: Callable[[sa.Connection], T]) -> T:
+        with db_api.CONTEXT_READER.using(self._context) as session:
+            return work(session.connection())
+
+
+def is_reading(context: Any) -> bool:
+    """Whether the request is inside a reader. oslo.db tells only by refusing a writer."""
+    try:
+        with db_api.CONTEXT_WRITER.using(context):
+            return False
+    except TypeError:
+        return True
+
+
 class SeparateDatabase:
     """A transaction of its own for each piece of work, which sees only what is committed."""
 

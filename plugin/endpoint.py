@@ -4,12 +4,13 @@ import dataclasses
 from typing import Any
 
 import oslo_messaging
+from neutron_lib import constants
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-from ..rpc.neutron import PluginSettings
+from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
 from . import agents
-from .settings import agent_mode
+from .settings import agent_mode, runs_ovn
 
 
 class AgentEndpoint:
@@ -21,6 +22,16 @@ class AgentEndpoint:
             agent_mode(), conf.network_scheduler_driver, conf.ipam_driver, conf.agent_down_time
         )
         return dataclasses.asdict(settings)
+
+    def describe_cloud(self, context: Any) -> dict[str, Any]:
+        filters = {"agent_type": [constants.AGENT_TYPE_DHCP]}
+        registered = [
+            RegisteredAgent(agent.host, agents.is_lsn_agent(agent))
+            for agent in directory.get_plugin().get_agent_objects(context, filters=filters)
+        ]
+        conf = cfg.CONF
+        facts = CloudFacts(runs_ovn(), conf.dns_domain or "", conf.dhcp_lease_duration, registered)
+        return dataclasses.asdict(facts)
 
     def claim_networks(self, context: Any, host: str) -> None:
         directory.get_plugin().auto_schedule_networks(context, host)

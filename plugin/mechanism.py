@@ -13,7 +13,7 @@ from ..model.sides import Side
 from . import agents, snapshots
 from .database import RequestDatabase
 from .exceptions import LsnCannotServe
-from .settings import agent_mode
+from .settings import agent_mode, new_networks_get_lsns
 
 
 class LsnMechanismDriver(api.MechanismDriver):
@@ -22,7 +22,7 @@ class LsnMechanismDriver(api.MechanismDriver):
 
     def create_network_precommit(self, context: Any) -> None:
         # No LSN serves an external network, so that stays with DHCP agents while there are any.
-        if agent_mode() != "agent" and not context.current.get("router:external"):
+        if new_networks_get_lsns() and not context.current.get("router:external"):
             _records(context).add(context.current["id"], Side.LSN)
 
     def update_network_precommit(self, context: Any) -> None:

@@ -7,17 +7,17 @@ from typing import Any
 from neutron_lib import exceptions
 
 from ..db.side_records import SideRecords
-from ..model.eligibility import Obstacle, Severity, migration_obstacles
+from ..model.eligibility import NSX_UNDER_OVN, Obstacle, Severity, migration_obstacles
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, snapshots
+from . import agents, differences, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
 from .exceptions import LsnAgentUnavailable, LsnConflict, LsnMoveFailed, LsnUnsuitable
 from .move import Move, busy
-from .settings import agent_mode
+from .settings import agent_mode, runs_ovn
 
 LOG = logging.getLogger(__name__)
 
@@ -85,6 +85,8 @@ class MigrationManager:
             ports, unserved = self._builder.dhcp_port_ids(), []
             if record.step == _DISCARD and self._ask_agent() != LsnReport(None, [], []):
                 warnings.append("its LSN may still answer, until the LSN agent can delete it")
+        if (agent := self._lsn_agent()) and not runs_ovn():
+            warnings += differences.for_guests(self._context, self._network_id, agent, legacy)
         return {
             "type": "lsn" if on_lsn else "agent",
             "services": sorted(services),
@@ -152,6 +154,8 @@ class MigrationManager:
             ) from error
 
     def _obstacles(self, side: Side) -> list[Obstacle]:
+        if runs_ovn():
+            return [Obstacle(Severity.UNSUITABLE, NSX_UNDER_OVN)]
         if agent_mode() != "combined":
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
         if side is Side.LSN:

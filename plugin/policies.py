@@ -1,6 +1,5 @@
 """Who may use /v2.0/lsns."""
 
-from neutron_lib.policy import rules
 from oslo_policy import policy
 
 _ACTIONS = (
@@ -14,7 +13,7 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
     return [
         policy.DocumentedRuleDefault(
             name,
-            rules.ADMIN,
+            "rule:admin_only",
             description,
             [{"method": method, "path": path}],
             scope_types=["project"],

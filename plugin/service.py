@@ -1,5 +1,6 @@
 """The service plugin `lsn`."""
 
+import logging
 from typing import Any, ClassVar
 
 from neutron.api import extensions as neutron_extensions
@@ -9,6 +10,7 @@ from neutron_lib.services import base
 from oslo_config import cfg
 
 from ..db import schema
+from ..model.eligibility import NSX_UNDER_OVN
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
 from . import extensions, snapshots
@@ -18,6 +20,9 @@ from .endpoint import AgentEndpoint
 from .failover import watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
+from .settings import agent_mode, runs_ovn
+
+LOG = logging.getLogger(__name__)
 
 PLUGIN_TYPE = "LSN"
 
@@ -32,6 +37,8 @@ class LsnPlugin(base.ServicePluginBase):
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
         self._announcer = Announcer()
         watch_for_failovers()
+        if runs_ovn() and agent_mode() != "agent":
+            LOG.warning("No network will get an LSN, despite [nsx] agent_mode: %s", NSX_UNDER_OVN)
 
     @classmethod
     def get_plugin_type(cls) -> str:

@@ -1,7 +1,6 @@
 """Looking at the broker through kombu. Unlike oslo.messaging, it neither waits nor creates."""
 
 import contextlib
-import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,14 +9,14 @@ import kombu
 import oslo_messaging
 from oslo_config import cfg
 
-from .errors import BusMisconfigured
+from .broker_login import BrokerLogin, name_of
+from .errors import BrokerUnreachable, BusMisconfigured
 
 QUEUE_OPTIONS = (
     "[oslo_messaging_rabbit] amqp_durable_queues, amqp_auto_delete, rabbit_quorum_queue "
     "or rabbit_transient_quorum_queue"
 )
 
-_SECONDS = 5
 _TRANSIENT = {"durable": False}
 
 
@@ -26,17 +25,21 @@ class BrokerProbe:
 
     def __init__(self, conf: cfg.ConfigOpts, url: str | None = None) -> None:
         self._conf = conf
-        self._rabbit = conf.oslo_messaging_rabbit
-        try:
-            self._url = oslo_messaging.TransportURL.parse(conf, url)
-        except (oslo_messaging.MessagingException, ValueError):
-            # These errors quote the URL, and so the password.
-            raise BusMisconfigured("transport_url", "it is not a usable broker URL") from None
+        self._login = BrokerLogin(conf, parse_url(conf, url))
+        self._rabbit = self._login.options
 
     def log_in(self) -> str:
         """Returns the broker that answered."""
         with self._connected() as connection:
-            return _name(connection)
+            return name_of(connection)
+
+    def consumers(self, queue: str) -> int | None:
+        """None if there is no such queue."""
+        with self._connected() as connection:
+            try:
+                return int(connection.channel().queue_declare(queue, passive=True).consumer_count)
+            except amqp.exceptions.NotFound:
+                return None
 
     def compare_settings(self, queues: Iterable[str]) -> str:
         """Of the exchange, and of those queues that exist. Declaring them alike changes nothing."""
@@ -59,7 +62,7 @@ class BrokerProbe:
                 refusals.append(_refusal(connection, "exchange_declare", exchange, "topic", **kind))
             if refusal := next(filter(None, refusals), None):
                 raise BusMisconfigured(QUEUE_OPTIONS, f"the broker's settings differ ({refusal})")
-            return f"{_name(connection)}; exchange {exchange} and its queues match our settings"
+            return f"{name_of(connection)}; exchange {exchange} and its queues match our settings"
 
     def _arguments(self) -> dict[str, object]:
         rabbit = self._rabbit
@@ -75,51 +78,22 @@ class BrokerProbe:
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[kombu.Connection]:
-        connection = self._connect()
+        connection = self._login.connect()
         try:
             yield connection
             connection.release()
         except (OSError, amqp.exceptions.AMQPError) as error:
-            raise BusMisconfigured("transport_url", f"{_name(connection)}: {error}") from error
+            raise BrokerUnreachable("transport_url", f"{name_of(connection)}: {error}") from error
         finally:
             connection.collect()
 
-    def _connect(self) -> kombu.Connection:
-        problems = []
-        for host in self._url.hosts or [oslo_messaging.TransportHost("localhost")]:
-            connection = self._connection(host)
-            try:
-                return connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
-            except (OSError, amqp.exceptions.AMQPError) as error:
-                problems.append(f"{_name(connection)}: {error}")
-        raise BusMisconfigured("transport_url", f"no broker can be reached ({'; '.join(problems)})")
 
-    def _connection(self, host: oslo_messaging.TransportHost) -> kombu.Connection:
-        return kombu.Connection(
-            hostname=host.hostname,
-            port=host.port or 5672,
-            userid=host.username,
-            password=host.password,
-            virtual_host=self._url.virtual_host or "/",
-            transport="pyamqp",
-            login_method=self._rabbit.rabbit_login_method,
-            ssl=self._tls(host.hostname),
-            connect_timeout=_SECONDS,
-            transport_options={"read_timeout": _SECONDS, "write_timeout": _SECONDS},
-        )
-
-    def _tls(self, hostname: str) -> dict[str, object] | bool:
-        rabbit = self._rabbit
-        files = {"keyfile": rabbit.ssl_key_file, "certfile": rabbit.ssl_cert_file}
-        tls: dict[str, object] = {name: path for name, path in files.items() if path}
-        if rabbit.ssl_ca_file:
-            tls |= {"ca_certs": rabbit.ssl_ca_file, "cert_reqs": ssl.CERT_REQUIRED}
-            tls["server_hostname"] = hostname
-        return bool(rabbit.ssl) and (tls or True)
-
-
-def _name(connection: kombu.Connection) -> str:
-    return f"{connection.host}, virtual host {connection.virtual_host}"
+def parse_url(conf: cfg.ConfigOpts, url: str | None) -> oslo_messaging.TransportURL:
+    try:
+        return oslo_messaging.TransportURL.parse(conf, url)
+    except (oslo_messaging.MessagingException, ValueError):
+        # These errors quote the URL, and so the password.
+        raise BusMisconfigured("transport_url", "it is not a usable broker URL") from None
 
 
 def _refusal(connection: kombu.Connection, method: str, *names: str, **options: Any) -> str | None:

@@ -1,19 +1,20 @@
 """Connections to the broker, and the consumers on them."""
 
+import contextlib
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import amqp.exceptions
 import oslo_messaging
 from oslo_config import cfg
+from oslo_messaging._drivers import amqpdriver
 
-from .broker_probe import QUEUE_OPTIONS, BrokerProbe
+from .broker_probe import QUEUE_OPTIONS, BrokerProbe, parse_url
 from .caller import BusCaller
 from .endpoints import CastReceiver, DhcpAgentEndpoint, NotificationEndpoint, NotificationReceiver
-from .errors import BusMisconfigured
+from .errors import BrokerUnreachable, BusMisconfigured
 from .lsn_api import (
     CONTROL_TOPIC,
     EVENTS_TOPIC,
@@ -26,6 +27,7 @@ from .lsn_api import (
 from .neutron import DHCP_AGENT_TOPIC, PLUGIN_TOPIC
 
 _CONTROL_THREADS = 16
+_RABBIT_SCHEMES = ("rabbit", "kombu")
 
 
 class Bus:
@@ -39,12 +41,12 @@ class Bus:
 
     @functools.cached_property
     def rpc_transport(self) -> oslo_messaging.Transport:
-        return self._transport(oslo_messaging.get_rpc_transport, "transport_url")
+        return self._transport(oslo_messaging.get_rpc_transport)
 
     @functools.cached_property
     def notification_transport(self) -> oslo_messaging.Transport:
-        option = "transport_url (in [DEFAULT] or [oslo_messaging_notifications])"
-        return self._transport(oslo_messaging.get_notification_transport, option)
+        with self._blaming_the_notification_url():
+            return self._transport(oslo_messaging.get_notification_transport)
 
     @property
     def notification_topic(self) -> str:
@@ -56,33 +58,35 @@ class Bus:
 
     def check_options(self) -> None:
         """Without connecting."""
+        _ = self._rpc_probe, self._notification_probe
         _ = self.rpc_transport, self.notification_transport
         rabbit = self._conf.oslo_messaging_rabbit
-        for option in ("ssl_ca_file", "ssl_cert_file", "ssl_key_file") if rabbit.ssl else ():
-            if rabbit[option] and not os.access(rabbit[option], os.R_OK):
-                problem = f"cannot read {rabbit[option]}"
-                raise BusMisconfigured(f"[oslo_messaging_rabbit] {option}", problem)
-        if rabbit.rabbit_stream_fanout and not rabbit.rabbit_transient_quorum_queue:
-            problem = "it needs rabbit_transient_quorum_queue"
-            raise BusMisconfigured("[oslo_messaging_rabbit] rabbit_stream_fanout", problem)
+        if self._rpc_probe and rabbit.use_queue_manager:
+            try:
+                amqpdriver.QManager(rabbit.hostname, rabbit.processname).get()
+            except OSError as error:
+                option = "[oslo_messaging_rabbit] use_queue_manager"
+                raise BusMisconfigured(option, f"it cannot keep its counter: {error}") from None
 
     def probe(self) -> str:
         """Log in once, for whoever must not wait for the broker."""
-        answered = BrokerProbe(self._conf, self._url).log_in()
-        if url := self._conf.oslo_messaging_notifications.transport_url:
-            try:
-                BrokerProbe(self._conf, url).log_in()
-            except BusMisconfigured as error:
-                option = "[oslo_messaging_notifications] transport_url"
-                raise BusMisconfigured(option, str(error)) from error
+        answered = self._rpc_probe.log_in() if self._rpc_probe else "no RabbitMQ is in use"
+        self._probe_notifications()
         return answered
 
     def compare_settings(self) -> str:
         """With those of neutron-server's queue, and of ours if they exist."""
-        self.probe()
+        if self._rpc_probe is None:
+            return self.probe()
         topics = (DHCP_AGENT_TOPIC, EVENTS_TOPIC, CONTROL_TOPIC)
         queues = [PLUGIN_TOPIC, *topics, *(f"{topic}.{self._host}" for topic in topics)]
-        return BrokerProbe(self._conf, self._url).compare_settings(queues)
+        found = self._rpc_probe.compare_settings(queues)
+        self._probe_notifications()
+        return found
+
+    def consumers(self, queue: str) -> int | None:
+        """How many read the queue. None if it does not exist."""
+        return self._rpc_probe.consumers(queue) if self._rpc_probe else None
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Casts to our host, and those fanned out to every DHCP agent."""
@@ -118,12 +122,48 @@ class Bus:
     def _caller(self) -> BusCaller:
         return BusCaller(self.rpc_transport)
 
-    def _transport(self, make: Callable[..., Any], option: str) -> oslo_messaging.Transport:
+    @functools.cached_property
+    def _rpc_probe(self) -> BrokerProbe | None:
+        return self._probe_of(self._url)
+
+    @functools.cached_property
+    def _notification_probe(self) -> BrokerProbe | None:
+        """None if notifications go through the broker of the calls."""
+        url = self._own_notification_url()
+        with self._blaming_the_notification_url():
+            return self._probe_of(url) if url else None
+
+    def _probe_of(self, url: str | None) -> BrokerProbe | None:
+        is_rabbit = parse_url(self._conf, url).transport in _RABBIT_SCHEMES
+        return BrokerProbe(self._conf, url) if is_rabbit else None
+
+    def _probe_notifications(self) -> None:
+        if probe := self._notification_probe:
+            with self._blaming_the_notification_url():
+                probe.log_in()
+
+    def _own_notification_url(self) -> str | None:
+        return None if self._url else self._conf.oslo_messaging_notifications.transport_url
+
+    @contextlib.contextmanager
+    def _blaming_the_notification_url(self) -> Iterator[None]:
+        try:
+            yield
+        except BusMisconfigured as error:
+            if self._own_notification_url() and error.option.startswith("transport_url"):
+                error.option = f"[oslo_messaging_notifications] {error.option}"
+            raise
+
+    def _transport(self, make: Callable[..., Any]) -> oslo_messaging.Transport:
         try:
             return make(self._conf, self._url)
-        except (oslo_messaging.MessagingException, ValueError, cfg.Error):
+        except (oslo_messaging.MessagingException, ValueError):
             # These errors quote the URL, and so the password.
-            raise BusMisconfigured(option, "it is not a usable broker URL") from None
+            raise BusMisconfigured("transport_url", "it is not a usable broker URL") from None
+        except RuntimeError as error:  # The driver's only such check.
+            raise BusMisconfigured(
+                "[oslo_messaging_rabbit] rpc_conn_pool_size", str(error)
+            ) from None
 
     def _server(self, topic: str, endpoint: object) -> Any:
         target = oslo_messaging.Target(topic=topic, server=self._host)
@@ -140,5 +180,6 @@ class Bus:
             if refused:
                 problem = f"the broker's queues differ; use neutron-server's settings ({detail})"
                 raise BusMisconfigured(QUEUE_OPTIONS, problem) from error
-            raise BusMisconfigured("transport_url", str(error)) from error
+            kind = BusMisconfigured if "ACCESS_REFUSED" in str(error) else BrokerUnreachable
+            raise kind("transport_url", str(error)) from error
         self._consumers.append(consumer)

@@ -1,17 +1,31 @@
 """RPC calls to neutron-server, as an administrator."""
 
+import logging
 from typing import Any, Protocol
 
 import amqp.exceptions
+import kombu.exceptions
 import oslo_messaging
 from oslo_context import context as oslo_context
 
-from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
+from .errors import CallFailed, NeutronRefused, NeutronUnreachable, NoSuchQueue
+
+LOG = logging.getLogger(__name__)
 
 #: The longest that a call may take while the server keeps saying that it is working on it.
 _LONGEST_CALL_SECONDS = 1800
 _DESCRIBE_SECONDS = 10
 _ADMIN = {"is_admin": True, "roles": ["admin", "service"]}
+_BROKER_LOST = (ConnectionError, TimeoutError, kombu.exceptions.OperationalError)
+#: RabbitMQ tells only neutron-server that it has dropped a reply. To us, that is a timeout.
+_TOO_LARGE = (
+    "; if it answers other calls, the reply may exceed RabbitMQ's max_message_size, which is "
+    "16 MiB from RabbitMQ 4 on, or about 14,000 ports: raise that"
+)
+_LARGE_REPLIES = {
+    "get_active_networks_info": f"{_TOO_LARGE}, or load our plugin, which avoids this call",
+    "get_network_info": _TOO_LARGE,
+}
 
 
 class Caller(Protocol):
@@ -36,7 +50,8 @@ class BusCaller:
         except oslo_messaging.RemoteError as error:
             raise NeutronRefused(method, error.exc_type, _first_line(error.value)) from error
         except oslo_messaging.MessagingTimeout as error:
-            raise NeutronUnreachable(f"neutron-server did not answer {method} in time") from error
+            problem = f"neutron-server did not answer {method} in time"
+            raise NeutronUnreachable(problem + _LARGE_REPLIES.get(method, "")) from error
         except oslo_messaging.MessageUndeliverable as error:
             raise NoSuchQueue(
                 f"no neutron-server takes {method} on {topic}: is it up, with our transport_url "
@@ -47,16 +62,26 @@ class BusCaller:
         except amqp.exceptions.AMQPError as error:
             raise NeutronUnreachable(f"the broker refuses {method}: {error}") from error
         except Exception as error:
-            # The server's built-in exceptions are raised again here as themselves.
-            raise NeutronRefused(method, type(error).__name__, _first_line(error)) from error
+            raise _sorted(method, error) from error
 
     def _patience(self, method: str) -> dict[str, float]:
-        if method == "describe":  # A plugin that was removed leaves its queue behind.
+        if method.startswith("describe"):  # A plugin that was removed leaves its queue behind.
             return {"timeout": _DESCRIBE_SECONDS}
         if method.startswith("get_"):
             # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
             return {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}
         return {}
+
+
+def _sorted(method: str, error: Exception) -> Exception:
+    kind, detail = type(error).__name__, _first_line(error)
+    # The server's built-in exceptions are raised again here as themselves, with its traceback.
+    if kind.endswith("_Remote") or "Traceback (most recent call last)" in str(error.args[:1]):
+        return NeutronRefused(method, kind, detail)
+    if isinstance(error, _BROKER_LOST):
+        return NeutronUnreachable(f"{method} did not reach neutron-server: {detail}")
+    LOG.debug("The call of %s failed", method, exc_info=error)
+    return CallFailed(f"{method} failed in neutron-lsn, not in neutron-server: {kind}: {detail}")
 
 
 def _first_line(value: object) -> str:

@@ -20,7 +20,15 @@ class NeutronRefused(NeutronError):
         self.kind = kind
 
 
+class CallFailed(NeutronError):
+    """The fault is in this process. The server may have carried the call out all the same."""
+
+
 class BusMisconfigured(Exception):
     def __init__(self, option: str, problem: str) -> None:
         super().__init__(problem)
         self.option = option
+
+
+class BrokerUnreachable(BusMisconfigured):
+    """Waiting may help, though the URL may just as well be wrong."""

@@ -60,7 +60,7 @@ class Intake:
                 deliver(message)
                 return
             LOG.warning("Refusing a message on %s: %s; resyncing", queue, reason)
-            channel.basic_reject(message.delivery_tag, requeue=False)
+            channel.basic_ack(message.delivery_tag)  # A stream takes no rejection.
             self.refused += 1
             self._on_loss()
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_text
+from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_int, as_text
 from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Snapshot, Subnet
 from ..model.sides import Custody, Side
 from .caller import Caller
-from .errors import NeutronUnreachable, NoSuchQueue
+from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
 
 LOG = logging.getLogger(__name__)
 
@@ -53,6 +53,23 @@ class PluginSettings:
     agent_down_time: int
 
 
+@dataclass(frozen=True)
+class RegisteredAgent:
+    host: str
+    is_lsn_agent: bool
+
+
+@dataclass(frozen=True)
+class CloudFacts:
+    """More from the plugin. Released agents fail on a new key in PluginSettings, but not here."""
+
+    runs_ovn: bool
+    dns_domain: str
+    dhcp_lease_duration: int
+    #: Of both kinds, alive or not.
+    dhcp_agents: Sequence[RegisteredAgent]
+
+
 class NeutronClient:
     def __init__(self, caller: Caller, host: str, *, side: Side | None = Side.LSN) -> None:
         """`side` is that of all networks. With None, each read asks our plugin for theirs."""
@@ -70,6 +87,21 @@ class NeutronClient:
         except NoSuchQueue:
             return None
         return PluginSettings(**reply) if reply else None
+
+    def cloud_facts(self) -> CloudFacts | None:
+        """None without our plugin, or from one that predates the call."""
+        try:
+            reply = self._call_plugin("describe_cloud")
+        except NeutronUnreachable as error:
+            # Where the plugin is optional, silence may be the queue that a removed one left.
+            if isinstance(error, NoSuchQueue) or self.side is not None:
+                return None
+            raise
+        except NeutronRefused as error:
+            if error.kind in ("NoSuchMethod", "UnsupportedVersion"):
+                return None
+            raise
+        return _cloud_facts(Fields(reply, "describe_cloud")) if reply else None
 
     def look_for_plugin(self) -> None:
         """Only in agentless mode is it optional."""
@@ -204,7 +236,23 @@ class NeutronClient:
 
 def dhcp_device_id(host: str, network_id: str) -> str:
     """The `device_id` by which the server knows an agent's DHCP port."""
-    return f"dhcp{uuid.uuid5(uuid.NAMESPACE_DNS, host.partition('.')[0])}-{network_id}"
+    return f"dhcp{uuid.uuid5(uuid.NAMESPACE_DNS, short_host(host))}-{network_id}"
+
+
+def short_host(host: str) -> str:
+    return host.partition(".")[0]
+
+
+def _cloud_facts(reply: Fields) -> CloudFacts:
+    return CloudFacts(
+        runs_ovn=reply.required("runs_ovn", as_bool),
+        dns_domain=reply.required("dns_domain", as_text),
+        dhcp_lease_duration=reply.required("dhcp_lease_duration", as_int),
+        dhcp_agents=[
+            RegisteredAgent(each.required("host", as_text), each.required("is_lsn_agent", as_bool))
+            for each in reply.children("dhcp_agents")
+        ],
+    )
 
 
 def _snapshot(info: Fields, listed: Network) -> Snapshot:

@@ -119,6 +119,9 @@ def _isolate(conf: cfg.ConfigOpts, controller: ControllerServer, directory: str)
             "default_tz_uuid": str(uuid.uuid4()),
         },
         "nsx": {"agent_mode": "agentless"},
+        "ml2": {"mechanism_drivers": []},
+        "monitoring": {"enabled": False},
+        "oslo_messaging_metrics": {"metrics_enabled": False},
         "database": {"connection": f"sqlite:///{directory}/replay.sqlite"},
     }
     for group, values in overrides.items():

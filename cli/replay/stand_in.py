@@ -17,8 +17,11 @@ from ...model.resources import DHCP_OWNER
 Json = dict[str, Any]
 
 
-class IpAddressGenerationFailure(Exception):
-    """Named as Neutron's, since the name is all that crosses the bus."""
+class IpAddressGenerationFailure(oslo_messaging.RemoteError):  # type: ignore[misc]
+    """As Neutron's error of this name reaches a caller. The in-process bus converts nothing."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(type(self).__name__, message)
 
 
 class StandInServer:
@@ -55,6 +58,9 @@ class StandInServer:
 
     def describe(self, context: object) -> Json | None:
         """It stands in for a server without our plugin."""
+        return None
+
+    def describe_cloud(self, context: object) -> Json | None:
         return None
 
     def report_state(self, context: object, **_: object) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import netaddr
 import sqlalchemy as sa
+from oslo_db import exception as oslo_errors
 
 from ...db.database import Database
 from ...db.statements import insert_if_absent
@@ -105,7 +106,7 @@ class SqlSubnet(IPAMSubnet):
         try:
             if insert_if_absent(connection, ipam_address, row):
                 return True
-        except sa.exc.IntegrityError:
+        except (sa.exc.IntegrityError, oslo_errors.DBReferenceError):
             raise errors.SubnetNotFound(self.details.subnet_id) from None
         self._require_subnet(connection)
         return False

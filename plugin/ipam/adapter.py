@@ -13,6 +13,7 @@ from neutron.ipam import subnet_alloc
 from neutron_lib.db import api as db_api
 from oslo_config import cfg
 
+from ...conf import releases
 from ...db import schema
 from ...db.neutron_tables import NeutronTables
 from ...ipam_drivers import errors, recording
@@ -25,7 +26,7 @@ from ...ipam_drivers.subnet_requests import (
     SubnetPool,
     SubnetRequest,
 )
-from ..database import RequestDatabase, SeparateDatabase
+from ..database import ReadingDatabase, RequestDatabase, SeparateDatabase, is_reading
 from . import requests
 from .errors import as_neutron_errors
 from .stores import OutsideStore, Store
@@ -71,6 +72,26 @@ class Subnet(native_driver.Subnet):
         return requests.native_details(self._subnet.details)
 
 
+class _SubnetInReader(native_driver.Subnet):
+    """A reader cannot import a subnet that the driver lacks, so that waits for the first write."""
+
+    def __init__(self, pool: "Pool", details: SpecificSubnetRequest) -> None:
+        self._details = details
+        self._open = functools.partial(pool.open_subnet, details.subnet_id)
+
+    def allocate(self, address_request: Any) -> str:
+        return self._open().allocate(address_request)
+
+    def bulk_allocate(self, address_request: Any) -> list[str]:
+        return self._open().bulk_allocate(address_request)
+
+    def deallocate(self, address: object) -> None:
+        self._open().deallocate(address)
+
+    def get_details(self) -> Any:
+        return requests.native_details(self._details)
+
+
 class Pool(subnet_alloc.SubnetAllocator):
     """The base class holds a subnet pool's limits, quota and lock."""
 
@@ -95,7 +116,15 @@ class Pool(subnet_alloc.SubnetAllocator):
             ours = factory.get_request(order.body, self._checked_request(order))
             return self._wrap(self._store.allocate_subnet(ours))
 
-    def get_subnet(self, subnet_id: str) -> Subnet:
+    def get_subnet(self, subnet_id: str) -> Subnet | _SubnetInReader:
+        if is_reading(self._context):
+            with as_neutron_errors():
+                tables = NeutronTables(ReadingDatabase(self._context))
+                return _SubnetInReader(self, _details_in_neutron(tables, subnet_id))
+        return self.open_subnet(subnet_id)
+
+    def open_subnet(self, subnet_id: str) -> Subnet:
+        """For writing."""
         with _in_request(self._context):
             return self._wrap(self._store.get_subnet(subnet_id))
 
@@ -103,12 +132,8 @@ class Pool(subnet_alloc.SubnetAllocator):
         # The request has only the fields that changed. Neutron's tables already have them all.
         subnet_id = _as_order(request).request.subnet_id
         with _in_request(self._context):
-            stored, subnet = self._store.get_subnet(subnet_id), self._tables.subnet(subnet_id)
-            network = self._tables.network(subnet.network_id) if subnet else None
-            if subnet is None or network is None:
-                raise errors.SubnetNotFound(subnet_id)
-            details = recording.subnet_request(subnet, network)
-            details = dataclasses.replace(details, server_allocates=True)
+            stored = self._store.get_subnet(subnet_id)
+            details = _details_in_neutron(self._tables, subnet_id)
             if details != stored.details:
                 stored = self._store.update_subnet(stored, details)
             return self._wrap(stored)
@@ -134,7 +159,7 @@ class Pool(subnet_alloc.SubnetAllocator):
         common: dict[str, Any] = {
             "subnet_id": request.subnet_id,
             "network_id": network_id,
-            "project_id": request.project_id,
+            "project_id": releases.project_of(request),
             "subnetpool_id": pool["id"] if pool else None,
             "address_scope_id": pool["address_scope_id"] if pool else None,
             "external": bool(network and network.external),
@@ -147,13 +172,21 @@ class Pool(subnet_alloc.SubnetAllocator):
             return AnySubnetRequest(
                 **common,
                 prefix_length=int(request.prefixlen),
-                with_gateway=request.set_gateway_ip,
+                with_gateway=releases.wants_gateway(request),
                 taken=self._tables.cidrs_in_pool(pool["id"]),
             )
         return SpecificSubnetRequest(**common, **requests.layout(settled))
 
     def _wrap(self, subnet: IPAMSubnet) -> Subnet:
         return Subnet(self._context, self._store, subnet)
+
+
+def _details_in_neutron(tables: NeutronTables, subnet_id: str) -> SpecificSubnetRequest:
+    subnet = tables.subnet(subnet_id)
+    network = tables.network(subnet.network_id) if subnet else None
+    if subnet is None or network is None:
+        raise errors.SubnetNotFound(subnet_id)
+    return dataclasses.replace(recording.subnet_request(subnet, network), server_allocates=True)
 
 
 def _as_order(request: Any) -> requests.SubnetOrder:

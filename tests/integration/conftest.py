@@ -4,9 +4,22 @@ from pathlib import Path
 import pytest
 
 from tests.support import servers
+from tests.support.deployment import Simulator
 from tests.support.documented_driver import install_documented_driver
 from tests.support.netbox_server import netbox_server
 from tests.support.neutron_server import neutron_server
+
+
+@pytest.fixture
+def transport_url():
+    with servers.virtual_host() as url:
+        yield url
+
+
+@pytest.fixture
+def nsx(tmp_path):
+    with Simulator(tmp_path, "--no-data-plane") as simulator:
+        yield simulator
 
 
 @pytest.fixture(params=["sqlite", "mariadb", "postgresql"])

@@ -1,56 +1,19 @@
 """The agent's process on a real broker: its queues, its start and its end."""
 
-import contextlib
 import json
 import subprocess
 import time
 from pathlib import Path
 
-import oslo_messaging
 import pytest
-from oslo_config import cfg
 
 from tests.support import payloads, servers
 from tests.support.deployment import AgentProcess, Simulator, write_config
-from tests.support.fake_neutron import FakeNeutron
+from tests.support.fake_server import server_on
 from tests.support.processes import Process, free_port, is_listening, manage
 from tests.support.waiting import eventually
 
 UNIT = Path(__file__).parents[2] / "etc/neutron-lsn-agent.service"
-
-
-@pytest.fixture
-def transport_url():
-    with servers.virtual_host() as url:
-        yield url
-
-
-@pytest.fixture
-def nsx(tmp_path):
-    with Simulator(tmp_path, "--no-data-plane") as simulator:
-        yield simulator
-
-
-@contextlib.contextmanager
-def server_on(transport_url, directory, settings=""):
-    """A fake neutron-server on the real broker. Yields it, and its client of DHCP agents."""
-    (directory / "server.conf").write_text(f"[oslo_messaging_rabbit]\n{settings}\n")
-    conf = cfg.ConfigOpts()
-    conf(["--config-file", str(directory / "server.conf")])
-    oslo_messaging.set_transport_defaults("neutron")
-    transport, neutron = oslo_messaging.get_rpc_transport(conf, transport_url), FakeNeutron()
-    with contextlib.ExitStack() as stack:
-        stack.callback(transport.cleanup)
-        for topic in ("q-plugin", "q-reports-plugin"):
-            target = oslo_messaging.Target(topic=topic, server="neutron")
-            server = oslo_messaging.get_rpc_server(transport, target, [neutron])
-            server.start()
-            stack.callback(server.wait)
-            stack.callback(server.stop)
-        yield (
-            neutron,
-            oslo_messaging.get_rpc_client(transport, oslo_messaging.Target(topic="dhcp_agent")),
-        )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +28,7 @@ def server_on(transport_url, directory, settings=""):
 def test_every_cast_is_consumed(transport_url, nsx, tmp_path, settings, route):
     more = f"[oslo_messaging_rabbit]\n{settings}"
     with (
-        server_on(transport_url, tmp_path, settings) as (neutron, client),
+        server_on(f"{transport_url}?{settings.replace(' ', '')}") as (neutron, client),
         AgentProcess(tmp_path, transport_url, nsx.url, more) as agent,
     ):
         agent.wait_for_log("Read 0 networks")
@@ -107,7 +70,7 @@ def test_every_cast_is_consumed(transport_url, nsx, tmp_path, settings, route):
 
 @pytest.mark.parametrize("concurrency", ["eventlet", "threading"])
 def test_sigterm_finishes_the_work_in_hand(transport_url, nsx, tmp_path, concurrency):
-    with server_on(transport_url, tmp_path) as (neutron, client):
+    with server_on(transport_url) as (neutron, client):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, transport_url, nsx.url, concurrency=concurrency) as agent:
             agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
@@ -150,7 +113,8 @@ def test_a_missing_cluster_stops_the_start_with_one_line(nsx, tmp_path):
     with AgentProcess(tmp_path, f"rabbit://127.0.0.1:{free_port()}/", nsx.url, more) as agent:
         assert agent.wait() == 1
     assert agent.log == (
-        "neutron-lsn-agent: default_service_cluster_uuid: NSX has no service-cluster gone\n"
+        "neutron-lsn-agent: default_service_cluster_uuid: NSX has no service-cluster gone "
+        f"(set in {agent.config_file})\n"
     )
 
 
@@ -161,7 +125,7 @@ def test_an_nsx_and_a_broker_that_are_down_are_waited_for(transport_url, tmp_pat
     with AgentProcess(tmp_path, *urls, concurrency=concurrency) as agent:
         agent.wait_for_log("Waiting for NSX")
         with Simulator(tmp_path, "--no-data-plane", port=nsx_port):
-            agent.wait_for_log("Connection failed")
+            agent.wait_for_log("Waiting for the broker")
             assert not agent.is_ready()
             relay = [
                 servers.program("socat", "socat"),
@@ -175,19 +139,19 @@ def test_an_nsx_and_a_broker_that_are_down_are_waited_for(transport_url, tmp_pat
 
 def test_a_server_that_starts_after_the_agent_is_found_promptly(transport_url, nsx, tmp_path):
     with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
-        agent.wait_until(lambda: "no neutron-server takes report_state" in agent.log, timeout=30)
-        with server_on(transport_url, tmp_path):
+        agent.wait_until(lambda: "no neutron-server takes get_networks" in agent.log, timeout=30)
+        with server_on(transport_url):
             agent.wait_until(lambda: "Read 0 networks" in agent.log, timeout=30)
 
 
 def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
     with AgentProcess(tmp_path, f"rabbit://u:hunter2@127.0.0.1:{free_port()}/", nsx.url) as agent:
-        agent.wait_for_log("Connection failed")
+        agent.wait_for_log("Waiting for the broker")
         assert agent.stop() == 0
 
 
 def test_messages_beyond_the_limits_are_refused_and_a_resync_follows(transport_url, nsx, tmp_path):
-    with server_on(transport_url, tmp_path) as (neutron, _):
+    with server_on(transport_url) as (neutron, _):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
             agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
@@ -212,7 +176,7 @@ def test_the_watchdog_is_fed_only_while_work_progresses(transport_url, nsx, tmp_
         return agent.told_systemd().count(b"WATCHDOG=1") > before
 
     with (
-        server_on(transport_url, tmp_path) as (neutron, client),
+        server_on(transport_url) as (neutron, client),
         AgentProcess(tmp_path, transport_url, nsx.url, WATCHDOG_USEC="1000000") as agent,
     ):
         agent.wait_until(is_fed)
@@ -253,7 +217,7 @@ def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_ur
         return failed
 
     assert "has no exchange 'neutron'" in check()["broker"]
-    with server_on(transport_url, tmp_path):
+    with server_on(transport_url):
         assert check() == {}
         assert "retries" in check("retries = many")["configuration"]
         for fault, option in (
@@ -286,7 +250,7 @@ def test_net_sync_takes_up_a_network_whose_events_were_all_lost(transport_url, n
     config_file = write_config(tmp_path, transport_url, nsx.url)
     assert "no agent has made" in manage("--config-file", config_file, "net-sync").stderr
     with (
-        server_on(transport_url, tmp_path) as (neutron, _),
+        server_on(transport_url) as (neutron, _),
         AgentProcess(tmp_path, transport_url, nsx.url) as agent,
     ):
         agent.wait_for_log("Read 0 networks")

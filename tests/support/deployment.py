@@ -65,20 +65,37 @@ connection = sqlite:///{directory}/agent.sqlite
 
 class AgentProcess(Process):
     def __init__(
-        self, directory, transport_url, nsx_url, more="", concurrency="eventlet", **environment
+        self,
+        directory,
+        transport_url=None,
+        nsx_url=None,
+        more="",
+        concurrency="eventlet",
+        *,
+        config_files=None,
+        **environment,
     ):
-        self.config_file = write_config(directory, transport_url, nsx_url, more)
+        config_files = config_files or [write_config(directory, transport_url, nsx_url, more)]
+        self.config_file = config_files[-1]
+        self.config_arguments = [f"--config-file={file}" for file in config_files]
+        self._own_log = directory / "log/neutron-lsn-agent.log"
+        self._own_log.unlink(missing_ok=True)
         socket_name = f"neutron-lsn-test-{uuid.uuid4()}"
         self._systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._systemd.bind(f"\0{socket_name}")
         self._told_systemd = []
         super().__init__(
-            [installed("neutron-lsn-agent"), "--config-file", self.config_file],
+            [installed("neutron-lsn-agent"), *self.config_arguments],
             directory / "agent.log",
             NEUTRON_LSN_CONCURRENCY=concurrency,
             NOTIFY_SOCKET=f"@{socket_name}",
             **environment,
         )
+
+    @property
+    def log(self):
+        """With what `log_dir` has diverted."""
+        return (self._own_log.read_text() if self._own_log.exists() else "") + super().log
 
     def told_systemd(self):
         with contextlib.suppress(BlockingIOError):
@@ -87,7 +104,7 @@ class AgentProcess(Process):
         return self._told_systemd
 
     def is_ready(self):
-        return b"READY=1" in self.told_systemd()
+        return {b"READY=1", b"STATUS=Running"} <= set(self.told_systemd())
 
     def unwell(self):
         """What /health complains of, by part."""
@@ -112,7 +129,7 @@ class AgentProcess(Process):
 
     def ipam(self, subnet_id):
         """Owners by address."""
-        result = manage("--config-file", self.config_file, "ipam-list", "-f", "json")
+        result = manage(*self.config_arguments, "ipam-list", "-f", "json")
         assert result.returncode == 0, result.stderr
         rows = json.loads(result.stdout)
         return {row["ip_address"]: row["owner"] for row in rows if row["subnet_id"] == subnet_id}

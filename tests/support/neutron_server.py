@@ -1,4 +1,4 @@
-"""A stock neutron-server: its RPC process, and its API under waitress."""
+"""A stock neutron-server of the installed release. Where it needs one, waitress is its uWSGI."""
 
 import contextlib
 import datetime
@@ -12,6 +12,7 @@ import oslo_messaging
 import sqlalchemy as sa
 from oslo_config import cfg
 
+from neutron_lsn.conf.releases import register_messaging_groups
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.processes import SlowToStop, free_port, installed, is_listening, manage
@@ -53,6 +54,7 @@ quota_security_group_rule = -1
 [ml2]
 type_drivers = flat,vxlan
 project_network_types = vxlan
+tenant_network_types = vxlan
 mechanism_drivers = openvswitch
 [ml2_type_vxlan]
 vni_ranges = 1:2000
@@ -66,6 +68,8 @@ class NeutronServer:
         self.database_url = database_url
         self.config_file = directory / "neutron.conf"
         self.environment = {}
+        #: Settings for the server's processes, which `config_file` does not show to ours.
+        self.server_only = ""
         self._running = contextlib.ExitStack()
         self.configure()
 
@@ -77,12 +81,21 @@ class NeutronServer:
         text = _CONFIG.format(prefix=sys.prefix, notifications=notifications, **vars(self))
         self.config_file.write_text(f"{text}[DEFAULT]\n{more}\n")
 
+    @property
+    def log(self):
+        names = ("api.log", "rpc-server.log", "log/neutron-*server.log", "log/api_process.py.log")
+        return "".join(file.read_text() for name in names for file in self.directory.glob(name))
+
     def start(self, *, rpc=True, periodic=False):
+        if Path(installed("neutron-server")).exists():  # Up to Neutron 26, it does everything.
+            port = free_port()
+            api = f"[DEFAULT]\nbind_host = 127.0.0.1\nbind_port = {port}\napi_workers = 1"
+            self.api_process = self._start("neutron-server", "api", api)
+            self._wait_for_api(port)
+            return
         for name, is_wanted in (("rpc-server", rpc), ("periodic-workers", periodic)):
             if is_wanted:
-                command = [installed(f"neutron-{name}"), "--config-file", self.config_file]
-                log_file = self.directory / f"{name}.log"
-                self._running.enter_context(SlowToStop(command, log_file, **self.environment))
+                self._start(f"neutron-{name}", name)
         self.start_api()
 
     def start_api(self):
@@ -92,10 +105,25 @@ class NeutronServer:
                 [sys.executable, "-P", Path(__file__).with_name("api_process.py"), port],
                 self.directory / "api.log",
                 OS_NEUTRON_CONFIG_DIR=str(self.directory),
-                OS_NEUTRON_CONFIG_FILES="neutron.conf",
+                OS_NEUTRON_CONFIG_FILES=f"neutron.conf;{self._file_for('api').name}",
                 **self.environment,
             )
         )
+        self._wait_for_api(port)
+
+    def _start(self, program, name, more=""):
+        command = [installed(program), "--config-file", self.config_file]
+        command += ["--config-file", self._file_for(name, more)]
+        process = SlowToStop(command, self.directory / f"{name}.log", **self.environment)
+        return self._running.enter_context(process)
+
+    def _file_for(self, name, more=""):
+        """Each process needs its own name, or the queue manager gives them one reply queue."""
+        file = self.directory / f"{name}.conf"
+        file.write_text(f"{self.server_only}{more}\n[oslo_messaging_rabbit]\nprocessname = {name}")
+        return file
+
+    def _wait_for_api(self, port):
         self.api_process.wait_until(lambda: is_listening(port), timeout=180)
         self.url = f"http://127.0.0.1:{port}"
         self.api = openstack.connect(
@@ -121,6 +149,7 @@ class NeutronServer:
 
 def transport_for(url):
     conf = cfg.ConfigOpts()
+    register_messaging_groups(conf)
     conf([])
     oslo_messaging.set_transport_defaults("neutron")
     return oslo_messaging.get_rpc_transport(conf, url)

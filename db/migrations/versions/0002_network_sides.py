@@ -1,14 +1,15 @@
 """Create the table of networks' sides."""
 
 import sqlalchemy as sa
-from alembic import op
+
+from neutron_lsn.db.migrations.steps import create_table
 
 revision = "0002"
 down_revision = "0001"
 
 
 def upgrade() -> None:
-    op.create_table(
+    create_table(
         "lsn_network_side",
         sa.Column("network_id", sa.String(36), primary_key=True),
         sa.Column("side", sa.String(16), nullable=False),
@@ -16,6 +17,4 @@ def upgrade() -> None:
         sa.Column("legacy_hosts", sa.JSON, nullable=False),
         sa.Column("holder", sa.String(36), nullable=False),
         sa.Column("held_until", sa.BigInteger, nullable=False),
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
     )

@@ -1,0 +1,90 @@
+"""Which file set an option, for messages that send the operator to the right place.
+
+oslo.config cannot tell: its `get_location` names the last file that has the option's section.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from oslo_config import cfg
+
+_FILES = "neutron_lsn_files"
+_SECTION_OR_OPTION = re.compile(r"\[(\w+)\]|(\w+)")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One `name = text` line."""
+
+    source: str
+    #: In lower case.
+    section: str
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    name: str
+    sections: Mapping[str, Mapping[str, Sequence[str]]]
+
+
+def remember(conf: cfg.ConfigOpts, files: Sequence[ConfigFile]) -> None:
+    vars(conf)[_FILES] = files
+
+
+def files_read(conf: cfg.ConfigOpts) -> Sequence[ConfigFile]:
+    """In the order of reading, so that later ones win."""
+    files: Sequence[ConfigFile] = vars(conf).get(_FILES, ())
+    return files
+
+
+def describe_files(conf: cfg.ConfigOpts) -> str:
+    if files := files_read(conf):
+        return f"read {', '.join(file.name for file in files)}"
+    names, project = f"{conf.project}.conf or {conf.prog}.conf", conf.project
+    return f"no --config-file was given, and no {names} is in /etc/{project}, /etc, ~/.{project}, ~"
+
+
+def settings(conf: cfg.ConfigOpts) -> Iterator[Setting]:
+    for file in files_read(conf):
+        for section, values in file.sections.items():
+            for name, texts in values.items():
+                yield Setting(file.name, section.lower(), name, texts[-1])
+
+
+def spellings(group: str | None, option: cfg.Opt) -> set[tuple[str, str]]:
+    """Each section and name under which a file may set the option."""
+    section = group or "DEFAULT"
+    older = {
+        ((old.group or section).lower(), old.name or option.dest) for old in option.deprecated_opts
+    }
+    return {(section.lower(), option.dest), *older}
+
+
+def find(conf: cfg.ConfigOpts, group: str | None, name: str) -> Setting | None:
+    """The line that counts, or the environment variable that overrides it."""
+    section = (group or "DEFAULT").lower()
+    if (variable := f"OS_{section}__{name}".upper()) in os.environ:
+        return Setting(f"the variable {variable}", section, name, os.environ[variable])
+    try:
+        wanted = spellings(group, conf._get_opt_info(name, group)["opt"])
+    except (cfg.NoSuchOptError, cfg.NoSuchGroupError):
+        wanted = {(section, name)}
+    found = [setting for setting in settings(conf) if (setting.section, setting.name) in wanted]
+    return found[-1] if found else None
+
+
+def with_source(conf: cfg.ConfigOpts, message: str) -> str:
+    """Add the file to a message of the form `[section] option or other_option: problem`."""
+    group, sources = None, {}
+    for section, name in _SECTION_OR_OPTION.findall(message.partition(": ")[0]):
+        if section:
+            group = None if section == "DEFAULT" else section
+        elif setting := find(conf, group, name):
+            sources[setting.source] = True
+    if sources:
+        return f"{message} (set in {' and '.join(sources)})"
+    return message if files_read(conf) else f"{message} ({describe_files(conf)})"

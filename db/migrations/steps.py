@@ -1,0 +1,18 @@
+"""Steps that can run twice. MySQL commits each one, so a migration can break off between any two.
+
+Released migrations call these: what they leave in the database must never change.
+"""
+
+import sqlalchemy as sa
+from alembic import op
+
+
+def create_table(name: str, *parts: sa.schema.SchemaItem) -> None:
+    inspector = sa.inspect(op.get_bind())
+    if not inspector.has_table(name):
+        op.create_table(name, *parts, mysql_engine="InnoDB", mysql_charset="utf8mb4")
+        return
+    present = {index["name"] for index in inspector.get_indexes(name)}
+    for column in (part.name for part in parts if isinstance(part, sa.Column) and part.index):
+        if (index := f"ix_{name}_{column}") not in present:
+            op.create_index(index, name, [column])

@@ -1,0 +1,44 @@
+"""What a network's guests notice between DHCP agents and an LSN, though it stops no move."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+
+from ..model.dhcp_options import DhcpSettings, differences_from_neutron
+from . import snapshots
+from .agents import Agent
+
+_PORTS_NAMED = 3
+
+
+def for_guests(
+    context: Any, network_id: str, lsn_agent: Agent, dhcp_agents: Sequence[Agent]
+) -> list[str]:
+    if not any(s.is_ipv4 and s.enable_dhcp for s in snapshots.subnets(context, network_id)):
+        return []
+    return [*_options(lsn_agent, dhcp_agents), *_host_names(context, network_id)]
+
+
+def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:
+    told = lsn_agent.configurations
+    if "domain_name" not in told:
+        yield f"the LSN agent on {lsn_agent.host} is too old to tell its domain and lease time"
+        return
+    ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
+    # dhcp_agent.ini may override the server's duration, and the heartbeat tells. Not so the domain.
+    reported = (agent.configurations.get("dhcp_lease_duration") for agent in dhcp_agents)
+    duration = next((d for d in reported if d is not None), cfg.CONF.dhcp_lease_duration)
+    yield from differences_from_neutron(ours, cfg.CONF.dns_domain or "", duration)
+
+
+def _host_names(context: Any, network_id: str) -> Iterator[str]:
+    core = directory.get_plugin()
+    if "dns-integration" not in core.supported_extension_aliases:
+        return
+    ports = core.get_ports(context, {"network_id": [network_id]}, ["id", "dns_name"])
+    if named := sorted(port["id"] for port in ports if port.get("dns_name")):
+        more = f" and {len(named) - _PORTS_NAMED} more" if len(named) > _PORTS_NAMED else ""
+        listed = ", ".join(named[:_PORTS_NAMED])
+        yield f"an LSN gives no host names, so these ports' dns_name is lost: {listed}{more}"

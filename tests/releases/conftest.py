@@ -1,0 +1,3 @@
+from tests.integration.conftest import netbox
+
+__all__ = ["netbox"]

@@ -1,0 +1,24 @@
+"""The fake neutron-server, on a real broker."""
+
+import contextlib
+
+import oslo_messaging
+
+from tests.support.fake_neutron import FakeNeutron
+from tests.support.neutron_server import transport_for
+
+
+@contextlib.contextmanager
+def server_on(transport_url, neutron=None, topics=("q-plugin", "q-reports-plugin")):
+    """Yields it, and its client of DHCP agents. The URL's query chooses the kinds of queue."""
+    transport, neutron = transport_for(transport_url), neutron or FakeNeutron()
+    with contextlib.ExitStack() as stack:
+        stack.callback(transport.cleanup)
+        for topic in topics:
+            target = oslo_messaging.Target(topic=topic, server="neutron")
+            server = oslo_messaging.get_rpc_server(transport, target, [neutron])
+            server.start()
+            stack.callback(server.wait)
+            stack.callback(server.stop)
+        target = oslo_messaging.Target(topic="dhcp_agent")
+        yield neutron, oslo_messaging.get_rpc_client(transport, target)

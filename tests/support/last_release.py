@@ -1,0 +1,35 @@
+"""The last release of neutron-lsn, out of git's history."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COMMIT = "6f1b8f7"
+ROOT = Path(__file__).parents[2]
+
+
+def unpack(directory):
+    """Skips even in CI, where a clone may well be shallow."""
+    try:
+        archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+    except FileNotFoundError:
+        pytest.skip("this test needs git, to read the last release")
+    if archive.returncode:
+        pytest.skip(f"this clone lacks the release {COMMIT}; try git fetch --unshallow")
+    subprocess.run(["tar", "--extract", "--directory", directory], input=archive.stdout, check=True)
+    return directory
+
+
+def install(directory):
+    """Returns the variables with which a process runs the release instead of this package."""
+    source, target = directory / "source", directory / "installed"
+    source.mkdir()
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
+    subprocess.run([*pip, unpack(source)], check=True)
+    where = "import neutron_lsn.agent as package; print(package.__file__)"
+    environment = {"PYTHONPATH": str(target)}
+    found = subprocess.check_output([sys.executable, "-P", "-c", where], env=environment, text=True)
+    assert Path(found).is_relative_to(target)
+    return environment
