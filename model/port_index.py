@@ -52,7 +52,7 @@ class PortIndex:
     leases: BySubnet[str] = field(default_factory=BySubnet)
     #: Guests' identities by IPv4 address.
     identities: BySubnet[Identity] = field(default_factory=BySubnet)
-    #: DHCP ports and router interfaces, by id.
+    #: DHCP ports, router interfaces and OVN's metadata port, by id.
     fixtures: dict[str, "Port"] = field(default_factory=dict)
     #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
     unusual: dict[str, "Port"] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class PortIndex:
             self.holders.put(fixed.subnet_id, fixed.ip_address, port)
         if port.is_guest:
             self._add_guest(port)
-        elif port.is_dhcp or port.is_router_interface:
+        elif port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
             self.fixtures[port.id] = port
 
     def _add_guest(self, port: "Port") -> None:

@@ -125,6 +125,10 @@ class Port:
     host: str = ""
 
     @property
+    def is_ovn_metadata(self) -> bool:
+        return self.device_owner == _DISTRIBUTED_OWNER and self.device_id.startswith("ovnmeta-")
+
+    @property
     def is_dhcp(self) -> bool:
         return self.device_owner == DHCP_OWNER
 
@@ -162,10 +166,7 @@ class Snapshot:
     @property
     def is_on_ovn(self) -> bool:
         """OVN gives each network a port for its metadata, unless that service is off."""
-        return any(
-            port.device_owner == _DISTRIBUTED_OWNER and port.device_id.startswith("ovnmeta-")
-            for port in self.index.fixtures.values()
-        )
+        return any(port.is_ovn_metadata for port in self.index.fixtures.values())
 
     def subnet_ids_in_use(self) -> set[str]:
         """More than `subnets`: on a routed network, RPC replies omit those without a segment."""

@@ -28,7 +28,8 @@ def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:
         return
     ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
     # dhcp_agent.ini may override the server's duration, and the heartbeat tells. Not so the domain.
-    reported = (agent.configurations.get("dhcp_lease_duration") for agent in dhcp_agents)
+    told_by = directory.get_plugin().get_configuration_dict
+    reported = (told_by(agent).get("dhcp_lease_duration") for agent in dhcp_agents)
     duration = next((d for d in reported if d is not None), cfg.CONF.dhcp_lease_duration)
     yield from differences_from_neutron(ours, cfg.CONF.dns_domain or "", duration)
 

@@ -39,9 +39,11 @@ class BrokerLogin:
         try:
             unopened = _Unopened(overlaid, url, common.PURPOSE_LISTEN)
         except (RuntimeError, oslo_messaging.exceptions.ConfigurationError) as error:
-            named = [name for name in self.options if name in str(error).replace(" ", "_").lower()]
-            option = max(named, key=len, default="")
-            raise BusMisconfigured(f"[{_GROUP}] {option}".rstrip(), str(error)) from None
+            text = str(error).replace(" ", "_").lower()
+            found = [name for name in self.options if name in text]
+            named = [name for name in found if sum(name in other for other in found) == 1]
+            option = f"[{_GROUP}] {' or '.join(named)}"
+            raise BusMisconfigured(option.rstrip(), str(error)) from None
         self._urls: list[str] = unopened._url.split(";")
         self._tls = unopened.connection.ssl
         self._check_files()

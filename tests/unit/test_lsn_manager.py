@@ -9,6 +9,7 @@ from neutron_lsn.nsx.errors import NsxRefused
 from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.simulator.cluster import Cluster, Reply
+from tests.support import payloads
 from tests.support.nsx import PLACEMENT, client_for
 
 SPEC = PortSpec("subnet-1", "192.0.2.0/24", METADATA_MAC)
@@ -116,3 +117,12 @@ def test_without_sync_a_lost_row_is_a_miss_that_doubles_and_leaks_nothing(
     database.run(lambda db: db.execute(sa.delete(tables.lsn)))
     manager.delete_lsn("net-1")
     assert controller.cluster.state.lsns == {}
+
+
+@pytest.mark.parametrize(("says", "speaks"), [("4.1", "4.2"), ("4.2", "4.1")])
+def test_the_dialect_follows_the_collection_that_answers(make_world, says, speaks):
+    world = make_world(speaks)
+    world.nsx.server_header = f"NVP/{says}.0"
+    world.start().add_network()
+    world.put(payloads.port("A"))
+    assert world.hosts() == {"192.0.2.10": payloads.mac("A")}

@@ -1,5 +1,6 @@
 import io
 import json
+import socket
 
 import pytest
 
@@ -64,3 +65,13 @@ def test_a_bad_line_is_named_by_its_number(manage, tmp_path, caplog, bad, proble
     (tmp_path / "day.jsonl").write_bytes(line("network", network()).encode() + b"\n\n" + bad)
     assert manage("replay", tmp_path / "day.jsonl") == (1, "")
     assert f"day.jsonl, line 3: {problem}" in caplog.text
+
+
+def test_it_opens_no_port_beside_the_agent_whose_file_it_reads(manage, tmp_path):
+    (tmp_path / "day.jsonl").write_text(line("subnet", subnet()))
+    with socket.create_server(("127.0.0.1", 0)) as agent:
+        (tmp_path / "agent.conf").write_text(
+            f"[monitoring]\nenabled = true\nbind_port = {agent.getsockname()[1]}"
+        )
+        arguments = "--config-file", tmp_path / "agent.conf", "replay", tmp_path / "day.jsonl"
+        assert manage(*arguments)[0] == 0

@@ -1,0 +1,74 @@
+"""The agent keeps out of what is another's: a namesake's DHCP port, and OVN's networks."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from neutron_lsn.agent.admission import require_own_host
+from neutron_lsn.conf.loading import ConfigError
+from neutron_lsn.rpc.neutron import CloudFacts, RegisteredAgent, dhcp_device_id
+from tests.support.payloads import NET, network, port, subnet
+from tests.support.waiting import eventually
+
+
+def bus_with(queues):
+    return SimpleNamespace(consumers=queues.get)
+
+
+def registered(*hosts, lsn=False):
+    return CloudFacts(False, "", 86400, [RegisteredAgent(host, lsn) for host in hosts])
+
+
+@pytest.mark.parametrize(
+    ("host", "queues", "facts"),
+    [
+        ("ctl1.lsn", {"dhcp_agent.ctl1": 1}, None),
+        ("ctl1.lsn", {}, registered("ctl1.example.org")),
+        ("ctl1", {}, registered("ctl1.example.org")),
+        ("ctl1.b", {"dhcp_agent.ctl1.a": 1}, registered("ctl1.a", lsn=True)),
+        ("ctl1", {"dhcp_agent.ctl1": 1}, None),
+    ],
+    ids=["running", "stopped", "longer", "another LSN agent", "the very same"],
+)
+def test_a_host_that_neutron_takes_for_another_agents_is_refused(host, queues, facts):
+    with pytest.raises(ConfigError, match=r"^host: .* such as ctl1-lsn$"):
+        require_own_host(bus_with(queues), host, facts)
+
+
+@pytest.mark.parametrize(
+    ("host", "queues", "facts"),
+    [
+        ("ctl1-lsn", {"dhcp_agent.ctl1": 1}, registered("ctl1")),
+        ("ctl1", {"dhcp_agent.ctl1": 0}, registered("ctl1")),
+        ("ctl1.b", {"dhcp_agent.ctl1.a": 0}, registered("ctl1.a", lsn=True)),
+    ],
+    ids=["its own", "that of a DHCP agent which it replaces", "renamed"],
+)
+def test_other_hosts_are_accepted(host, queues, facts):
+    assert require_own_host(bus_with(queues), host, facts) is None
+
+
+def test_a_namesakes_dhcp_port_is_neither_used_nor_deleted(make_world):
+    world = make_world()
+    fields = {"device_owner": "network:dhcp", "binding:host_id": "lsn-1.example.org"}
+    theirs = port("D", "192.0.2.2", device_id=dhcp_device_id("lsn-1", NET), **fields)
+    world.put(network(), subnet(), theirs)
+    world.agent = world.start_agent("lsn-1")
+    waiting = eventually(lambda: world.agent.status.waiting.get(NET))
+    assert "host: Neutron cuts hosts at the first dot" in str(waiting)
+    world.neutron.learn("subnet.update.end", off := {"subnet": subnet(enable_dhcp=False)})
+    world.agent.notifier.notify({}, off, "subnet.update.end")
+    world.stop()
+    assert world.neutron.dhcp_ports() == [theirs]
+    assert not any(lsn.ports for lsn in world.lsns())
+
+
+def test_a_network_that_turns_out_to_be_ovns_loses_its_lsn_and_is_reported(world):
+    world.put(port("A"))
+    world.put(
+        port("M", "192.0.2.3", device_owner="network:distributed", device_id=f"ovnmeta-{NET}")
+    )
+    world.resync()
+    assert (world.lsns(), world.neutron.dhcp_ports()) == ([], [])
+    assert "OVN answers DHCP and metadata itself" in world.unserved()
+    assert world.ipam()["192.0.2.10"] == "A"
