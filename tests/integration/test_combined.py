@@ -10,8 +10,10 @@ import requests
 
 from tests.support.api_process import STEPS, STEPS_BACK
 from tests.support.combined_cloud import RUNBOOK_COMMANDS, CombinedCloud
+from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST, ListeningDhcpAgent
 from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.processes import manage
 from tests.support.waiting import soon
 
 LSN_ADDRESS = "192.0.2.0"
@@ -19,6 +21,11 @@ LSN_ADDRESS = "192.0.2.0"
 DHCP_RETRY_SECONDS = 3
 INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
+#: With both at their defaults.
+LEASES_DIFFER = (
+    "Neutron's dhcp_lease_duration gives guests leases of 86400 s, and LSNs give 43200 s "
+    "([nsx_dhcp] default_lease_time)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -426,7 +433,7 @@ def test_a_rollback_needs_neither_nsx_nor_our_agent(cloud):
     soon(lambda: cloud.nsx.state()["lsns"] == [])
     for network_id in (without_nsx, without_agent):
         assert_on_stock_agent(cloud, network_id)
-        assert cloud.report(network_id)["warnings"] == []
+        assert cloud.report(network_id)["warnings"] == [LEASES_DIFFER]
 
 
 def test_a_rollback_frees_the_port_of_an_lsn_agent_that_was_deleted(cloud):
@@ -440,6 +447,23 @@ def test_a_rollback_frees_the_port_of_an_lsn_agent_that_was_deleted(cloud):
     cloud.start_agent()
     soon(lambda: cloud.nsx.lsn(network_id) is None)
     assert_on_stock_agent(cloud, network_id)
+
+
+def test_check_warns_of_the_servers_lease_time(cloud):
+    check = manage(*cloud.agent.config_arguments, "check")
+    assert (check.returncode, f"; but {LEASES_DIFFER}" in check.stdout) == (0, True), check.stdout
+
+
+def test_a_host_that_neutron_takes_for_the_dhcp_agents_is_refused(cloud, tmp_path):
+    network_id = cloud.add_served_legacy_network()["network_id"]
+    [theirs] = cloud.dhcp_ports(network_id)
+    more = f"host = {STOCK_HOST}.lsn\n[nsx]\nagent_mode = combined"
+    with AgentProcess(tmp_path, cloud.neutron.transport_url, cloud.nsx.url, more) as namesake:
+        assert namesake.wait() == 1
+    assert f"DHCP ports with the agent on {STOCK_HOST}; choose a host" in namesake.log
+    assert f"such as {STOCK_HOST}-lsn" in manage(*namesake.config_arguments, "check").stdout
+    assert cloud.dhcp_agent(f"{STOCK_HOST}.lsn") is None
+    assert [port["id"] for port in cloud.dhcp_ports(network_id)] == [theirs["id"]]
 
 
 def assert_legacy_agents_hear_each_event_once(cloud, second_agent):

@@ -1,5 +1,6 @@
 """The agent's process on a real broker: its queues, its start and its end."""
 
+import functools
 import json
 import subprocess
 import time
@@ -7,10 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from neutron_lsn.rpc.caller import BusCaller
+from neutron_lsn.rpc.errors import CallFailed, NeutronRefused
 from tests.support import payloads, servers
 from tests.support.deployment import AgentProcess, Simulator, write_config
+from tests.support.deployment_tools import remove_queue_counters
+from tests.support.fake_neutron import FakeNeutron
 from tests.support.fake_server import server_on
-from tests.support.processes import Process, free_port, is_listening, manage
+from tests.support.neutron_server import transport_for
+from tests.support.processes import Process, free_port, installed, is_listening, manage
 from tests.support.waiting import eventually
 
 UNIT = Path(__file__).parents[2] / "etc/neutron-lsn-agent.service"
@@ -144,10 +150,44 @@ def test_a_server_that_starts_after_the_agent_is_found_promptly(transport_url, n
             agent.wait_until(lambda: "Read 0 networks" in agent.log, timeout=30)
 
 
-def test_sigterm_ends_the_wait_for_a_broker(nsx, tmp_path):
+def test_the_wait_for_a_broker_holds_up_neither_the_boot_nor_sigterm(nsx, tmp_path):
     with AgentProcess(tmp_path, f"rabbit://u:hunter2@127.0.0.1:{free_port()}/", nsx.url) as agent:
         agent.wait_for_log("Waiting for the broker")
+        agent.wait_until(lambda: b"READY=1" in agent.told_systemd(), timeout=30)
+        assert agent.told_systemd()[0].startswith(b"STATUS=Waiting for")
         assert agent.stop() == 0
+
+
+def test_the_queue_manager_works_where_neutrons_lock_path_is_read_only(transport_url, tmp_path):
+    """As in the unit's sandbox. The mount exists only for this one process."""
+    (locks := tmp_path / "lock").mkdir()
+    more = (
+        f"[nsx]\nagent_mode = agent\n[oslo_concurrency]\nlock_path = {locks}\n"
+        "[oslo_messaging_rabbit]\nuse_queue_manager = true\n"
+        f"hostname = {transport_url.rpartition('/')[2]}"
+    )
+    script = 'mount --bind --read-only "$0" "$0" && exec "$@"'
+    command = ["unshare", "--mount", "sh", "-c", script, locks, installed("neutron-lsn-agent")]
+    command += ["--config-file", write_config(tmp_path, transport_url, "", more)]
+    with server_on(transport_url), Process(command, tmp_path / "agent.log") as agent:
+        agent.wait_for_log("Read 0 networks")
+    remove_queue_counters(transport_url)
+    assert "Traceback" not in agent.log
+
+
+def test_our_own_error_in_a_call_is_not_blamed_on_the_server(transport_url):
+    class Server(FakeNeutron):
+        def get_networks(self, context, **_):
+            raise KeyError("of the server")
+
+    transport = transport_for(transport_url)
+    with server_on(transport_url, Server()):
+        call = functools.partial(BusCaller(transport).call, "q-plugin", "1.0", "get_networks")
+        with pytest.raises(NeutronRefused, match=r"neutron-server refuses .* KeyError"):
+            call()
+        with pytest.raises(CallFailed, match="failed in neutron-lsn, not in neutron-server"):
+            call(filters={("no", "JSON"): 1})
+    transport.cleanup()
 
 
 def test_messages_beyond_the_limits_are_refused_and_a_resync_follows(transport_url, nsx, tmp_path):
@@ -269,3 +309,8 @@ def test_systemd_accepts_the_unit():
     result = subprocess.run(verify, capture_output=True, text=True)
     assert result.returncode == 0
     assert UNIT.name not in result.stderr
+
+
+def test_the_unit_stays_failed_after_a_wrong_option_and_ends_its_start_in_time():
+    lines = UNIT.read_text().splitlines()
+    assert {"Restart=on-failure", "RestartPreventExitStatus=1", "TimeoutStartSec=90"} <= set(lines)

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
+from neutron_lsn.agent.startup import open_database
+from neutron_lsn.conf.loading import load
 from neutron_lsn.db import schema, tables
 from neutron_lsn.db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
 from neutron_lsn.db.lsn_records import LsnRecords
@@ -21,6 +23,11 @@ def database(database_url):
         yield database
 
 
+def differences(connection):
+    options = {"version_table": schema.VERSION_TABLE, "compare_type": False}
+    return compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
+
+
 def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url, tmp_path):
     (tmp_path / "db.conf").write_text(f"[database]\nconnection = {database_url}")
     before = manage("--config-file", tmp_path / "db.conf", "ipam-list")
@@ -28,13 +35,6 @@ def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url,
     assert before.stderr.endswith("run neutron-nsx-manage db-sync\n")
     for _ in range(2):
         assert manage("--config-file", tmp_path / "db.conf", "db-sync").returncode == 0
-
-    def differences(connection):
-        options = {"version_table": schema.VERSION_TABLE, "compare_type": False}
-        return compare_metadata(
-            MigrationContext.configure(connection, opts=options), tables.metadata
-        )
-
     assert database.run(differences) == []
 
 
@@ -43,6 +43,52 @@ def test_a_strangers_table_of_the_same_name_is_left_alone(database):
     with pytest.raises(DatabaseMisconfigured, match="already has tables named lsn_port"):
         schema.upgrade(database)
     assert database.run(lambda db: sa.inspect(db).get_table_names()) == ["lsn_port"]
+
+
+def test_a_db_sync_that_breaks_off_after_any_statement_can_be_rerun():
+    """Only MySQL and MariaDB commit each statement of a migration."""
+
+    class PowerCut(Exception):
+        pass
+
+    def count(connection, cursor, statement, *_):
+        nonlocal left
+        if statement.split()[0] in ("CREATE", "ALTER", "INSERT", "UPDATE") and not (
+            left := left - 1
+        ):
+            raise PowerCut
+
+    for statements in range(1, 100):
+        with (
+            servers.empty_database("mariadb") as url,
+            contextlib.closing(EngineDatabase(url)) as database,
+        ):
+            left = statements
+            sa.event.listen(sa.Engine, "after_cursor_execute", count)
+            try:
+                with contextlib.suppress(PowerCut):
+                    schema.upgrade(database)
+            finally:
+                sa.event.remove(sa.Engine, "after_cursor_execute", count)
+            schema.upgrade(database)
+            assert database.run(differences) == []
+        if left > 0:
+            break
+    assert statements > len(tables.metadata.tables)
+
+
+@pytest.mark.parametrize("kind", ["mariadb", "postgresql"])
+def test_the_pool_is_as_small_as_the_options_say(kind, tmp_path):
+    with servers.empty_database(kind) as url:
+        (tmp_path / "db.conf").write_text(
+            f"[database]\nconnection = {url}\nmax_pool_size = 1\nmax_overflow = 0\npool_timeout = 1"
+        )
+        conf = load([f"--config-file={tmp_path}/db.conf"])
+        with (
+            contextlib.closing(open_database(conf)) as database,
+            pytest.raises(DatabaseUnreachable, match="no database connection came free"),
+        ):
+            database.run(lambda _: database.ping())
 
 
 def test_a_newer_schema_is_refused(database):

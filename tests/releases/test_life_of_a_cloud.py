@@ -95,7 +95,7 @@ def test_with_the_plugin_and_lsn_sql_a_guest_gets_the_drivers_address(cloud):
 
 
 def test_a_move_and_its_rollback_change_only_what_the_report_warns_of(cloud):
-    [port] = cloud.rest.send("GET", "ports?dns_name=web")[1]
+    [port] = (port for port in cloud.rest.send("GET", "ports")[1] if port["dns_name"] == "web")
     network_id, before = port["network_id"], what_the_guest_gets(cloud, port)
     [warning] = cloud.rows("net-report old")[0]["warnings"]
     assert f"dns_name is lost: {port['id']}" in warning
@@ -136,9 +136,9 @@ def assert_the_driver_allocates(rest, prefix):
 def test_lsn_sql_answers_ipam_requests_also_inside_a_reader(cloud):
     subnet = assert_the_driver_allocates(cloud.rest, "10.1")
     script = [sys.executable, "-P", Path(__file__).with_name("read_subnet.py")]
-    read = subprocess.run(
-        [*script, cloud.neutron.config_file, subnet["id"]], capture_output=True, text=True
-    )
+    script += [cloud.neutron.config_file, subnet["id"]]
+    # The queue manager needs a process group whose leader lives.
+    read = subprocess.run(script, capture_output=True, text=True, process_group=0)
     assert read.stdout == "10.1.0.0/29 10.1.0.1\n", read.stderr
 
 

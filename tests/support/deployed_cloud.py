@@ -51,6 +51,10 @@ class DeployedCloud(CombinedCloud):
         self.stock.wait_until(lambda: self.dhcp_agent(STOCK_HOST))
 
     def start_agent(self, mode="combined", more="", **environment):
+        self.launch_agent(mode, more, **environment)
+        self.agent.wait_for_log(" networks; we host")
+
+    def launch_agent(self, mode, more="", **environment):
         """On the server's own file, and a second with only what that cannot know."""
         own_file = self.directory / "agent.conf"
         own_file.write_text(f"""\
@@ -67,7 +71,6 @@ agent_mode = {mode}
 """)
         files = [self.neutron.config_file, own_file]
         self.agent = AgentProcess(self.directory, config_files=files, **environment)
-        self.agent.wait_for_log(" networks; we host")
 
     def stop_agent(self):
         assert self.agent.stop() == 0

@@ -1,8 +1,9 @@
-"""A RabbitMQ and a MariaDB of our own, on loopback, for tests that stop them."""
+"""A RabbitMQ and a database of our own, on loopback, for tests that stop or configure them."""
 
 import contextlib
 import getpass
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.support.servers import program, require
 
 # The one on the PATH is a wrapper, which switches to the system's user and data.
 _RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+_MYSQL = Path(__file__).parents[2] / ".cache/mysql-9"
 
 
 class _Restartable:
@@ -27,14 +29,15 @@ class _Restartable:
 class PrivateBroker(_Restartable):
     """It is stopped by SIGKILL, as if its machine had failed."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, more=""):
         require(_RABBITMQ.exists(), "RabbitMQ: apt-get install rabbitmq-server")
         self._directory = directory
         self.port, self._epmd_port = free_port(), free_port()
         self.url = f"rabbit://guest:guest@127.0.0.1:{self.port}/"
         directory.mkdir()
         (directory / "plugins").write_text("[].")
-        (directory / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        listener = f"listeners.tcp.1 = 127.0.0.1:{self.port}"
+        (directory / "rabbitmq.conf").write_text(f"{listener}\n{more}\n")
 
     def start(self):
         directory, epmd = self._directory, program("epmd", "erlang-base")
@@ -66,18 +69,29 @@ class PrivateBroker(_Restartable):
 
 
 class PrivateDatabase(_Restartable):
-    def __init__(self, directory):
+    def __init__(self, directory, *options):
         self._directory, self._port = directory, free_port()
         self.url = f"mysql+pymysql://root@127.0.0.1:{self._port}/test"
         self._options = ["--no-defaults", f"--datadir={directory}", f"--user={getpass.getuser()}"]
+        self._server = self._install()
+        self._options += options
+
+    def _install(self):
+        """Makes the data directory, and returns the server's program."""
         self._options.append("--innodb-log-file-size=8M")
         install = [program("mariadb-install-db", "mariadb-server"), *self._options]
         subprocess.run(
             [*install, "--auth-root-authentication-method=normal"], check=True, capture_output=True
         )
+        return program("mariadbd", "mariadb-server")
+
+    def run(self, *statements):
+        with sa.create_engine(self.url, poolclass=sa.NullPool).begin() as connection:
+            for statement in statements:
+                connection.execute(sa.text(statement))
 
     def start(self):
-        command = [program("mariadbd", "mariadb-server"), *self._options, "--socket=s"]
+        command = [self._server, *self._options, "--socket=s"]
         command += ["--bind-address=127.0.0.1", f"--port={self._port}"]
         self._process = Process(command, self._directory.with_suffix(".log"))
         self._process.wait_until(self._answers)
@@ -90,3 +104,20 @@ class PrivateDatabase(_Restartable):
             sa.create_engine(self.url, poolclass=sa.NullPool).connect().close()
             return True
         return False
+
+
+class PrivateMysql(PrivateDatabase):
+    """MySQL 9, which Debian lacks."""
+
+    def _install(self):
+        server = _MYSQL / "bin/mysqld"
+        if not server.exists():
+            require(shutil.which("micromamba"), "micromamba, to install MySQL from conda-forge")
+            create = ["create", "--yes", "--quiet", "--prefix", _MYSQL, "--channel", "conda-forge"]
+            subprocess.run(["micromamba", *create, "mysql-server=9"], check=True)
+        initialize = [server, *self._options, "--initialize-insecure"]
+        subprocess.run(initialize, check=True, capture_output=True)
+        script = self._directory.with_suffix(".sql")
+        script.write_text("CREATE DATABASE IF NOT EXISTS test;\n")
+        self._options += ["--mysqlx=OFF", f"--init-file={script}"]
+        return server

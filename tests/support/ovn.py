@@ -1,0 +1,52 @@
+"""OVN's two databases and ovn-northd, on sockets in one folder. There is no chassis."""
+
+import contextlib
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.processes import Process
+from tests.support.servers import program
+
+
+class Ovn(contextlib.ExitStack):
+    def start(self):
+        northd = program("ovn-northd", "ovn-central")
+        # Not pytest's folder, whose path is too long for a socket.
+        self._directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._north, self._south = map(self._database, ("nb", "sb"))
+        self._start("northd", northd, f"--ovnnb-db={self._north}", f"--ovnsb-db={self._south}")
+        self.nbctl("--wait=sb", "sync")
+        return self
+
+    def nbctl(self, *arguments):
+        command = ["ovn-nbctl", "--timeout=30", f"--db={self._north}", *arguments]
+        return subprocess.check_output(command, text=True)
+
+    def neutron_config(self, mechanism_drivers="ovn"):
+        return f"""\
+[ovn]
+ovn_nb_connection = {self._north}
+ovn_sb_connection = {self._south}
+ovn_metadata_enabled = true
+[ml2]
+mechanism_drivers = {mechanism_drivers}
+type_drivers = geneve
+project_network_types = geneve
+tenant_network_types = geneve
+[ml2_type_geneve]
+max_header_size = 38
+vni_ranges = 1:100
+"""
+
+    def _database(self, name):
+        file, socket = self._directory / f"{name}.db", self._directory / f"{name}.sock"
+        schema = f"/usr/share/ovn/ovn-{name}.ovsschema"
+        subprocess.run(["ovsdb-tool", "create", file, schema], check=True)
+        server = program("ovsdb-server", "ovn-central")
+        self._start(name, server, f"--remote=punix:{socket}", file).wait_until(socket.exists)
+        return f"unix:{socket}"
+
+    def _start(self, name, *command):
+        command = [*command, "-vsyslog:off", f"--unixctl={self._directory}/{name}.ctl"]
+        return self.enter_context(Process(command, self._directory / f"{name}.log"))
