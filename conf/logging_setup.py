@@ -33,7 +33,7 @@ def check_logging(conf: cfg.ConfigOpts) -> None:
 def set_up_logging(conf: cfg.ConfigOpts) -> None:
     check_logging(conf)
     log.set_defaults(default_log_levels=[*log.get_default_log_levels(), "alembic=WARN"])
-    lacks_bindings = conf.use_journal and handlers.journal is None
+    lacks_bindings = conf.use_journal and handlers.journal is None  # type: ignore[attr-defined]
     if lacks_bindings:
         conf.set_override("use_journal", False)
     try:

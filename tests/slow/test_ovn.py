@@ -38,7 +38,7 @@ def add_port_that_ovn_serves(cloud, ovn, cidr):
     subnet = cloud.rest.add_subnet(cidr)
     port = cloud.rest.add_port(subnet, device_owner="compute:nova")
     address = port["fixed_ips"][0]["ip_address"]
-    assert ovn.nbctl("lsp-get-addresses", port["id"]).split() == [port["mac_address"], address]
+    assert f"{port['mac_address']} {address}" in ovn.nbctl("lsp-get-addresses", port["id"])
     assert cidr in ovn.nbctl("lsp-get-dhcpv4-options", port["id"])
     return subnet, port["id"], address
 

@@ -81,7 +81,10 @@ def refusal(directory, broker, nsx, more):
 @pytest.mark.parametrize(
     ("more", "concurrency"),
     [
-        ("transport_url = {url}?ssl=1", "eventlet"),
+        (
+            "transport_url = {url}?ssl=1\n[oslo_messaging_rabbit]\nssl_ca_file = {pem}/ca",
+            "eventlet",
+        ),
         ("transport_url = {url}?ssl=1&ssl_version=TLSv1_2&ssl_ca_file={pem}/ca", "threading"),
         (
             "transport_url = {url}\n[oslo_messaging_rabbit]\nssl = true\nssl_ca_file = {pem}/ca\n"
