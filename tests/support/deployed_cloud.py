@@ -45,8 +45,11 @@ class DeployedCloud(CombinedCloud):
 
     def start_stock_agent(self):
         self.l2_agent.report(STOCK_HOST)
-        guests = "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600"
-        stock = StockDhcpAgent(self.directory, self.client_url, self._bridges, guests)
+        more = "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600\n"
+        # A restart of the server may lose its call. By default it would then report no port
+        # ready for up to two minutes, and a rollback waits for that report.
+        more += "rpc_response_timeout = 10"
+        stock = StockDhcpAgent(self.directory, self.client_url, self._bridges, more)
         self.stock = self.enter_context(stock)
         self.stock.wait_until(lambda: self.dhcp_agent(STOCK_HOST))
 
