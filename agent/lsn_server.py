@@ -1,5 +1,6 @@
 """Serving one network from its LSN."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from .dhcp_ports import DhcpPorts, NoAddressLeft, dhcp_port
 from .lsn_writer import DhcpConfigRefused, LsnWriter
 from .pictures import View
 from .status import MustWait
+
+LOG = logging.getLogger(__name__)
 
 _ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
 _ON_OVN = Unserved("whole network", NSX_UNDER_OVN)
@@ -41,6 +44,7 @@ class _Memory:
     #: The last host list, for controllers that do not let us read it back.
     leased: Mapping[str, str] = field(default_factory=dict)
     refused_mtu: int | None = None
+    warned_of_ovn: bool = False
 
 
 class LsnServer:
@@ -73,7 +77,7 @@ class LsnServer:
         """Read a contested LSN before its network: all that it holds is then older than that."""
         network = snapshot.network
         self._writer.distrust(network.id)
-        if needs_no_host(snapshot) and network.admin_state_up and not _is_left_to_ovn(snapshot):
+        if needs_no_host(snapshot) and network.admin_state_up and not _looks_like_ovn(snapshot):
             self._writer.ensure_lsn(network.id)
         else:
             self._writer.read_ahead(network.id)
@@ -112,9 +116,7 @@ class LsnServer:
                 return Outcome(None, [])
             config = LsnConfig()
             return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))
-        if _is_left_to_ovn(snapshot):
-            self._writer.remove(network.id)
-            self._dhcp_ports.release(snapshot)
+        if self._is_left_to_ovn(snapshot, memory):
             return Outcome(None, [_ON_OVN])
         if not network.admin_state_up:
             self._writer.switch_off(network)
@@ -125,6 +127,20 @@ class LsnServer:
         if network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
             return Outcome(None, [_NOT_OURS], self._mind(snapshot))
         return self._configure(snapshot, memory)
+
+    def _is_left_to_ovn(self, snapshot: Snapshot, memory: _Memory) -> bool:
+        """A tenant can make a port that looks like OVN's, so an existing LSN goes on serving."""
+        network_id = snapshot.network.id
+        if not _looks_like_ovn(snapshot):
+            return False
+        if not self._writer.has_lsn(network_id):
+            return True
+        if not memory.warned_of_ovn:
+            LOG.warning(
+                "Network %s has an LSN and OVN's metadata port; both may answer", network_id
+            )
+            memory.warned_of_ovn = True
+        return False
 
     def _is_staged(self, snapshot: Snapshot, hosted: bool) -> bool:
         """It ends by itself with the last DHCP agent's port, even if the server then crashes."""
@@ -194,7 +210,7 @@ def _with_or_without_mtu(
     return reduced
 
 
-def _is_left_to_ovn(snapshot: Snapshot) -> bool:
+def _looks_like_ovn(snapshot: Snapshot) -> bool:
     """A stock server shows OVN only in its ports. With the plugin, the agent knew at its start."""
     return not snapshot.network.custody and snapshot.is_on_ovn
 

@@ -35,6 +35,9 @@ class LsnWriter:
     def is_known_absent(self, network_id: str) -> bool:
         return network_id in self._states and self._states[network_id] is None
 
+    def has_lsn(self, network_id: str) -> bool:
+        return self._find(network_id) is not None
+
     def read_ahead(self, network_id: str) -> None:
         """Read its LSN now, if it has one, for the next plan."""
         self._find(network_id)

@@ -1,6 +1,7 @@
 """What `check` tries."""
 
 import contextlib
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -156,7 +157,7 @@ class Checks:
         if conf.nsx.agent_mode == "agent":
             raise Skipped("agent mode does not use it")
         if lsns is None:
-            raise Skipped("these are neutron-server's files; only the agent needs nsx_controllers")
+            raise Skipped("without nsx_controllers, these files suit neutron-server but no agent")
         lsns.check()
         version = ".".join(map(str, lsns.client.version))
         return f"logged in; version {version}; it has cluster {conf.default_service_cluster_uuid}"
@@ -173,8 +174,13 @@ def _with_doubts(found: str, doubts: list[str]) -> str:
 
 
 def _is_only_the_servers(conf: cfg.ConfigOpts) -> bool:
+    """Of all the NSX options, neutron-server reads only the mode."""
     names_nsx = conf.nsx_controllers or conf.default_service_cluster_uuid
-    return bool(sources.find(conf, None, "core_plugin")) and not names_nsx
+    has_agents_options = any(
+        setting.name != "agent_mode" and re.search("nsx|nvp", setting.section + setting.name)
+        for setting in sources.settings(conf)
+    )
+    return bool(sources.find(conf, None, "core_plugin")) and not (names_nsx or has_agents_options)
 
 
 def _shows_ovn(neutron: NeutronClient) -> bool:

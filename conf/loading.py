@@ -76,7 +76,8 @@ def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt, one_line: b
 
 def _swallows_a_line(option: cfg.Opt, text: str, one_line: bool) -> bool:
     if isinstance(option, cfg.ListOpt | cfg.DictOpt):  # These may break their lines at commas.
-        return any("\n" in item.strip() for item in text.split(","))
+        has_assignment = one_line and re.search(r"\n\w+\s*(=|:\s)", text)
+        return bool(has_assignment) or any("\n" in item.strip() for item in text.split(","))
     return "\n" in text and (one_line or not isinstance(option, cfg.StrOpt))
 
 

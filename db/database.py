@@ -1,6 +1,7 @@
 """Short transactions on SQLite, MariaDB or PostgreSQL, with errors sorted by remedy."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -26,7 +27,7 @@ _MYSQL_REFUSALS = {
     1193: "mysql_wsrep_sync_wait",
     1231: "mysql_sql_mode",
 }
-#: The same by the text, where the driver gives no number, or that of an outage.
+#: The same by a pattern of the text, where the driver gives no number, or that of an outage.
 _REFUSAL_PHRASES = {
     "authentication failed": "connection",
     "no password supplied": "connection",
@@ -36,10 +37,12 @@ _REFUSAL_PHRASES = {
     "unable to open database file": "connection",
     "file is not a database": "connection",
     "readonly database": "connection",
+    "invalid response to": "connection",  # The port is not PostgreSQL's.
     "certificate verify failed": _URL_OPTIONS,
     "does not match host name": _URL_OPTIONS,
     "server does not support SSL": _URL_OPTIONS,
-    "invalid sslmode": _URL_OPTIONS,
+    r"invalid \S+ value": _URL_OPTIONS,
+    "bad value for": _URL_OPTIONS,
     "invalid connection option": _URL_OPTIONS,
     "WRONG_VERSION_NUMBER": _URL_OPTIONS,
     "UNSUPPORTED_PROTOCOL": _URL_OPTIONS,
@@ -87,6 +90,8 @@ class EngineDatabase:
         """`options` is the section [database], for oslo.db."""
         try:
             self._engine = engines.create(url, options or {})
+        except engines.WrongParameter as error:
+            raise _misconfigured(_URL_OPTIONS, str(error)) from None
         except engines.UnusableUrl as error:
             raise DatabaseMisconfigured(str(error)) from None
 
@@ -135,7 +140,7 @@ class EngineDatabase:
             yield
         except sa.exc.TimeoutError as error:
             raise DatabaseUnreachable("no database connection came free in time") from error
-        except engines.UnusableUrl as error:
+        except engines.WrongParameter as error:
             raise _misconfigured(_URL_OPTIONS, f"{self.name}: {error}") from None
         except (sa.exc.DBAPIError, oslo_errors.DBError) as error:
             raise _sorted(error, self.name) from error
@@ -145,7 +150,7 @@ def _sorted(error: Exception, name: str) -> DatabaseError:
     cause = _driver_error(error)
     text = " ".join(str(cause).split())
     number = next((arg for arg in cause.args[:1] if isinstance(arg, int)), 0)
-    by_phrase = (option for phrase, option in _REFUSAL_PHRASES.items() if phrase in text)
+    by_phrase = (option for phrase, option in _REFUSAL_PHRASES.items() if re.search(phrase, text))
     if option := _MYSQL_REFUSALS.get(number) or next(by_phrase, None):
         return _misconfigured(option, f"{name}: {text}")
     # oslo.db's names for a lost connection, and for a lock wait that timed out.

@@ -25,8 +25,12 @@ class UnusableUrl(Exception):
     """The message never quotes the password."""
 
 
+class WrongParameter(UnusableUrl):
+    """It stands in the URL, or in `connection_parameters`."""
+
+
 def create(text: str, options: Mapping[str, Any]) -> sa.Engine:
-    """Nothing connects yet. Connecting raises UnusableUrl too, for a parameter that is wrong."""
+    """Nothing connects yet. Connecting may raise WrongParameter too."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -47,7 +51,7 @@ def create(text: str, options: Mapping[str, Any]) -> sa.Engine:
             f"install neutron-lsn with the extra [{backend}]"
         ) from None
     except (TypeError, ValueError) as error:
-        raise UnusableUrl(_wrong_parameter(error)) from None
+        raise _wrong_parameter(error) from None
 
 
 def _server_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
@@ -66,7 +70,7 @@ def _server_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
             return dialect.connect(*values, **parameters | unset)
         except (AttributeError, OSError, TypeError, ValueError) as error:
             # The drivers have exceptions of their own for all that the network causes.
-            raise UnusableUrl(_wrong_parameter(error)) from None
+            raise _wrong_parameter(error) from None
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
@@ -78,10 +82,10 @@ def _server_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
     return engine
 
 
-def _wrong_parameter(error: Exception) -> str:
+def _wrong_parameter(error: Exception) -> WrongParameter:
     if isinstance(error, OSError):
-        return f"a certificate or key file that it names cannot be used ({error})"
-    return f"the driver refuses a parameter, or one is given twice ({error})"
+        return WrongParameter(f"a certificate or key file that it names cannot be used ({error})")
+    return WrongParameter(f"the driver refuses a parameter, or one is given twice ({error})")
 
 
 def _keep_up_with_galera(connection: Any) -> None:

@@ -126,7 +126,8 @@ class Port:
 
     @property
     def is_ovn_metadata(self) -> bool:
-        return self.device_owner == _DISTRIBUTED_OWNER and self.device_id.startswith("ovnmeta-")
+        is_distributed = self.device_owner == _DISTRIBUTED_OWNER
+        return is_distributed and self.device_id == f"ovnmeta-{self.network_id}"
 
     @property
     def is_dhcp(self) -> bool:

@@ -41,5 +41,5 @@ def _host_names(context: Any, network_id: str) -> Iterator[str]:
     ports = core.get_ports(context, {"network_id": [network_id]}, ["id", "dns_name"])
     if named := sorted(port["id"] for port in ports if port.get("dns_name")):
         more = f" and {len(named) - _PORTS_NAMED} more" if len(named) > _PORTS_NAMED else ""
-        listed = ", ".join(named[:_PORTS_NAMED])
-        yield f"an LSN gives no host names, so these ports' dns_name is lost: {listed}{more}"
+        listed = ", ".join(named[:_PORTS_NAMED]) + more
+        yield f"DHCP agents give these ports their dns_name as host name, and LSNs do not: {listed}"

@@ -85,7 +85,8 @@ class MigrationManager:
             ports, unserved = self._builder.dhcp_port_ids(), []
             if record.step == _DISCARD and self._ask_agent() != LsnReport(None, [], []):
                 warnings.append("its LSN may still answer, until the LSN agent can delete it")
-        if (agent := self._lsn_agent()) and not runs_ovn():
+        can_ever_move = all(obstacle.severity is not Severity.UNSUITABLE for obstacle in obstacles)
+        if can_ever_move and (agent := self._lsn_agent()):
             warnings += differences.for_guests(self._context, self._network_id, agent, legacy)
         return {
             "type": "lsn" if on_lsn else "agent",

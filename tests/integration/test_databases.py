@@ -125,3 +125,21 @@ def test_a_server_that_is_down_differs_from_a_wrong_url(kind):
             with pytest.raises(error) as caught:
                 schema.require_current(EngineDatabase(wrong_url.render_as_string(False)))
             assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameter"),
+    [
+        ("mariadb", "read_timeout=abc"),
+        ("mariadb", "no_such=1"),
+        ("postgresql", "connect_timeout=abc"),
+        ("postgresql", "keepalives_idle=abc"),
+        ("postgresql", "no_such=1"),
+        ("postgresql", "sslmode=always"),
+        ("postgresql", "target_session_attrs=rw"),
+    ],
+)
+def test_a_parameter_that_the_driver_refuses_is_no_outage(kind, parameter):
+    with servers.empty_database(kind) as url, pytest.raises(DatabaseMisconfigured) as caught:
+        EngineDatabase(url, {"connection_parameters": parameter}).ping()
+    assert caught.value.option == "connection or connection_parameters"

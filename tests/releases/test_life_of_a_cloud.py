@@ -98,7 +98,7 @@ def test_a_move_and_its_rollback_change_only_what_the_report_warns_of(cloud):
     [port] = (port for port in cloud.rest.send("GET", "ports")[1] if port["dns_name"] == "web")
     network_id, before = port["network_id"], what_the_guest_gets(cloud, port)
     [warning] = cloud.rows("net-report old")[0]["warnings"]
-    assert f"dns_name is lost: {port['id']}" in warning
+    assert f"dns_name as host name, and LSNs do not: {port['id']}" in warning
     [row] = cloud.rows("net-migrate --dry-run old")
     assert (row["result"], row["detail"]) == ("would move", warning)
 

@@ -1,5 +1,7 @@
 """A cloud that runs OVN: IPAM and agent mode work, and NSX is refused. The tests run in order."""
 
+import re
+
 import pytest
 
 from tests.support import last_release
@@ -58,9 +60,11 @@ def test_without_the_plugin_check_refuses_nsx_and_the_agent_builds_nothing(cloud
     cloud.start_agent("agentless")
     cloud.agent.wait_for_log(REASON)
     assert REASON in cloud.manage("check", status=1)
+    new = cloud.add_subnet(cloud.add_network(legacy=False), "10.4.0.0/24")
+    cloud.agent.wait_until(lambda: re.search(f"{new['network_id']}.*{REASON}", cloud.agent.log))
     cloud.stop_agent()
     cloud.rest.delete("agent", cloud.dhcp_agent("lsn-1"))
-    assert cloud.nsx.state()["writes"] == 0
+    assert cloud.nsx.state()["writes"] == 1, "the test's own switch"
     assert cloud.rest.send("GET", "ports?device_owner=network:dhcp")[1] == []
 
 
@@ -77,7 +81,7 @@ def test_the_plugin_loads_with_lsn_sql_and_refuses_nsx(cloud, ovn):
     assert cloud.agent.wait() == 1
     assert f"[nsx] agent_mode: {REASON}" in cloud.agent.log.splitlines()[-1]
     assert REASON in cloud.manage("check", status=1)
-    assert (cloud.dhcp_agent("lsn-1"), cloud.nsx.state()["writes"]) == (None, 0)
+    assert (cloud.dhcp_agent("lsn-1"), cloud.nsx.state()["lsns"]) == (None, [])
 
 
 def test_an_lsn_that_the_last_release_built_can_be_rolled_back(cloud, ovn, tmp_path):

@@ -63,12 +63,21 @@ def test_a_namesakes_dhcp_port_is_neither_used_nor_deleted(make_world):
     assert not any(lsn.ports for lsn in world.lsns())
 
 
-def test_a_network_that_turns_out_to_be_ovns_loses_its_lsn_and_is_reported(world):
-    world.put(port("A"))
-    world.put(
-        port("M", "192.0.2.3", device_owner="network:distributed", device_id=f"ovnmeta-{NET}")
-    )
-    world.resync()
+OVN_PORT = port("M", "192.0.2.3", device_owner="network:distributed", device_id=f"ovnmeta-{NET}")
+
+
+def test_a_network_of_ovn_gets_no_lsn_and_is_reported(make_world):
+    world = make_world()
+    world.put(network(), subnet(), OVN_PORT, port("A"))
+    world.start()
     assert (world.lsns(), world.neutron.dhcp_ports()) == ([], [])
     assert "OVN answers DHCP and metadata itself" in world.unserved()
     assert world.ipam()["192.0.2.10"] == "A"
+
+
+def test_a_port_that_looks_like_ovns_takes_no_guests_service_away(world, caplog):
+    world.put(OVN_PORT)
+    world.resync()
+    world.put(port("A"))
+    assert "192.0.2.10" in world.hosts()
+    assert caplog.text.count("has an LSN and OVN's metadata port") == 1

@@ -98,6 +98,8 @@ def test_an_old_nsx_ini_works_however_it_was_saved(load_bytes, content):
         ("nsx_password = my$hunter2", r"nsx_password: .* write \$\$"),
         ("nsx_password hunter2", "nsx.ini, line 10: No ':' or '='"),
         ("nsx_user = admin\n  nsx_password = hunter2", "nsx_user: the line below it is indented"),
+        ("nsx_controllers = a,\n  nsx_password=hunter2", "nsx_controllers: the line below it is"),
+        ("nsx_controllers =\n  nsx_password: hunter2", "nsx_controllers: the line below it is"),
         ("nsx_ca_file = /no/such.pem", "nsx_ca_file: cannot use /no/such.pem"),
         ("resync_interval = soon", "resync_interval: .*'soon'"),
         ("http_timeout =", "http_timeout: it has no value"),

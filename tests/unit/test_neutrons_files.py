@@ -166,6 +166,14 @@ def test_check_without_a_file_says_where_it_looked_and_tries_nothing(tmp_path):
     assert {line.split()[0] for line in others} == {"skipped"}
 
 
+@pytest.mark.parametrize("misplaced", ["[nsx]\nnsx_controllers = a", "[DEFAULT]\nnsx_user = a"])
+def test_check_does_not_take_an_agents_faulty_files_for_the_servers(tmp_path, misplaced):
+    text = f"[DEFAULT]\ncore_plugin = ml2\n[nsx]\nagent_mode = combined\n{misplaced}"
+    (tmp_path / "a.conf").write_text(text)
+    first = manage("--config-file", tmp_path / "a.conf", "check").stdout.splitlines()[0]
+    assert first.startswith("FAILED  configuration   nsx_controllers: it is required")
+
+
 def test_a_log_folder_that_only_neutron_has_is_refused_with_the_way_out(arguments_for, tmp_path):
     command = [installed("neutron-lsn-agent"), *arguments_for("log_dir = /no/such/folder")]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)
