@@ -32,7 +32,7 @@ def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url,
     (tmp_path / "db.conf").write_text(f"[database]\nconnection = {database_url}")
     before = manage("--config-file", tmp_path / "db.conf", "ipam-list")
     assert before.returncode == 1
-    assert before.stderr.endswith("run neutron-nsx-manage db-sync\n")
+    assert before.stderr.endswith(f"run neutron-nsx-manage db-sync (set in {tmp_path}/db.conf)\n")
     for _ in range(2):
         assert manage("--config-file", tmp_path / "db.conf", "db-sync").returncode == 0
     assert database.run(differences) == []
@@ -53,10 +53,10 @@ def test_a_db_sync_that_breaks_off_after_any_statement_can_be_rerun():
 
     def count(connection, cursor, statement, *_):
         nonlocal left
-        if statement.split()[0] in ("CREATE", "ALTER", "INSERT", "UPDATE") and not (
-            left := left - 1
-        ):
-            raise PowerCut
+        if statement.lstrip().startswith(("CREATE", "ALTER", "INSERT", "UPDATE")):
+            left -= 1
+            if left == 0:
+                raise PowerCut(statement)
 
     for statements in range(1, 100):
         with (
