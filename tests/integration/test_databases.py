@@ -10,7 +10,12 @@ from alembic.runtime.migration import MigrationContext
 from neutron_lsn.agent.startup import open_database
 from neutron_lsn.conf.loading import load
 from neutron_lsn.db import schema, tables
-from neutron_lsn.db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
+from neutron_lsn.db.database import (
+    DatabaseError,
+    DatabaseMisconfigured,
+    DatabaseUnreachable,
+    EngineDatabase,
+)
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.model.lsn import METADATA_MAC, LsnPort, PortSpec
 from tests.support import servers
@@ -48,15 +53,12 @@ def test_a_strangers_table_of_the_same_name_is_left_alone(database):
 def test_a_db_sync_that_breaks_off_after_any_statement_can_be_rerun():
     """Only MySQL and MariaDB commit each statement of a migration."""
 
-    class PowerCut(Exception):
-        pass
-
     def count(connection, cursor, statement, *_):
         nonlocal left
         if statement.lstrip().startswith(("CREATE", "ALTER", "INSERT", "UPDATE")):
             left -= 1
             if left == 0:
-                raise PowerCut(statement)
+                raise OSError("a power cut")
 
     for statements in range(1, 100):
         with (
@@ -66,7 +68,7 @@ def test_a_db_sync_that_breaks_off_after_any_statement_can_be_rerun():
             left = statements
             sa.event.listen(sa.Engine, "after_cursor_execute", count)
             try:
-                with contextlib.suppress(PowerCut):
+                with contextlib.suppress(DatabaseError):
                     schema.upgrade(database)
             finally:
                 sa.event.remove(sa.Engine, "after_cursor_execute", count)

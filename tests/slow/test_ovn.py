@@ -88,7 +88,8 @@ def test_an_lsn_that_the_last_release_built_can_be_rolled_back(cloud, ovn, tmp_p
     release = last_release.install(tmp_path)
     server = f"ipam_driver = lsn_sql\n{PLUGIN_CONFIG}", "ovn,lsn", "ovn-router,lsn"
     restart(cloud, ovn, *server, **release)
-    cloud.start_agent("combined", **release)
+    # The next restart of the server may lose a call, which holds up the network until it times out.
+    cloud.start_agent("combined", "rpc_response_timeout = 5", **release)
     network_id = cloud.add_subnet(cloud.add_network(legacy=False), "10.3.0.0/24")["network_id"]
     soon(lambda: cloud.nsx.plugged_port(network_id))
 
