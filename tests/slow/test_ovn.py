@@ -96,7 +96,7 @@ def test_an_lsn_that_the_last_release_built_can_be_rolled_back(cloud, ovn, tmp_p
     restart(cloud, ovn, *server)
     assert {row["result"] for row in cloud.rows("net-rollback --all")} == {"moved"}
     soon(lambda: cloud.nsx.lsn(network_id) is None)
-    assert cloud.dhcp_ports(network_id) == []
+    assert [port["device_id"] for port in cloud.dhcp_ports(network_id)] == ["reserved_dhcp_port"]
     assert cloud.agent.stop() == 0
 
 

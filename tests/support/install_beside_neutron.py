@@ -16,8 +16,8 @@ RELEASES = {
     "28": ("2026-04-02", "3.24"),
     "29": ("2026-10-01", None),
 }
-#: Neutron imports eventlet without requiring it. waitress stands where uWSGI would.
-_BESIDE = ("eventlet", "PyMySQL", "waitress")
+#: Neutron imports the first two without always requiring them. waitress stands where uWSGI would.
+_BESIDE = ("eventlet", "pyroute2", "PyMySQL", "waitress")
 
 
 def _run(*arguments):
