@@ -89,11 +89,17 @@ def asking_again_and_again(guest):
     """Yields a list of each attempt's lease, duration and client log."""
     attempts, over = [], threading.Event()
 
+    def attempt():
+        start = time.monotonic()
+        return guest.lease(tries=10), time.monotonic() - start, guest.client_log
+
     def ask():
         while not over.wait(0.05) and len(attempts) < 2000:
-            start = time.monotonic()
-            lease = guest.lease(tries=10)
-            attempts.append((lease, time.monotonic() - start, guest.client_log))
+            lease, _, log = result = attempt()
+            # The old server may stop between its offer and the request. A guest then discovers
+            # again (RFC 2131, 4.4.1), where our one-shot client exits.
+            is_abandoned = lease is None and "select" in log and "NAK" not in log
+            attempts.append(attempt() if is_abandoned else result)
 
     with ThreadPoolExecutor(1) as thread:
         asking = thread.submit(ask)
