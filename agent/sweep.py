@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ..ipam_drivers.contract import IPAMDriver
+from ..model.deletions import needs_confirmation
 from ..nsx.errors import NsxError
 from ..nsx.manager import Inventory
 from ..nsx.persistent import PersistentLsnManager
@@ -14,9 +15,6 @@ from .repairs import Repairs
 from .work_queue import WorkQueue
 
 LOG = logging.getLogger(__name__)
-
-#: A server on an empty or old database denies every network. Lost events are never so many.
-_USUAL_COUNT, _USUAL_SHARE = 3, 0.25
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Holdings:
         """Why deleting all that we hold for these networks needs an operator's word."""
         for name, held in (("LSNs", self.lsns), ("networks in IPAM", self.ipam)):
             count = len(held.intersection(doomed))
-            if count > max(_USUAL_COUNT, _USUAL_SHARE * len(held)):
+            if needs_confirmation(count, len(held)):
                 return (
                     f"{count} of the {len(held)} {name} would be deleted, since neutron-server "
                     "does not know their networks. If they are really gone, run "

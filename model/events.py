@@ -110,8 +110,9 @@ def _deleted(payload: Fields, resource: str, parent: str = "network_id") -> tupl
     """The id and the network of a deleted resource. Only notifications repeat its body."""
     if not payload.has(resource):
         return payload.required(f"{resource}_id", as_id), payload.optional(parent, as_id)
+    # The body's id is the database's. The other is as the caller spelled it in the URL.
     body = payload.child(resource)
-    resource_id = payload.optional(f"{resource}_id", as_id) or body.required("id", as_id)
+    resource_id = body.optional("id", as_id) or payload.required(f"{resource}_id", as_id)
     return resource_id, body.optional(parent, as_id)
 
 

@@ -10,6 +10,7 @@ import netaddr
 T = TypeVar("T")
 
 _ID = re.compile(r"[A-Za-z0-9][\w.-]{0,35}", re.ASCII)
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 # These two spare netaddr, which is slow, for what Neutron nearly always sends.
 _CANONICAL_IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4), re.ASCII)
 _CANONICAL_MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
@@ -76,11 +77,20 @@ as_int = _typed(int, "a whole number")
 as_list = _typed(list, "a list")
 
 
+def canonical_id(text: str) -> str:
+    """A UUID in lower case; any other text as it is.
+
+    Neutron on MySQL finds a resource by its id in either case, then stores and echoes the id as
+    the caller spelled it. Unless it is folded, one network would pass for two.
+    """
+    return text.lower() if _UUID.fullmatch(text) else text
+
+
 def as_id(value: object) -> str:
     text = as_text(value)
     if not _ID.fullmatch(text):
         raise ValueError("is not an id")
-    return text
+    return canonical_id(text)
 
 
 def as_address(value: object) -> str:
