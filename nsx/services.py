@@ -91,7 +91,7 @@ class LsnServices:
     def read_port(self, port: LsnPort) -> PortState:
         attachment = self._read(port_path(port, "attachment"))
         plugged = None if attachment is None else attachment.get("type") == "PatchAttachment"
-        return PortState(port, plugged, self._read_dhcp(port), self._read_metadata_hosts(port))
+        return PortState(port, plugged, self._read_dhcp(port), self.read_metadata_hosts(port))
 
     def _read_dhcp(self, port: LsnPort) -> DhcpConfig | None:
         body = self._read(port_path(port, "dhcp"))
@@ -103,7 +103,7 @@ class LsnServices:
         doubles = len(hosts) < len(entries)
         return None if doubles else DhcpConfig(self.dialect.read_dhcp_options(body), hosts)
 
-    def _read_metadata_hosts(self, port: LsnPort) -> MetadataHosts | None:
+    def read_metadata_hosts(self, port: LsnPort) -> MetadataHosts | None:
         body = self._read(port_path(port, "metadata-proxy"))
         if body is None:
             return None
