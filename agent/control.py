@@ -53,7 +53,10 @@ class AgentControl:
 
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
         self._pictures.doubt(network_id, hosted)
-        return self._await_pass(network_id)
+        problem = self._await_pass(network_id)
+        if problem is None and hosted is not False and self._pictures.is_ceded(network_id):
+            return "another LSN agent hosts the network"
+        return problem
 
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
         if may_delete:

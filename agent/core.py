@@ -18,6 +18,7 @@ from .control import AgentControl, Waiters
 from .custody import Custodian
 from .dhcp_ports import DhcpPorts
 from .heartbeat import Heartbeat
+from .identities import Identities
 from .ipam_follower import IpamFollower
 from .lease import Lease, lease_seconds
 from .lsn_server import LsnServer
@@ -30,12 +31,15 @@ from .repairs import Repairs
 from .resync import Resync
 from .status import StatusBoard
 from .sweep import Sweep
-from .task import Task
+from .task import Task, Throttle
 from .tracker import Tracker
 from .work_queue import Backoff, WorkQueue
-from .workers import Workers
+from .workers import Pass, Withdrawal, Workers
 
 LOG = logging.getLogger(__name__)
+
+#: The least time between two resyncs that a malformed or refused message has caused.
+_FORCED_RESYNC_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -69,36 +73,44 @@ class Agent:
         self._mode = {None: "combined", Side.LSN: "agentless"}.get(neutron.side, "agent")
         waiters = Waiters()
         self.status = StatusBoard()
-        self.pictures = Pictures()
+        self._withdrawals = WorkQueue(settings.workers, settings.backoff)
+        self.pictures = Pictures(on_news=self._withdrawals.add) if lsns else Pictures()
         self.repairs = Repairs()
         self.ipam = IpamMeter(driver)
         self.lsns = lsns
         self.queue = WorkQueue(max(1, settings.workers // 2), settings.backoff)
-        self.readiness = Readiness(neutron, lambda: self._ready_task.trigger())
+        self.readiness = Readiness(
+            neutron, self.pictures.is_current, lambda: self._ready_task.trigger()
+        )
         self.sweep = Sweep(neutron, self.pictures, self.queue, self.ipam.driver, lsns, self.repairs)
-        self.resyncs = Resync(neutron, self.pictures, self.queue, settings.resync_rate)
+        self.resyncs = Resync(neutron, self.pictures, self.queue, self.status, settings.resync_rate)
         self.lease = Lease(lease_seconds(settings.report_interval))
         self.control = AgentControl(
             self.pictures, self.queue, waiters, self.status, lsns, self.resyncs.list_hosted
         )
 
         backoff = settings.backoff
-        self._listing_task = Task("listing", self.resyncs.list_hosted, backoff)
+        self._listing_task = Task("listing", self.resyncs.list_hosted, backoff, rests=True)
         self._resync_task = Task("resync", self._resync_all, backoff, settings.resync_interval)
         self._sweep_task = Task("search for orphans", self.sweep.run, backoff)
         self._ready_task: Task = Task("report of ready ports", self.readiness.report, backoff)
         self._tasks = [self._listing_task, self._resync_task, self._sweep_task, self._ready_task]
+        self._forced_resync = Throttle(self._resync_task, _FORCED_RESYNC_SECONDS)
         tracker = Tracker(
-            neutron, self.pictures, self.queue, self._listing_task.trigger, self.resync
+            neutron,
+            self.pictures,
+            self.queue,
+            self._listing_task.trigger,
+            self.resync,
+            self.resync_soon,
         )
         self.notifier: Notifier = (
             combined.DhcpAgentNotifyAPI(tracker, forward)
             if forward
             else nvp.DhcpAgentNotifyAPI(tracker)
         )
-        if lsns:
-            self._tasks.insert(0, self._heartbeat_task(neutron, admit))
-            lsns.client.before_write = self.lease.require
+        self._workers: list[Workers] = []
+        server = self._serve_lsns(neutron, lsns, tracker, admit) if lsns else None
         # A stock server lists no networks for an agent that it has not heard from.
         (self._tasks[0] if lsns else self._resync_task).trigger()
 
@@ -106,14 +118,15 @@ class Agent:
             neutron,
             self.pictures,
             IpamFollower(self.ipam.driver, self.repairs),
-            self._lsn_server(neutron, lsns, tracker) if lsns else None,
+            server,
             self.readiness,
             self.status,
             self.repairs,
             self._sweep_task.trigger,
             self.lease.require if lsns else lambda: None,
         )
-        self._workers = Workers(settings.workers, self.queue, reconciler, self.lease, waiters)
+        one_pass = Pass(self.queue, reconciler, self.lease, waiters)
+        self._workers.insert(0, Workers("worker", settings.workers, self.queue, one_pass))
 
     def start(self) -> None:
         self.start_workers()
@@ -123,7 +136,8 @@ class Agent:
 
     def start_workers(self) -> None:
         """Alone, this gives an agent that does only what `control` asks of it."""
-        self._workers.start()
+        for workers in self._workers:
+            workers.start()
         self._ready_task.start()
 
     def stop(self) -> None:
@@ -131,8 +145,8 @@ class Agent:
         for task in self._tasks:
             task.stop()
         self.resyncs.stop()
-        self.queue.close()
-        self._workers.join()
+        for workers in self._workers:
+            workers.stop()
         self._ready_task.join()
         try:
             self.readiness.report()
@@ -141,6 +155,10 @@ class Agent:
 
     def resync(self) -> None:
         self._resync_task.trigger()
+
+    def resync_soon(self) -> None:
+        """For when a message was unusable. A tenant may send many, so this is rate-limited."""
+        self._forced_resync.trigger()
 
     def resync_at_once(self) -> None:
         """For when events are likely to have been lost."""
@@ -153,12 +171,13 @@ class Agent:
         return (
             all(task.is_idle() for task in self._tasks)
             and self.queue.is_idle()
+            and self._withdrawals.is_idle()
             and self._ready_task.is_idle()
         )
 
     def makes_progress(self, longest_pass_seconds: float) -> bool:
         """Waiting for a service that is down counts as progress: a restart would not help."""
-        alive = self._workers.are_alive() and all(task.is_alive() for task in self._tasks)
+        alive = all(w.are_alive() for w in self._workers) and all(t.is_alive() for t in self._tasks)
         return alive and self.queue.longest_run_seconds() < longest_pass_seconds
 
     def figures(self) -> dict[str, object]:
@@ -175,31 +194,49 @@ class Agent:
             "unreported_ports": self.readiness.backlog,
             "waiting_networks": len(self.status.waiting),
             "partly_unserved_networks": self.status.unserved_count(),
+            "unserved_ports": sum(self.status.unserved_ports().values()),
             "malformed_events": sum(feed.malformed for feed in self.notifier.feeds.values()),
             "repairs": self.repairs.counts.total(),
             "unconfirmed_deletions": len(self.sweep.held_back),
         }
 
-    def _heartbeat_task(self, neutron: NeutronClient, admit: Callable[[], None]) -> Task:
+    def _serve_lsns(
+        self,
+        neutron: NeutronClient,
+        lsns: PersistentLsnManager,
+        tracker: Tracker,
+        admit: Callable[[], None],
+    ) -> LsnServer:
+        """Add the parts that only a DHCP agent has."""
         settings = self._settings
+        custodian = Custodian(neutron.host, lsns, self._listing_task.trigger)
+        identities = Identities(lsns.without_tables(), self.pictures, custodian.is_ours)
+
+        def doubt_everything() -> None:
+            self.pictures.doubt_everything()
+            identities.distrust_everything()
+
+        def before_write() -> None:
+            self.lease.require()
+            identities.require_current()
+
+        lsns.client.before_write = before_write
         heartbeat = Heartbeat(
             neutron,
             settings.availability_zone,
             self.figures,
             self.lease,
-            self.pictures.doubt_everything,
+            doubt_everything,
             self.resync_at_once,
             admit,
         )
-        return Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
-
-    def _lsn_server(
-        self, neutron: NeutronClient, lsns: PersistentLsnManager, tracker: Tracker
-    ) -> LsnServer:
-        custodian = Custodian(neutron.host, lsns, self._listing_task.trigger)
+        beats = Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
+        self._tasks.insert(0, beats)
+        withdrawal = Withdrawal(self._withdrawals, identities, self.lease)
+        self._workers.append(Workers("identities", settings.workers, self._withdrawals, withdrawal))
         dhcp_ports = DhcpPorts(neutron, self.pictures, tracker, custodian)
-        writer = LsnWriter(lsns, self.repairs)
-        return LsnServer(writer, custodian, dhcp_ports, self._settings.services)
+        writer = LsnWriter(lsns, identities, self.repairs)
+        return LsnServer(writer, custodian, dhcp_ports, settings.services)
 
     def _resync_all(self) -> None:
         if self.lsns:

@@ -17,24 +17,30 @@ class Custodian:
     ) -> None:
         self._host = host
         self._lsns = lsns
-        self._request_listing = request_listing
+        self.request_listing = request_listing
 
     def judge(self, view: View) -> Custody:
         snapshot = view.snapshot
         if snapshot.network.custody:
             return snapshot.network.custody
-        others = self.ports_of_others(snapshot)
-        ours = dhcp_device_id(self._host, snapshot.network.id)
-        if not others or any(port.device_id == ours for port in snapshot.dhcp_ports):
-            return Custody.OURS if view.hosted else Custody.NOBODY
-        if not view.hosted:
-            if self.ports_of_peers(snapshot):
-                return Custody.PEER
-            return Custody.DHCP_AGENTS if any(map(is_held_by_an_agent, others)) else Custody.NOBODY
-        if not view.listed:
-            self._request_listing()
+        if self.is_ours(view):
+            return Custody.OURS
+        if view.hosted:
+            self.request_listing()
             raise MustWait("another agent holds its DHCP port, so the server is asked whose it is")
-        return Custody.OURS
+        if not self._is_held_by_others_alone(snapshot):
+            return Custody.NOBODY
+        if self.ports_of_peers(snapshot):
+            return Custody.PEER
+        is_held = any(map(is_held_by_an_agent, self.ports_of_others(snapshot)))
+        return Custody.DHCP_AGENTS if is_held else Custody.NOBODY
+
+    def is_ours(self, view: View) -> bool:
+        """Whether `judge` says so. This needs no database."""
+        snapshot = view.snapshot
+        if snapshot.network.custody:
+            return snapshot.network.custody is Custody.OURS
+        return view.hosted and (view.listed or not self._is_held_by_others_alone(snapshot))
 
     def announce_ourselves(self) -> None:
         self._lsns.register_host()
@@ -63,6 +69,11 @@ class Custodian:
             return []
         by_host = ports_of_lsn_agents(snapshot, self._lsns.agent_hosts())
         return [port for host, port in by_host.items() if host != self._host]
+
+    def _is_held_by_others_alone(self, snapshot: Snapshot) -> bool:
+        ours = dhcp_device_id(self._host, snapshot.network.id)
+        has_ours = any(port.device_id == ours for port in snapshot.dhcp_ports)
+        return not has_ours and bool(self.ports_of_others(snapshot))
 
 
 def ports_of_lsn_agents(snapshot: Snapshot, registered_hosts: Collection[str]) -> dict[str, Port]:

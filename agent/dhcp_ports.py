@@ -1,5 +1,7 @@
 """The Neutron port that gives an LSN its MAC, and holds an address for it."""
 
+from collections.abc import Collection
+
 from ..model.events import NetworkChanged, PortChanged, PortDeleted
 from ..model.resources import RESERVED_DHCP_DEVICE, Port, Snapshot, Subnet
 from ..rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable
@@ -10,8 +12,8 @@ from .status import MustWait
 from .tracker import Tracker
 
 
-class NoAddressLeft(MustWait):
-    pass
+class DhcpPortRefused(MustWait):
+    """The network is ours, and neutron-server gives it no DHCP port."""
 
 
 class DhcpPorts:
@@ -23,15 +25,24 @@ class DhcpPorts:
         self._pictures = pictures
         self._tracker = tracker
 
-    def ensure(self, snapshot: Snapshot, subnet: Subnet) -> Port:
-        """Our port on the subnet: the one we have, else a reserved one, else a new one."""
+    def ensure(self, snapshot: Snapshot, subnet: Subnet, macs: Collection[str]) -> Port:
+        """Our port on the subnet: the one we have, else a reserved one, else a new one.
+
+        `macs` are the LSN's. A port with one of them is preferred, as the LSN then stays as it is.
+        """
         ours = self._our_port(snapshot, subnet)
+        if ours and ours.defect:
+            raise DhcpPortRefused(f"DHCP port {ours.id} is unusable, since {ours.defect}")
+        if ours and sum(port.device_id == ours.device_id for port in snapshot.dhcp_ports) > 1:
+            # A create whose reply was lost has landed late. The server deletes only all of them.
+            self.release(snapshot)
+            ours = None
         # A stock server may give a network to two of us. Its LSN has one MAC, so both use one port.
         peers = [] if snapshot.network.custody else self._custodian.ports_of_peers(snapshot)
         if usable := [port for port in (ours, *peers) if port and port.addresses_on(subnet.id)]:
-            return min(usable, key=lambda port: port.id)
+            return min(usable, key=lambda port: (port.mac_address not in macs, port.id))
         self._custodian.announce_ourselves()
-        claimable = ours or dhcp_port(snapshot, subnet, RESERVED_DHCP_DEVICE)
+        claimable = ours or dhcp_port(snapshot, subnet, RESERVED_DHCP_DEVICE, macs)
         port = self._obtain(snapshot, subnet, claimable)
         if port is None:
             self._pictures.doubt(subnet.network_id)
@@ -43,7 +54,9 @@ class DhcpPorts:
         network_id = snapshot.network.id
         if ours := self._our_port(snapshot, None):
             self._neutron.release_dhcp_port(network_id)
-            self._tracker.apply(PortDeleted(ours.id, network_id))
+            for port in snapshot.dhcp_ports:
+                if port.device_id == ours.device_id:
+                    self._tracker.apply(PortDeleted(port.id, network_id))
 
     def _our_port(self, snapshot: Snapshot, subnet: Subnet | None) -> Port | None:
         """Raises MustWait if the port that has our `device_id` is a namesake's."""
@@ -74,18 +87,26 @@ class DhcpPorts:
             raise
         except NeutronRefused as error:
             if error.kind.startswith("IpAddressGenerationFailure"):
-                raise NoAddressLeft(f"{subnet.cidr} has no address left for a DHCP port") from error
-            if error.kind == "NetworkNotFound":  # Its answer to an agent that is not the host.
-                self._tracker.apply(NetworkChanged(subnet.network_id), hosted=False)
+                problem = f"{subnet.cidr} has no address left for a DHCP port"
+                raise DhcpPortRefused(problem) from error
             self._pictures.doubt(subnet.network_id)
+            if error.kind != "NetworkNotFound":  # Its answer to an agent that is not the host.
+                raise DhcpPortRefused(str(error)) from error
+            self._tracker.apply(NetworkChanged(subnet.network_id), hosted=False)
             raise
 
 
 def dhcp_port(
-    snapshot: Snapshot, subnet: Subnet | None, device_id: str | None = None
+    snapshot: Snapshot,
+    subnet: Subnet | None,
+    device_id: str | None = None,
+    macs: Collection[str] = (),
 ) -> Port | None:
-    """Of several, always the same; and one that is already on the subnet, if any is."""
+    """Of several, always the same: one that is on the subnet, and then one with these MACs."""
+
+    def rank(port: Port) -> tuple[bool, bool, bool, str]:
+        is_on_subnet = subnet and port.addresses_on(subnet.id)
+        return bool(port.defect), not is_on_subnet, port.mac_address not in macs, port.id
+
     ports = (port for port in snapshot.dhcp_ports if device_id in (None, port.device_id))
-    return min(
-        ports, key=lambda p: (not (subnet and p.addresses_on(subnet.id)), p.id), default=None
-    )
+    return min(ports, key=rank, default=None)

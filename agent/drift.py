@@ -11,7 +11,14 @@ from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.lsn import DhcpConfig, LsnConfig, LsnState
 from ..model.resources import Port, Snapshot
-from ..model.serving import ServiceSettings, lsn_config, served_subnet, without_mtu
+from ..model.serving import (
+    ServiceSettings,
+    lsn_config,
+    served_subnet,
+    served_subnet_ids,
+    serves_guests,
+    without_mtu,
+)
 from ..model.sides import Side
 from ..nsx.manager import LsnManager
 from .custody import is_held_by_an_agent, ports_of_lsn_agents
@@ -63,7 +70,7 @@ class Inspector:
         if snapshot and snapshot.network.side not in (Side.LSN, Side.RETURNED):
             return
         lsn_ids, recorded = nsx.lsn_ids(network_id), self.records.lsn_id(network_id)
-        if snapshot is None or not self._should_have_lsn(snapshot):
+        if snapshot is None or not self._should_have_lsn(snapshot, map(nsx.read_lsn, lsn_ids)):
             yield from (Drift("nsx", f"LSN {lsn_id} is left over") for lsn_id in lsn_ids)
             if recorded and not lsn_ids:
                 yield Drift("tables", f"the row of LSN {recorded} is left over")
@@ -80,19 +87,20 @@ class Inspector:
         elif snapshot.network.admin_state_up:
             yield Drift("nsx", "it has no LSN")
 
-    def _should_have_lsn(self, snapshot: Snapshot) -> bool:
+    def _should_have_lsn(self, snapshot: Snapshot, present: Iterator[LsnState]) -> bool:
         network = snapshot.network
+        if network.external and not any(serves_guests(snapshot, state) for state in present):
+            return False
         is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
         has_dhcp_agents = is_held and not network.custody and not self.host_of(snapshot)
-        return network.side is Side.LSN and not network.external and not has_dhcp_agents
+        return network.side is Side.LSN and not has_dhcp_agents
 
     def _in_lsn(self, snapshot: Snapshot, state: LsnState) -> Iterator[Drift]:
         if not snapshot.network.admin_state_up:
             if state.dhcp_enabled or (state.proxy and state.proxy.enabled):
                 yield Drift("nsx", "it is administratively down, and its LSN serves")
             return
-        served = {held.port.spec.subnet_id for held in state.ports}
-        subnet, port = served_subnet(snapshot, self.settings, served), None
+        subnet, port = served_subnet(snapshot, self.settings, served_subnet_ids(state)), None
         if subnet and subnet.enable_dhcp:
             ports = self._ports_by_host(snapshot).values()
             port = next((port for port in ports if port.addresses_on(subnet.id)), None)

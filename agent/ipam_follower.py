@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..ipam_drivers import errors
@@ -51,6 +51,14 @@ class IpamFollower:
         self._driver = driver
         self._repairs = repairs
         self._recorded: dict[str, dict[str, _Recorded]] = {}
+        self._rejections: dict[str, Rejections] = {}
+
+    def last_rejections(self, network_id: str) -> Rejections:
+        return self._rejections.get(network_id, {})
+
+    def forget(self, network_id: str) -> None:
+        self.distrust(network_id)
+        self._rejections.pop(network_id, None)
 
     def distrust(self, network_id: str) -> None:
         """The next pass reads the driver's records instead of remembering them."""
@@ -65,7 +73,8 @@ class IpamFollower:
         network = snapshot.network
         # Put back only on success: after a failure we cannot know what was written.
         recorded = self._recorded.pop(network.id, None)
-        if recorded is None:
+        malformed = snapshot.malformed_port_ids
+        if recorded is None or malformed:
             recorded = self._read(snapshot)
         for subnet_id in recorded.keys() - snapshot.subnet_ids_in_use():
             self._remove(network.id, subnet_id)
@@ -73,17 +82,26 @@ class IpamFollower:
         rejections: Rejections = {}
         for subnet in snapshot.subnets.values():
             known, holders = recorded.get(subnet.id, _Recorded()), snapshot.index.holders[subnet.id]
-            if rejected := self._follow_subnet(subnet, network, known, holders):
+            if rejected := self._follow_subnet(subnet, network, known, holders, malformed):
                 rejections |= {holders[address].id: str(e) for address, e in rejected.items()}
                 holders = {key: port for key, port in holders.items() if key not in rejected}
             recorded[subnet.id] = _Recorded((subnet, network.external), holders)
-        self._recorded[network.id] = recorded
+        if not malformed:  # Only the driver knows what it holds for those.
+            self._recorded[network.id] = recorded
+        self._rejections[network.id] = rejections
         return rejections
 
     def _follow_subnet(
-        self, subnet: Subnet, network: Network, known: _Recorded, holders: Mapping[str, Port]
+        self,
+        subnet: Subnet,
+        network: Network,
+        known: _Recorded,
+        holders: Mapping[str, Port],
+        malformed: Collection[str],
     ) -> _Rejected:
         held, wanted = known.differences(holders)
+        if malformed:  # Their records stay as they are.
+            held = {key: owner for key, owner in held.items() if owner.port_id not in malformed}
         if known.source == (subnet, network.external) and held == wanted:
             return {}
         stored = self._stored(subnet, network)
@@ -128,7 +146,8 @@ class IpamFollower:
 
 
 def _owners(holders: Mapping[str, Port], addresses: Iterable[str]) -> Owners:
-    return {address: owner_of(holders[address]) for address in addresses if address in holders}
+    ports = ((address, holders.get(address)) for address in addresses)
+    return {address: owner_of(port) for address, port in ports if port and not port.defect}
 
 
 def _bring_in_line(subnet: IPAMSubnet, held: Owners, wanted: Owners) -> _Rejected:

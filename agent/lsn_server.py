@@ -2,21 +2,30 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.eligibility import NSX_UNDER_OVN
-from ..model.gaps import unserved
-from ..model.lsn import LsnConfig, LsnState, Unserved
-from ..model.resources import RESERVED_DHCP_DEVICE, Network, Snapshot
-from ..model.serving import ServiceSettings, lsn_config, needs_no_host, served_subnet, without_mtu
+from ..model.gaps import suspect_ports, unserved
+from ..model.lsn import METADATA_MAC, LsnConfig, LsnState, Unserved
+from ..model.resources import RESERVED_DHCP_DEVICE, Network, Port, Snapshot, Subnet
+from ..model.serving import (
+    ServiceSettings,
+    lsn_config,
+    needs_no_host,
+    served_subnet,
+    served_subnet_ids,
+    serves_guests,
+    without_mtu,
+    without_ports,
+)
 from ..model.sides import Custody, Side
 from ..nsx.errors import NsxUnreachable
 from .custody import Custodian
-from .dhcp_ports import DhcpPorts, NoAddressLeft, dhcp_port
-from .lsn_writer import DhcpConfigRefused, LsnWriter
+from .dhcp_ports import DhcpPortRefused, DhcpPorts, dhcp_port
+from .lsn_writer import Applied, DhcpConfigRefused, LsnWriter
 from .pictures import View
 from .status import MustWait
 
@@ -25,6 +34,9 @@ LOG = logging.getLogger(__name__)
 _ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
 _ON_OVN = Unserved("whole network", NSX_UNDER_OVN)
 _NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)
+_SUBNET_HIDDEN = Unserved(
+    "whole network", "neutron-server no longer shows its subnet, so its LSN serves what it has"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class _Memory:
     leased: Mapping[str, str] = field(default_factory=dict)
     refused_mtu: int | None = None
     warned_of_ovn: bool = False
+    asked_for_listing: bool = False
 
 
 class LsnServer:
@@ -67,8 +80,10 @@ class LsnServer:
     def is_contested(self, view: View) -> bool:
         """Whether we may write to an LSN that is not ours, and that others may write to as well."""
         network, custody = view.snapshot.network, self.custody(view)
-        if custody in (Custody.OURS, Custody.PEER) or network.external:
+        if custody in (Custody.OURS, Custody.PEER):
             return False
+        if network.external:
+            return any(view.snapshot.index.leases) and not self._writer.is_known_absent(network.id)
         if network.side.is_on_agents or custody is Custody.DHCP_AGENTS:
             return network.side is not Side.LEGACY and not self._writer.is_known_absent(network.id)
         return not needs_no_host(view.snapshot) or self._custodian.may_have_peers()
@@ -77,17 +92,19 @@ class LsnServer:
         """Read a contested LSN before its network: all that it holds is then older than that."""
         network = snapshot.network
         self._writer.distrust(network.id)
-        if needs_no_host(snapshot) and network.admin_state_up and not _looks_like_ovn(snapshot):
+        may_get_one = network.admin_state_up and not (network.external or _looks_like_ovn(snapshot))
+        if needs_no_host(snapshot) and may_get_one:
             self._writer.ensure_lsn(network.id)
         else:
             self._writer.read_ahead(network.id)
 
     def distrust(self, network_id: str) -> None:
         self._writer.distrust(network_id)
+        self._writer.offer_refused_again(network_id)
         self._memories[network_id].refused_mtu = None
 
     def forget(self, network_id: str) -> None:
-        self._writer.distrust(network_id)
+        self._writer.forget(network_id)
         self._memories.pop(network_id, None)
 
     def remove_network(self, network_id: str) -> None:
@@ -98,7 +115,8 @@ class LsnServer:
             if self._custodian.has_recorded_lsn(network_id):
                 raise
 
-    def serve(self, snapshot: Snapshot, custody: Custody) -> Outcome:
+    def serve(self, snapshot: Snapshot, custody: Custody, rejected: Collection[str]) -> Outcome:
+        """`rejected` has the ports with an address that IPAM has not accepted."""
         network, memory = snapshot.network, self._memories[snapshot.network.id]
         hosted = custody is Custody.OURS
         if hosted and not memory.hosted:  # Another agent may have written to the LSN meanwhile.
@@ -109,7 +127,7 @@ class LsnServer:
         if custody is Custody.DHCP_AGENTS:
             self._writer.remove(network.id)
             return Outcome(None, [_NOT_OURS])
-        if network.side is Side.RETURNED or network.external:
+        if network.side is Side.RETURNED or (network.external and not self._has_guests(snapshot)):
             self._writer.remove(network.id)
             self._dhcp_ports.release(snapshot)
             if network.side is Side.RETURNED:
@@ -118,22 +136,32 @@ class LsnServer:
             return Outcome(config if hosted else None, unserved(snapshot, config, self._settings))
         if self._is_left_to_ovn(snapshot, memory):
             return Outcome(None, [_ON_OVN])
+        self._ask_to_be_scheduled(snapshot, memory)
         if not network.admin_state_up:
-            self._writer.switch_off(network)
-            return Outcome(None, [_ADMIN_DOWN])
+            was_on = self._writer.switch_off(network)
+            return Outcome(None, [_ADMIN_DOWN], changed=was_on and not hosted)
+        ports = [snapshot.ports[port_id] for port_id in rejected if port_id in snapshot.ports]
         if self._is_staged(snapshot, hosted):
-            self._stage(snapshot, memory)
+            self._stage(snapshot, memory, ports)
             return Outcome(None, [])
         if network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
-            return Outcome(None, [_NOT_OURS], self._mind(snapshot))
-        return self._configure(snapshot, memory)
+            return self._mind(snapshot, memory, ports)
+        return self._configure(snapshot, memory, ports)
+
+    def _has_guests(self, snapshot: Snapshot) -> bool:
+        """Whether any guest depends on its LSN."""
+        network_id = snapshot.network.id
+        if not any(snapshot.index.leases) or self._writer.is_known_absent(network_id):
+            return False
+        state = self._writer.find_lsn(network_id)
+        return state is not None and serves_guests(snapshot, state)
 
     def _is_left_to_ovn(self, snapshot: Snapshot, memory: _Memory) -> bool:
         """A tenant can make a port that looks like OVN's, so an existing LSN goes on serving."""
         network_id = snapshot.network.id
         if not _looks_like_ovn(snapshot):
             return False
-        if not self._writer.has_lsn(network_id):
+        if not self._writer.find_lsn(network_id):
             return True
         if not memory.warned_of_ovn:
             LOG.warning(
@@ -142,72 +170,127 @@ class LsnServer:
             memory.warned_of_ovn = True
         return False
 
+    def _ask_to_be_scheduled(self, snapshot: Snapshot, memory: _Memory) -> None:
+        """A stock server binds a network to us when we list ours. Not every path sends an event."""
+        network = snapshot.network
+        needs_a_host = network.admin_state_up and not (network.custody or needs_no_host(snapshot))
+        lacks_one = needs_a_host and not (memory.hosted or snapshot.dhcp_ports)
+        if lacks_one and not memory.asked_for_listing:
+            self._custodian.request_listing()
+        memory.asked_for_listing = lacks_one
+
     def _is_staged(self, snapshot: Snapshot, hosted: bool) -> bool:
         """It ends by itself with the last DHCP agent's port, even if the server then crashes."""
         return snapshot.network.side is Side.MIGRATING and (
             not hosted or bool(self._custodian.ports_of_others(snapshot))
         )
 
-    def _stage(self, snapshot: Snapshot, memory: _Memory) -> None:
+    def _stage(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> None:
         """With the MAC of the port that will be claimed, so that only the plug is left to do."""
-        subnet = served_subnet(snapshot, self._settings)
-        port = dhcp_port(snapshot, subnet) if subnet and subnet.enable_dhcp else None
-        wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
-        _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
-
-    def _mind(self, snapshot: Snapshot) -> MustWait | None:
-        """Until another agent takes over, a reused address must not get its last holder's data."""
-        network, ports = snapshot.network, snapshot.dhcp_ports
-        if ports and ports == self._custodian.ports_of_others(snapshot):
-            self._writer.distrust(network.id)
-            return None
-        self._writer.correct_identities(network.id, snapshot.index.identities)
-        # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
-        is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in ports)
-        if is_on_offer and not network.custody:
-            return MustWait("no agent has taken it over")
-        return None
-
-    def _configure(self, snapshot: Snapshot, memory: _Memory) -> Outcome:
         state = self._writer.ensure_lsn(snapshot.network.id)
-        already_served = {held.port.spec.subnet_id for held in state.ports}
+        self._writer.withdraw_identities(snapshot.network.id, state)
+        subnet = served_subnet(snapshot, self._settings)
+        has_dhcp = subnet and subnet.enable_dhcp
+        port = dhcp_port(snapshot, subnet, macs=_macs_of(state)) if has_dhcp else None
+        wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
+        wanted = without_ports(wanted, _never_served(rejected, state, memory))
+        applied = _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
+        for gap in _refusals(snapshot, wanted, applied):  # DHCP agents serve it, so it must stay.
+            raise MustWait(str(gap))
+
+    def _mind(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
+        """Until another agent takes over, a reused address must not get its last holder's data."""
+        state = self._writer.find_lsn(snapshot.network.id)
+        changed = state is not None and self._writer.correct_identities(
+            snapshot, state, _never_served(rejected, state, memory)
+        )
+        # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
+        is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in snapshot.dhcp_ports)
+        wait = None
+        if is_on_offer and not snapshot.network.custody:
+            wait = MustWait("no agent has taken it over")
+        return Outcome(None, [_NOT_OURS], wait, changed and not memory.hosted)
+
+    def _configure(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
+        state = self._writer.ensure_lsn(snapshot.network.id)
+        self._writer.withdraw_identities(snapshot.network.id, state)
+        already_served = served_subnet_ids(state)
+        if already_served & snapshot.subnet_ids_in_use() - snapshot.subnets.keys():
+            return Outcome(None, [_SUBNET_HIDDEN])
         subnet = served_subnet(snapshot, self._settings, already_served)
         port, shortage = None, None
         if subnet and subnet.enable_dhcp:
             try:
-                port = self._dhcp_ports.ensure(snapshot, subnet)
-            except NoAddressLeft as error:
-                shortage = error  # Metadata needs no address, and its identities must stay right.
+                port = self._dhcp_ports.ensure(snapshot, subnet, _macs_of(state))
+            except DhcpPortRefused as error:
+                # Metadata needs no address, and an LSN that gives leases already can go on.
+                port, shortage = _stand_in_port(state, subnet), error
         leased = _hosts_of(state) or memory.leased
         wanted = lsn_config(snapshot, subnet, port, self._settings, leased)
-        config = _with_or_without_mtu(self._writer.apply, snapshot.network, wanted, memory)
+        wanted = without_ports(wanted, _never_served(rejected, state, memory))
+        applied = _with_or_without_mtu(self._writer.apply, snapshot.network, wanted, memory)
+        config = applied.config
         memory.leased = config.dhcp.hosts
         if port is None and shortage is None:
             self._dhcp_ports.release(snapshot)
-        gaps = unserved(snapshot, config, self._settings)
+        gaps = unserved(snapshot, config, self._settings) + suspect_ports(snapshot)
+        gaps += _refusals(snapshot, wanted, applied)
         if memory.hosted:
             return Outcome(config, gaps, shortage)
         return Outcome(None, gaps, shortage, changed=bool(plan.known_faults(state, config)))
 
 
 def _with_or_without_mtu(
-    write: Callable[[Network, LsnConfig], None],
+    write: Callable[[Network, LsnConfig], Applied],
     network: Network,
     wanted: LsnConfig,
     memory: _Memory,
-) -> LsnConfig:
+) -> Applied:
     """Whether NSX knows the MTU option is unknown: if a refusal ends without it, go on."""
     if network.mtu is None or network.mtu != memory.refused_mtu:
         try:
-            write(network, wanted)
-            return wanted
+            return write(network, wanted)
         except DhcpConfigRefused:
             if MTU_OPTION not in wanted.dhcp.options:
                 raise
-    reduced = without_mtu(wanted)
-    write(network, reduced)
+    applied = write(network, without_mtu(wanted))
     memory.refused_mtu = network.mtu
-    return reduced
+    return applied
+
+
+def _never_served(rejected: list[Port], state: LsnState, memory: _Memory) -> list[Port]:
+    """These get neither lease nor identity. A running guest keeps both, whatever IPAM says."""
+    leased = _hosts_of(state) or memory.leased
+    # An LSN that is being built has no leases to show who runs, as when DHCP agents gave them.
+    is_new = not leased and not any(held.dhcp and held.dhcp.options for held in state.ports)
+    return [
+        port
+        for port in rejected
+        if not (is_new and port.is_active)
+        and leased.get(port.mac_address) not in (fixed.ip_address for fixed in port.fixed_ips)
+    ]
+
+
+def _refusals(snapshot: Snapshot, wanted: LsnConfig, applied: Applied) -> list[Unserved]:
+    holders = snapshot.index.holders[wanted.port.subnet_id] if wanted.port else {}
+    leases = {wanted.dhcp.hosts[mac]: reason for mac, reason in applied.refused_leases.items()}
+    return [
+        Unserved(f"port {holders[address].id}", f"its {entry} is refused: {reason}", fault="nsx")
+        for entry, refused in (("lease", leases), ("identity", applied.refused_identities))
+        for address, reason in sorted(refused.items())
+        if address in holders
+    ]
+
+
+def _stand_in_port(state: LsnState, subnet: Subnet) -> Port | None:
+    """For the DHCP port that the LSN has lost."""
+    specs = (held.port.spec for held in state.ports)
+    macs = (spec.mac_address for spec in specs if spec.subnet_id == subnet.id)
+    return next((Port("", subnet.network_id, mac) for mac in macs if mac != METADATA_MAC), None)
+
+
+def _macs_of(state: LsnState) -> set[str]:
+    return {held.port.spec.mac_address for held in state.ports}
 
 
 def _looks_like_ovn(snapshot: Snapshot) -> bool:

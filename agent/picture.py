@@ -4,6 +4,7 @@ Time here is a counter. Events are sent after their commit, so a read that began
 already shows it; only what was heard after the read began can be newer than the read.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..model.port_index import PortIndex
@@ -43,8 +44,10 @@ class Picture:
     network: Network | None = None
     subnets: dict[str, Subnet] = field(default_factory=dict)
     ports: dict[str, Port] = field(default_factory=dict)
-    #: Of the ports that the last pass saw.
+    #: Of the ports that were last looked at.
     index: PortIndex = field(default_factory=PortIndex)
+    #: A copy of `ports` for readers, made when the first of them asks after a change.
+    frozen_ports: Mapping[str, Port] | None = None
     #: Whether the network is scheduled to us, and when that was learnt.
     hosted: bool = False
     hosted_at: int = 0
@@ -70,6 +73,13 @@ class Picture:
     def holds(self, resource_id: str) -> bool:
         return resource_id in self.subnets or resource_id in self.ports
 
+    def snapshot(self) -> Snapshot | None:
+        if self.network is None:
+            return None
+        if self.frozen_ports is None:
+            self.frozen_ports = self.ports.copy()
+        return Snapshot(self.network, self.subnets, self.frozen_ports, self.index)
+
     def set_hosted(self, hosted: bool, as_of: int) -> None:
         if as_of >= self.hosted_at:
             self.hosted, self.hosted_at = hosted, as_of
@@ -84,7 +94,7 @@ class Picture:
         self.heard_at[port.id] = now
         if known == port:
             return False
-        self.ports[port.id] = port
+        self.ports[port.id], self.frozen_ports = port, None
         # Revisions miss some changes, so of two versions with one number either may be the later.
         ambiguous = known and port.revision is not None and port.revision == known.revision
         if ambiguous or any(fixed.subnet_id not in self.subnets for fixed in port.fixed_ips):
@@ -95,6 +105,7 @@ class Picture:
         """Returns whether the picture changed."""
         port = self.ports.pop(port_id, None)
         self.heard_at.pop(port_id, None)
+        self.frozen_ports = None
         # Unplugging one IPv6 subnet is cast as the deletion of a router port that lives on.
         if port and port.is_router_interface:
             self.doubted_at = now
@@ -116,7 +127,7 @@ class Picture:
                 ports[heard.id] = heard
         vanished = self.ports.keys() - ports.keys()
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
-        self.read_began = began
+        self.read_began, self.frozen_ports = began, None
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.doubted_at = now
         if read.network.custody:

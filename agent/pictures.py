@@ -2,12 +2,12 @@
 
 import itertools
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from ..model import events
 from ..model.port_index import PortIndex
-from ..model.resources import Snapshot, Subnet
+from ..model.resources import Port, Snapshot, Subnet
 from ..model.sides import Side
 from .album import Album
 from .picture import Picture
@@ -22,12 +22,19 @@ class View:
     listed: bool
     audit_due: bool
     stirred: bool
+    in_doubt: bool
 
 
 class Pictures:
     """Methods that return network ids return those that now need work."""
 
-    def __init__(self, tombstone_capacity: int = 50_000) -> None:
+    def __init__(
+        self,
+        tombstone_capacity: int = 50_000,
+        on_news: Callable[[str], None] = lambda network_id: None,
+    ) -> None:
+        """`on_news` is told of each network that an event has changed, or that was read."""
+        self._on_news = on_news
         self._lock = threading.Lock()
         self._ticks = itertools.count(1)
         self._album = Album(tombstone_capacity)
@@ -54,11 +61,18 @@ class Pictures:
             picture = self._album.pictures.get(network_id)
             return picture.hosted if picture else network_id in self._album.ceded
 
-    def seems_on_lsn(self, network_id: str) -> bool:
+    def last_known_side(self, network_id: str) -> Side | None:
         with self._lock:
             picture = self._album.pictures.get(network_id)
-            known = picture and not picture.needs_read and picture.network
-            return known.side is Side.LSN if known else network_id in self._album.ceded
+            if picture and picture.network:
+                return picture.network.side
+            return Side.LSN if network_id in self._album.ceded else None
+
+    def is_current(self, port: Port) -> bool:
+        """Whether this is the last version that we know of."""
+        with self._lock:
+            picture = self._album.pictures.get(port.network_id)
+            return picture is not None and picture.ports.get(port.id) == port
 
     def knows(self, network_id: str) -> bool:
         with self._lock:
@@ -96,7 +110,9 @@ class Pictures:
                     changed.add(named)
             for network_id in changed:
                 self._album.pictures[network_id].stirred = True
-            return changed
+        for network_id in changed:
+            self._on_news(network_id)
+        return changed
 
     def doubt(self, network_id: str, hosted: bool | None = None) -> None:
         """Have the network read before its next pass, whether we knew of it or not."""
@@ -147,7 +163,9 @@ class Pictures:
             before = picture.network, picture.hosted, picture.subnets, picture.ports
             for port_id in picture.merge(read, began, next(self._ticks), self._album.tombstones):
                 self._album.vanished.add(port_id, began)
-            return before != (picture.network, picture.hosted, picture.subnets, picture.ports)
+            is_new = before != (picture.network, picture.hosted, picture.subnets, picture.ports)
+        self._on_news(read.network.id)
+        return is_new
 
     def merge_absence(self, network_id: str, began: int) -> None:
         """A read has not found the network, but nothing announced that."""
@@ -171,20 +189,24 @@ class Pictures:
                     moved.add(network_id)
             return moved
 
-    def view(self, network_id: str) -> View | None:
-        """None if the network has not been read. A due audit is handed over just once."""
+    def view(self, network_id: str, *, for_a_pass: bool = True) -> View | None:
+        """None if the network has not been read. A due audit is handed to just one pass."""
         with self._lock:
             picture = self._album.pictures.get(network_id)
-            if picture is None or picture.network is None:
+            if picture is None or (snapshot := picture.snapshot()) is None:
                 return None
-            snapshot = Snapshot(
-                picture.network, picture.subnets, picture.ports.copy(), picture.index
-            )
             view = View(
-                snapshot, picture.hosted, picture.listed, picture.audit_due, picture.stirred
+                snapshot,
+                picture.hosted,
+                picture.listed,
+                picture.audit_due,
+                picture.stirred,
+                picture.in_doubt,
             )
-            picture.audit_due = picture.stirred = False
-        picture.index = snapshot.index  # Only the network's worker writes this.
+            if for_a_pass:
+                picture.audit_due = picture.stirred = False
+        # Outside the lock, since it may take long. An older index only costs the next reader time.
+        picture.index = snapshot.index
         return view
 
     def cede(self, network_id: str) -> bool:

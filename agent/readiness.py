@@ -22,7 +22,10 @@ _BATCH = 32
 class Readiness:
     """Each version of a port is reported once: the server blocks it anew when it changes."""
 
-    def __init__(self, neutron: NeutronClient, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, neutron: NeutronClient, is_current: Callable[[Port], bool], wake: Callable[[], None]
+    ) -> None:
+        self._is_current = is_current
         self._neutron = neutron
         self._wake = wake
         self._lock = threading.Lock()
@@ -44,6 +47,7 @@ class Readiness:
         """Drop the reports of ports that have changed or gone. Returns those not yet served."""
         served = self._served.get(snapshot.network.id, {})
         changed = differing(served, snapshot.ports) if served else snapshot.ports.keys()
+        changed |= snapshot.index.suspects.keys()
         with self._lock:
             for port_id in changed & served.keys():
                 del served[port_id]
@@ -55,6 +59,7 @@ class Readiness:
             with self._lock:
                 self._served.setdefault(network_id, {}).update(by_id)
                 self._unreported.update(by_id)
+        if self._unreported:
             self._wake()
 
     def forget(self, network_id: str) -> None:
@@ -83,5 +88,7 @@ class Readiness:
 
     def _next_batch(self) -> list[Port]:
         # Newest first: a booting instance goes ahead of the backlog that a restart leaves.
+        # A port that has changed since it was served is left for its next pass to withdraw.
         with self._lock:
-            return list(itertools.islice(reversed(self._unreported.values()), _BATCH))
+            current = filter(self._is_current, reversed(self._unreported.values()))
+            return list(itertools.islice(current, _BATCH))

@@ -4,8 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..ipam_drivers.errors import IPAMError
-from ..model.gaps import is_served
+from ..model.gaps import is_served, suspect_ports
 from ..model.lsn import Unserved
 from ..model.resources import Snapshot
 from ..model.sides import Custody
@@ -82,7 +81,12 @@ class Reconciler:
         began = self.pictures.begin_read()
         if snapshot := self.neutron.read_network(network_id):
             self.pictures.merge(snapshot, began)
-            return self._view(network_id)
+            view = self._view(network_id)
+            if view and view.snapshot.has_clash() and not snapshot.has_clash():
+                # An event came during the read, and may be a late one. The pass goes on without
+                # the ports that clash, so that a stream of such events holds up no other.
+                self.pictures.doubt(network_id)
+            return view
         self.readiness.forget(network_id)
         if self.pictures.is_condemned(network_id):
             self._retire(network_id)
@@ -96,10 +100,10 @@ class Reconciler:
         unreported = self.readiness.withdraw_changed(snapshot)
         try:
             rejections = self.ipam.follow(snapshot)
-        except IPAMError:
-            self._serve(snapshot, custody)  # Running guests should not suffer from an IPAM outage.
+        except Exception:  # Running guests should not suffer from an IPAM outage.
+            self._serve(snapshot, custody, self.ipam.last_rejections(snapshot.network.id))
             raise
-        outcome = self._serve(snapshot, custody)
+        outcome = self._serve(snapshot, custody, rejections)
         self.status.set_unserved(snapshot.network.id, outcome.unserved + _as_gaps(rejections))
         if config := outcome.config:
             self.require_lease()
@@ -115,8 +119,10 @@ class Reconciler:
             raise outcome.wait
         return outcome
 
-    def _serve(self, snapshot: Snapshot, custody: Custody) -> Outcome:
-        return self.lsns.serve(snapshot, custody) if self.lsns else Outcome(None, [])
+    def _serve(self, snapshot: Snapshot, custody: Custody, rejections: Rejections) -> Outcome:
+        if self.lsns is None:
+            return Outcome(None, suspect_ports(snapshot))
+        return self.lsns.serve(snapshot, custody, rejections)
 
     def _cede(self, network_id: str) -> None:
         self._drop_memories(network_id)
@@ -133,7 +139,7 @@ class Reconciler:
 
     def _drop_memories(self, network_id: str) -> None:
         self.readiness.forget(network_id)
-        self.ipam.distrust(network_id)
+        self.ipam.forget(network_id)
         if self.lsns:
             self.lsns.forget(network_id)
         self.status.set_unserved(network_id, [])
@@ -142,6 +148,6 @@ class Reconciler:
 
 def _as_gaps(rejections: Rejections) -> list[Unserved]:
     return [
-        Unserved(f"port {port_id}", f"it is not reported ready, since IPAM says: {reason}")
-        for port_id, reason in rejections.items()
+        Unserved(f"port {key}", f"it is not reported ready, since IPAM says: {why}", fault="ipam")
+        for key, why in rejections.items()
     ]

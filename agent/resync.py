@@ -7,9 +7,10 @@ from typing import NamedTuple
 from ..model.fields import MalformedPayload
 from ..model.resources import Network, Snapshot
 from ..model.sides import Custody, Side
-from ..rpc.errors import NeutronRefused
+from ..rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable
 from ..rpc.neutron import NeutronClient
 from .pictures import Pictures
+from .status import StatusBoard
 from .work_queue import WorkQueue
 
 LOG = logging.getLogger(__name__)
@@ -26,9 +27,15 @@ class Resync:
     """It has every network audited, and deletes nothing."""
 
     def __init__(
-        self, neutron: NeutronClient, pictures: Pictures, queue: WorkQueue, rate: float | None
+        self,
+        neutron: NeutronClient,
+        pictures: Pictures,
+        queue: WorkQueue,
+        status: StatusBoard,
+        rate: float | None,
     ) -> None:
         """`rate` is in networks a second."""
+        self._status = status
         self._neutron = neutron
         self._pictures = pictures
         self._queue = queue
@@ -51,7 +58,8 @@ class Resync:
         self._neutron.look_for_plugin()
         began = self._pictures.begin_read()
         networks, listed, changed = self._list(began)
-        for network_id in changed if self._is_paced else ():  # These do not wait for their turn.
+        # These do not wait for their turn. One that was made between two listings would get none.
+        for network_id in changed if self._is_paced else changed - networks.keys():
             self._audit(network_id)
         self._pictures.keep_ceded(networks, began)
         for network in networks.values():
@@ -84,10 +92,16 @@ class Resync:
         return _Listing(networks, set(hosted), changed | self._pictures.set_hosted(hosted, began))
 
     def _read(self, network: Network, began: int) -> None:
+        """One that cannot be read is left to its worker, which reports why it waits."""
+        if network.id in self._status.waiting and self._pictures.in_doubt(network.id):
+            return
         try:
             snapshot = self._neutron.read_network(network.id, network)
-        except (MalformedPayload, NeutronRefused):
-            snapshot = None  # Its worker reads it again, and reports why it waits.
+        except (CallFailed, MalformedPayload, NeutronRefused):
+            snapshot = None
+        except NeutronUnreachable:
+            self._neutron.networks(network.id)  # Raises if the fault is not this network's.
+            snapshot = None
         self._merge(network.id, snapshot, began)
 
     def _merge(self, network_id: str, snapshot: Snapshot | None, began: int) -> bool:

@@ -1,12 +1,14 @@
 """Why each network waits, and what of it is unserved. Each reason is logged once."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
+from typing import get_args
 
 from ..db.database import DatabaseError
 from ..ipam_drivers.errors import IPAMError
 from ..model.fields import MalformedPayload
-from ..model.lsn import Unserved
+from ..model.lsn import PortFault, Unserved
 from ..nsx.errors import NsxError, NsxUnreachable
 from ..rpc.errors import NeutronError
 
@@ -33,6 +35,12 @@ class StatusBoard:
     def unserved_count(self) -> int:
         """Of networks that lack something, other than by the operator's choice."""
         return sum(not all(gap.routine for gap in gaps) for gaps in self.unserved.copy().values())
+
+    def unserved_ports(self) -> dict[PortFault, int]:
+        """How many are left out, by who is at fault."""
+        gaps = (gap for gaps in self.unserved.copy().values() for gap in gaps)
+        counts = Counter(fault for _, fault in {(gap.subject, gap.fault) for gap in gaps})
+        return {fault: counts[fault] for fault in get_args(PortFault)}
 
     def set_waiting(self, network_id: str, error: Exception | None) -> None:
         if isinstance(error, NsxUnreachable):

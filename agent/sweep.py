@@ -2,10 +2,13 @@
 
 import logging
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..ipam_drivers import spelling
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.deletions import needs_confirmation
+from ..model.fields import canonical_id
+from ..model.serving import needs_no_host
 from ..nsx.errors import NsxError
 from ..nsx.manager import Inventory
 from ..nsx.persistent import PersistentLsnManager
@@ -24,6 +27,10 @@ class Holdings:
     lsns: set[str]
     switches: set[str]
     ipam: set[str]
+    #: Ids in upper case, under which an earlier release has made an LSN, a row or a switch.
+    twins: set[str] = field(default_factory=set)
+    #: The ids of the subnets that it has recorded under such an id.
+    misspelt_subnets: set[str] = field(default_factory=set)
 
     @classmethod
     def survey(
@@ -33,12 +40,17 @@ class Holdings:
         inventory: Callable[[PersistentLsnManager], Inventory] = PersistentLsnManager.inventory,
     ) -> "Holdings":
         """Call this before listing Neutron's networks, or a new one would seem to be gone."""
-        subnets = (subnet.details for subnet in driver.list_subnets())
+        subnets = [subnet.details for subnet in driver.list_subnets()]
         ipam = {details.network_id for details in subnets if not details.server_allocates} - {""}
-        if lsns is None:
-            return cls(set(), set(), ipam)
-        in_nsx = inventory(lsns)
-        return cls(in_nsx.with_lsn | lsns.network_ids(), in_nsx.with_switch, ipam)
+        in_nsx = inventory(lsns) if lsns else Inventory(set(), set())
+        with_lsn = in_nsx.with_lsn | (lsns.network_ids() if lsns else set())
+        return cls(
+            _canonical(with_lsn),
+            _canonical(in_nsx.with_switch),
+            _canonical(ipam),
+            twins={key for key in with_lsn | in_nsx.with_switch if key != canonical_id(key)},
+            misspelt_subnets={details.subnet_id for details in spelling.misspelt(subnets)},
+        )
 
     @property
     def network_ids(self) -> set[str]:
@@ -58,7 +70,7 @@ class Holdings:
 
 
 class Sweep:
-    """It deletes nothing itself: a condemned network's worker asks the server once more."""
+    """A condemned network's worker asks the server once more, and only then deletes."""
 
     def __init__(
         self,
@@ -91,11 +103,35 @@ class Sweep:
         self._held_back = unannounced & holdings.network_ids if objection else set()
         if objection:
             LOG.error("Not deleting: %s", objection)
+        for subnet_id in holdings.misspelt_subnets:
+            spelling.respell(self._driver, subnet_id)
         for network_id in gone - self._held_back:
             if network_id in unannounced:
                 self._repairs.begin_audit(network_id)
             self._pictures.condemn(network_id)
             self._queue.add(network_id, background=True)
+        for twin in holdings.twins:
+            self._remove_twin(twin, is_gone=canonical_id(twin) in gone - self._held_back)
+
+    def _remove_twin(self, twin: str, *, is_gone: bool) -> None:
+        """On MySQL the network may be served by this very LSN, so only its host may delete it."""
+        assert self._lsns is not None
+        network_id = canonical_id(twin)
+        view = self._pictures.view(network_id, for_a_pass=False)
+        rebuilds = view is not None and (view.hosted or needs_no_host(view.snapshot))
+        has_agents = view is not None and view.snapshot.network.side.is_on_agents
+        if not (is_gone or rebuilds or has_agents):
+            return
+        try:
+            self._lsns.delete_lsn(twin)
+            LOG.info("Network %s: what NSX held under the id %s is deleted", network_id, twin)
+        finally:
+            self._pictures.order_audit(network_id)
+            self._queue.add(network_id)
+
+
+def _canonical(network_ids: set[str]) -> set[str]:
+    return set(map(canonical_id, network_ids))
 
 
 def _inventory_if_reachable(lsns: PersistentLsnManager) -> Inventory:

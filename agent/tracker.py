@@ -1,11 +1,11 @@
 """Where events enter the agent: they change a picture, and queue its network."""
 
-import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Iterable
 
 from ..model.events import Event, PortChanged, PortDeleted
+from ..model.fields import MalformedPayload
 from ..model.resources import Cause
 from ..model.sides import Side
 from ..rpc.errors import NeutronError
@@ -28,12 +28,15 @@ class Tracker:
         queue: WorkQueue,
         list_networks: Callable[[], None],
         resync: Callable[[], None],
+        resync_soon: Callable[[], None],
     ) -> None:
+        """`resync_soon` is for causes that a tenant may be behind, and is rate-limited."""
         self._neutron = neutron
         self._pictures = pictures
         self._queue = queue
         self._list_networks = list_networks
         self._resync = resync
+        self._resync_soon = resync_soon
 
     def apply(
         self, event: Event, cause: Cause | None = None, *, hosted: bool | None = None
@@ -51,21 +54,23 @@ class Tracker:
         for network_id in affected:
             self._queue.add(network_id)
         if not affected:  # It is a network that we have not seen, or one that cannot be told.
-            self.request_resync()
+            self._resync_soon()
 
     def has_lsn_agent(self, network_id: str) -> bool:
         return self._pictures.has_lsn_agent(network_id)
 
     def is_on_lsn(self, network_id: str) -> bool:
-        if not self._pictures.seems_on_lsn(network_id):
+        known = self._pictures.last_known_side(network_id)
+        if known and known.is_on_agents and not self._pictures.in_doubt(network_id):
             return False
-        # Only the agent that hosted a network hears of its rollback.
-        with contextlib.suppress(NeutronError):
+        # No event tells of the end of a move, so any other side is asked for.
+        try:
             network = self._neutron.networks(network_id).get(network_id)
-            if network and network.side is Side.LSN:
-                return True
-        self.doubt([network_id])
-        return False
+        except (NeutronError, MalformedPayload):
+            return known is Side.LSN
+        if network and known and network.side is not known:
+            self.doubt([network_id])
+        return bool(network and network.side is Side.LSN and not network.defect)
 
     def request_listing(self) -> None:
         self._list_networks()

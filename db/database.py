@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _MYSQL_DEADLOCK = 1213  # Galera reports a lost certification this way too.
 _POSTGRESQL_CONFLICTS = {"40001", "40P01"}
+_SQLITE_LOCK_SECONDS = 30
 _URL_OPTIONS = "connection or connection_parameters"
 #: The option to correct, by MySQL's error number.
 _MYSQL_REFUSALS = {
@@ -83,6 +84,10 @@ def _lost_a_race(error: BaseException) -> bool:
     return state in _POSTGRESQL_CONFLICTS or cause.args[:1] == (_MYSQL_DEADLOCK,)
 
 
+def _is_locked(error: BaseException) -> bool:
+    return getattr(_driver_error(error), "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
 class EngineDatabase:
     """A database with a connection pool of its own. It connects on first use."""
 
@@ -117,10 +122,16 @@ class EngineDatabase:
         self.run(lambda db: db.execute(sa.select(1)))
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
+        # SQLite's own wait for a lock is in C, where it would stall every green thread.
+        is_sqlite = self.is_sqlite
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_lost_a_race),
-            wait=tenacity.wait_random_exponential(multiplier=0.01, max=1),
-            stop=tenacity.stop_after_attempt(20),
+            retry=tenacity.retry_if_exception(_is_locked if is_sqlite else _lost_a_race),
+            wait=tenacity.wait_random_exponential(multiplier=0.01, max=0.1 if is_sqlite else 1),
+            stop=(
+                tenacity.stop_after_delay(_SQLITE_LOCK_SECONDS)
+                if is_sqlite
+                else tenacity.stop_after_attempt(20)
+            ),
             reraise=True,
         )
         with self._sorted_errors():

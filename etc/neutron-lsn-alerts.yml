@@ -31,6 +31,13 @@ groups:
         annotations:
           summary: "Instances wait more than 10 s for their ports on {{ $labels.instance }}."
 
+      - alert: NeutronLsnPortsUnserved
+        expr: neutron_lsn_unserved_ports > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} ports are left out because of {{ $labels.fault }}. The log says why."
+
       - alert: NeutronLsnDeletionsUnconfirmed
         expr: neutron_lsn_unconfirmed_deletions > 0
         labels: {severity: warning}

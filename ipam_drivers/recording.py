@@ -39,9 +39,14 @@ def owner_of(port: Port) -> Owner:
 
 
 def owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
+    """Without the ports that are malformed."""
     holders = snapshot.index.holders
     return {
-        subnet_id: {address: owner_of(port) for address, port in holders[subnet_id].items()}
+        subnet_id: {
+            address: owner_of(port)
+            for address, port in holders[subnet_id].items()
+            if not port.defect
+        }
         for subnet_id in snapshot.subnets
     }
 

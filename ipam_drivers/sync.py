@@ -122,6 +122,7 @@ class Sync:
                 yield Difference("stale", subnet_id, None, f"subnet {subnet.details.cidr}")
         if snapshot is None:
             return
+        malformed = snapshot.malformed_port_ids
         for subnet_id, owners in wanted.items():
             subnet_held, records = stored.get(subnet_id, (None, []))
             request = subnet_request(snapshot.subnets[subnet_id], snapshot.network, subnet_held)
@@ -130,6 +131,8 @@ class Sync:
             for record in records:
                 address, held = record.ip_address, record.owner
                 owner = missing.pop(address, None)
+                if held.port_id in malformed:  # Its addresses cannot be told.
+                    continue
                 same_port = owner is not None and held.port_id in (owner.port_id, "")
                 if same_port and owner != held:
                     yield Difference("outdated", subnet_id, address, str(owner), owner)

@@ -22,8 +22,18 @@ def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -
     return gaps
 
 
+def suspect_ports(snapshot: Snapshot) -> list[Unserved]:
+    clash = "Neutron shows another port with its address or MAC"
+    return [
+        Unserved(f"port {key}", f"it is not served, since {port.defect or clash}", fault="neutron")
+        for key, port in sorted(snapshot.index.suspects.items())
+    ]
+
+
 def is_served(snapshot: Snapshot, port: Port, config: LsnConfig) -> bool:
     """Whether the port may be reported ready: it has a DHCP entry, or needs none."""
+    if port.id in snapshot.index.suspects:
+        return False
     if not port.is_guest or (config.dhcp_enabled and port.mac_address in config.dhcp.hosts):
         return True
     subnets = (snapshot.subnets.get(fixed.subnet_id) for fixed in port.fixed_ips)
@@ -38,19 +48,23 @@ def _doubtful_guests(snapshot: Snapshot, config: LsnConfig) -> dict[str, Port]:
         subnet = snapshot.subnets.get(subnet_id)
         if subnet_id != served and (subnet is None or subnet.needs_dhcp):
             doubtful |= {p.id: p for p in index.holders[subnet_id].values() if p.is_guest}
-    return doubtful
+    return {key: port for key, port in doubtful.items() if key not in index.suspects}
 
 
 def _subnet_gaps(
     snapshot: Snapshot, subnet: Subnet, config: LsnConfig, settings: ServiceSettings
 ) -> Iterator[str]:
-    if snapshot.network.external:
+    if snapshot.network.external and not config.port:
         if subnet.needs_dhcp:
             yield "no DHCP, since an external network gets no LSN"
     elif not subnet.is_ipv4:
         if subnet.needs_dhcp:
             yield "an LSN serves no DHCPv6"
     elif config.port and config.port.subnet_id == subnet.id:
+        if snapshot.network.external:
+            yield "its network has turned external, and keeps its LSN only while it has guests"
+        if not subnet.local:
+            yield "its LSN serves on, though its segment is not reachable from the agent's host"
         if config.dhcp_enabled:
             yield from _option_gaps(snapshot, subnet, config)
     elif subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 #: Marks an LSN port that serves metadata alone. Every such port has it, so it is never a key.
 METADATA_MAC = "fa:15:73:74:d4:74"
@@ -57,6 +57,10 @@ class LsnPort:
     spec: PortSpec
 
 
+#: Who is at fault for a port that is left out: Neutron's data, or the party that refuses it.
+PortFault = Literal["neutron", "ipam", "nsx"]
+
+
 @dataclass(frozen=True, slots=True)
 class Unserved:
     """Something that Neutron asks for and an LSN cannot give."""
@@ -65,6 +69,7 @@ class Unserved:
     reason: str
     #: Whether this is part of normal operation, and so no cause for a warning.
     routine: bool = False
+    fault: PortFault | None = None
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"

@@ -1,10 +1,25 @@
 """From the objects that neutron-server sends to our resources."""
 
+import contextlib
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 
-from .fields import Fields, as_address, as_bool, as_cidr, as_id, as_int, as_mac, as_text
+from .fields import (
+    Fields,
+    MalformedPayload,
+    as_address,
+    as_bool,
+    as_cidr,
+    as_id,
+    as_int,
+    as_mac,
+    as_text,
+    canonical_id,
+)
 from .resources import CLAIM_PREFIX, DHCP_OWNER, FixedIp, HostRoute, Network, Port, Snapshot, Subnet
+
+_UUID_LENGTH = 36
 
 
 def parse_network(fields: Fields) -> Network:
@@ -57,15 +72,9 @@ def parse_port(fields: Fields) -> Port:
         id=fields.required("id", as_id),
         network_id=sys.intern(fields.required("network_id", as_id)),
         mac_address=fields.required("mac_address", as_mac),
-        fixed_ips=tuple(
-            FixedIp(
-                sys.intern(fixed.required("subnet_id", as_id)),
-                fixed.required("ip_address", as_address),
-            )
-            for fixed in fields.children("fixed_ips", required=True)
-        ),
+        fixed_ips=tuple(map(_fixed_ip, fields.children("fixed_ips", required=True))),
         project_id=_project(fields),
-        device_id=fields.optional("device_id", as_text) or "",
+        device_id=_device_id(fields.optional("device_id", as_text) or "", owner),
         device_owner=owner,
         extra_dhcp_options=tuple(
             option.required("opt_name", as_text) for option in fields.children("extra_dhcp_opts")
@@ -73,18 +82,63 @@ def parse_port(fields: Fields) -> Port:
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
         host=fields.optional("binding:host_id", as_text) or "" if owner == DHCP_OWNER else "",
+        is_active=fields.optional("status", lambda status: status == "ACTIVE") or False,
     )
 
 
 def parse_snapshot(info: Fields, network: Network) -> Snapshot:
-    """Join a `get_network_info` reply with the network, whose name and kind it lacks."""
+    """Join a `get_network_info` reply with the network, whose name and kind it lacks.
+
+    A malformed port is kept, with its `defect`, so that it costs no other port its service.
+    """
     subnets = [parse_subnet(item) for item in info.children("subnets", required=True)]
     subnets += [
         replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
     ]
-    ports = [parse_port(item) for item in info.children("ports", required=True)]
+    ports = []
+    for position, item in enumerate(info.children("ports", required=True)):
+        try:
+            ports.append(parse_port(item))
+        except MalformedPayload as error:
+            defect = str(error).partition(f".ports[{position}].")[2]  # Alike in every reply.
+            ports.append(_salvage_port(item, network.id, position, f"its {defect}"))
     by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
     return Snapshot(network, by_id, {port.id: port for port in ports})
+
+
+def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -> Port:
+    def text(key: str, convert: Callable[[object], str]) -> str:
+        with contextlib.suppress(MalformedPayload):
+            return fields.required(key, convert)
+        return ""
+
+    fixed_ips = []
+    with contextlib.suppress(MalformedPayload):
+        for item in fields.children("fixed_ips"):
+            with contextlib.suppress(MalformedPayload):
+                fixed_ips.append(_fixed_ip(item))
+    owner = text("device_owner", as_text)
+    return Port(
+        id=text("id", as_id) or f"#{position}",
+        network_id=network_id,
+        mac_address=text("mac_address", as_mac),
+        fixed_ips=tuple(fixed_ips),
+        device_id=_device_id(text("device_id", as_text), owner),
+        device_owner=owner,
+        defect=defect,
+    )
+
+
+def _fixed_ip(fields: Fields) -> FixedIp:
+    subnet_id = sys.intern(fields.required("subnet_id", as_id))
+    return FixedIp(subnet_id, fields.required("ip_address", as_address))
+
+
+def _device_id(text: str, owner: str) -> str:
+    """That of Neutron's own ports ends in a router's or network's id. A guest's is just text."""
+    if owner.startswith("network:"):
+        return text[:-_UUID_LENGTH] + canonical_id(text[-_UUID_LENGTH:])
+    return text
 
 
 def _with_scope(subnet: Subnet, network: Network) -> Subnet:

@@ -1,6 +1,7 @@
 """What a network's ports amount to, kept so that one change costs no walk over all of them."""
 
 import socket
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -57,8 +58,10 @@ class PortIndex:
     #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
     unusual: dict[str, "Port"] = field(default_factory=dict)
     macs: set[str] = field(default_factory=set)
-    #: Whether two ports share an address or a MAC. The tables then hold only one of the two.
+    #: Whether two ports share an address or a MAC. `holders` then has only one of the two.
     has_clash: bool = False
+    #: Ports that clash or are malformed, by id. They have no lease here, and no doubtful identity.
+    suspects: dict[str, "Port"] = field(default_factory=dict)
 
     def updated(self, ports: Mapping[str, "Port"], project_id: str) -> "PortIndex":
         if ports is self.ports and project_id == self.project_id:
@@ -74,6 +77,7 @@ class PortIndex:
             old.fixtures.copy(),
             old.unusual.copy(),
             old.macs.copy(),
+            suspects=old.suspects.copy(),
         )
         for port_id in changed:
             if port_id in old.ports:
@@ -81,26 +85,43 @@ class PortIndex:
         for port_id in changed:
             if port_id in ports:
                 new._add(ports[port_id])
+        if new.has_clash:
+            new._set_aside_clashes()
         return new
+
+    def _set_aside_clashes(self) -> None:
+        macs = Counter(port.mac_address for port in self.ports.values() if port.mac_address)
+        addresses = Counter(fixed for port in self.ports.values() for fixed in set(port.fixed_ips))
+        for port in self.ports.values():
+            shared = [fixed for fixed in port.fixed_ips if addresses[fixed] > 1]
+            for fixed in shared:
+                self.identities.discard(fixed.subnet_id, fixed.ip_address)
+            if shared or macs[port.mac_address] > 1:
+                self.suspects[port.id] = port
+                for fixed in port.fixed_ips:
+                    self.leases.discard(fixed.subnet_id, port.mac_address)
 
     def _remove(self, port: "Port") -> None:
         self.macs.discard(port.mac_address)
         self.fixtures.pop(port.id, None)
         self.unusual.pop(port.id, None)
+        self.suspects.pop(port.id, None)
         for fixed in port.fixed_ips:
             self.holders.discard(fixed.subnet_id, fixed.ip_address)
             self.leases.discard(fixed.subnet_id, port.mac_address)
             self.identities.discard(fixed.subnet_id, fixed.ip_address)
 
     def _add(self, port: "Port") -> None:
-        self.has_clash |= port.mac_address in self.macs
+        self.has_clash |= bool(port.mac_address) and port.mac_address in self.macs
         self.macs.add(port.mac_address)
         for fixed in port.fixed_ips:
             self.has_clash |= fixed.ip_address in self.holders[fixed.subnet_id]
             self.holders.put(fixed.subnet_id, fixed.ip_address, port)
-        if port.is_guest:
+        if port.defect:
+            self.suspects[port.id] = port
+        elif port.is_guest:
             self._add_guest(port)
-        elif port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
+        if port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
             self.fixtures[port.id] = port
 
     def _add_guest(self, port: "Port") -> None:

@@ -1,6 +1,6 @@
 """Neutron's networks, subnets and ports, reduced to what DHCP, metadata and IPAM need.
 
-Addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
+Ids, addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
 """
 
 import functools
@@ -47,6 +47,8 @@ class Network:
     #: Only our plugin tells these two: a stock server leaves them None.
     custody: Custody | None = field(default=None, compare=False)
     agent_host: str | None = field(default=None, compare=False)
+    #: Why it could not be parsed in a listing. Only its id is then known.
+    defect: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +125,10 @@ class Port:
     cause: Cause | None = field(default=None, compare=False, repr=False)
     #: For a DHCP port: its `binding:host_id`, which is the host of the agent that last took it.
     host: str = ""
+    #: Whether Neutron shows it as ACTIVE, so that its guest may be running.
+    is_active: bool = field(default=False, compare=False)
+    #: Why it could not be parsed in a reply. The other fields then hold what could be.
+    defect: str = ""
 
     @property
     def is_ovn_metadata(self) -> bool:
@@ -163,6 +169,10 @@ class Snapshot:
     @property
     def dhcp_ports(self) -> list[Port]:
         return [port for port in self.index.fixtures.values() if port.is_dhcp]
+
+    @property
+    def malformed_port_ids(self) -> set[str]:
+        return {port.id for port in self.index.suspects.values() if port.defect}
 
     @property
     def is_on_ovn(self) -> bool:

@@ -1,6 +1,6 @@
 """From a network to the configuration of its LSN."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from .dhcp_options import MTU_OPTION, DhcpSettings, dhcp_options
@@ -8,6 +8,7 @@ from .lsn import (
     METADATA_MAC,
     DhcpConfig,
     LsnConfig,
+    LsnState,
     MetadataProxy,
     PortSpec,
 )
@@ -26,18 +27,20 @@ def served_subnet(
 ) -> Subnet | None:
     """The one subnet that gets the LSN port, since a switch takes no second one.
 
-    DHCP comes before metadata alone; then the subnet already served; then the oldest.
+    A subnet that is already served stays so while it has guests, even if its segment is not ours.
+    Otherwise DHCP comes before metadata alone; then the subnet already served; then the oldest.
     """
     candidates = [
         subnet
         for subnet in snapshot.subnets.values()
         if subnet.is_ipv4
-        and subnet.local
+        and (subnet.local or subnet.id in already_served)
         and (subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings))
     ]
     return min(
         candidates,
         key=lambda s: (
+            not (s.id in already_served and has_guests(snapshot, s.id)),
             not s.enable_dhcp,
             s.id not in already_served,
             s.created_at,
@@ -46,6 +49,21 @@ def served_subnet(
         ),
         default=None,
     )
+
+
+def has_guests(snapshot: Snapshot, subnet_id: str) -> bool:
+    return any(port.is_guest for port in snapshot.index.holders[subnet_id].values())
+
+
+def serves_guests(snapshot: Snapshot, state: LsnState) -> bool:
+    plugged = (held.port.spec for held in state.ports if held.plugged is not False)
+    return any(has_guests(snapshot, spec.subnet_id) for spec in plugged)
+
+
+def served_subnet_ids(state: LsnState) -> set[str]:
+    """Of two LSN ports, the one that is plugged in counts."""
+    plugged = [held for held in state.ports if held.plugged]
+    return {held.port.spec.subnet_id for held in plugged or state.ports}
 
 
 def needs_no_host(snapshot: Snapshot) -> bool:
@@ -99,6 +117,17 @@ def without_mtu(config: LsnConfig) -> LsnConfig:
     return replace(config, dhcp=DhcpConfig(options, config.dhcp.hosts))
 
 
+def without_ports(config: LsnConfig, ports: Iterable[Port]) -> LsnConfig:
+    """With neither a lease nor an identity for these."""
+    if not (left_out := list(ports)):
+        return config
+    macs = {port.mac_address for port in left_out}
+    addresses = {fixed.ip_address for port in left_out for fixed in port.fixed_ips}
+    hosts = {mac: address for mac, address in config.dhcp.hosts.items() if mac not in macs}
+    identities = {key: who for key, who in config.metadata_hosts.items() if key not in addresses}
+    return replace(config, dhcp=DhcpConfig(config.dhcp.options, hosts), metadata_hosts=identities)
+
+
 def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> Mapping[str, str]:
     lowest = snapshot.index.leases[subnet.id]
     kept = {
@@ -106,4 +135,24 @@ def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -
         for port in snapshot.index.unusual.values()
         if (present := leased.get(port.mac_address, "")) in port.addresses_on(subnet.id)
     }
+    if snapshot.index.suspects:
+        kept |= _leases_of_suspects(snapshot, subnet, leased)
     return {**lowest, **kept} if kept else lowest
+
+
+def _leases_of_suspects(
+    snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]
+) -> dict[str, str]:
+    """A port that clashes or is malformed gets no new lease, and keeps the one that it has."""
+    index, kept = snapshot.index, {}
+    macs_by_address = {address: mac for mac, address in leased.items()}
+    for port in index.suspects.values():
+        addresses = port.addresses_on(subnet.id)
+        if present := leased.get(port.mac_address):
+            is_unclaimed = present not in index.holders[subnet.id]
+            if present in addresses or (port.defect and is_unclaimed):
+                kept[port.mac_address] = present
+        elif not port.mac_address:
+            macs = ((macs_by_address.get(address), address) for address in addresses)
+            kept |= {mac: address for mac, address in macs if mac and mac not in index.macs}
+    return kept

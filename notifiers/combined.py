@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from ..model.events import Event, mentioned_ids
+from ..model.events import Event, mentioned_ids, parse_events
+from ..model.fields import MalformedPayload
 from ..model.resources import Cause
 from . import nvp
 from .base import EventSink
@@ -28,7 +29,7 @@ class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
     def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
         """`hosts` is empty unless the server has left it to us to tell the DHCP agents."""
         # A DHCP agent would start to serve again if it heard late of a network that has left it.
-        if hosts and any(map(self._sink.is_on_lsn, mentioned_ids(data))):
+        if hosts and any(map(self._sink.is_on_lsn, _network_ids(methodname, data))):
             LOG.info("Not casting %r on to %s: its network has moved to an LSN", methodname, hosts)
             hosts = ()
         for host in hosts:
@@ -38,3 +39,10 @@ class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
     def _on_notification(self, event: Event, cause: Cause) -> None:
         # No listing is prompted: the plugin schedules LSN networks as they are created.
         self._sink.apply(event, cause)
+
+
+def _network_ids(methodname: str, data: object) -> set[str]:
+    try:
+        return {event.network_id for event in parse_events(methodname, data) if event.network_id}
+    except MalformedPayload:
+        return mentioned_ids(data)

@@ -31,6 +31,10 @@ class PersistentLsnManager(LsnManager):
         self._host = host
         self._sync_on_missing_data = sync_on_missing_data
 
+    def without_tables(self) -> LsnManager:
+        """A manager that no failure of the database can delay."""
+        return LsnManager(self.client, self._placement)
+
     def network_ids(self) -> set[str]:
         """The networks that are recorded as having an LSN."""
         return self._records.network_ids()

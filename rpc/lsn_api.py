@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import oslo_messaging
 
+from ..model.fields import as_id
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
 
 #: Calls to one agent, from the plugin and `net-sync`. They wait, so they have their own threads.
@@ -60,19 +61,19 @@ class ControlEndpoint:
         self._control = control
 
     def prepare(self, context: object, network_id: str) -> str | None:
-        return self._control.catch_up(network_id)
+        return self._control.catch_up(as_id(network_id))
 
     def activate(self, context: object, network_id: str) -> str | None:
-        return self._control.catch_up(network_id, hosted=True)
+        return self._control.catch_up(as_id(network_id), hosted=True)
 
     def discard(self, context: object, network_id: str) -> str | None:
-        return self._control.catch_up(network_id, hosted=False)
+        return self._control.catch_up(as_id(network_id), hosted=False)
 
     def sync(self, context: object, network_id: str, may_delete: bool) -> str | None:
-        return self._control.sync(network_id, may_delete=may_delete)
+        return self._control.sync(as_id(network_id), may_delete=may_delete)
 
     def report(self, context: object, network_id: str) -> dict[str, Any]:
-        return dataclasses.asdict(self._control.report(network_id))
+        return dataclasses.asdict(self._control.report(as_id(network_id)))
 
 
 class EventEndpoint:

@@ -128,17 +128,20 @@ class NeutronClient:
         return status
 
     def networks(self, network_id: str | None = None) -> dict[str, Network]:
-        """Every network of the cloud, or just one, without subnets and ports."""
+        """Every network of the cloud, or just one, without subnets and ports.
+
+        One that is malformed is listed with its `defect`, so that it does not pass for deleted.
+        """
         filters = {"id": [network_id]} if network_id else None
         reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
-        networks = [parse_network(body) for body in reply.children("reply", required=True)]
+        networks = list(map(_listed_network, reply.children("reply", required=True)))
         if not (self.has_plugin and networks):
             return {net.id: replace(net, side=self.side or net.side) for net in networks}
         reply = Fields(
             self._call_plugin("get_placements", network_ids=[net.id for net in networks]),
             "get_placements",
         )
-        return {net.id: self._placed(net, reply.child(net.id)) for net in networks}
+        return {net.id: self._placed(net, reply) for net in networks}
 
     def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
         """None means that it is gone. Passing a freshly listed `network` saves a call."""
@@ -217,13 +220,17 @@ class NeutronClient:
     def report_ready(self, port_ids: Sequence[str]) -> None:
         self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
 
-    def _placed(self, network: Network, placement: Fields) -> Network:
-        host = placement.optional("host", as_text)
-        if host == self.host:
-            custody = Custody.OURS if placement.required("enabled", as_bool) else Custody.NOBODY
-        else:
-            custody = Custody.PEER if host else Custody.NOBODY
-        side = self.side or placement.required("side", Side)
+    def _placed(self, network: Network, placements: Fields) -> Network:
+        try:
+            placement = placements.child(network.id)
+            host = placement.optional("host", as_text)
+            if host == self.host:
+                custody = Custody.OURS if placement.required("enabled", as_bool) else Custody.NOBODY
+            else:
+                custody = Custody.PEER if host else Custody.NOBODY
+            side = self.side or placement.required("side", Side)
+        except MalformedPayload as error:
+            return replace(network, defect=str(error))
         return replace(network, side=side, custody=custody, agent_host=host)
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:
@@ -255,8 +262,18 @@ def _cloud_facts(reply: Fields) -> CloudFacts:
     )
 
 
+def _listed_network(body: Fields) -> Network:
+    try:
+        return parse_network(body)
+    except MalformedPayload as error:
+        return Network(body.required("id", as_id), defect=str(error))
+
+
 def _snapshot(info: Fields, listed: Network) -> Snapshot:
     """`info` lacks much of the network, and is the later word on what it has."""
+    if listed.defect:
+        field, _, problem = listed.defect.partition(" ")
+        raise MalformedPayload(field, problem)
     later = parse_network(info)
     network = replace(
         listed, project_id=later.project_id, admin_state_up=later.admin_state_up, mtu=later.mtu

@@ -31,6 +31,8 @@ class Behaviour:
     lost_replies: int = 0
     #: Whether writes get 403, as during maintenance.
     read_only: bool = False
+    #: Writes whose body holds this expression get 400, whatever `match` is. Empty is none.
+    refuse: str = ""
     #: The URL of a controller to which the other controllers redirect.
     redirect_to: str = ""
 
@@ -61,7 +63,8 @@ class Behaviour:
             raise ValueError("repeat_status is 200, 400, 404 or 409")
         if self.page_length < 1 or self.delay < 0:
             raise ValueError("page_length is at least 1, and delay at least 0")
-        try:
-            re.compile(self.match)
-        except re.error as error:
-            raise ValueError(f"match is not a regular expression: {error}") from None
+        for name in ("match", "refuse"):
+            try:
+                re.compile(getattr(self, name))
+            except re.error as error:
+                raise ValueError(f"{name} is not a regular expression: {error}") from None

@@ -80,6 +80,8 @@ class Cluster:
                 self._check_session(controller, headers)
                 if self.behaviour.redirect_to not in ("", controller):
                     return Reply(307, headers={"Location": self.behaviour.redirect_to + target})
+                if self.behaviour.refuse and re.search(self.behaviour.refuse, body):
+                    raise Refusal(400, "the body holds a value that is not accepted")
                 return self._call(_parse(method, target, headers, body), faulty)
             except Refusal as refusal:
                 LOG.info("%s %r: %d %s", method, target, refusal.status, refusal)

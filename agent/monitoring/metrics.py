@@ -56,6 +56,7 @@ class AgentMetrics(Collector):
         yield _gauge("ports", "Ports that this agent follows.", pictures.port_count())
         yield _gauge("waiting_networks", "Their last pass failed.", len(status.waiting))
         yield _gauge("unserved_networks", "They lack something.", status.unserved_count())
+        yield _gauge("unserved_ports", "They are left out.", status.unserved_ports(), "fault")
         yield _gauge("unconfirmed_deletions", "Networks that await net-sync.", held_back)
         sizes, used = self._pool_use.measure()
         labels = ("network_id", "subnet_id", "cidr")

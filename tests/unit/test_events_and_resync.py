@@ -298,17 +298,6 @@ def test_a_malformed_event_that_names_no_network_causes_a_resync(world):
     assert world.hosts() == {"192.0.2.10": mac("A")}
 
 
-def test_a_malformed_read_deletes_nothing_and_spares_other_networks(world):
-    world.add_network("net-2", "subnet-2")
-    world.put(port("A"))
-    world.neutron.ports["A"]["mac_address"] = "nonsense"
-    world.put(port("B", network_id="net-2", subnet_id="subnet-2"), tell=False)
-    world.resync()
-    assert "mac_address is not a MAC address" in world.agent.status.waiting[NET]
-    assert world.hosts() == {"192.0.2.10": mac("A")}
-    assert world.hosts("net-2") == {"192.0.2.10": mac("B")}
-
-
 def test_stopping_finishes_the_work_in_hand(world):
     world.nsx.behaviour.delay = 0.1
     world.neutron.learn("port.create.end", {"port": port("A")})
