@@ -34,6 +34,10 @@ class Fields:
     def has(self, key: str) -> bool:
         return self._data.get(key) is not None
 
+    def unchecked(self) -> dict[str, Any]:
+        """The object as it came, for a reader that does its own checks."""
+        return dict(self._data)
+
     def required(self, key: str, convert: Callable[[Any], T]) -> T:
         if not self.has(key):
             raise MalformedPayload(f"{self._path}.{key}", "is missing")

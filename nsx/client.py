@@ -1,18 +1,23 @@
 """Requests to a cluster of controllers: redirects, failover, retries and paging."""
 
+import json
 import logging
 import re
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
-from urllib.parse import quote, urlencode, urljoin, urlsplit
+from collections.abc import Callable
+from typing import TypeVar
+from urllib.parse import quote, urlencode
 
 import requests
 import tenacity
 
+from ..model.json_size import JsonSize
+from . import replies, tags
 from .controller import REDIRECTS, Controller, is_read_only
 from .errors import (
+    MalformedReply,
     NsxError,
     NsxNotFound,
     NsxRefused,
@@ -20,15 +25,24 @@ from .errors import (
     ReplyLost,
     UnsupportedVersion,
 )
+from .generation import Generation
+from .redirects import Origin, destination, require_trust
 from .settings import ConnectionSettings
 
 LOG = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Json = dict[str, Any]
+Json = replies.Json
 
 _PAGE_LENGTH = 1000
-_VERSION = re.compile(r"[^/]*/(\d+)\.(\d+)")
+_MOST_PAGES = 1000
+#: All pages together: some 40,000 LSNs or switches.
+_LARGEST_LISTING = JsonSize(length=32 * 2**20, values=1_000_000)
+#: How long a listing may go on, in multiples of the timeout of one request.
+_LISTING_TIMEOUTS = 10
+#: How many controllers are remembered that only a redirect has named.
+_MOST_UNCONFIGURED = 16
+_VERSION = re.compile(r"[^/]*/(\d{1,9})\.(\d{1,9})")
 
 
 def path(*segments: str) -> str:
@@ -39,10 +53,13 @@ class NsxClient:
     def __init__(self, settings: ConnectionSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self._controllers = {url: Controller(url, settings) for url in settings.controllers}
+        self._controllers = {
+            Origin.of(url): Controller(url, settings) for url in settings.controllers
+        }
+        self._unconfigured: dict[Origin, Controller] = {}
         #: The first is in use. One that fails goes to the back.
         self._preference = list(self._controllers.values())
-        self._generation = 0
+        self._generation = Generation()
         self._server_header: str | None = None
         #: Attempts, by method and by "ok", "absent", "refused" or "unreachable".
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -78,21 +95,34 @@ class NsxClient:
             LOG.debug("%s was already gone", target)
 
     def find(self, target: str, scope: str | None = None, tag: str | None = None) -> list[Json]:
-        """Every object of a collection, or those with a tag, from all pages."""
+        """Every object of a collection, or those with a tag, from all pages, and unchecked."""
         query: dict[str, object] = {"fields": "*", "_page_length": _PAGE_LENGTH}
         if scope is not None:
             query |= {"tag_scope": scope, "tag": tag}
         results: list[Json] = []
-        while True:
-            page = self.get(f"{target}?{urlencode(query)}")
-            if not isinstance(page.get("results"), list):
-                raise NsxRefused(f"GET {target} gave no list of results")
-            results += page["results"]
-            if not page.get("page_cursor"):
+        cursors: set[str] = set()
+        size, patience = JsonSize(), _LISTING_TIMEOUTS * self._settings.timeout
+        give_up_at = time.monotonic() + patience
+        for _ in range(_MOST_PAGES):
+            found, cursor = replies.page(self.get(f"{target}?{urlencode(query)}"), target)
+            results += found
+            if cursor is None:
                 return results
-            if page["page_cursor"] == query.get("_page_cursor"):
-                raise NsxRefused(f"GET {target} gives the same page again and again")
-            query["_page_cursor"] = page["page_cursor"]
+            if cursor in cursors:
+                raise MalformedReply(f"GET {target} gives the same page again and again")
+            size += JsonSize.of(json.dumps([found, cursor]).encode())
+            if excess := size.excess_over(_LARGEST_LISTING):
+                raise MalformedReply(f"the listing of {target} {excess}")
+            if time.monotonic() > give_up_at:
+                raise NsxUnreachable(f"the listing of {target} did not end in {patience:g} s")
+            cursors.add(cursor)
+            query["_page_cursor"] = cursor
+        raise MalformedReply(f"the listing of {target} has more than {_MOST_PAGES} pages")
+
+    def find_tagged(self, target: str, scope: str, tag: str) -> list[Json]:
+        """The well-formed objects with exactly this tag. See `replies.matching`."""
+        results = self.find(target, scope, tag)
+        return replies.matching(results, target, lambda found: tags.has(found, scope, tag))
 
     def retrying(self, action: Callable[[], T], when: Callable[[BaseException], bool]) -> T:
         return tenacity.Retrying(
@@ -104,7 +134,7 @@ class NsxClient:
         )(action)
 
     def close(self) -> None:
-        for controller in self._controllers.values():
+        for controller in (*self._controllers.values(), *self._unconfigured.values()):
             controller.close()
 
     def _request(
@@ -114,7 +144,12 @@ class NsxClient:
             may_have_acted = method == "POST" and isinstance(error, ReplyLost)
             return isinstance(error, NsxUnreachable) and not may_have_acted
 
-        return self.retrying(lambda: self._attempt(method, target, body, secret), repeatable)
+        try:
+            return self.retrying(lambda: self._attempt(method, target, body, secret), repeatable)
+        except NsxUnreachable as error:
+            if repeatable(error):  # Every controller has had its turn.
+                self._generation.forget()
+            raise
 
     def _attempt(self, method: str, target: str, body: Json | None, secret: bool) -> Json:
         if method != "GET":
@@ -137,36 +172,34 @@ class NsxClient:
     def _follow_redirects(
         self, controller: Controller, method: str, target: str, body: Json | None
     ) -> requests.Response:
+        request = f"{method} {target}"
         for _ in range(self._settings.redirects + 1):
-            response = controller.send(method, target, body, self._generation_header())
+            awaited = self._generation.highest
+            headers = {"X-Nvp-Wait-For-Config-Generation": str(awaited)} if awaited else {}
+            response = controller.send(method, target, body, headers)
             if response.status_code not in REDIRECTS:
-                self._learn_from(response)
+                self._learn_from(response, awaited)
                 return response
-            controller = self._controller_at(controller, response.headers.get("Location", ""))
-        raise NsxUnreachable(f"{method} {target}: more than {self._settings.redirects} redirects")
+            location = response.headers.get("Location", "")
+            origin, target = destination(controller.url, target, location)
+            require_trust(controller.url, origin, self._settings)
+            controller = self._controllers.get(origin) or self._unconfigured_at(origin)
+        raise NsxUnreachable(f"{request}: more than {self._settings.redirects} redirects")
 
-    def _controller_at(self, origin: Controller, location: str) -> Controller:
-        parts = urlsplit(urljoin(origin.url, location))
-        url = f"{parts.scheme}://{parts.netloc}"
-        if parts.scheme not in ("https", urlsplit(origin.url).scheme):
-            raise NsxRefused(f"{origin.url} redirects to {url}, which would expose the password")
+    def _unconfigured_at(self, origin: Origin) -> Controller:
         with self._lock:
-            if url not in self._controllers:
-                self._controllers[url] = Controller(url, self._settings)
-            return self._controllers[url]
+            known = self._unconfigured
+            if origin not in known:
+                if len(known) == _MOST_UNCONFIGURED:
+                    known.pop(next(iter(known))).close()
+                known[origin] = Controller(origin.url, self._settings)
+            return known[origin]
 
-    def _generation_header(self) -> Mapping[str, str]:
-        """Makes any controller show our own earlier writes."""
-        generation = self._generation
-        return {"X-Nvp-Wait-For-Config-Generation": str(generation)} if generation else {}
-
-    def _learn_from(self, response: requests.Response) -> None:
-        if response.ok:  # An error page may be a load balancer's.
-            self._server_header = response.headers.get("Server", "")
-        generation = response.headers.get("X-Nvp-Config-Generation", "")
-        if generation.isdecimal():
-            with self._lock:
-                self._generation = max(self._generation, int(generation))
+    def _learn_from(self, response: requests.Response, awaited: int) -> None:
+        if response.status_code < 300:  # An error page may be a load balancer's.
+            self._server_header = response.headers.get("Server", "")[:200]
+        if response.status_code < 500:  # A busy controller may only be catching up.
+            self._generation.observe(response.headers.get("X-Nvp-Config-Generation", ""), awaited)
 
 
 def _outcome(error: NsxError) -> str:
@@ -178,8 +211,9 @@ def _outcome(error: NsxError) -> str:
 def _content(response: requests.Response, request: str, secret: bool) -> Json:
     status = response.status_code
     if 200 <= status < 300:
-        return _json_object(response, request)
-    detail = "" if secret else " ".join(response.text.split())[:200]
+        return replies.json_object(response.content, request)
+    text = "" if secret else response.content[:2000].decode(errors="replace")
+    detail = " ".join(text.split())[:200]
     message = f"NSX answers {request} with {status} {detail}".rstrip()
     if status in (401, 503) or is_read_only(response):
         raise NsxUnreachable(message)
@@ -188,13 +222,3 @@ def _content(response: requests.Response, request: str, secret: bool) -> Json:
     if status >= 500:
         raise ReplyLost(message)
     raise NsxRefused(message, status)
-
-
-def _json_object(response: requests.Response, request: str) -> Json:
-    try:
-        content = response.json() if response.content else {}
-    except ValueError:
-        content = None
-    if not isinstance(content, dict):
-        raise ReplyLost(f"NSX answers {request} with something that is not a JSON object")
-    return content

@@ -1,5 +1,6 @@
 """One controller: its connections and its login."""
 
+import io
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import requests
 import urllib3
 
+from .deadline import Deadline, DeadlineAdapter
 from .errors import (
     LoginRefused,
     NotAController,
@@ -15,13 +17,21 @@ from .errors import (
     ReplyLost,
     ReplyTimedOut,
 )
+from .redirects import Origin, destination
+from .replies import LARGEST_REPLY
 from .settings import ConnectionSettings
 
 REDIRECTS = (301, 307)
 
+_LOGIN = "/ws.v1/login"
+#: How much of an error page is read. Only its start is ever shown.
+_ERROR_PAGE_BYTES = 8 * 2**10
+_CHUNK_BYTES = 64 * 2**10
+_MOST_COOKIES = 16
+
 
 def is_read_only(response: requests.Response) -> bool:
-    return response.status_code == 403 and "read-only" in response.text
+    return response.status_code == 403 and b"read-only" in response.content
 
 
 class Controller:
@@ -29,7 +39,7 @@ class Controller:
         self.url = url
         self._settings = settings
         # No Session: it doubles the cost of a request, and would heed proxies and .netrc.
-        self._connections = requests.adapters.HTTPAdapter(pool_maxsize=settings.connections)
+        self._connections = DeadlineAdapter(pool_maxsize=settings.connections)
         self._cookies: dict[str, str | None] = {}
         self._login_lock = threading.Lock()
         self._logins = 0
@@ -38,40 +48,59 @@ class Controller:
         self, method: str, target: str, body: object, headers: Mapping[str, str]
     ) -> requests.Response:
         """Send one request, logging in first, and again if the session has expired."""
-        if not self._logins and (redirect := self._log_in(replacing=0)) is not None:
+        if not self._logins and (redirect := self._log_in(target, replacing=0)) is not None:
             return redirect
         login = self._logins
         response = self._send(method, target, json=body, headers=headers)
         if response.status_code != 401:
             return response
-        if (redirect := self._log_in(replacing=login)) is not None:
+        if (redirect := self._log_in(target, replacing=login)) is not None:
             return redirect
         return self._send(method, target, json=body, headers=headers)
 
     def close(self) -> None:
         self._connections.close()
 
-    def _log_in(self, replacing: int) -> requests.Response | None:
-        """Returns the answer if it is a redirect, for the client to follow."""
-        with self._login_lock:
+    def _log_in(self, target: str, replacing: int) -> requests.Response | None:
+        """Returns a redirect for `target`, if the login is sent on to another controller."""
+        # Without a limit, each worker would sit out the slow logins of all the others.
+        if not self._login_lock.acquire(timeout=self._settings.timeout):
+            raise NsxUnreachable(
+                f"{self.url} did not answer a login in {self._settings.timeout:g} s"
+            )
+        try:
             if self._logins != replacing:  # Another thread was first.
                 return None
-            form = {"username": self._settings.user, "password": self._settings.password}
-            try:
-                response = self._send("POST", "/ws.v1/login", data=form)
-            except ReplyLost as error:  # The caller's own request has not left yet.
-                raise NsxUnreachable(str(error)) from error
+            response = self._post_credentials(target)
             status = response.status_code
             if status == 200:
                 self._logins += 1
                 return None
+        except ReplyLost as error:  # The caller's own request has not left yet.
+            raise NsxUnreachable(str(error)) from error
+        finally:
+            self._login_lock.release()
         if status in REDIRECTS:
             return response
         if status >= 500 or is_read_only(response):
             raise NsxUnreachable(f"{self.url} answers the login with status {status}")
         if status in (401, 403):
             raise LoginRefused(f"{self.url} refuses the login", status)
-        raise NotAController(f"{self.url} answers /ws.v1/login with status {status}")
+        raise NotAController(f"{self.url} answers {_LOGIN} with status {status}")
+
+    def _post_credentials(self, target: str) -> requests.Response:
+        """Follows redirects within this controller. Only the client may go to another."""
+        form = {"username": self._settings.user, "password": self._settings.password}
+        login = _LOGIN
+        for _ in range(self._settings.redirects + 1):
+            response = self._send("POST", login, data=form)
+            if response.status_code not in REDIRECTS:
+                return response
+            origin, login = destination(self.url, login, response.headers.get("Location", ""))
+            if origin != Origin.of(self.url):
+                response.headers["Location"] = origin.url + target
+                return response
+        raise NsxUnreachable(f"login to {self.url}: more than {self._settings.redirects} redirects")
 
     def _send(
         self, method: str, target: str, headers: Mapping[str, str] | None = None, **content: Any
@@ -79,20 +108,34 @@ class Controller:
         cookies = "; ".join(f"{name}={value}" for name, value in self._cookies.items())
         request = requests.PreparedRequest()
         all_headers = {**(headers or {}), **({"Cookie": cookies} if cookies else {})}
-        try:
-            request.prepare(method, self.url + target, all_headers, **content)
-            response = self._connections.send(
-                request, timeout=self._settings.timeout, verify=self._settings.verify
-            )
-            _ = response.content  # It can fail too, and it frees the connection.
-        except requests.RequestException as error:
-            raise self._sorted(error) from error
+        timeout = self._settings.timeout
+        with Deadline(timeout) as deadline:
+            try:
+                request.prepare(method, self.url + target, all_headers, **content)
+                response = self._connections.send(
+                    request, timeout=timeout, verify=self._settings.verify
+                )
+                _read_content(response)
+            except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+                raise (self._timed_out() if deadline.has_cut else self._sorted(error)) from error
+        if deadline.has_cut:
+            raise self._timed_out()
         if response.cookies:
-            self._cookies = self._cookies | response.cookies.get_dict()
+            self._keep_cookies(response.cookies.get_dict())
         return response
 
-    def _sorted(self, error: requests.RequestException) -> NsxUnreachable:
-        cause = error.args[0] if error.args else error
+    def _keep_cookies(self, received: Mapping[str, str | None]) -> None:
+        """One that cannot be sent back would fail every later request, the login too."""
+        cookies = {**self._cookies, **received}.items()
+        usable = [(name, value) for name, value in cookies if f"{name}{value}".isprintable()]
+        self._cookies = dict(usable[-_MOST_COOKIES:])
+
+    def _timed_out(self) -> ReplyTimedOut:
+        return ReplyTimedOut(f"{self.url} did not answer in {self._settings.timeout:g} s")
+
+    def _sorted(self, error: Exception) -> NsxUnreachable:
+        is_wrapper = isinstance(error, requests.RequestException) and error.args
+        cause = error.args[0] if is_wrapper else error
         cause = getattr(cause, "reason", cause)
         if "CERTIFICATE_VERIFY_FAILED" in str(cause) or "doesn't match" in str(cause):
             return NsxUntrusted(f"the certificate of {self.url} is not trusted: {cause}")
@@ -101,5 +144,18 @@ class Controller:
         if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or refused, or no name.
             return NsxUnreachable(f"cannot connect to {self.url}: {cause.__cause__ or cause}")
         if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
-            return ReplyTimedOut(f"{self.url} did not answer in {self._settings.timeout:g} s")
-        return ReplyLost(f"{self.url} broke off the connection: {cause}")
+            return self._timed_out()
+        return ReplyLost(f"{self.url} broke off the connection: {str(cause)[:200]}")
+
+
+def _read_content(response: requests.Response) -> None:
+    """Stops just past the limit, which is enough for the client to see that it was passed."""
+    limit = LARGEST_REPLY.length if response.status_code < 300 else _ERROR_PAGE_BYTES
+    content = io.BytesIO()
+    # We ask for no compression, and undo none: a small body could unpack to any size.
+    while chunk := response.raw.read(min(limit, _CHUNK_BYTES), decode_content=False):
+        content.write(chunk)
+        if content.tell() > limit:
+            response.close()
+            break
+    response._content = content.getvalue()  # requests has no public way to bound it.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from .client import Json, NsxClient
 from .errors import NsxUnreachable, ReplyLost, ReplyTimedOut
+from .replies import is_resource
 
 #: How long a create that timed out is assumed to be still running.
 _SETTLE_SECONDS = 60
@@ -29,12 +30,18 @@ class Creator:
             with self._lock:
                 self._running_until.pop(key, None)
             try:
-                return found or self._client.post(target, body)
+                return found or self._create(target, body)
             except ReplyTimedOut:
                 self._note_running(key)
                 raise
 
         return self._client.retrying(attempt, lambda error: isinstance(error, ReplyLost))
+
+    def _create(self, target: str, body: Json) -> Json:
+        created = self._client.post(target, body)
+        if not is_resource(created):
+            raise ReplyLost(f"NSX answers POST {target} without an id or readable tags")
+        return created
 
     def _note_running(self, key: str) -> None:
         now = self._clock()

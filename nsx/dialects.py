@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from ..model.fields import Fields, as_text
 from .client import Json
 from .errors import UnsupportedVersion
 
 
 class Dialect(Protocol):
+    """The readers raise MalformedPayload, for `replies.configuration` to handle."""
+
     cluster_collection: str
     cluster_field: str
 
@@ -27,20 +30,21 @@ class Nsx41:
         return {"options": {"options": self._joined(options)}}
 
     def read_dhcp_options(self, body: Json) -> dict[str, str]:
-        return self._split((body.get("options") or {}).get("options") or [])
+        return self._split(Fields(body.get("options") or {}, "reply.options"), "options")
 
     def write_proxy_options(self, options: Mapping[str, str]) -> Json:
         return {"misc_options": self._joined(options)}
 
     def read_proxy_options(self, body: Json) -> dict[str, str]:
-        return self._split(body.get("misc_options") or [])
+        return self._split(Fields(body, "reply"), "misc_options")
 
     @staticmethod
     def _joined(options: Mapping[str, str]) -> list[str]:
         return [f"{name}={value}" for name, value in options.items()]
 
     @staticmethod
-    def _split(options: list[str]) -> dict[str, str]:
+    def _split(holder: Fields, key: str) -> dict[str, str]:
+        options = holder.each(key, as_text)
         return {name: value for name, _, value in (option.partition("=") for option in options)}
 
 
@@ -54,10 +58,17 @@ class Nsx42:
         return {"options": [{"name": name, "value": value} for name, value in options.items()]}
 
     def read_dhcp_options(self, body: Json) -> dict[str, str]:
-        return {option["name"]: str(option["value"]) for option in body.get("options") or []}
+        options = Fields(body, "reply").children("options")
+        return {
+            each.required("name", as_text): each.required("value", _as_value) for each in options
+        }
 
     write_proxy_options = write_dhcp_options
     read_proxy_options = read_dhcp_options
+
+
+def _as_value(value: object) -> str:
+    return str(value) if isinstance(value, int) else as_text(value)
 
 
 def dialect_for(version: tuple[int, int]) -> Dialect:

@@ -35,6 +35,10 @@ class NsxRefused(NsxError):
         self.status = status
 
 
+class MalformedReply(NsxRefused):
+    """NSX answers, but with something that cannot be used."""
+
+
 class LoginRefused(NsxRefused):
     pass
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..model.lsn import LsnPort, LsnState, PortSpec
 from ..model.resources import Network
-from . import tags
+from . import replies, tags
 from .client import Json, NsxClient, path
 from .creation import Creator
 from .dialects import Dialect, dialect_for, other_than
@@ -19,7 +19,7 @@ _LSNS = path("lservices-node")
 
 @dataclass(frozen=True)
 class Inventory:
-    """The ids of the networks for which NSX holds something of ours."""
+    """The ids of the networks for which NSX holds something of ours, as spelled there."""
 
     with_lsn: set[str]
     with_switch: set[str]
@@ -47,18 +47,13 @@ class LsnManager(LsnServices):
     def inventory(self) -> Inventory:
         """Only what carries our deployment's mark."""
         marked = self.client.find(_LSNS, tags.OWNER, self._placement.deployment_id)
-        ours = (lsn for lsn in marked if tags.value(lsn, tags.OWNER) and self._may_use(lsn))
-        with_lsn = {network_id for lsn in ours if (network_id := tags.value(lsn, tags.NETWORK))}
-        return Inventory(with_lsn, self._switches.network_ids())
+        lsns = replies.readable(marked, _LSNS)
+        ours = (lsn for lsn in lsns if tags.value(lsn, tags.OWNER) and self._may_use(lsn))
+        return Inventory(replies.tagged_ids(ours, tags.NETWORK), self._switches.network_ids())
 
     def lsn_ids(self, network_id: str) -> list[str]:
         """Asks NSX. More than one is a fault: two agents, or a late request, made one each."""
-        tagged = self.client.find(_LSNS, tags.NETWORK, network_id)
-        return [
-            lsn["uuid"]
-            for lsn in tagged
-            if self._may_use(lsn) and tags.value(lsn, tags.NETWORK) == network_id
-        ]
+        return [lsn["uuid"] for lsn in self._tagged_lsns(network_id) if self._may_use(lsn)]
 
     def delete_double(self, lsn_id: str) -> None:
         self.client.delete(lsn_path(lsn_id))
@@ -86,7 +81,9 @@ class LsnManager(LsnServices):
 
     def list_ports(self, lsn_id: str) -> list[LsnPort]:
         """Raises NsxNotFound if the LSN is gone."""
-        return [_to_port(lsn_id, port) for port in self.client.find(lsn_path(lsn_id, "lport"))]
+        ports = lsn_path(lsn_id, "lport")
+        listed = replies.matching(self.client.find(ports), ports, lambda port: True)
+        return [LsnPort(port["uuid"], lsn_id, replies.port_spec(port)) for port in listed]
 
     def find_port(
         self, lsn_id: str, *, subnet_id: str | None = None, mac_address: str | None = None
@@ -104,8 +101,9 @@ class LsnManager(LsnServices):
         }
 
         def find() -> Json | None:
-            on_subnet = self.client.find(ports, tags.SUBNET, spec.subnet_id)
-            return next((port for port in on_subnet if _to_port(lsn_id, port).spec == spec), None)
+            listed = self.client.find(ports)  # Not by its tag, which may be spelled otherwise.
+            found = replies.matching(listed, ports, lambda port: replies.port_spec(port) == spec)
+            return next(iter(found), None)
 
         return LsnPort(self._creator.find_or_create(find, ports, body)["uuid"], lsn_id, spec)
 
@@ -159,8 +157,13 @@ class LsnManager(LsnServices):
             and self.list_ports(port.lsn_id) == [port]
         )
 
+    def _tagged_lsns(self, network_id: str) -> list[Json]:
+        tagged = self.client.find_tagged(_LSNS, tags.NETWORK, network_id)
+        # One that is tagged with two networks belongs to the first.
+        return [lsn for lsn in tagged if tags.value(lsn, tags.NETWORK) == network_id]
+
     def _find_lsn(self, network_id: str) -> Json | None:
-        tagged = self.client.find(_LSNS, tags.NETWORK, network_id)
+        tagged = self._tagged_lsns(network_id)
         usable = next(filter(self._may_use, tagged), None)
         if tagged and usable is None:
             owner = tags.value(tagged[0], tags.OWNER)
@@ -181,9 +184,3 @@ def first_match(
         ):
             return port
     return None
-
-
-def _to_port(lsn_id: str, body: Json) -> LsnPort:
-    subnet_id = tags.value(body, tags.SUBNET) or ""
-    spec = PortSpec(subnet_id, body.get("ip_address", ""), body.get("mac_address", ""))
-    return LsnPort(body["uuid"], lsn_id, spec)

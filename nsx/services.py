@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
+from ..model.fields import Fields, as_bool, as_int, as_text
 from ..model.lsn import DhcpConfig, Identity, LsnPort, MetadataHosts, MetadataProxy, PortState
 from ..model.port_index import differing
+from . import replies
 from .client import Json, NsxClient, path
 from .dialects import Dialect, dialect_for
 from .errors import NsxNotFound, NsxRefused, ReplyLost
@@ -28,7 +30,7 @@ def port_path(port: LsnPort, *rest: str) -> str:
 
 
 class LsnServices:
-    """Readers give None where the controller does not allow a GET."""
+    """Readers give None where the controller does not allow a GET, or holds nonsense."""
 
     def __init__(self, client: NsxClient) -> None:
         self.client = client
@@ -72,54 +74,45 @@ class LsnServices:
             self.client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
 
     def read_dhcp_enabled(self, lsn_id: str) -> bool | None:
-        body = self._read(lsn_path(lsn_id, "dhcp"))
-        return None if body is None else bool(body.get("enabled"))
+        return self._read(lsn_path(lsn_id, "dhcp"), _is_enabled)
 
     def read_metadata_proxy(self, lsn_id: str) -> MetadataProxy | None:
-        body = self._read(lsn_path(lsn_id, "metadata-proxy"))
-        if body is None:
-            return None
-        if not body.get("enabled"):
-            return MetadataProxy()
-        return MetadataProxy(
-            enabled=True,
-            server_address=body.get("metadata_server_ip", ""),
-            server_port=body.get("metadata_server_port", 0),
-            secret=self.dialect.read_proxy_options(body).get(_SECRET_OPTION, ""),
-        )
+        def parse(body: Fields) -> MetadataProxy:
+            if not _is_enabled(body):
+                return MetadataProxy()
+            return MetadataProxy(
+                enabled=True,
+                server_address=body.optional("metadata_server_ip", as_text) or "",
+                server_port=body.optional("metadata_server_port", as_int) or 0,
+                secret=self.dialect.read_proxy_options(body.unchecked()).get(_SECRET_OPTION, ""),
+            )
+
+        return self._read(lsn_path(lsn_id, "metadata-proxy"), parse)
 
     def read_port(self, port: LsnPort) -> PortState:
-        attachment = self._read(port_path(port, "attachment"))
-        plugged = None if attachment is None else attachment.get("type") == "PatchAttachment"
+        plugged = self._read(port_path(port, "attachment"), _is_patched)
         return PortState(port, plugged, self._read_dhcp(port), self.read_metadata_hosts(port))
 
-    def _read_dhcp(self, port: LsnPort) -> DhcpConfig | None:
-        body = self._read(port_path(port, "dhcp"))
-        if body is None:
-            return None
-        entries = body.get("hosts") or []
-        hosts = {host["mac_address"]: host["ip_address"] for host in entries}
-        # A list with doubles equals nothing that we want: None has it written anew.
-        doubles = len(hosts) < len(entries)
-        return None if doubles else DhcpConfig(self.dialect.read_dhcp_options(body), hosts)
-
     def read_metadata_hosts(self, port: LsnPort) -> MetadataHosts | None:
-        body = self._read(port_path(port, "metadata-proxy"))
-        if body is None:
-            return None
-        entries = body.get("hosts") or []
-        hosts = {h["ip_address"]: Identity(h["instance_id"], h["tenant_id"]) for h in entries}
-        return None if len(hosts) < len(entries) else hosts
+        return self._read(port_path(port, "metadata-proxy"), replies.metadata_hosts)
 
-    def _read(self, target: str) -> Json | None:
+    def _read_dhcp(self, port: LsnPort) -> DhcpConfig | None:
+        def parse(body: Fields) -> DhcpConfig:
+            options = self.dialect.read_dhcp_options(body.unchecked())
+            return DhcpConfig(options, replies.dhcp_hosts(body))
+
+        return self._read(port_path(port, "dhcp"), parse)
+
+    def _read(self, target: str, parse: Callable[[Fields], V]) -> V | None:
         try:
-            return self.client.get(target)
+            body = self.client.get(target)
         except NsxNotFound:
             return None
         except NsxRefused as error:
             if error.status == 405:
                 return None
             raise
+        return replies.configuration(body, target, parse)
 
     def _change_singly(
         self,
@@ -141,6 +134,14 @@ class LsnServices:
             LOG.info("Writing the whole host list, since one entry failed: %s", error)
             return False
         return True
+
+
+def _is_enabled(service: Fields) -> bool:
+    return service.optional("enabled", as_bool) or False
+
+
+def _is_patched(attachment: Fields) -> bool:
+    return attachment.optional("type", as_text) == "PatchAttachment"
 
 
 def _dhcp_host(mac_address: str, ip_address: str) -> Json:

@@ -3,10 +3,10 @@
 import logging
 
 from ..model.resources import Network
-from . import tags
+from . import replies, tags
 from .client import Json, NsxClient, path
 from .creation import Creator
-from .errors import NsxNotFound, SwitchMissing
+from .errors import MalformedReply, NsxNotFound, SwitchMissing
 from .settings import Placement
 
 LOG = logging.getLogger(__name__)
@@ -25,10 +25,8 @@ class Switches:
     def network_ids(self) -> set[str]:
         """Those for which we made the switch."""
         marked = self._client.find(path("lswitch"), tags.OWNER, self._placement.deployment_id)
-        found = (
-            tags.value(switch, tags.SWITCH_NETWORK) for switch in marked if self._is_ours(switch)
-        )
-        return set(filter(None, found))
+        ours = filter(self._is_ours, replies.readable(marked, path("lswitch")))
+        return replies.tagged_ids(ours, tags.SWITCH_NETWORK)
 
     def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
         """The id of the switch port for a Neutron port. The L2 plugin's own is preferred."""
@@ -42,7 +40,8 @@ class Switches:
         }
 
         def find() -> Json | None:
-            return next(iter(self._client.find(ports, tags.NEUTRON_PORT, neutron_port_id)), None)
+            tagged = self._client.find_tagged(ports, tags.NEUTRON_PORT, neutron_port_id)
+            return next(iter(tagged), None)
 
         return str(self._creator.find_or_create(find, ports, body)["uuid"])
 
@@ -92,12 +91,16 @@ class Switches:
         return str((self._find_switch(network.id) or switch)["uuid"])
 
     def _find_switch(self, network_id: str) -> Json | None:
-        if tagged := self._client.find(path("lswitch"), tags.SWITCH_NETWORK, network_id):
+        if tagged := self._client.find_tagged(path("lswitch"), tags.SWITCH_NETWORK, network_id):
             return tagged[0]
         try:  # Old plugins gave the network the id of its switch, and no tag.
-            return self._client.get(path("lswitch", network_id))
+            switch = self._client.get(path("lswitch", network_id))
         except NsxNotFound:
             return None
+        if not replies.is_resource(switch):
+            raise MalformedReply(f"NSX shows switch {network_id} without an id or readable tags")
+        return switch
 
     def _is_ours(self, resource: Json) -> bool:
-        return tags.value(resource, tags.OWNER) == self._placement.deployment_id
+        owner = tags.value(resource, tags.OWNER) if replies.is_resource(resource) else None
+        return owner == self._placement.deployment_id

@@ -1,8 +1,7 @@
 """The tags that tie NSX objects to Neutron's, and that mark them as ours."""
 
 import hashlib
-
-from .client import Json
+from typing import Any
 
 NETWORK = "n_network_id"
 SUBNET = "n_subnet_id"
@@ -17,14 +16,20 @@ OWNER = "neutron_lsn"
 _LIMIT = 40
 
 
-def encode(deployment_id: str, values: dict[str, str]) -> list[Json]:
+def encode(deployment_id: str, values: dict[str, str]) -> list[dict[str, str]]:
     everything = {"quantum": "neutron-lsn", OWNER: deployment_id, **values}
     return [{"scope": scope, "tag": _fitted(tag)} for scope, tag in everything.items() if tag]
 
 
-def value(resource: Json, scope: str) -> str | None:
+def value(resource: dict[str, Any], scope: str) -> str | None:
     found = (tag.get("tag") for tag in resource.get("tags") or () if tag.get("scope") == scope)
     return next(found, None)
+
+
+def has(resource: dict[str, Any], scope: str, tag: str) -> bool:
+    """Exactly as spelled, however loosely the controller's own filter may match."""
+    pairs = ((held.get("scope"), held.get("tag")) for held in resource.get("tags") or ())
+    return (scope, tag) in pairs
 
 
 def _fitted(text: str) -> str:
