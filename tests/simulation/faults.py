@@ -1,0 +1,114 @@
+"""Faults that last a while. Those of a single message or request are drawn where it is sent."""
+
+from neutron_lsn.db import tables
+from neutron_lsn.simulator.state import Lsn, Proxy
+from tests.simulation.neutron import is_guest
+from tests.support.rows import empty
+
+PARTIES = ("neutron", "nsx", "database", "ipam")
+#: With the chance of each, where the seed has turned it on.
+MOMENTARY = {
+    "event is lost": 0.08,
+    "event is late": 0.15,
+    "event is doubled": 0.08,
+    "server dies": 0.05,
+    **{f"{party} {fault}": 0.005 for party in PARTIES for fault in ("fails", "is slow")},
+    **{f"{party} loses a reply": 0.003 for party in PARTIES},
+}
+LASTING = (
+    "kill",
+    "pause",
+    "outage",
+    "empty_tables",
+    "edit_nsx",
+    "malformed_port",
+    "unreadable_network",
+)
+
+
+class Faults:
+    def __init__(self, world):
+        self._world, self._chance = world, world.chance
+
+    def maybe_strike(self):
+        for name in LASTING:
+            if name in self._world.faults and self._chance.random() < 0.025:
+                self._world.log("fault", f"{name}: {getattr(self, name)()}")
+
+    def kill(self):
+        """Soon after an operation, and so between any two steps of the work on it."""
+        node, scheduler = self._node(), self._world.scheduler
+        process, seconds = node.process, self._chance.choice([1, 5, 30, 250])
+
+        def restart():
+            if node.process is process:
+                node.start()
+
+        def kill():
+            if process.is_alive:
+                node.kill()
+                scheduler.after(seconds, restart)
+
+        scheduler.after(self._chance.uniform(0, 0.2), kill)
+        return f"{node.host}, for {seconds} s"
+
+    def pause(self):
+        process, seconds = self._node().process, self._chance.choice([2, 60, 120, 250])
+        end = self._world.now + seconds
+        delay = self._chance.uniform(0, 0.2)
+        self._world.scheduler.after(delay, lambda: setattr(process, "paused_until", end))
+        return f"{process.name}, for {seconds} s"
+
+    def outage(self):
+        party, seconds = self._chance.choice(PARTIES), self._chance.choice([3, 30, 200])
+        hangs = self._chance.random() < 0.5
+        self._world.outages[party] = self._world.now + seconds, hangs
+        return f"{party} {'hangs' if hangs else 'is down'} for {seconds} s"
+
+    def empty_tables(self):
+        chosen = self._chance.choice(
+            [
+                [tables.lsn_port, tables.lsn],
+                [tables.ipam_address],
+                [tables.lsn_port, tables.lsn, tables.lsn_agent, tables.ipam_subnet],
+            ]
+        )
+        empty(self._world.database, *chosen)
+        return ", ".join(table.name for table in chosen)
+
+    def edit_nsx(self):
+        lsns = self._world.nsx.state.lsns
+        if not (ours := self._world.our_lsns()):
+            return "nothing to edit"
+        lsn = self._chance.choice(ours)
+        edits = {
+            "delete the LSN": lambda: lsns.pop(lsn.id),
+            "double it": lambda: lsns.update({(new := Lsn({"tags": lsn.body["tags"]})).id: new}),
+            "delete its port": lsn.ports.clear,
+            "turn DHCP off": lambda: setattr(lsn, "dhcp_enabled", False),
+            "turn the proxy off": lambda: setattr(lsn, "proxy", Proxy()),
+        }
+        for port in lsn.ports.values():
+            edits["unplug"] = lambda port=port: vars(port).update(switch_id=None, peer_id=None)
+            edits["clear the leases"] = port.dhcp_hosts.clear
+            for host in port.metadata_hosts.values():
+                edits["forge an identity"] = lambda host=host: host.update(instance_id="forged")
+                edits["drop a tenant_id"] = lambda host=host: host.pop("tenant_id", None)
+        name = self._chance.choice(list(edits))
+        edits[name]()
+        self._world.note_tampering(lsn.tag("n_network_id"))
+        return f"{name}, on {lsn.tag('n_network_id')}"
+
+    def malformed_port(self):
+        neutron = self._world.neutron
+        if not (guests := [key for key, port in neutron.ports.items() if is_guest(port)]):
+            return "there is none"
+        neutron.malformed.add(port_id := self._chance.choice(guests))
+        return port_id
+
+    def unreadable_network(self):
+        self._world.unreadable_network = self._chance.choice([None, *self._world.neutron.networks])
+        return self._world.unreadable_network
+
+    def _node(self):
+        return self._chance.choice(list(self._world.nodes.values()))

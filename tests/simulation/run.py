@@ -1,0 +1,115 @@
+"""One run: operations under faults, then calm, and the checks of each."""
+
+import hashlib
+import traceback
+from dataclasses import dataclass
+
+from tests.simulation.agreement import Agreement, require
+from tests.simulation.faults import Faults
+from tests.simulation.node import RESYNC_SECONDS
+from tests.simulation.operations import Operations
+from tests.simulation.world import World
+
+#: Seconds after an operation. Most fall into the agent's work on the one before.
+_PAUSES = (0, 0, 0.005, 0.02, 0.05, 0.2, 1, 5, 40)
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    failure: str | None
+    steps: list[str]
+    #: How often each invariant had something to judge.
+    judged: dict[str, int]
+
+    @property
+    def fingerprint(self):
+        return hashlib.sha256("\n".join(self.steps).encode()).hexdigest()[:12]
+
+
+def run(seed, operations):
+    with World(seed) as world:
+        try:
+            _simulate(world, operations)
+        except Exception as error:  # noqa: BLE001 (it is the result)
+            is_verdict = type(error).__name__ == "Violation"
+            failure = str(error) if is_verdict else "".join(traceback.format_exception(error))
+        else:
+            failure = None
+        return Result(seed, failure, list(world.steps), dict(world.checks.judged))
+
+
+def _simulate(world, count):
+    operations, faults, agreement = Operations(world), Faults(world), Agreement(world)
+    world.scheduler.run_for(1)
+    for _ in range(count):
+        operations.do_one()
+        faults.maybe_strike()
+        world.scheduler.run_for(world.chance.choice(_PAUSES))
+
+    # Disabled agents, unfinished moves, malformed ports and an unreadable network stay for now.
+    world.log("calm", "faults stop")
+    _stop_faults(world)
+    _resync(world, times=2)
+    agreement.check()
+
+    world.log("calm", "the operator mends the rest")
+    world.neutron.malformed.clear()
+    world.unreadable_network = None
+    for host in world.nodes:
+        operations.enable(host, True)
+    for network_id in world.neutron.networks:
+        if (side := world.neutron.sides[network_id]) in ("migrating", "leaving"):
+            world.moves.start(network_id, to_lsn=side == "migrating")
+    _wait_until(world, lambda: not world.moves.running, "a move does not end")
+    _resync(world, times=2)
+    agreement.check()
+
+    world.log("calm", "an idle resync")
+    before = _writes(world)
+    _resync(world, times=1)
+    require(_writes(world) == before, f"an idle resync writes: {before} to {_writes(world)}")
+
+
+def _stop_faults(world):
+    world.faults = []
+    world.outages.clear()
+    world.scheduler.run_for(1)  # A kill or a pause may be on its way.
+
+    def is_calm():
+        nodes = world.nodes.values()
+        are_up = all(node.agent and node.process.paused_until < world.now for node in nodes)
+        is_sent = not (world.in_flight or any(node.has_backlog() for node in nodes))
+        return are_up and is_sent and not world.moves.running
+
+    _wait_until(world, is_calm, "messages keep coming")
+
+
+def _resync(world, times):
+    """Waits for each agent's own periodic resyncs, and then for the retries of their work."""
+    agents = [node.agent for node in world.nodes.values()]
+    goals = [(agent, agent.resyncs.completed + times) for agent in agents]
+    _wait_until(world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends")
+    world.scheduler.run_for(RESYNC_SECONDS / 2)
+    for node in world.nodes.values():
+        for network_id in node.agent.sweep.held_back:
+            node.ask(lambda control, key=network_id: control.sync(key, may_delete=True))
+    world.scheduler.run_for(5)
+
+
+def _wait_until(world, condition, complaint):
+    deadline = world.now + 5 * RESYNC_SECONDS
+    while not condition():
+        require(world.now < deadline, complaint)
+        world.scheduler.run_for(1)
+
+
+def _writes(world):
+    rows = world.database.run(lambda db: db.exec_driver_sql("SELECT total_changes()").scalar())
+    # What a controller does not show is written anew at every resync.
+    is_readable = world.setup.nsx_behaviour["read_status"] == 200
+    return {
+        "NSX": world.nsx.generation if is_readable else None,
+        "rows": rows,
+        "ports": len(world.neutron.versions),
+    }

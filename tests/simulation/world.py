@@ -1,0 +1,218 @@
+"""All the parties of one run, and what the seed has decided about them."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import logging
+import random
+import re
+import types
+from unittest import mock
+
+from neutron_lsn.db import tables
+from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
+from neutron_lsn.nsx.settings import Placement
+from neutron_lsn.simulator.cluster import Cluster
+from neutron_lsn.simulator.state import Lsn, Switch
+from tests.simulation import faults
+from tests.simulation.invariants import FOREIGN_HOST, Invariants
+from tests.simulation.moves import Moves
+from tests.simulation.neutron import Neutron
+from tests.simulation.node import Node
+from tests.simulation.operations import REFUSED_BY_NSX
+from tests.simulation.rpc import Endpoint
+from tests.simulation.scheduler import Scheduler
+from tests.support.nsx import PLACEMENT
+from tests.support.payloads import PROJECT
+
+_LSN_IN_PATH = re.compile(r"/lservices-node/([^/?]+)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    mode: str
+    hosts: list[str]
+    has_notifications: bool
+    has_l2_agents: bool
+    isolated_metadata: bool
+    workers: int
+    placement: Placement
+    nsx_version: str
+    nsx_behaviour: dict
+
+    @classmethod
+    def draw(cls, chance):
+        mode = chance.choice(["stock", "plugin", "combined"])
+        zone = chance.choice([PLACEMENT.transport_zone_id, None])
+        return cls(
+            mode=mode,
+            hosts=["lsn-1", "lsn-2"][: chance.choice([1, 2])],
+            has_notifications=mode == "stock" or chance.random() < 0.5,
+            has_l2_agents=chance.random() < 0.5,
+            isolated_metadata=chance.random() < 0.5,
+            workers=chance.choice([1, 2, 4]),
+            placement=dataclasses.replace(PLACEMENT, transport_zone_id=zone),
+            nsx_version=chance.choice(["4.1", "4.2"]),
+            nsx_behaviour={
+                "read_status": chance.choice([200] * 7 + [405]),
+                "repeat_status": chance.choice([200, 404, 409]),
+                "put_merges": chance.random() < 0.5,
+                "knows_mtu": chance.random() < 0.9,
+            },
+        )
+
+    @property
+    def has_plugin(self):
+        return self.mode != "stock"
+
+
+class World(contextlib.ExitStack):
+    def __init__(self, seed):
+        super().__init__()
+        random.seed(seed)  # For the agent's own jitter.
+        self.chance = chance = random.Random(seed)
+        self.scheduler, self.setup, self.steps = Scheduler(chance), Setup.draw(chance), []
+        # Each run has only some kinds of fault: with all at once, few would get far.
+        self.faults = [name for name in (*faults.MOMENTARY, *faults.LASTING) if chance.random() < 0.5]
+        self.outages, self.unreadable_network, self.in_flight = {}, None, 0
+        self._numbers = itertools.count(1)
+        self.checks = Invariants(self)
+        self.neutron = Neutron(self)
+        self.endpoint, self.moves = Endpoint(self), Moves(self)
+        self.nodes = {host: Node(self, host) for host in self.setup.hosts}
+        #: The node whose agent is being built.
+        self.starting = None
+
+    def __enter__(self):
+        self.enter_context(self.scheduler.installed())
+        self._patch("neutron_lsn.nsx.client.Controller", lambda url, settings: self.starting)
+        self._patch("neutron_lsn.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id))
+        self._open_database()
+        self._open_nsx()
+        self._watch_log()
+        self.log("setup", f"{self.setup}; faults: {', '.join(self.faults)}")
+        self.callback(self.moves.stop)
+        for node in self.nodes.values():
+            node.start()
+            self.callback(node.kill)
+        self._fail_over_now_and_then()
+        return self
+
+    @property
+    def now(self):
+        return self.scheduler.now
+
+    def log(self, who, what):
+        self.steps.append(f"{self.now:9.3f} {who:8} {what}")
+
+    def latency(self):
+        return self.chance.uniform(0.0005, 0.01)
+
+    def strikes(self, fault):
+        if fault in self.faults and self.chance.random() < faults.MOMENTARY[fault]:
+            self.log("fault", fault)
+            self.checks.on_fault(fault)
+            return True
+        return False
+
+    def is_down(self, party):
+        if is_down := self.outages.get(party, (0,))[0] > self.now:
+            self.checks.on_fault(f"{party} fails")
+        return is_down
+
+    def hangs(self, party):
+        return self.is_down(party) and self.outages[party][1]
+
+    def new_id(self):
+        return f"{next(self._numbers):08x}-0000-4000-8000-abcdefabcdef"
+
+    def new_mac(self):
+        return "fa:16:3e:" + next(self._numbers).to_bytes(3).hex(":")
+
+    def new_port(self, network_id, owner):
+        body = {"id": self.new_id(), "network_id": network_id, "mac_address": self.new_mac()}
+        return body | {"device_owner": owner, "project_id": PROJECT, "fixed_ips": []}
+
+    def send(self, host, method, name, payload):
+        def deliver():
+            self.in_flight -= 1
+            self.nodes[host].enqueue(method, name, payload)
+
+        copies = 0 if self.strikes("event is lost") else 1 + self.strikes("event is doubled")
+        for _ in range(copies):
+            self.in_flight += 1
+            if self.strikes("event is late"):
+                self.scheduler.after(self.chance.choice([0.02, 0.2, 5, 60]), deliver)
+            else:
+                deliver()
+
+    def note_handover(self, network_id):
+        self.checks.handed_over_at[network_id] = self.now
+
+    def note_tampering(self, network_id):
+        self.checks.on_tampering(network_id)
+
+    def add_switch(self, network_id):
+        """As the L2 plugin would, where the agent does not make switches."""
+        if self.setup.placement.transport_zone_id is None:
+            switch = Switch({"tags": [{"scope": "quantum_net_id", "tag": network_id}]})
+            self.nsx.state.switches[switch.id] = switch
+            self.checks.foreign.append((self.nsx.state.switches, switch))
+
+    def our_lsns(self, network_id=None):
+        ours = (lsn for lsn in self.nsx.state.lsns.values() if lsn.tag("neutron_lsn") == "default")
+        return [lsn for lsn in ours if network_id in (None, lsn.tag("n_network_id"))]
+
+    def lsn_at(self, target):
+        found = _LSN_IN_PATH.search(target)
+        return self.nsx.state.lsns.get(found[1]) if found else None
+
+    def ask_nsx(self, node, method, target, body, took):
+        lsn = self.lsn_at(target)
+        reply = self.nsx.handle("nsx", method, target, self._headers, json.dumps(body))
+        if method != "GET":
+            self.log(node.host, f"{method} {target} {body}: {reply.status}")
+        self.checks.on_nsx_reply(node, method, target, lsn, reply, took)
+        return reply
+
+    def _patch(self, target, stand_in):
+        self.enter_context(mock.patch(target, stand_in))
+
+    def _open_database(self):
+        self.database = EngineDatabase("sqlite://")
+        self.callback(self.database.close)
+        self.database.run(tables.metadata.create_all)
+        take = SqlSubnet._take
+
+        def take_unless_foreign(subnet, connection, address, owner):
+            return not address.endswith(FOREIGN_HOST) and take(subnet, connection, address, owner)
+
+        self.enter_context(mock.patch.object(SqlSubnet, "_take", take_unless_foreign))
+
+    def _open_nsx(self):
+        self.nsx = Cluster(self.setup.nsx_version)
+        self.nsx.behaviour.update(self.setup.nsx_behaviour | {"refuse": REFUSED_BY_NSX})
+        self.nsx.behaviour.match = "$^"  # The simulator's own faults would sleep.
+        login = self.nsx.handle("nsx", "POST", "/ws.v1/login", {}, "username=admin&password=admin")
+        self._headers = {"cookie": login.headers["Set-Cookie"], "content-type": "application/json"}
+        tags = {"neutron_lsn": "another-cloud", "n_network_id": self.new_id()}
+        theirs = Lsn({"tags": [{"scope": scope, "tag": tag} for scope, tag in tags.items()]})
+        self.nsx.state.lsns[theirs.id] = theirs
+        self.checks.foreign.append((self.nsx.state.lsns, theirs))
+
+    def _watch_log(self):
+        def emit(record):
+            self.log("log", record.getMessage())
+            if record.exc_info:  # The agent has caught an error that it did not expect.
+                self.scheduler.fail(record.exc_info[1])
+
+        handler, logger = logging.Handler(), logging.getLogger("neutron_lsn")
+        handler.emit = emit
+        self.enter_context(mock.patch.multiple(logger, handlers=[handler], propagate=False))
+
+    def _fail_over_now_and_then(self):
+        if self.now > 150:  # Neutron gives agents time to report after its own start.
+            self.neutron.fail_over()
+        self.scheduler.after(37, self._fail_over_now_and_then)
