@@ -94,7 +94,9 @@ class Agreement:
             require(lacks_room or not is_wanted, f"{network_id} is not served")
         elif not self._guests_on(network_id, served_id):
             require(not self._neutron.networks[network_id]["router:external"], "an LSN is external")
-            require(not with_dhcp or served_id in with_dhcp, f"{network_id} serves the wrong subnet")
+            require(
+                not with_dhcp or served_id in with_dhcp, f"{network_id} serves the wrong subnet"
+            )
 
     def _check_lsn(self, network_id, lsn, lsn_port):
         neutron = self._neutron
@@ -103,9 +105,13 @@ class Agreement:
         guests = self._guests_on(network_id, subnet["id"])
         # Such a port keeps what it had, which may be anything or nothing.
         sound = [p for p in guests if p["id"] not in neutron.malformed and not is_rejected(p)]
-        require(lsn.proxy.enabled == self._wants_metadata(subnet), f"{network_id}: the proxy is wrong")
+        require(
+            lsn.proxy.enabled == self._wants_metadata(subnet), f"{network_id}: the proxy is wrong"
+        )
         if lsn.proxy.enabled:
-            wanted = {entry for p in sound for entry in identities_of(p) if not is_refused(entry[1])}
+            wanted = {
+                entry for p in sound for entry in identities_of(p) if not is_refused(entry[1])
+            }
             missing = wanted - set(self._world.checks.identities_served(network_id))
             require(not missing, f"{network_id} lacks the identities {missing}")
         self._check_dhcp_ports(network_id, subnet, lsn, lsn_port)
@@ -132,7 +138,9 @@ class Agreement:
         elif neutron.free_addresses(subnet) and not subnet.get("segment_id"):
             require(lsn.dhcp_enabled and len(own) < 2, f"{network_id} has the DHCP ports {own}")
             macs = [port["mac_address"] for port in ports if addresses_of(port, subnet["id"])]
-            require(lsn_port.body["mac_address"] in macs, f"{network_id}: the LSN's MAC is no port's")
+            require(
+                lsn_port.body["mac_address"] in macs, f"{network_id}: the LSN's MAC is no port's"
+            )
 
     def _check_ipam(self, network_id):
         driver = NeutronIPAM(DriverContext(None, self._world.database))

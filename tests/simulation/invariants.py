@@ -34,7 +34,8 @@ class Invariants:
         self._spoilt_until = defaultdict(lambda: -math.inf)
         #: Triples of network id, MAC and address that a working LSN has held.
         self._ever_leased = set()
-        self.ipam_has_failed = False
+        #: By party, when a request last met a fault.
+        self._failed_at = defaultdict(lambda: -math.inf)
         #: How often each check had something to judge.
         self.judged = defaultdict(int)
 
@@ -43,7 +44,7 @@ class Invariants:
             self._world.scheduler.fail(Violation(complaint))
 
     def on_fault(self, name):
-        self.ipam_has_failed |= name.startswith("ipam")
+        self._failed_at[name.split()[0]] = self._world.now
 
     def on_tampering(self, network_id):
         self._spoilt_until[network_id] = math.inf
@@ -94,20 +95,20 @@ class Invariants:
         """No port is reported unless it is served, nor while its address has another's identity."""
         neutron = self._world.neutron
         for port_id in port_ids:
-            network_id = network_of(neutron.versions[port_id, 1][1])
+            network_id = network_of(neutron.versions[port_id, 1].body)
             known = self._ports_known_to(node, network_id).get(port_id)
             self.require(known, f"{node.host} reports {port_id}, and knows that it is gone")
             if not (known and known.revision):
                 self.require(not known, f"{node.host} reports the malformed {port_id}")
                 continue
-            since, port = neutron.versions[port_id, known.revision]
+            number, since, port = neutron.versions[port_id, known.revision]
             addresses = addresses_of(port)
             is_rejected = any(address.endswith(FOREIGN_HOST) for address in addresses)
             self.require(not is_rejected, f"{node.host} reports {port_id}, which IPAM rejects")
             if is_guest(port) and since > self._spoilt_until[network_id]:
                 self.judged["ready reports"] += 1
                 self._require_served(node, network_id, port)
-                self._require_no_older_identity(node, network_id, port, since)
+                self._require_no_older_identity(node, network_id, port, number)
 
     def _require_served(self, node, network_id, port):
         subnets = node.agent.pictures.view(network_id, for_a_pass=False).snapshot.subnets
@@ -117,12 +118,12 @@ class Invariants:
         is_served = leases & self._ever_leased or not needs_dhcp
         self.require(is_served, f"{node.host} reports {port['id']}, which has never had a lease")
 
-    def _require_no_older_identity(self, node, network_id, port, since):
+    def _require_no_older_identity(self, node, network_id, port, number):
         neutron = self._world.neutron
         for entry in self.identities_served(network_id):
             if entry[0] in addresses_of(port):
                 bearer = neutron.bearers[network_id, entry]
-                is_older = bearer[1] and neutron.versions[bearer][0] <= since
+                is_older = bearer[1] and neutron.versions[bearer].number <= number
                 self.require(not is_older, f"{node.host} reports {port['id']} despite {entry}")
 
     def _expect_withdrawal(self, node, network_id, port_id):
@@ -135,7 +136,7 @@ class Invariants:
                 process.is_alive
                 and node.agent.lease.is_confirmed
                 and node.host in world.neutron.active_hosts(network_id)
-                and max(process.paused_until, node.nsx_trouble_at) < quiet_since
+                and max(process.paused_until, self._failed_at["nsx"]) < quiet_since
                 and self.handed_over_at[network_id] < quiet_since
                 and self._spoilt_until[network_id] < quiet_since
             ):
@@ -170,7 +171,8 @@ class Invariants:
         self.require(len(set(addresses)) == len(addresses), f"an address is leased twice: {leases}")
         # While IPAM does not answer, guests are served without it.
         is_foreign = any(address.endswith(FOREIGN_HOST) for address in addresses)
-        self.require(self.ipam_has_failed or not is_foreign, f"{node.host} leases IPAM's address")
+        is_excused = self._failed_at["ipam"] >= 0
+        self.require(is_excused or not is_foreign, f"{node.host} leases another's address")
         self._ever_leased.update(leases)
 
     def _is_refusal_due(self, reply):

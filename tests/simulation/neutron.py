@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from neutron_lsn.rpc.neutron import dhcp_device_id
 
@@ -17,6 +18,14 @@ POOL = range(2, 13)
 class AgentRow:
     heard_at: float = -math.inf
     enabled: bool = True
+
+
+class Version(NamedTuple):
+    #: Orders the versions of all ports.
+    number: int
+    since: float
+    #: None once the port is deleted.
+    body: dict | None
 
 
 def network_of(body):
@@ -52,7 +61,7 @@ class Neutron:
         self.blocked = set()
         #: The ports whose MAC is nonsense in every reply.
         self.malformed = set()
-        #: By port id and revision: when that version came to be, and its body.
+        #: By port id and revision, which is infinite for a deletion.
         self.versions = {}
         #: By network id and identity: the port that last had it, and the revision that ended that.
         self.bearers = {}
@@ -176,7 +185,7 @@ class Neutron:
     def _note_version(self, before, after):
         port = after or before
         revision = after["revision_number"] if after else math.inf
-        self.versions[port["id"], revision] = self._world.now, after
+        self.versions[port["id"], revision] = Version(len(self.versions), self._world.now, after)
         now = identities_of(after) if after else set()
         for identity in (identities_of(before) if before else set()) - now:
             self.bearers[network_of(port), identity] = port["id"], revision

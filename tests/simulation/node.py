@@ -33,8 +33,6 @@ class Node:
         self._consumers = {}
         #: By port id, the latest revision that an event has told this process of.
         self.heard = {}
-        #: When its last request to NSX failed or was slow.
-        self.nsx_trouble_at = 0
 
     def start(self):
         self.process, self.agent, self.heard = Process(self.host), None, {}
@@ -89,16 +87,12 @@ class Node:
         world, began = self._world, self._world.now
         if method != "GET":
             world.checks.on_nsx_write(self, method, target, body)
-        try:
-            reply = self._request(
-                "nsx",
-                lambda: world.ask_nsx(self, method, target, body, world.now - began),
-                nsx_errors.NsxUnreachable,
-                nsx_errors.ReplyTimedOut,
-            )
-        except nsx_errors.NsxError:
-            self.nsx_trouble_at = world.now
-            raise
+        reply = self._request(
+            "nsx",
+            lambda: world.ask_nsx(self, method, target, body, world.now - began),
+            nsx_errors.NsxUnreachable,
+            nsx_errors.ReplyTimedOut,
+        )
         response = requests.Response()
         response.status_code, response.encoding = reply.status, "utf-8"
         response._content = json.dumps(reply.body).encode() if reply.body else b""
@@ -113,7 +107,6 @@ class Node:
             scheduler.wait(_TIMEOUTS[party] if world.hangs(party) else there)
             raise refused(f"{party} is down")
         if world.strikes(f"{party} is slow"):
-            self.nsx_trouble_at = world.now + _TIMEOUTS[party] if party == "nsx" else self.nsx_trouble_at
             delay = world.chance.uniform(1, 1.5 * _TIMEOUTS[party])
             there, back = world.chance.choice([(delay, back), (there, delay)])
         if world.strikes(f"{party} loses a reply"):

@@ -269,9 +269,9 @@ class Operations:
 
     def _mac(self, network_id):
         in_use = {port["mac_address"] for port in self._neutron.ports_on(network_id)}
-        if self._freed_macs and self._chance.random() < 0.3:
-            if (mac := self._freed_macs.pop()) not in in_use:
-                return mac
+        reuses = self._freed_macs and self._chance.random() < 0.3
+        if reuses and (mac := self._freed_macs.pop()) not in in_use:
+            return mac
         mac = self._world.new_mac()
         return f"01:00:5e{mac[8:]}" if self._chance.random() < 0.04 else mac
 
@@ -288,7 +288,9 @@ class Operations:
         return self._pick_owned_by("compute:nova")
 
     def _pick_owned_by(self, owner):
-        return self._pick({k: p for k, p in self._neutron.ports.items() if p["device_owner"] == owner})
+        return self._pick(
+            {k: p for k, p in self._neutron.ports.items() if p["device_owner"] == owner}
+        )
 
     def _pick(self, resources):
         return self._chance.choice(list(resources.values())) if resources else None

@@ -49,10 +49,10 @@ class Endpoint:
     def claim_networks(self, host):
         neutron = self._neutron
         for key in neutron.networks:
-            if not neutron.hosts[key] and neutron.takes_lsn_agent(key):
-                if neutron.may_host(host, key):
-                    neutron.hosts[key].append(host)
-                    self._world.note_handover(key)
+            lacks_one = not neutron.hosts[key] and neutron.takes_lsn_agent(key)
+            if lacks_one and neutron.may_host(host, key):
+                neutron.hosts[key].append(host)
+                self._world.note_handover(key)
 
     def get_placements(self, network_ids):
         placements = {}

@@ -75,7 +75,9 @@ class World(contextlib.ExitStack):
         self.chance = chance = random.Random(seed)
         self.scheduler, self.setup, self.steps = Scheduler(chance), Setup.draw(chance), []
         # Each run has only some kinds of fault: with all at once, few would get far.
-        self.faults = [name for name in (*faults.MOMENTARY, *faults.LASTING) if chance.random() < 0.5]
+        self.faults = [
+            name for name in (*faults.MOMENTARY, *faults.LASTING) if chance.random() < 0.5
+        ]
         self.outages, self.unreadable_network, self.in_flight = {}, None, 0
         self._numbers = itertools.count(1)
         self.checks = Invariants(self)

@@ -77,10 +77,34 @@ def test_an_event_is_cast_on_once_to_exactly_the_hosts_named(world, mode):
     assert world.ipam()["192.0.2.11"] == "B"
 
 
-def test_a_late_event_does_not_call_a_dhcp_agent_back_to_a_migrated_network(world):
-    migrate(world)
-    world.agent.notifier.relay({}, {"subnet": subnet()}, "subnet.update.end", ["host-1"])
+@pytest.mark.parametrize("knows", ["the end of the move", "its start", "nothing"])
+def test_late_events_do_not_call_a_dhcp_agent_back_to_a_migrated_network(world, knows):
+    if knows == "its start":
+        tell(world, "migrating", hosted=True)
+        world.neutron.sides[NET] = "lsn"
+    else:
+        migrate(world)
+    if knows == "nothing":
+        world.agent.pictures.forget(NET)
+    for name, payload in (
+        ("subnet.update.end", {"subnet": subnet()}),
+        ("port.create.end", {"port": port("B", "192.0.2.11")}),
+        ("port.delete.end", {"port_id": "B", "network_id": NET}),
+    ):
+        world.agent.notifier.relay({}, payload, name, ["host-1"])
     assert world.forwarded == []
+
+
+def test_casting_on_an_event_of_a_legacy_network_costs_no_call(world):
+    calls = world.neutron.calls.copy()
+    world.agent.notifier.relay({}, {"port": port("A")}, "port.update.end", ["host-1"])
+    assert (len(world.forwarded), world.neutron.calls) == (1, calls)
+
+
+def test_preparing_fails_while_another_lsn_agent_is_bound(world):
+    world.neutron.agent_hosts[NET] = "lsn-2"
+    assert tell(world, "migrating") == "another LSN agent hosts the network"
+    assert world.lsns() == []
 
 
 def test_an_agent_that_has_not_heard_of_a_rollback_drops_no_event_and_builds_no_lsn(world):
