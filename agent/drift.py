@@ -14,9 +14,9 @@ from ..model.resources import Port, Snapshot
 from ..model.serving import (
     ServiceSettings,
     lsn_config,
+    may_keep_lsn,
     served_subnet,
     served_subnet_ids,
-    serves_guests,
     without_mtu,
 )
 from ..model.sides import Side
@@ -70,7 +70,7 @@ class Inspector:
         if snapshot and snapshot.network.side not in (Side.LSN, Side.RETURNED):
             return
         lsn_ids, recorded = nsx.lsn_ids(network_id), self.records.lsn_id(network_id)
-        if snapshot is None or not self._should_have_lsn(snapshot, map(nsx.read_lsn, lsn_ids)):
+        if snapshot is None or not self._should_have_lsn(snapshot, bool(lsn_ids)):
             yield from (Drift("nsx", f"LSN {lsn_id} is left over") for lsn_id in lsn_ids)
             if recorded and not lsn_ids:
                 yield Drift("tables", f"the row of LSN {recorded} is left over")
@@ -87,9 +87,9 @@ class Inspector:
         elif snapshot.network.admin_state_up:
             yield Drift("nsx", "it has no LSN")
 
-    def _should_have_lsn(self, snapshot: Snapshot, present: Iterator[LsnState]) -> bool:
+    def _should_have_lsn(self, snapshot: Snapshot, has_one: bool) -> bool:
         network = snapshot.network
-        if network.external and not any(serves_guests(snapshot, state) for state in present):
+        if network.external and not (has_one and may_keep_lsn(snapshot)):
             return False
         is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
         has_dhcp_agents = is_held and not network.custody and not self.host_of(snapshot)

@@ -18,6 +18,7 @@ from ..ipam_drivers.recording import (
 from ..model.port_index import differing
 from ..model.resources import Network, Port, Snapshot, Subnet
 from .repairs import Repairs
+from .status import MustRead
 
 LOG = logging.getLogger(__name__)
 
@@ -119,6 +120,8 @@ class IpamFollower:
         recorded = {}
         for subnet in self._driver.list_subnets(snapshot.network.id):
             subnet_id, owners = subnet.details.subnet_id, held_owners(subnet)
+            if snapshot.may_lack_ports and owners.keys() - snapshot.index.holders[subnet_id].keys():
+                raise MustRead
             recorded[subnet_id] = _Recorded(read=owners)
             missing = snapshot.index.holders[subnet_id].keys() - owners.keys()
             if missing and subnet.details.server_allocates:

@@ -14,10 +14,10 @@ from ..model.resources import RESERVED_DHCP_DEVICE, Network, Port, Snapshot, Sub
 from ..model.serving import (
     ServiceSettings,
     lsn_config,
+    may_keep_lsn,
     needs_no_host,
     served_subnet,
     served_subnet_ids,
-    serves_guests,
     without_mtu,
     without_ports,
 )
@@ -27,7 +27,7 @@ from .custody import Custodian
 from .dhcp_ports import DhcpPortRefused, DhcpPorts, dhcp_port
 from .lsn_writer import Applied, DhcpConfigRefused, LsnWriter
 from .pictures import View
-from .status import MustWait
+from .status import MustRead, MustWait
 
 LOG = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class LsnServer:
         if custody in (Custody.OURS, Custody.PEER):
             return False
         if network.external:
-            return any(view.snapshot.index.leases) and not self._writer.is_known_absent(network.id)
+            return self._may_hold_lsn(view.snapshot)
         if network.side.is_on_agents or custody is Custody.DHCP_AGENTS:
             return network.side is not Side.LEGACY and not self._writer.is_known_absent(network.id)
         return not needs_no_host(view.snapshot) or self._custodian.may_have_peers()
@@ -127,7 +127,7 @@ class LsnServer:
         if custody is Custody.DHCP_AGENTS:
             self._writer.remove(network.id)
             return Outcome(None, [_NOT_OURS])
-        if network.side is Side.RETURNED or (network.external and not self._has_guests(snapshot)):
+        if network.side is Side.RETURNED or (network.external and not self._keeps_lsn(snapshot)):
             self._writer.remove(network.id)
             self._dhcp_ports.release(snapshot)
             if network.side is Side.RETURNED:
@@ -148,13 +148,11 @@ class LsnServer:
             return self._mind(snapshot, memory, ports)
         return self._configure(snapshot, memory, ports)
 
-    def _has_guests(self, snapshot: Snapshot) -> bool:
-        """Whether any guest depends on its LSN."""
-        network_id = snapshot.network.id
-        if not any(snapshot.index.leases) or self._writer.is_known_absent(network_id):
-            return False
-        state = self._writer.find_lsn(network_id)
-        return state is not None and serves_guests(snapshot, state)
+    def _may_hold_lsn(self, snapshot: Snapshot) -> bool:
+        return may_keep_lsn(snapshot) and not self._writer.is_known_absent(snapshot.network.id)
+
+    def _keeps_lsn(self, snapshot: Snapshot) -> bool:
+        return self._may_hold_lsn(snapshot) and bool(self._writer.find_lsn(snapshot.network.id))
 
     def _is_left_to_ovn(self, snapshot: Snapshot, memory: _Memory) -> bool:
         """A tenant can make a port that looks like OVN's, so an existing LSN goes on serving."""
@@ -214,6 +212,8 @@ class LsnServer:
     def _configure(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
         state = self._writer.ensure_lsn(snapshot.network.id)
         self._writer.withdraw_identities(snapshot.network.id, state)
+        if snapshot.may_lack_ports and _hosts_of(state).keys() - snapshot.index.macs:
+            raise MustRead
         already_served = served_subnet_ids(state)
         if already_served & snapshot.subnet_ids_in_use() - snapshot.subnets.keys():
             return Outcome(None, [_SUBNET_HIDDEN])

@@ -57,6 +57,8 @@ class Picture:
     audit_due: bool = False
     #: Whether an event has changed the picture since the last pass, or there was none yet.
     stirred: bool = True
+    #: Whether it stems from a listing, and no pass has yet compared it with IPAM and NSX.
+    may_lack_ports: bool = False
     read_began: int = 0
     doubted_at: int = 0
     #: For the ports that events told of since the last read.
@@ -78,7 +80,9 @@ class Picture:
             return None
         if self.frozen_ports is None:
             self.frozen_ports = self.ports.copy()
-        return Snapshot(self.network, self.subnets, self.frozen_ports, self.index)
+        return Snapshot(
+            self.network, self.subnets, self.frozen_ports, self.index, self.may_lack_ports
+        )
 
     def set_hosted(self, hosted: bool, as_of: int) -> None:
         if as_of >= self.hosted_at:
@@ -126,6 +130,10 @@ class Picture:
             if heard.id not in ports or not _is_older(heard, ports[heard.id]):
                 ports[heard.id] = heard
         vanished = self.ports.keys() - ports.keys()
+        if vanished and read.may_lack_ports:  # Only a read of the network itself can tell.
+            ports |= {port_id: self.ports[port_id] for port_id in vanished}
+            vanished, self.doubted_at = set(), now
+        self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
         self.read_began, self.frozen_ports = began, None
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):

@@ -149,6 +149,12 @@ class Pictures:
             if picture := self._album.pictures.get(network_id):
                 picture.audit_due = True
 
+    def note_complete(self, network_id: str) -> None:
+        """Neither IPAM nor NSX knows of a port that the picture lacks."""
+        with self._lock:
+            if picture := self._album.pictures.get(network_id):
+                picture.may_lack_ports = False
+
     def begin_read(self) -> int:
         """Call this before asking the server, and hand the result in with its answer."""
         with self._lock:

@@ -14,7 +14,7 @@ from .lsn_server import LsnServer, Outcome
 from .pictures import Pictures, View
 from .readiness import Readiness
 from .repairs import Repairs
-from .status import StatusBoard
+from .status import MustRead, StatusBoard
 
 LOG = logging.getLogger(__name__)
 
@@ -41,11 +41,19 @@ class Reconciler:
         view = None if self.pictures.needs_read(network_id) else self._view(network_id)
         if view is None or view.snapshot.has_clash():
             view = self._read(network_id)
+        try:
+            self._settle(view)
+        except MustRead:
+            self._settle(self._read(network_id))
+        if view and view.snapshot.may_lack_ports:
+            self.pictures.note_complete(network_id)
+        self.repairs.end_audit(network_id)
+
+    def _settle(self, view: View | None) -> None:
         if view and self.lsns and self.lsns.is_contested(view):
             self._settle_contested(self.lsns, view)
         elif view:
             self._act(view)
-        self.repairs.end_audit(network_id)
 
     def _settle_contested(self, lsns: LsnServer, view: View) -> None:
         """Nobody tells us when another agent writes, so whoever has written looks once more."""
@@ -100,6 +108,8 @@ class Reconciler:
         unreported = self.readiness.withdraw_changed(snapshot)
         try:
             rejections = self.ipam.follow(snapshot)
+        except MustRead:
+            raise
         except Exception:  # Running guests should not suffer from an IPAM outage.
             self._serve(snapshot, custody, self.ipam.last_rejections(snapshot.network.id))
             raise

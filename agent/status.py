@@ -19,6 +19,13 @@ class MustWait(Exception):
     """The network cannot be served yet. The message says why."""
 
 
+class MustRead(MustWait):
+    """A store holds a port that the snapshot may lack by mistake. Nothing of it is deleted yet."""
+
+    def __init__(self) -> None:
+        super().__init__("the server's listing may lack some of its ports")
+
+
 #: Failures of the world around us. Their message is the whole story; all else is a bug.
 EXPECTED_ERRORS = (MustWait, NsxError, IPAMError, NeutronError, DatabaseError, MalformedPayload)
 

@@ -161,6 +161,8 @@ class Snapshot:
     ports: Mapping[str, Port] = field(default_factory=dict)
     #: The index of an earlier snapshot. It only saves work.
     earlier: PortIndex = field(default_factory=PortIndex, compare=False, repr=False)
+    #: A stock server's listing omits a port whose `network_id` its creator gave in upper case.
+    may_lack_ports: bool = field(default=False, compare=False)
 
     @functools.cached_property
     def index(self) -> PortIndex:

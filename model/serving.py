@@ -55,9 +55,10 @@ def has_guests(snapshot: Snapshot, subnet_id: str) -> bool:
     return any(port.is_guest for port in snapshot.index.holders[subnet_id].values())
 
 
-def serves_guests(snapshot: Snapshot, state: LsnState) -> bool:
-    plugged = (held.port.spec for held in state.ports if held.plugged is not False)
-    return any(has_guests(snapshot, spec.subnet_id) for spec in plugged)
+def may_keep_lsn(snapshot: Snapshot) -> bool:
+    """An external network gets no LSN. One that has turned external keeps it for its guests."""
+    ipv4 = (subnet.id for subnet in snapshot.subnets.values() if subnet.is_ipv4)
+    return not snapshot.network.external or any(has_guests(snapshot, key) for key in ipv4)
 
 
 def served_subnet_ids(state: LsnState) -> set[str]:

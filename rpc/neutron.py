@@ -175,7 +175,8 @@ class NeutronClient:
             hosted[network_id] = None
             try:
                 if network_id in networks:
-                    hosted[network_id] = _snapshot(info, networks[network_id])
+                    snapshot = _snapshot(info, networks[network_id])
+                    hosted[network_id] = replace(snapshot, may_lack_ports=True)
             except MalformedPayload as error:
                 LOG.warning("Network %s is malformed in the listing: %s", network_id, error)
         return hosted

@@ -47,6 +47,11 @@ class Agreement:
             left = network_ids - neutron.networks.keys() - excused
             require(not left, f"{name} of {left} are left over")
 
+    def _is_uncertain(self, port):
+        """It is malformed, or its event may be lost while a stock server's listing omits it."""
+        is_omitted = not self._world.setup.has_plugin and port["network_id"] != network_of(port)
+        return port["id"] in self._neutron.malformed or (is_omitted and self._world.loses_events)
+
     def _check_network(self, network_id):
         neutron, lsns = self._neutron, self._world.our_lsns(network_id)
         network, side = neutron.networks[network_id], neutron.sides[network_id]
@@ -67,6 +72,8 @@ class Agreement:
         elif network["router:external"] and not lsns:
             return
         elif side == "lsn" and self._has_writer(network_id):
+            has_guests = any(map(is_guest, neutron.ports_on(network_id)))
+            require(has_guests or not network["router:external"], f"{network_id} keeps its LSN")
             require(len(lsns) == 1, f"{network_id} has {len(lsns)} LSNs")
             require(len(lsns[0].ports) == len(working) < 2, f"{network_id} has an idle LSN port")
             self._check_choice(network_id, working[0][1].tag("n_subnet_id") if working else None)
@@ -93,7 +100,6 @@ class Agreement:
             is_wanted = with_dhcp or any(map(self._wants_metadata, local))
             require(lacks_room or not is_wanted, f"{network_id} is not served")
         elif not self._guests_on(network_id, served_id):
-            require(not self._neutron.networks[network_id]["router:external"], "an LSN is external")
             require(
                 not with_dhcp or served_id in with_dhcp, f"{network_id} serves the wrong subnet"
             )
@@ -104,7 +110,7 @@ class Agreement:
         require(subnet, f"{network_id} serves a subnet that is gone")
         guests = self._guests_on(network_id, subnet["id"])
         # Such a port keeps what it had, which may be anything or nothing.
-        sound = [p for p in guests if p["id"] not in neutron.malformed and not is_rejected(p)]
+        sound = [p for p in guests if not (self._is_uncertain(p) or is_rejected(p))]
         require(
             lsn.proxy.enabled == self._wants_metadata(subnet), f"{network_id}: the proxy is wrong"
         )
@@ -145,7 +151,7 @@ class Agreement:
     def _check_ipam(self, network_id):
         driver = NeutronIPAM(DriverContext(None, self._world.database))
         malformed, ports = self._neutron.malformed, self._neutron.ports_on(network_id)
-        unknown = {a for port in ports if port["id"] in malformed for a in addresses_of(port)}
+        unknown = {a for port in ports if self._is_uncertain(port) for a in addresses_of(port)}
         held = {
             subnet.details.subnet_id: {
                 (record.ip_address, record.owner.port_id, record.owner.device_id)

@@ -32,6 +32,7 @@ class Invariants:
         self.handed_over_at = defaultdict(float)
         #: By network id. It is infinite while its host has not read the LSN again.
         self._spoilt_until = defaultdict(lambda: -math.inf)
+        self._rereading = set()
         #: Triples of network id, MAC and address that a working LSN has held.
         self._ever_leased = set()
         #: By party, when a request last met a fault.
@@ -48,6 +49,7 @@ class Invariants:
 
     def on_tampering(self, network_id):
         self._spoilt_until[network_id] = math.inf
+        self._rereading.discard(network_id)
 
     def on_event(self, node, name, payload):
         if name == "port.delete.end":
@@ -79,8 +81,8 @@ class Invariants:
         network_id = lsn and lsn.tag("n_network_id")
         is_host = bool(lsn) and node.host in world.neutron.active_hosts(network_id)
         if method == "GET":
-            if is_host and target.endswith(f"{lsn.id}/dhcp"):  # Only a whole read asks for this.
-                self._spoilt_until[network_id] = min(self._spoilt_until[network_id], world.now)
+            if is_host:
+                self._note_read(network_id, lsn, target)
             return
         self.require(reply.status != 400 or self._is_refusal_due(reply), f"NSX says: {reply.body}")
         for collection, theirs in self.foreign:
@@ -157,6 +159,13 @@ class Invariants:
             if lsn.proxy.enabled and port.switch_id
             for host in port.metadata_hosts.values()
         ]
+
+    def _note_read(self, network_id, lsn, target):
+        """Only a whole read of an LSN asks for these two, at its start and at its end."""
+        if target.endswith("/attachment"):
+            self._rereading.add(network_id)
+        elif target.endswith(f"{lsn.id}/dhcp") and network_id in self._rereading:
+            self._spoilt_until[network_id] = min(self._spoilt_until[network_id], self._world.now)
 
     def _note_leases(self, node, network_id, lsn):
         """No address is held twice: not by two guests, nor by a guest and IPAM's other user."""

@@ -235,7 +235,7 @@ class Operations:
             number = next(self._numbers)
             prefix = f"10.{number // 256}.{number % 256}"
             dhcp = enable_dhcp or self._chance.random() < 0.8
-            body = payloads.subnet(subnet_id, self._spelled(network_id), prefix, enable_dhcp=dhcp)
+            body = payloads.subnet(subnet_id, network_id, prefix, enable_dhcp=dhcp)
             body["standard_attr_id"] = number
         return self._neutron.put("subnet", body, by_api=by_api)
 

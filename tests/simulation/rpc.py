@@ -40,11 +40,13 @@ class Endpoint:
 
     def get_active_networks_info(self, host, enable_dhcp_filter):
         self.claim_networks(host)
-        return [
+        infos = (
             self.get_network_info(host, key)
             for key, network in self._neutron.networks.items()
             if network["admin_state_up"] and host in self._neutron.active_hosts(key)
-        ]
+        )
+        # Here Neutron compares ids in Python, where case counts.
+        return [i | {"ports": [p for p in i["ports"] if p["network_id"] == i["id"]]} for i in infos]
 
     def claim_networks(self, host):
         neutron = self._neutron

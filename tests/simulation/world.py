@@ -78,6 +78,7 @@ class World(contextlib.ExitStack):
         self.faults = [
             name for name in (*faults.MOMENTARY, *faults.LASTING) if chance.random() < 0.5
         ]
+        self.loses_events = bool({"event is lost", "kill"} & set(self.faults))
         self.outages, self.unreadable_network, self.in_flight = {}, None, 0
         self._numbers = itertools.count(1)
         self.checks = Invariants(self)

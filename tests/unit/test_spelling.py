@@ -49,6 +49,27 @@ def test_a_port_with_ids_in_upper_case_is_served_and_makes_no_twin(world):
     assert ControlEndpoint(world.agent.control).report({}, NET.upper())["lsn_id"]
 
 
+@pytest.mark.parametrize("witness", ["IPAM", "NSX"])
+def test_a_port_that_the_listing_omits_for_its_spelling_stays_served(world, witness):
+    listing = world.neutron.get_active_networks_info
+    world.neutron.get_active_networks_info = lambda *arguments, **more: [
+        info | {"ports": [each for each in info["ports"] if each["id"] != "B"]}
+        for info in listing(*arguments, **more)
+    ]
+    world.put(port("B", "192.0.2.11", **PLACE))
+    writes = world.nsx.generation
+    world.resync()
+    assert world.nsx.generation == writes
+    if witness == "NSX":
+        world.driver.get_subnet(SUBNET).deallocate("192.0.2.11")
+    leases = []
+    world.nsx.on_change = lambda state: leases.append(world.hosts(NET).get("192.0.2.11"))
+    world.start()
+    assert {*leases, world.hosts(NET)["192.0.2.11"]} == {mac("B")}
+    assert world.metadata(NET)["192.0.2.11"] == "instance-B"
+    assert world.ipam(SUBNET)["192.0.2.11"] == "B"
+
+
 def test_a_deletion_by_a_url_in_another_spelling_withdraws_the_identity(world):
     world.delete("port", "A", tell=False)
     world.notify(
