@@ -80,7 +80,7 @@ class Agent:
         self.lsns = lsns
         self.queue = WorkQueue(max(1, settings.workers // 2), settings.backoff)
         self.readiness = Readiness(
-            neutron, self.pictures.is_current, lambda: self._ready_task.trigger()
+            neutron, self.pictures.is_current, lambda delay: self._ready_task.trigger(delay)
         )
         self.sweep = Sweep(neutron, self.pictures, self.queue, self.ipam.driver, lsns, self.repairs)
         self.resyncs = Resync(neutron, self.pictures, self.queue, self.status, settings.resync_rate)

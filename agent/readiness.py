@@ -10,6 +10,7 @@ import prometheus_client
 
 from ..model.port_index import differing
 from ..model.resources import Port, Snapshot
+from ..rpc.errors import NeutronRefused
 from ..rpc.neutron import NeutronClient
 
 LOG = logging.getLogger(__name__)
@@ -17,14 +18,22 @@ LOG = logging.getLogger(__name__)
 #: Half the stock agent's: the server takes a second for each unbound instance port, and the
 #: call must end within its 60 s timeout.
 _BATCH = 32
+#: How long a port whose report the server has refused is left out of later ones.
+_POSTPONED_SECONDS = 10
+#: If the server refuses this many ports in a row, one by one, the fault is not theirs.
+_MOST_REFUSED = 3
 
 
 class Readiness:
     """Each version of a port is reported once: the server blocks it anew when it changes."""
 
     def __init__(
-        self, neutron: NeutronClient, is_current: Callable[[Port], bool], wake: Callable[[], None]
+        self,
+        neutron: NeutronClient,
+        is_current: Callable[[Port], bool],
+        wake: Callable[[float], None],
     ) -> None:
+        """`wake` has `report` called after so many seconds."""
         self._is_current = is_current
         self._neutron = neutron
         self._wake = wake
@@ -32,6 +41,7 @@ class Readiness:
         #: By network and port id, the version that was found served.
         self._served: dict[str, dict[str, Port]] = {}
         self._unreported: dict[str, Port] = {}
+        self._postponed_until: dict[str, float] = {}
         self.seconds = prometheus_client.Histogram(
             "neutron_lsn_event_to_ready_seconds",
             "From hearing of a port until neutron-server has taken it as ready.",
@@ -60,7 +70,7 @@ class Readiness:
                 self._served.setdefault(network_id, {}).update(by_id)
                 self._unreported.update(by_id)
         if self._unreported:
-            self._wake()
+            self._wake(0)
 
     def forget(self, network_id: str) -> None:
         with self._lock:
@@ -68,14 +78,41 @@ class Readiness:
                 self._unreported.pop(port_id, None)
 
     def report(self) -> None:
+        now = time.monotonic()
+        self._postponed_until = {key: at for key, at in self._postponed_until.items() if at > now}
         while batch := self._next_batch():
-            self._neutron.report_ready([port.id for port in batch])
-            with self._lock:
-                for port in batch:
-                    if self._unreported.get(port.id) is port:
-                        del self._unreported[port.id]
+            try:
+                self._send(batch)
+            except NeutronRefused:
+                self._send_singly(batch)
+        if self._postponed_until:
+            self._wake(min(self._postponed_until.values()) - time.monotonic())
+
+    def _send_singly(self, batch: list[Port]) -> None:
+        refused_in_a_row = 0
+        for port in filter(self._is_due, batch):
+            try:
+                self._send([port])
+                refused_in_a_row = 0
+            except NeutronRefused as error:
+                self._postponed_until[port.id] = time.monotonic() + _POSTPONED_SECONDS
+                if (refused_in_a_row := refused_in_a_row + 1) == _MOST_REFUSED:
+                    raise
+                LOG.warning("Network %s, port %s is not ready: %s", port.network_id, port.id, error)
+
+    def _send(self, batch: list[Port]) -> None:
+        self._neutron.report_ready([port.id for port in batch])
+        with self._lock:
             for port in batch:
-                self._log_ready(port)
+                if self._unreported.get(port.id) is port:
+                    del self._unreported[port.id]
+        for port in batch:
+            self._log_ready(port)
+
+    def _is_due(self, port: Port) -> bool:
+        """One that has changed since it was served is left for its next pass to withdraw."""
+        is_pending = self._unreported.get(port.id) is port
+        return is_pending and port.id not in self._postponed_until and self._is_current(port)
 
     def _log_ready(self, port: Port) -> None:
         if cause := port.cause:
@@ -88,7 +125,6 @@ class Readiness:
 
     def _next_batch(self) -> list[Port]:
         # Newest first: a booting instance goes ahead of the backlog that a restart leaves.
-        # A port that has changed since it was served is left for its next pass to withdraw.
         with self._lock:
-            current = filter(self._is_current, reversed(self._unreported.values()))
-            return list(itertools.islice(current, _BATCH))
+            due = filter(self._is_due, reversed(self._unreported.values()))
+            return list(itertools.islice(due, _BATCH))

@@ -1,7 +1,8 @@
 """Finding what we hold for networks that Neutron no longer has."""
 
+import contextlib
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from ..ipam_drivers import spelling
@@ -15,6 +16,7 @@ from ..nsx.persistent import PersistentLsnManager
 from ..rpc.neutron import NeutronClient
 from .pictures import Pictures
 from .repairs import Repairs
+from .status import EXPECTED_ERRORS
 from .work_queue import WorkQueue
 
 LOG = logging.getLogger(__name__)
@@ -104,14 +106,16 @@ class Sweep:
         if objection:
             LOG.error("Not deleting: %s", objection)
         for subnet_id in holdings.misspelt_subnets:
-            spelling.respell(self._driver, subnet_id)
+            with _left_for_next_time(f"The record of subnet {subnet_id}"):
+                spelling.respell(self._driver, subnet_id)
         for network_id in gone - self._held_back:
             if network_id in unannounced:
                 self._repairs.begin_audit(network_id)
             self._pictures.condemn(network_id)
             self._queue.add(network_id, background=True)
         for twin in holdings.twins:
-            self._remove_twin(twin, is_gone=canonical_id(twin) in gone - self._held_back)
+            with _left_for_next_time(f"The twin {twin}"):
+                self._remove_twin(twin, is_gone=canonical_id(twin) in gone - self._held_back)
 
     def _remove_twin(self, twin: str, *, is_gone: bool) -> None:
         """On MySQL the network may be served by this very LSN, so only its host may delete it."""
@@ -128,6 +132,14 @@ class Sweep:
         finally:
             self._pictures.order_audit(network_id)
             self._queue.add(network_id)
+
+
+@contextlib.contextmanager
+def _left_for_next_time(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except EXPECTED_ERRORS as error:
+        LOG.warning("%s waits for the next resync: %s", subject, error)
 
 
 def _canonical(network_ids: set[str]) -> set[str]:

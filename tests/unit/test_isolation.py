@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from neutron_lsn.agent import core
+from neutron_lsn.agent import core, readiness
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
 from neutron_lsn.ipam_drivers.sync import Sync
-from neutron_lsn.rpc.errors import NeutronUnreachable
+from neutron_lsn.rpc.errors import NeutronRefused, NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
@@ -183,6 +183,23 @@ def test_a_new_lsn_serves_the_guests_that_run_already_whatever_ipam_says(make_wo
     world = make_world()
     world.put(network(), subnet(), port("A", status="ACTIVE"), port("B", B, status="DOWN"))
     assert world.start().hosts() == {A: mac("A")}
+
+
+def test_a_port_whose_ready_report_the_server_refuses_holds_up_no_other(world, monkeypatch):
+    def refuse_a(context, port_ids):
+        if "A" in port_ids:
+            raise NeutronRefused("dhcp_ready_on_ports", "DBError", "of A")
+        world.neutron.ready += port_ids
+
+    monkeypatch.setattr(readiness, "_POSTPONED_SECONDS", 0.2)
+    world.neutron.dhcp_ready_on_ports = refuse_a
+    world.put(port("A"), port("B", B), tell=False)
+    world.resync()
+    world.put(port("C", C))
+    assert {"B", "C"} <= set(world.neutron.ready)
+    assert world.agent.figures()["unreported_ports"] == 1
+    del world.neutron.dhcp_ready_on_ports
+    eventually(lambda: "A" in world.neutron.ready)
 
 
 def test_a_network_whose_read_times_out_holds_up_no_resync(make_world):

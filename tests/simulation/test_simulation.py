@@ -1,0 +1,38 @@
+"""The seeds that CI runs, and the simulation's own promises."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from neutron_lsn.agent.identities import Identities
+from tests.simulation.run import run
+
+SEEDS = 20
+
+
+def simulate(*arguments):
+    command = [sys.executable, "-m", "tests.simulation", "--jobs", "2", *map(str, arguments)]
+    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
+    summary = simulate("--seeds", SEEDS).splitlines()[-1]
+    assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
+    for subject in ("identities", "ready reports", "withdrawals"):
+        assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
+
+
+def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
+    def fingerprint(*arguments):
+        return re.search(r"^seed 2 \((\w+)\)", simulate("--operations", 50, *arguments), re.M)[1]
+
+    assert fingerprint("--first", 2) == fingerprint("--seeds", 3, "--jobs", 1)
+
+
+def test_an_agent_that_leaves_identities_to_its_passes_is_caught(monkeypatch):
+    monkeypatch.setattr(Identities, "withdraw_stale", lambda self, network_id: None)
+    failures = (run(seed, operations=200).failure for seed in range(SEEDS))
+    assert "after its end" in next(filter(None, failures))
