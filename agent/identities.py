@@ -7,7 +7,7 @@ meanwhile, and whatever it writes later is checked against the picture of that m
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -30,8 +30,8 @@ class _Superseded(Exception):
 class _HostList:
     #: What NSX holds. None if that is not known.
     held: MetadataHosts | None
-    #: The addresses that may have an identity. Only a pass adds one. None is all of them.
-    addresses: Collection[str] | None
+    #: Only its addresses may have an identity, and only a pass adds one. None allows all.
+    admitted: MetadataHosts | None
 
 
 @dataclass
@@ -81,12 +81,12 @@ class Identities:
         with network.lock:
             self._correct(network_id, network, port, _list_of(network, port))
 
-    def assign(self, network_id: str, port: LsnPort, addresses: Collection[str]) -> None:
-        """Give these addresses their present identities, and no other address any."""
+    def assign(self, network_id: str, port: LsnPort, admitted: MetadataHosts) -> None:
+        """Give these addresses the identities that they have by now, and no other address any."""
         network = self._network(network_id)
         with network.lock:
             hosts = _list_of(network, port)
-            hosts.addresses = addresses
+            hosts.admitted = admitted
             self._correct(network_id, network, port, hosts)
 
     def refused(self, network_id: str, wanted: MetadataHosts) -> dict[str, str]:
@@ -105,7 +105,7 @@ class Identities:
                 hosts = known.get(held.port, _HostList(None, None))
                 if network.writes == writes:  # Otherwise our own knowledge is the later.
                     found = held.metadata_hosts
-                    hosts = _HostList(found, hosts.addresses if found is None else found)
+                    hosts = _HostList(found, hosts.admitted if found is None else found)
                 lists[held.port] = hosts
             network.lists = lists
         return state
@@ -185,9 +185,10 @@ class Identities:
                     self._nsx.set_metadata_hosts(port, wanted, present)
 
         while True:
-            wanted = network.refusals.accepted(self._wanted(network_id, port, hosts.addresses))
+            wanted = network.refusals.accepted(self._wanted(network_id, port, hosts.admitted))
             held = hosts.held
-            if held == wanted:
+            if held is wanted or held == wanted:
+                hosts.held = wanted  # A list that was read need not stay in memory too.
                 return
             with contextlib.suppress(_Superseded):
                 # Withdrawals go alone, so that no new entry can hold them up.
@@ -199,12 +200,14 @@ class Identities:
                 return
 
     def _wanted(
-        self, network_id: str, port: LsnPort, addresses: Collection[str] | None
+        self, network_id: str, port: LsnPort, admitted: MetadataHosts | None
     ) -> MetadataHosts:
         current = self._current(network_id, port)
-        if addresses is None or addresses is current:
+        if admitted is None or admitted is current:
             return current
-        return {address: current[address] for address in addresses if address in current}
+        if admitted.items() <= current.items():  # The usual case, and many times faster.
+            return admitted
+        return {address: current[address] for address in admitted if address in current}
 
     def _current(self, network_id: str, port: LsnPort) -> MetadataHosts:
         view = self._pictures.view(network_id, for_a_pass=False)
