@@ -118,7 +118,7 @@ class Identities:
     def note_new_port(self, network_id: str, port: LsnPort) -> None:
         network = self._network(network_id)
         with network.lock:
-            network.lists = {port: _HostList({}, ())}
+            network.lists = {port: _HostList({}, {})}
 
     def keep_only(self, network_id: str, port: LsnPort | None) -> None:
         """The network has no other LSN port any more."""
