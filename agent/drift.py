@@ -16,7 +16,6 @@ from ..model.serving import (
     lsn_config,
     may_keep_lsn,
     served_subnet,
-    served_subnet_ids,
     without_mtu,
 )
 from ..model.sides import Side
@@ -100,7 +99,7 @@ class Inspector:
             if state.dhcp_enabled or (state.proxy and state.proxy.enabled):
                 yield Drift("nsx", "it is administratively down, and its LSN serves")
             return
-        subnet, port = served_subnet(snapshot, self.settings, served_subnet_ids(state)), None
+        subnet, port = served_subnet(snapshot, self.settings, state.subnet_ids), None
         if subnet and subnet.enable_dhcp:
             ports = self._ports_by_host(snapshot).values()
             port = next((port for port in ports if port.addresses_on(subnet.id)), None)

@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.eligibility import NSX_UNDER_OVN
-from ..model.gaps import suspect_ports, unserved
-from ..model.lsn import METADATA_MAC, LsnConfig, LsnState, Unserved
-from ..model.resources import RESERVED_DHCP_DEVICE, Network, Port, Snapshot, Subnet
+from ..model.gaps import refused_ports, suspect_ports, unserved
+from ..model.lsn import Applied, LsnConfig, Unserved
+from ..model.resources import RESERVED_DHCP_DEVICE, Network, Port, Snapshot
 from ..model.serving import (
     ServiceSettings,
+    lost_dhcp_port,
     lsn_config,
     may_keep_lsn,
     needs_no_host,
+    never_served,
     served_subnet,
-    served_subnet_ids,
     without_mtu,
     without_ports,
 )
@@ -25,7 +26,7 @@ from ..model.sides import Custody, Side
 from ..nsx.errors import NsxUnreachable
 from .custody import Custodian
 from .dhcp_ports import DhcpPortRefused, DhcpPorts, dhcp_port
-from .lsn_writer import Applied, DhcpConfigRefused, LsnWriter
+from .lsn_writer import DhcpConfigRefused, LsnWriter
 from .pictures import View
 from .status import MustRead, MustWait
 
@@ -116,7 +117,10 @@ class LsnServer:
                 raise
 
     def serve(self, snapshot: Snapshot, custody: Custody, rejected: Collection[str]) -> Outcome:
-        """`rejected` has the ports with an address that IPAM has not accepted."""
+        """`rejected` has the ports with an address that IPAM has not accepted.
+
+        Of those, one that was never served gets neither a lease nor an identity.
+        """
         network, memory = snapshot.network, self._memories[snapshot.network.id]
         hosted = custody is Custody.OURS
         if hosted and not memory.hosted:  # Another agent may have written to the LSN meanwhile.
@@ -189,18 +193,20 @@ class LsnServer:
         self._writer.withdraw_identities(snapshot.network.id, state)
         subnet = served_subnet(snapshot, self._settings)
         has_dhcp = subnet and subnet.enable_dhcp
-        port = dhcp_port(snapshot, subnet, macs=_macs_of(state)) if has_dhcp else None
+        port = dhcp_port(snapshot, subnet, macs=state.mac_addresses) if has_dhcp else None
         wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
-        wanted = without_ports(wanted, _never_served(rejected, state, memory))
+        wanted = without_ports(wanted, never_served(rejected, state, memory.leased))
         applied = _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
-        for gap in _refusals(snapshot, wanted, applied):  # DHCP agents serve it, so it must stay.
+        for gap in refused_ports(
+            snapshot, wanted, applied
+        ):  # DHCP agents serve it, so it must stay.
             raise MustWait(str(gap))
 
     def _mind(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
         """Until another agent takes over, a reused address must not get its last holder's data."""
         state = self._writer.find_lsn(snapshot.network.id)
         changed = state is not None and self._writer.correct_identities(
-            snapshot, state, _never_served(rejected, state, memory)
+            snapshot, state, never_served(rejected, state, memory.leased)
         )
         # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
         is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in snapshot.dhcp_ports)
@@ -212,29 +218,29 @@ class LsnServer:
     def _configure(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
         state = self._writer.ensure_lsn(snapshot.network.id)
         self._writer.withdraw_identities(snapshot.network.id, state)
-        if snapshot.may_lack_ports and _hosts_of(state).keys() - snapshot.index.macs:
+        if snapshot.may_lack_ports and state.leases.keys() - snapshot.index.macs:
             raise MustRead
-        already_served = served_subnet_ids(state)
+        already_served = state.subnet_ids
         if already_served & snapshot.subnet_ids_in_use() - snapshot.subnets.keys():
             return Outcome(None, [_SUBNET_HIDDEN])
         subnet = served_subnet(snapshot, self._settings, already_served)
         port, shortage = None, None
         if subnet and subnet.enable_dhcp:
             try:
-                port = self._dhcp_ports.ensure(snapshot, subnet, _macs_of(state))
+                port = self._dhcp_ports.ensure(snapshot, subnet, state.mac_addresses)
             except DhcpPortRefused as error:
                 # Metadata needs no address, and an LSN that gives leases already can go on.
-                port, shortage = _stand_in_port(state, subnet), error
-        leased = _hosts_of(state) or memory.leased
+                port, shortage = lost_dhcp_port(state, subnet), error
+        leased = state.leases or memory.leased
         wanted = lsn_config(snapshot, subnet, port, self._settings, leased)
-        wanted = without_ports(wanted, _never_served(rejected, state, memory))
+        wanted = without_ports(wanted, never_served(rejected, state, memory.leased))
         applied = _with_or_without_mtu(self._writer.apply, snapshot.network, wanted, memory)
         config = applied.config
         memory.leased = config.dhcp.hosts
         if port is None and shortage is None:
             self._dhcp_ports.release(snapshot)
         gaps = unserved(snapshot, config, self._settings) + suspect_ports(snapshot)
-        gaps += _refusals(snapshot, wanted, applied)
+        gaps += refused_ports(snapshot, wanted, applied)
         if memory.hosted:
             return Outcome(config, gaps, shortage)
         return Outcome(None, gaps, shortage, changed=bool(plan.known_faults(state, config)))
@@ -258,45 +264,6 @@ def _with_or_without_mtu(
     return applied
 
 
-def _never_served(rejected: list[Port], state: LsnState, memory: _Memory) -> list[Port]:
-    """These get neither lease nor identity. A running guest keeps both, whatever IPAM says."""
-    leased = _hosts_of(state) or memory.leased
-    # An LSN that is being built has no leases to show who runs, as when DHCP agents gave them.
-    is_new = not leased and not any(held.dhcp and held.dhcp.options for held in state.ports)
-    return [
-        port
-        for port in rejected
-        if not (is_new and port.is_active)
-        and leased.get(port.mac_address) not in (fixed.ip_address for fixed in port.fixed_ips)
-    ]
-
-
-def _refusals(snapshot: Snapshot, wanted: LsnConfig, applied: Applied) -> list[Unserved]:
-    holders = snapshot.index.holders[wanted.port.subnet_id] if wanted.port else {}
-    leases = {wanted.dhcp.hosts[mac]: reason for mac, reason in applied.refused_leases.items()}
-    return [
-        Unserved(f"port {holders[address].id}", f"its {entry} is refused: {reason}", fault="nsx")
-        for entry, refused in (("lease", leases), ("identity", applied.refused_identities))
-        for address, reason in sorted(refused.items())
-        if address in holders
-    ]
-
-
-def _stand_in_port(state: LsnState, subnet: Subnet) -> Port | None:
-    """For the DHCP port that the LSN has lost."""
-    specs = (held.port.spec for held in state.ports)
-    macs = (spec.mac_address for spec in specs if spec.subnet_id == subnet.id)
-    return next((Port("", subnet.network_id, mac) for mac in macs if mac != METADATA_MAC), None)
-
-
-def _macs_of(state: LsnState) -> set[str]:
-    return {held.port.spec.mac_address for held in state.ports}
-
-
 def _looks_like_ovn(snapshot: Snapshot) -> bool:
     """A stock server shows OVN only in its ports. With the plugin, the agent knew at its start."""
     return not snapshot.network.custody and snapshot.is_on_ovn
-
-
-def _hosts_of(state: LsnState) -> Mapping[str, str]:
-    return next((held.dhcp.hosts for held in state.ports if held.dhcp), {})

@@ -5,11 +5,11 @@ import functools
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar, assert_never
 
 from ..model import plan
-from ..model.lsn import DhcpConfig, LsnConfig, LsnPort, LsnState, MetadataProxy, PortState
+from ..model.lsn import Applied, DhcpConfig, LsnConfig, LsnPort, LsnState, MetadataProxy, PortState
 from ..model.resources import Network, Port, Snapshot
 from ..model.serving import without_ports
 from ..nsx.errors import NsxNotFound, NsxRefused
@@ -26,16 +26,6 @@ V = TypeVar("V")
 
 class DhcpConfigRefused(NsxRefused):
     pass
-
-
-@dataclass(frozen=True)
-class Applied:
-    #: What was wanted, less the entries that NSX refused.
-    config: LsnConfig
-    #: Why it did, by MAC.
-    refused_leases: Mapping[str, str]
-    #: The same by address.
-    refused_identities: Mapping[str, str]
 
 
 class LsnWriter:

@@ -1,22 +1,20 @@
 """Finding what we hold for networks that Neutron no longer has."""
 
-import contextlib
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from ..ipam_drivers import spelling
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.deletions import needs_confirmation
 from ..model.fields import canonical_id
-from ..model.serving import needs_no_host
 from ..nsx.errors import NsxError
 from ..nsx.manager import Inventory
 from ..nsx.persistent import PersistentLsnManager
 from ..rpc.neutron import NeutronClient
 from .pictures import Pictures
 from .repairs import Repairs
-from .status import EXPECTED_ERRORS
+from .twins import Twins
 from .work_queue import WorkQueue
 
 LOG = logging.getLogger(__name__)
@@ -72,7 +70,7 @@ class Holdings:
 
 
 class Sweep:
-    """A condemned network's worker asks the server once more, and only then deletes."""
+    """It deletes no orphan itself: a condemned network's worker asks the server once more."""
 
     def __init__(
         self,
@@ -89,6 +87,7 @@ class Sweep:
         self._driver = driver
         self._lsns = lsns
         self._repairs = repairs
+        self._twins = Twins(pictures, queue, driver, lsns)
         self._held_back: set[str] = set()
 
     @property
@@ -105,41 +104,13 @@ class Sweep:
         self._held_back = unannounced & holdings.network_ids if objection else set()
         if objection:
             LOG.error("Not deleting: %s", objection)
-        for subnet_id in holdings.misspelt_subnets:
-            with _left_for_next_time(f"The record of subnet {subnet_id}"):
-                spelling.respell(self._driver, subnet_id)
+        self._twins.respell(holdings.misspelt_subnets)
+        self._twins.remove(holdings.twins, gone - self._held_back)
         for network_id in gone - self._held_back:
             if network_id in unannounced:
                 self._repairs.begin_audit(network_id)
             self._pictures.condemn(network_id)
             self._queue.add(network_id, background=True)
-        for twin in holdings.twins:
-            with _left_for_next_time(f"The twin {twin}"):
-                self._remove_twin(twin, is_gone=canonical_id(twin) in gone - self._held_back)
-
-    def _remove_twin(self, twin: str, *, is_gone: bool) -> None:
-        """On MySQL the network may be served by this very LSN, so only its host may delete it."""
-        assert self._lsns is not None
-        network_id = canonical_id(twin)
-        view = self._pictures.view(network_id, for_a_pass=False)
-        rebuilds = view is not None and (view.hosted or needs_no_host(view.snapshot))
-        has_agents = view is not None and view.snapshot.network.side.is_on_agents
-        if not (is_gone or rebuilds or has_agents):
-            return
-        try:
-            self._lsns.delete_lsn(twin)
-            LOG.info("Network %s: what NSX held under the id %s is deleted", network_id, twin)
-        finally:
-            self._pictures.order_audit(network_id)
-            self._queue.add(network_id)
-
-
-@contextlib.contextmanager
-def _left_for_next_time(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except EXPECTED_ERRORS as error:
-        LOG.warning("%s waits for the next resync: %s", subject, error)
 
 
 def _canonical(network_ids: set[str]) -> set[str]:

@@ -60,6 +60,8 @@ class Tracker:
         return self._pictures.has_lsn_agent(network_id)
 
     def is_on_lsn(self, network_id: str) -> bool:
+        if self._neutron.side:
+            return self._neutron.side is Side.LSN
         known = self._pictures.last_known_side(network_id)
         if known and known.is_on_agents and not self._pictures.in_doubt(network_id):
             return False

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .dhcp_options import MTU_OPTION, is_ipv4_address
-from .lsn import LsnConfig, Unserved, fits_a_header
+from .lsn import Applied, LsnConfig, Unserved, fits_a_header
 from .resources import Port, Snapshot, Subnet
 from .serving import ServiceSettings, wants_metadata
 
@@ -27,6 +27,17 @@ def suspect_ports(snapshot: Snapshot) -> list[Unserved]:
     return [
         Unserved(f"port {key}", f"it is not served, since {port.defect or clash}", fault="neutron")
         for key, port in sorted(snapshot.index.suspects.items())
+    ]
+
+
+def refused_ports(snapshot: Snapshot, wanted: LsnConfig, applied: Applied) -> list[Unserved]:
+    holders = snapshot.index.holders[wanted.port.subnet_id] if wanted.port else {}
+    leases = {wanted.dhcp.hosts[mac]: reason for mac, reason in applied.refused_leases.items()}
+    return [
+        Unserved(f"port {holders[address].id}", f"its {entry} is refused: {reason}", fault="nsx")
+        for entry, refused in (("lease", leases), ("identity", applied.refused_identities))
+        for address, reason in sorted(refused.items())
+        if address in holders
     ]
 
 

@@ -89,6 +89,16 @@ class LsnConfig:
 
 
 @dataclass(frozen=True, slots=True)
+class Applied:
+    #: What was wanted, less the entries that NSX refused.
+    config: LsnConfig
+    #: Why it did, by MAC.
+    refused_leases: Mapping[str, str]
+    #: The same by address.
+    refused_identities: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
 class PortState:
     """What an LSN port holds. None stands for what the controller does not let us read."""
 
@@ -108,3 +118,18 @@ class LsnState:
     ports: tuple[PortState, ...] = ()
     #: Further LSNs that are tagged with the same network.
     doubles: tuple[str, ...] = ()
+
+    @property
+    def leases(self) -> Mapping[str, str]:
+        """Addresses by MAC, as far as they can be read."""
+        return next((held.dhcp.hosts for held in self.ports if held.dhcp), {})
+
+    @property
+    def mac_addresses(self) -> set[str]:
+        return {held.port.spec.mac_address for held in self.ports}
+
+    @property
+    def subnet_ids(self) -> set[str]:
+        """Of two ports, the one that is plugged in counts."""
+        plugged = [held for held in self.ports if held.plugged]
+        return {held.port.spec.subnet_id for held in plugged or self.ports}

@@ -61,12 +61,6 @@ def may_keep_lsn(snapshot: Snapshot) -> bool:
     return not snapshot.network.external or any(has_guests(snapshot, key) for key in ipv4)
 
 
-def served_subnet_ids(state: LsnState) -> set[str]:
-    """Of two LSN ports, the one that is plugged in counts."""
-    plugged = [held for held in state.ports if held.plugged]
-    return {held.port.spec.subnet_id for held in plugged or state.ports}
-
-
 def needs_no_host(snapshot: Snapshot) -> bool:
     """A stock server schedules only networks with DHCP, yet the others may need metadata."""
     has_dhcp = any(subnet.enable_dhcp for subnet in snapshot.subnets.values())
@@ -116,6 +110,26 @@ def lsn_config(
 def without_mtu(config: LsnConfig) -> LsnConfig:
     options = {name: value for name, value in config.dhcp.options.items() if name != MTU_OPTION}
     return replace(config, dhcp=DhcpConfig(options, config.dhcp.hosts))
+
+
+def lost_dhcp_port(state: LsnState, subnet: Subnet) -> Port | None:
+    """A stand-in for the DHCP port whose MAC the LSN has."""
+    specs = (held.port.spec for held in state.ports)
+    macs = (spec.mac_address for spec in specs if spec.subnet_id == subnet.id)
+    return next((Port("", subnet.network_id, mac) for mac in macs if mac != METADATA_MAC), None)
+
+
+def never_served(ports: Iterable[Port], state: LsnState, leased: Mapping[str, str]) -> list[Port]:
+    """Those whose guest cannot be running. `leased` counts where the LSN shows no leases."""
+    leased = state.leases or leased
+    # An LSN that is being built cannot show who runs, as when DHCP agents gave the leases.
+    is_new = not leased and not any(held.dhcp and held.dhcp.options for held in state.ports)
+    return [
+        port
+        for port in ports
+        if not (is_new and port.is_active)
+        and leased.get(port.mac_address) not in (fixed.ip_address for fixed in port.fixed_ips)
+    ]
 
 
 def without_ports(config: LsnConfig, ports: Iterable[Port]) -> LsnConfig:
