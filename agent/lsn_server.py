@@ -81,12 +81,12 @@ class LsnServer:
     def is_contested(self, view: View) -> bool:
         """Whether we may write to an LSN that is not ours, and that others may write to as well."""
         network, custody = view.snapshot.network, self.custody(view)
-        if custody in (Custody.OURS, Custody.PEER):
+        if custody in (Custody.OURS, Custody.PEER) or network.side is Side.LEGACY:
             return False
         if network.external:
             return self._may_hold_lsn(view.snapshot)
         if network.side.is_on_agents or custody is Custody.DHCP_AGENTS:
-            return network.side is not Side.LEGACY and not self._writer.is_known_absent(network.id)
+            return not self._writer.is_known_absent(network.id)
         return not needs_no_host(view.snapshot) or self._custodian.may_have_peers()
 
     def look_first(self, snapshot: Snapshot) -> None:
@@ -197,10 +197,8 @@ class LsnServer:
         wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
         wanted = without_ports(wanted, never_served(rejected, state, memory.leased))
         applied = _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
-        for gap in refused_ports(
-            snapshot, wanted, applied
-        ):  # DHCP agents serve it, so it must stay.
-            raise MustWait(str(gap))
+        if refused := refused_ports(snapshot, wanted, applied):
+            raise MustWait(str(refused[0]))  # The move would cost that guest its service.
 
     def _mind(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
         """Until another agent takes over, a reused address must not get its last holder's data."""

@@ -51,6 +51,14 @@ def test_a_legacy_network_reaches_ipam_and_nothing_is_written_to_nsx(world):
     assert world.neutron.ready == []
 
 
+def test_a_port_on_an_external_legacy_network_costs_no_read(world):
+    world.put(network(**{"router:external": True}))
+    world.put(port("C", "192.0.2.12"), tell=False)
+    calls = world.neutron.calls.copy()
+    world.notify("port.create.end", {"port": port("C", "192.0.2.12")})
+    assert (world.ipam()["192.0.2.12"], world.neutron.calls) == ("C", calls)
+
+
 def test_while_the_side_cannot_be_told_the_network_waits(world):
     def no_plugin():
         raise NeutronUnreachable("no neutron-server takes get_placements")
