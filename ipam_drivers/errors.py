@@ -70,6 +70,10 @@ class PoolExhausted(IPAMError):
         self.subnet_id = subnet_id
 
 
+class PoolContended(PoolExhausted):
+    """Others took the addresses that looked free. A new transaction may see one that they freed."""
+
+
 class AddressError(IPAMError):
     _problem = ""
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import netaddr
 import sqlalchemy as sa
@@ -78,7 +78,9 @@ class SqlSubnet(IPAMSubnet):
                         raise errors.AddressTaken(address, self.details.subnet_id)
                 else:
                     free = lowest if isinstance(request, LowestFreeAddressRequest) else anywhere
-                    address = self._take_first(connection, free, request.owner, len(bulk.requests))
+                    address = self._take_first(
+                        connection, free, request.owner, taken.values(), len(bulk.requests)
+                    )
                 taken[position] = address
         except (errors.AddressTaken, errors.PoolExhausted):
             # Inside neutron-server the transaction is not ours, and may commit all the same.
@@ -88,12 +90,21 @@ class SqlSubnet(IPAMSubnet):
         return [taken[position] for position in sorted(taken)]
 
     def _take_first(
-        self, connection: sa.Connection, candidates: Iterator[int], owner: Owner, wanted: int
+        self,
+        connection: sa.Connection,
+        candidates: Iterator[int],
+        owner: Owner,
+        ours: Collection[str],
+        wanted: int,
     ) -> str:
+        has_lost = False
         for address in map(self.details.address, candidates):
             if self._take(connection, address, owner):
                 return address
-        raise errors.PoolExhausted(self.details.subnet_id, self.details.cidr, wanted)
+            has_lost |= address not in ours
+        # A lost INSERT proves that what we read is out of date, and so may hide a free address.
+        shortage = errors.PoolContended if has_lost else errors.PoolExhausted
+        raise shortage(self.details.subnet_id, self.details.cidr, wanted)
 
     def _take(self, connection: sa.Connection, address: str, owner: Owner) -> bool:
         row = {

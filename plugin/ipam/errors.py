@@ -28,6 +28,9 @@ def _translated(error: Exception) -> Exception:
     match error:
         case errors.SubnetNotFound(subnet_id=subnet_id):
             translated = exceptions.SubnetNotFound(subnet_id=subnet_id)
+        case errors.PoolContended(subnet_id=subnet_id):
+            full = ipam_exceptions.IpAddressGenerationFailure(subnet_id=subnet_id)
+            translated = db_exceptions.RetryRequest(full)
         case errors.PoolExhausted(subnet_id=subnet_id):
             translated = ipam_exceptions.IpAddressGenerationFailure(subnet_id=subnet_id)
         case errors.AddressTaken(address=address, subnet_id=subnet_id):

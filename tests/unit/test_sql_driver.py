@@ -16,6 +16,7 @@ from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, held, subne
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.loader import load_driver_class
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.ipam_drivers.sql.search import FreeAddressSearch
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
 from neutron_lsn.ipam_drivers.usage import fullest_first
 
@@ -96,6 +97,28 @@ def test_a_failed_bulk_holds_nothing_even_if_the_callers_transaction_commits(dri
 
     database.run(swallow_the_error)
     assert held(subnet) == []
+
+
+def test_a_lost_insert_is_told_from_a_pool_that_is_simply_full(driver, monkeypatch):
+    subnet = add_subnet(driver, "192.0.2.0/30")
+    fill(subnet, 2)
+    with pytest.raises(errors.PoolExhausted) as full:
+        subnet.allocate(AnyAddressRequest())
+    assert type(full.value) is errors.PoolExhausted
+
+    # As in an old snapshot, a held address looks free.
+    seen_as_free = iter([int(netaddr.IPAddress("192.0.2.1"))])
+    monkeypatch.setattr(FreeAddressSearch, "anywhere", lambda search: seen_as_free)
+    with pytest.raises(errors.PoolContended):
+        subnet.allocate(AnyAddressRequest())
+
+
+def test_a_bulk_that_meets_its_own_addresses_has_lost_no_race(driver):
+    subnet = add_subnet(driver, "192.0.2.0/30")
+    lowest, anywhere = LowestFreeAddressRequest(), AnyAddressRequest()
+    with pytest.raises(errors.PoolExhausted) as full:
+        subnet.bulk_allocate(BulkAddressRequest((lowest, anywhere, lowest)))
+    assert type(full.value) is errors.PoolExhausted
 
 
 def test_carving_takes_the_smallest_block_that_fits(driver):
