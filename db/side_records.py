@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from ..model.fields import canonical_id
 from ..model.sides import Side
 from .database import Database
 from .statements import insert_if_absent
@@ -25,11 +26,17 @@ class SideRecord:
 
 
 class SideRecords:
+    """Ids may come in either case, and go out in canonical form.
+
+    Earlier releases stored some in upper case. That took a database which ignores case, as
+    Neutron would otherwise have refused the id, so queries still find those rows.
+    """
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def get(self, network_id: str) -> SideRecord:
-        query = sa.select(network_side).where(_columns.network_id == network_id)
+        query = sa.select(network_side).where(_is(network_id))
         row = self._database.run(lambda db: db.execute(query).first())
         if row is None:
             return SideRecord()
@@ -40,14 +47,14 @@ class SideRecords:
         """Of the networks that have a row."""
         query = sa.select(_columns.network_id, _columns.side)
         if network_ids is not None:
-            query = query.where(_columns.network_id.in_(network_ids))
+            query = query.where(_columns.network_id.in_([canonical_id(i) for i in network_ids]))
         rows = self._database.run(lambda db: db.execute(query).all())
-        return {network_id: Side(side) for network_id, side in rows}
+        return {canonical_id(network_id): Side(side) for network_id, side in rows}
 
     def add(self, network_id: str, side: Side) -> None:
         """An existing row stays as it is."""
-        row: dict[str, object] = {"network_id": network_id, "side": side.value, "step": ""}
-        row |= {"legacy_hosts": [], "holder": "", "held_until": 0}
+        row: dict[str, object] = {"network_id": canonical_id(network_id), "side": side.value}
+        row |= {"step": "", "legacy_hosts": [], "holder": "", "held_until": 0}
         self._database.run(lambda db: insert_if_absent(db, network_side, row))
 
     def give_to_lsn(self, network_id: str) -> None:
@@ -62,7 +69,7 @@ class SideRecords:
         self._update(network_id, sa.true(), legacy_hosts=hosts)
 
     def remove(self, network_id: str) -> None:
-        statement = sa.delete(network_side).where(_columns.network_id == network_id)
+        statement = sa.delete(network_side).where(_is(network_id))
         self._database.run(lambda db: db.execute(statement))
 
     def hold(self, network_id: str, holder: str, seconds: int) -> bool:
@@ -79,5 +86,9 @@ class SideRecords:
     def _update(
         self, network_id: str, condition: sa.ColumnElement[bool], /, **values: object
     ) -> bool:
-        statement = sa.update(network_side).where(_columns.network_id == network_id, condition)
+        statement = sa.update(network_side).where(_is(network_id), condition)
         return self._database.run(lambda db: db.execute(statement.values(values)).rowcount == 1)
+
+
+def _is(network_id: str) -> sa.ColumnElement[bool]:
+    return _columns.network_id == canonical_id(network_id)

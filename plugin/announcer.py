@@ -11,6 +11,7 @@ from oslo_config import cfg
 from ..rpc.lsn_api import DhcpAgentsClient, LsnAgentClient
 from . import agents
 from .agents import Agent
+from .ids import with_canonical_ids
 
 #: The stock server casts an update of a port only if one of these changed.
 _CAST_FIELDS = (
@@ -44,7 +45,7 @@ class Announcer:
         )
 
     def _after_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
-        context, body = payload.context.elevated(), payload.latest_state
+        context, body = payload.context.elevated(), with_canonical_ids(payload.latest_state)
         name = f"{resource}.{event.removeprefix('after_')}.end"
         server_casts = cfg.CONF.dhcp_agent_notification
         if name == "port.update.end" and not _changed(payload, _CAST_FIELDS):

@@ -8,6 +8,7 @@ from neutron_lib import constants
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from ..model.fields import canonical_id
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
 from . import agents
 from .settings import agent_mode, runs_ovn
@@ -44,7 +45,7 @@ class AgentEndpoint:
             sides |= agents.sides(context, on_agents)
         placements = {key: {"side": side.value} for key, side in sides.items()}
         hosting = agents.lsn_agents_of(context, network_ids)
-        return {key: side | _host(hosting.get(key)) for key, side in placements.items()}
+        return {k: side | _host(hosting.get(canonical_id(k))) for k, side in placements.items()}
 
 
 def _host(agent: agents.Agent | None) -> dict[str, Any]:

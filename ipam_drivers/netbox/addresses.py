@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import netaddr
 
+from ...model.fields import canonical_id
 from ..address_requests import Allocation, Owner
 from ..subnet_requests import SpecificSubnetRequest
 from . import marks
@@ -49,7 +50,8 @@ def key_of(record: Record) -> str | None:
 
 
 def allocation_of(record: Record) -> Allocation:
-    owner = Owner(**{part: marks.value_of(record, f) or "" for part, f in _OWNER_FIELDS.items()})
+    parts = {part: marks.value_of(record, field) or "" for part, field in _OWNER_FIELDS.items()}
+    owner = Owner(**parts | {"port_id": canonical_id(parts["port_id"])})
     # The gateway's record is older than a port's hold on it.
     since = record["last_updated" if marks.value_of(record, marks.GATEWAY) else "created"]
     return Allocation(address_of(record), owner, datetime.datetime.fromisoformat(since).timestamp())
@@ -127,6 +129,14 @@ class Addresses:
                 self._refresh(held[0])
             else:
                 self.add_gateway()
+
+    def fit_network(self) -> None:
+        """Have every record name the subnet's network."""
+        network_id = self._details.network_id
+        for record in self.find():
+            if marks.value_of(record, marks.NETWORK) != network_id:
+                changes = {"custom_fields": {marks.NETWORK: network_id}}
+                self._cloud.client.change(Kind.ADDRESS, record["id"], changes)
 
     def delete_vacant_gateway(self) -> None:
         self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])

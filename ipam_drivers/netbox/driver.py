@@ -5,6 +5,7 @@ Nothing that concerns only the reference driver's subnets sends a request to Net
 
 import contextlib
 
+from ...model.fields import canonical_id
 from .. import errors
 from ..contract import DriverContext, IPAMDriver, IPAMSubnet
 from ..sql.driver import NeutronIPAM
@@ -63,6 +64,8 @@ class NetBoxIPAM(IPAMDriver):
         subnet_id = request.subnet_id
         stored = self.get_subnet(subnet_id).details
         old = new = self._placements.of(subnet_id) or Place.NETBOX
+        if stored.network_id != request.network_id:
+            self._placements.set_network(request)
         if is_placeholder(stored) != is_placeholder(request):  # A prefix was delegated, or lost.
             new = self._choose(request)
         if new is old:
@@ -111,7 +114,9 @@ class NetBoxIPAM(IPAMDriver):
                 if s.details.subnet_id not in in_sql
             ]
             if network_id is None:
-                self._listed = {s.details.subnet_id: s.details.network_id for s in found}
+                self._listed = {
+                    s.details.subnet_id: canonical_id(s.details.network_id) for s in found
+                }
             subnets += found
         return subnets
 

@@ -48,6 +48,11 @@ class Placements:
         statement = sa.update(table).where(table.c.subnet_id == subnet_id).values(store=place.value)
         transact(self._database, lambda db: db.execute(statement))
 
+    def set_network(self, subnet: SubnetRequest) -> None:
+        statement = sa.update(table).where(table.c.subnet_id == subnet.subnet_id)
+        statement = statement.values(network_id=subnet.network_id)
+        transact(self._database, lambda db: db.execute(statement))
+
     def forget(self, subnet_id: str) -> None:
         statement = sa.delete(table).where(table.c.subnet_id == subnet_id)
         transact(self._database, lambda db: db.execute(statement))

@@ -7,6 +7,7 @@ and is then finished or removed.
 import contextlib
 from dataclasses import replace
 
+from ...model.fields import canonical_id
 from .. import errors
 from ..contract import IPAMSubnet
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
@@ -69,6 +70,8 @@ class NetBoxStore:
     def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
         claimed = self.read(request.subnet_id)
         claim, old = replace(claimed.claim, details=request), claimed.claim.details
+        if request.network_id != old.network_id:  # Before the claim, which shows that it is due.
+            until_settled(Addresses(self._cloud, claimed.vrf_id, request).fit_network)
         if request.cidr != old.cidr:
             left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
             claimed = until_settled(lambda: Prefixes(self._cloud, vrf).take(request))
@@ -100,7 +103,7 @@ class NetBoxStore:
         return [
             self._subnet(claimed)
             for _, claimed in sorted(oldest.items())
-            if network_id in (None, claimed.claim.details.network_id)
+            if network_id in (None, canonical_id(claimed.claim.details.network_id))
         ]
 
     def read(self, subnet_id: str) -> ClaimedPrefix:
@@ -178,7 +181,7 @@ class NetBoxStore:
 
     def _tidy(self, subnet: SubnetRequest, vrf_id: int | None) -> None:
         if subnet.subnetpool_id:
-            containers.delete_if_unused(self._cloud, subnet.subnetpool_id)
+            containers.delete_if_unused(self._cloud, canonical_id(subnet.subnetpool_id))
         vrfs.delete_if_unused(self._cloud, vrf_id)
 
     def _subnet(self, claimed: ClaimedPrefix) -> IPAMSubnet:

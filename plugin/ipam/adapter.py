@@ -26,6 +26,7 @@ from ...ipam_drivers.subnet_requests import (
     SubnetPool,
     SubnetRequest,
 )
+from ...model.fields import canonical_id
 from ..database import ReadingDatabase, RequestDatabase, SeparateDatabase, is_reading
 from . import requests
 from .errors import as_neutron_errors
@@ -126,11 +127,11 @@ class Pool(subnet_alloc.SubnetAllocator):
     def open_subnet(self, subnet_id: str) -> Subnet:
         """For writing."""
         with _in_request(self._context):
-            return self._wrap(self._store.get_subnet(subnet_id))
+            return self._wrap(self._store.get_subnet(canonical_id(subnet_id)))
 
     def update_subnet(self, request: Any) -> Subnet:
         # The request has only the fields that changed. Neutron's tables already have them all.
-        subnet_id = _as_order(request).request.subnet_id
+        subnet_id = canonical_id(_as_order(request).request.subnet_id)
         with _in_request(self._context):
             stored = self._store.get_subnet(subnet_id)
             details = _details_in_neutron(self._tables, subnet_id)
@@ -140,7 +141,7 @@ class Pool(subnet_alloc.SubnetAllocator):
 
     def remove_subnet(self, subnet_id: str) -> None:
         with _in_request(self._context):
-            self._store.remove_subnet(subnet_id)
+            self._store.remove_subnet(canonical_id(subnet_id))
 
     def get_subnet_request_factory(self) -> requests.SubnetRequestFactory:
         return requests.SubnetRequestFactory()
@@ -156,12 +157,13 @@ class Pool(subnet_alloc.SubnetAllocator):
         request, pool = order.request, self._subnetpool
         network_id = order.body.get("network_id", "")
         network = self._tables.network(network_id)
+        scope_id = pool["address_scope_id"] if pool else None
         common: dict[str, Any] = {
             "subnet_id": request.subnet_id,
             "network_id": network_id,
             "project_id": releases.project_of(request),
             "subnetpool_id": pool["id"] if pool else None,
-            "address_scope_id": pool["address_scope_id"] if pool else None,
+            "address_scope_id": scope_id and canonical_id(scope_id),
             "external": bool(network and network.external),
             "server_allocates": True,
         }

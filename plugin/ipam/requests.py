@@ -16,6 +16,7 @@ from ...ipam_drivers.address_requests import (
 )
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest
+from ..ids import with_canonical_ids
 from .errors import as_neutron_errors
 
 _PORT_FIELDS = ("id", "network_id", "project_id", "mac_address", "device_id", "device_owner")
@@ -32,8 +33,8 @@ class SubnetOrder:
 class SubnetRequestFactory:
     @staticmethod
     def get_request(context: Any, subnet: Mapping[str, Any], subnetpool: Any) -> SubnetOrder:
-        request = native.SubnetRequestFactory.get_request(context, subnet, subnetpool)
-        return SubnetOrder(request, subnet)
+        body = with_canonical_ids(subnet)
+        return SubnetOrder(native.SubnetRequestFactory.get_request(context, body, subnetpool), body)
 
 
 class AddressRequestFactory:
@@ -46,7 +47,7 @@ class AddressRequestFactory:
         texts = {name: "" if value is None else str(value) for name, value in fields.items()}
         body = {**port, **texts} if type(port) is dict else texts
         with as_neutron_errors():
-            return self._factory.get_request(body, ip_dict)
+            return self._factory.get_request(with_canonical_ids(body), with_canonical_ids(ip_dict))
 
 
 def address_request(request: Any) -> AddressRequest:

@@ -294,10 +294,11 @@ class TestAnOutsideDriver(EitherDriver):
 
         scope = rest.create("address-scope", name="s", ip_version=4)
         pool = rest.create(
-            "subnetpool", name="p", prefixes=["10.20.0.0/23"], address_scope_id=scope["id"]
+            "subnetpool", name="p", prefixes=["10.20.0.0/23"], address_scope_id=scope["id"].upper()
         )
         network_id = rest.create("network", **{"router:external": True})["id"]
-        place = {"network_id": network_id, "subnetpool_id": pool["id"], "ip_version": 4}
+        # Neutron accepts ids in either case, and a driver is told them in one.
+        place = {"network_id": network_id.upper(), "subnetpool_id": pool["id"], "ip_version": 4}
         carved = rest.create("subnet", name="avoid", prefixlen=24, **place)
         assert carved["cidr"] == "10.20.1.0/24"
         told = json.loads((neutron.directory / "ipam.json").read_text())[carved["id"]]["details"]
