@@ -6,8 +6,11 @@ from typing import Any
 import keystoneauth1.exceptions
 import openstack
 
-#: A move that fails waits for an agent, and then for its own undoing.
+from ..conf.options import LONGEST_ROLLBACK_TIMEOUT
+
 _TIMEOUT_SECONDS = 300
+#: A move that fails waits for an agent, and then for its own undoing.
+_MOVE_TIMEOUT_SECONDS = _TIMEOUT_SECONDS + LONGEST_ROLLBACK_TIMEOUT
 
 
 class ApiError(Exception):
@@ -62,9 +65,10 @@ class NeutronApi:
         return self.report(network)
 
     def _send(self, method: str, path: str, body: object = None) -> Any:
+        timeout = _TIMEOUT_SECONDS if method == "GET" else _MOVE_TIMEOUT_SECONDS
         try:
             reply = self._network.request(
-                path, method, json=body, timeout=_TIMEOUT_SECONDS, connect_retries=0
+                path, method, json=body, timeout=timeout, connect_retries=0
             )
         except (
             openstack.exceptions.SDKException,

@@ -175,8 +175,30 @@ AGENT_MODE = cfg.StrOpt(
     help="Who serves DHCP and metadata.",
 )
 
+#: Seconds. The command line must outwait the server, whose options it cannot see.
+LONGEST_ROLLBACK_TIMEOUT = 900
+
+#: Only neutron-server reads these two.
+ROLLBACK_TIMEOUT = cfg.IntOpt(
+    "rollback_timeout",
+    default=45,
+    min=1,
+    max=LONGEST_ROLLBACK_TIMEOUT,
+    help="For neutron-server. Seconds that a rollback waits for a DHCP agent to serve the "
+    "network, before it is undone. The API request lasts as long.",
+)
+LEFTOVER_CHECK_INTERVAL = cfg.IntOpt(
+    "leftover_check_interval",
+    default=60,
+    min=1,
+    help="For neutron-server. Seconds between searches for what moves have left behind: spare "
+    "DHCP ports whose time is up, and DHCP agents that serve beside an LSN.",
+)
+
 _NSX: _Options = [
     AGENT_MODE,
+    ROLLBACK_TIMEOUT,
+    LEFTOVER_CHECK_INTERVAL,
     cfg.StrOpt(
         "metadata_mode",
         deprecated_group="nvp",

@@ -1,8 +1,8 @@
-"""Whether an LSN can serve a network: for a new subnet, and for a migration."""
+"""Whether an LSN can serve a network: for a change of it, and for a migration."""
 
 import enum
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import netaddr
 
@@ -45,6 +45,48 @@ def why_unservable(subnet: Subnet, others: Iterable[Subnet], external: bool) -> 
         if other.id != subnet.id and other.is_ipv4 and other.enable_dhcp:
             return f"an LSN gives DHCP to one IPv4 subnet, and {other.cidr} has it"
     return None
+
+
+def why_not_dhcp(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
+    """Why the LSN cannot turn to this subnet, which is to be the network's only one with DHCP."""
+    served = subnets_relied_on(_with(snapshot, replace(subnet, enable_dhcp=False)), settings)
+    # If its own guests may be the ones that get metadata, only the agent knows, and it decides.
+    if not served or any(other.id == subnet.id for other in served):
+        return None
+    return (
+        f"an LSN serves one subnet, and guests of {served[0].cidr} get metadata from it; "
+        "use net-rollback, or turn this subnet's DHCP off"
+    )
+
+
+def why_not_routed(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
+    """Why the subnet cannot be on a segment. One that is makes the whole network a routed one."""
+    if served := subnets_relied_on(_with(snapshot, replace(subnet, segment_id=None)), settings):
+        return f"an LSN serves no routed network, and it serves {served[0].cidr}; use net-rollback"
+    return None
+
+
+def why_not_external(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
+    """Why a network with this subnet cannot become external."""
+    if not subnet.needs_dhcp and subnet in subnets_relied_on(snapshot, settings):
+        return "an external network gets no LSN, so guests would lose metadata; use net-rollback"
+    return why_unservable(subnet, (), external=True)
+
+
+def subnets_relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
+    """The subnet that has DHCP; without one, those whose guests may get metadata from the LSN."""
+    subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+    servable = [subnet for subnet in subnets if subnet.is_ipv4 and not subnet.segment_id]
+    return [subnet for subnet in servable if subnet.enable_dhcp] or [
+        subnet
+        for subnet in servable
+        if wants_metadata(snapshot, subnet, settings)
+        and any(port.is_guest and port.addresses_on(subnet.id) for port in snapshot.ports.values())
+    ]
+
+
+def _with(snapshot: Snapshot, subnet: Subnet) -> Snapshot:
+    return replace(snapshot, subnets={**snapshot.subnets, subnet.id: subnet})
 
 
 def migration_obstacles(snapshot: Snapshot, settings: ServiceSettings) -> list[Obstacle]:

@@ -1,6 +1,6 @@
 """DHCP agents of both kinds, and which kind a network takes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from neutron.objects import network as network_objects
@@ -9,6 +9,8 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..db.side_records import SideRecords
+from ..model.fields import canonical_id
+from ..model.serving import ServiceSettings
 from ..model.sides import Side
 from ..rpc.neutron import AGENT_BINARY
 from .database import RequestDatabase
@@ -26,12 +28,32 @@ def is_enabled(agent: Agent) -> bool:
     return bool(agent.admin_state_up or cfg.CONF.enable_services_on_agents_with_admin_state_down)
 
 
+def settings_of(agent: Agent | None) -> ServiceSettings:
+    """As much of an LSN agent's configuration as its heartbeat tells."""
+    told = directory.get_plugin().get_configuration_dict(agent) if agent else {}
+    return ServiceSettings(isolated_metadata=bool(told.get("enable_isolated_metadata")))
+
+
+def zones_of(network: Mapping[str, Any]) -> list[str]:
+    """The availability zones that a network's agents must be in. With none, any will do."""
+    return list(network.get("availability_zone_hints") or cfg.CONF.default_availability_zones)
+
+
+def is_in_zones(agent: Agent, zones: Collection[str]) -> bool:
+    return not zones or agent.availability_zone in zones
+
+
+def in_zones(zones: Collection[str]) -> str:
+    """For the end of a message."""
+    return f" in the availability zone {' or '.join(zones)}" if zones else ""
+
+
 def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
-    """Stored sides count only in combined mode."""
+    """By the ids as they are given. Stored sides count only in combined mode."""
     if agent_mode() != "combined":
         return dict.fromkeys(network_ids, Side.LSN if new_networks_get_lsns() else Side.LEGACY)
     stored = SideRecords(RequestDatabase(context)).sides(network_ids)
-    return dict.fromkeys(network_ids, Side.LEGACY) | stored
+    return {key: stored.get(canonical_id(key), Side.LEGACY) for key in network_ids}
 
 
 def side_of(context: Any, network_id: str) -> Side:
@@ -55,25 +77,42 @@ def available(context: Any, *, lsn: bool) -> list[Agent]:
     )
 
 
+def legacy(context: Any) -> list[Agent]:
+    """Every DHCP agent that is not ours; dead and disabled ones too."""
+    filters = {"agent_type": [constants.AGENT_TYPE_DHCP]}
+    found = directory.get_plugin().get_agent_objects(context, filters=filters)
+    return [agent for agent in found if not is_lsn_agent(agent)]
+
+
 def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:
     """Those of the hosts whose legacy agent is registered, and silent."""
-    filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "host": list(hosts)}
-    found = directory.get_plugin().get_agent_objects(context, filters=filters) if hosts else []
-    return sorted(a.host for a in found if not a.is_active and not is_lsn_agent(a))
+    return sorted(a.host for a in legacy(context) if a.host in hosts and not a.is_active)
+
+
+def notifier() -> Any:
+    """Neutron's own. Asked directly, it casts whatever `dhcp_agent_notification` says."""
+    return directory.get_plugin().agent_notifiers[constants.AGENT_TYPE_DHCP]
+
+
+def nudge(context: Any, network_id: str) -> None:
+    """Have the hosting DHCP agents read the network again."""
+    filters = {"network_id": [network_id], "enable_dhcp": [True]}
+    for subnet in directory.get_plugin().get_subnets(context, filters)[:1]:
+        notifier().notify(context, {"subnet": subnet}, "subnet.update.end")
 
 
 def lsn_agents_of(context: Any, network_ids: Collection[str]) -> dict[str, Agent]:
     """Of two, which only another scheduler can have left, always the same."""
     ours = _lsn_agents(context)
-    bindings = sorted(_bindings(context, network_ids), key=lambda binding: binding.dhcp_agent_id)
-    return {b.network_id: ours[b.dhcp_agent_id] for b in bindings if b.dhcp_agent_id in ours}
+    bindings = sorted(_bindings(context, network_ids))
+    return {network_id: ours[agent_id] for network_id, agent_id in bindings if agent_id in ours}
 
 
 def adopt(context: Any, network_ids: Collection[str]) -> None:
     """A network that only an LSN agent hosts has an LSN, from agentless mode: store that."""
     ours, bindings = _lsn_agents(context), _bindings(context, network_ids)
-    with_ours = {b.network_id for b in bindings if b.dhcp_agent_id in ours}
-    with_others = {b.network_id for b in bindings if b.dhcp_agent_id not in ours}
+    with_ours = {network_id for network_id, agent_id in bindings if agent_id in ours}
+    with_others = {network_id for network_id, agent_id in bindings if agent_id not in ours}
     for network_id in with_ours - with_others:
         SideRecords(RequestDatabase(context)).give_to_lsn(network_id)
 
@@ -83,6 +122,8 @@ def _lsn_agents(context: Any) -> dict[str, Agent]:
     return {agent.id: agent for agent in found}
 
 
-def _bindings(context: Any, network_ids: Collection[str]) -> list[Any]:
+def _bindings(context: Any, network_ids: Collection[str]) -> list[tuple[str, str]]:
+    """The ids of network and agent. A binding made by hand spells the network as was typed."""
     binding = network_objects.NetworkDhcpAgentBinding
-    return list(binding.get_objects(context, network_id=list(network_ids)))
+    found = binding.get_objects(context, network_id=list(network_ids))
+    return [(canonical_id(each.network_id), each.dhcp_agent_id) for each in found]

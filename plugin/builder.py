@@ -1,24 +1,27 @@
 """The steps of a move. Each can run twice."""
 
 import contextlib
+import functools
 from collections.abc import Collection
 from typing import Any
 
 import tenacity
 from neutron.db import provisioning_blocks
 from neutron.objects import provisioning_blocks as block_objects
-from neutron_lib import constants, exceptions
+from neutron.scheduler import dhcp_agent_scheduler
 from neutron_lib.callbacks import resources
 from neutron_lib.exceptions import dhcpagentscheduler as scheduler_exceptions
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from ..model.fields import canonical_id
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
-from ..rpc.lsn_api import PATIENCE_SECONDS, AgentFailed, LsnAgentClient
+from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
 from . import agents
 from .agents import Agent
-from .settings import runs_ovn
+from .settings import rollback_timeout, runs_ovn
+from .spare_ports import SparePorts
 
 
 class DhcpMetadataBuilder:
@@ -26,12 +29,16 @@ class DhcpMetadataBuilder:
 
     def __init__(self, context: Any, network_id: str, client: LsnAgentClient) -> None:
         self._context = context
-        self._network_id = network_id
+        self._network_id = canonical_id(network_id)
         self._client = client
+        self._spare_ports = SparePorts(context, self._network_id)
         self._core = directory.get_plugin()
 
     def build_lsn(self, agent: Agent) -> None:
         """Unplugged, and checked."""
+        # An agent leaves a network alone while another is bound to it, even a dead one.
+        if any(other.id != agent.id for other in self._hosting(lsn=True)):
+            self.bind_lsn_agent(agent)
         self._client.prepare(agent.host, self._network_id)
 
     def bind_lsn_agent(self, agent: Agent) -> None:
@@ -40,6 +47,7 @@ class DhcpMetadataBuilder:
 
     def release_dhcp_agents(self) -> None:
         """Their ports become reserved, whereupon the LSN agent claims one and plugs in."""
+        self._spare_ports.tidy()  # Or a port that was once spare would keep its old deadline.
         self._unbind(self._hosting(lsn=False))
         self._reserve_ownerless_ports()
 
@@ -47,13 +55,8 @@ class DhcpMetadataBuilder:
         self._client.activate(agent.host, self._network_id)
 
     def delete_spare_ports(self) -> None:
-        ports = sorted(self._dhcp_ports(), key=lambda port: port["id"])
-        spare = [port for port in ports if port["device_id"] == RESERVED_DHCP_DEVICE]
-        # A network that is down claims its port only when it comes up.
-        is_down = not self._core.get_network(self._context, self._network_id)["admin_state_up"]
-        for port in spare[1:] if is_down and spare == ports else spare:
-            with contextlib.suppress(exceptions.PortNotFound):
-                self._core.delete_port(self._context, port["id"])
+        """Each goes one lease time after it became spare. Until then, guests use its address."""
+        self._spare_ports.tidy()
 
     def release_lsn_agent(self) -> None:
         """The LSN goes on serving."""
@@ -61,13 +64,16 @@ class DhcpMetadataBuilder:
         self._reserve_ownerless_ports()
 
     def choose_dhcp_agents(self, preferred_hosts: Collection[str]) -> list[Agent]:
-        """Those that served it last if they are alive; else the idlest that reach it."""
+        """Those that served it last if they are alive; else as Neutron's scheduler would choose."""
         live = agents.available(self._context, lsn=False)
         if former := [agent for agent in live if agent.host in preferred_hosts]:
             return former
         hosts = [agent.host for agent in live]
         reach = self._core.filter_hosts_with_network_access(self._context, self._network_id, hosts)
-        return [agent for agent in live if agent.host in reach][: cfg.CONF.dhcp_agents_per_network]
+        fit = [a for a in live if a.host in reach and agents.is_in_zones(a, self.zones)]
+        count = min(len(fit), cfg.CONF.dhcp_agents_per_network)
+        scheduler = dhcp_agent_scheduler.AZAwareWeightScheduler()
+        return list(scheduler.select(self._core, self._context, fit, [], count))
 
     def start_dhcp_agents(self, chosen: Collection[Agent]) -> None:
         """Returns once one of them serves the network, if it needs serving."""
@@ -83,15 +89,23 @@ class DhcpMetadataBuilder:
             )
         if new := [agent for agent in chosen if agent.id not in bound]:
             self._bind(new)
-            self._nudge_dhcp_agents()
+            # A busy stock agent may handle our unbinding after our binding. This comes after both.
+            agents.nudge(self._context, self._network_id)
         if watched and not self._wait_for_ready(watched[0]):
-            raise AgentFailed(f"no DHCP agent has started to serve it in {PATIENCE_SECONDS} s")
+            raise AgentFailed(
+                f"no DHCP agent has started to serve it in {rollback_timeout()} s "
+                "([nsx] rollback_timeout)"
+            )
 
     def discard_lsn(self, agent: Agent) -> None:
         self._client.discard(agent.host, self._network_id)
 
     def dhcp_port_ids(self) -> list[str]:
         return [port["id"] for port in self._dhcp_ports()]
+
+    @functools.cached_property
+    def zones(self) -> list[str]:
+        return agents.zones_of(self._core.get_network(self._context, self._network_id))
 
     def needs_dhcp(self) -> bool:
         """From a DHCP agent, if it has no LSN."""
@@ -106,12 +120,6 @@ class DhcpMetadataBuilder:
             if port["device_id"] not in {RESERVED_DHCP_DEVICE, *owned}:
                 changes = {"port": {"device_id": RESERVED_DHCP_DEVICE}}
                 self._core.update_port(self._context, port["id"], changes)
-
-    def _nudge_dhcp_agents(self) -> None:
-        """A busy stock agent may handle our unbinding after our binding. This comes after both."""
-        notifier = self._core.agent_notifiers[constants.AGENT_TYPE_DHCP]
-        for subnet in self._dhcp_subnets()[:1]:
-            notifier.notify(self._context, {"subnet": subnet}, "subnet.update.end")
 
     def _dhcp_subnets(self) -> list[Any]:
         filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
@@ -128,7 +136,7 @@ class DhcpMetadataBuilder:
         ready: bool = tenacity.Retrying(
             retry=tenacity.retry_if_not_result(bool),
             wait=tenacity.wait_fixed(0.2),
-            stop=tenacity.stop_after_delay(PATIENCE_SECONDS),
+            stop=tenacity.stop_after_delay(rollback_timeout()),
             retry_error_callback=lambda state: False,
         )(is_ready)
         return ready

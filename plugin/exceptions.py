@@ -2,6 +2,8 @@
 
 from neutron_lib import exceptions
 
+NO_LSN_AGENT = "no LSN agent in combined mode is alive"
+
 
 class LsnConflict(exceptions.Conflict):
     message = "Network %(network)s cannot be moved: %(reason)s."
@@ -12,7 +14,10 @@ class LsnUnsuitable(exceptions.BadRequest):
 
 
 class LsnAgentUnavailable(exceptions.ServiceUnavailable):
-    message = "Network %(network)s cannot be moved: no LSN agent in combined mode is alive."
+    message = "Network %(network)s cannot be moved: %(reason)s."
+
+    def __init__(self, *, reason: str = NO_LSN_AGENT, **kwargs: object) -> None:
+        super().__init__(reason=reason, **kwargs)
 
 
 class LsnMoveFailed(exceptions.ServiceUnavailable):

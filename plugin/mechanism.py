@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from neutron_lib.api.definitions import portbindings
+from neutron_lib import exceptions
+from neutron_lib.api.definitions import portbindings, provider_net
 from neutron_lib.plugins import directory
 from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
-from ..model.eligibility import why_unservable
-from ..model.resources import DHCP_OWNER, Subnet
+from ..model.resources import DHCP_OWNER
 from ..model.sides import Side
-from . import agents, snapshots
+from . import agents, guards
 from .database import RequestDatabase
-from .exceptions import LsnCannotServe
 from .settings import agent_mode, new_networks_get_lsns
 
 
@@ -26,22 +25,24 @@ class LsnMechanismDriver(api.MechanismDriver):
             _records(context).add(context.current["id"], Side.LSN)
 
     def update_network_precommit(self, context: Any) -> None:
-        if context.current.get("router:external") and not context.original.get("router:external"):
-            subnets = snapshots.subnets(context.plugin_context.elevated(), context.current["id"])
-            for subnet in subnets:
-                _refuse_unservable(context.plugin_context, subnet, external=True)
+        new, old = context.current, context.original
+        if new.get("router:external") and not old.get("router:external"):
+            guards.check_external(context.plugin_context.elevated(), new["id"])
+        if new.get(provider_net.SEGMENTATION_ID) != old.get(provider_net.SEGMENTATION_ID):
+            _refuse_for_other_drivers(context.plugin_context.elevated(), new["id"])
 
     def delete_network_precommit(self, context: Any) -> None:
         _records(context).remove(context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
-        external = bool(context.network.current.get("router:external"))
-        _refuse_unservable(context.plugin_context, snapshots.subnet(context.current), external)
+        guards.check_subnet(context.plugin_context.elevated(), context.current, None)
 
     def update_subnet_precommit(self, context: Any) -> None:
-        # What a forced migration left unserved can still be edited.
-        if not context.original["enable_dhcp"]:
-            self.create_subnet_precommit(context)
+        guards.check_subnet(context.plugin_context.elevated(), context.current, context.original)
+
+    def create_port_precommit(self, context: Any) -> None:
+        if context.current["device_owner"] == DHCP_OWNER:
+            guards.check_dhcp_port(context.plugin_context.elevated(), context.current)
 
     def bind_port(self, context: Any) -> None:
         """Nothing has to be wired for an LSN's DHCP port. Unbound, it is logged as a fault."""
@@ -53,6 +54,15 @@ class LsnMechanismDriver(api.MechanismDriver):
         )
         if any(map(agents.is_lsn_agent, on_host)):
             context.set_binding(context.segments_to_bind[0]["id"], portbindings.VIF_TYPE_OTHER, {})
+
+    @staticmethod
+    def provider_network_attribute_updates_supported() -> list[str]:
+        """An LSN is plugged into a logical switch, whatever the network's segmentation id."""
+        return [provider_net.SEGMENTATION_ID]
+
+    def get_supported_vif_types(self) -> set[str]:
+        """ML2 changes a segmentation id only if some driver vouches for each port's VIF type."""
+        return {portbindings.VIF_TYPE_OTHER}
 
     def filter_hosts_with_segment_access(
         self, context: Any, segments: Any, candidate_hosts: set[str], agent_getter: Any
@@ -71,8 +81,12 @@ def _records(context: Any) -> SideRecords:
     return SideRecords(RequestDatabase(context.plugin_context))
 
 
-def _refuse_unservable(context: Any, subnet: Subnet, external: bool) -> None:
-    if subnet.needs_dhcp and agents.side_of(context, subnet.network_id).takes_lsn_agent:
-        others = snapshots.subnets(context.elevated(), subnet.network_id)
-        if reason := why_unservable(subnet, others, external):
-            raise LsnCannotServe(network=subnet.network_id, cidr=subnet.cidr, reason=reason)
+def _refuse_for_other_drivers(context: Any, network_id: str) -> None:
+    """Bare-metal drivers use our VIF type too, and we cannot vouch for their ports."""
+    for port in directory.get_plugin().get_ports(context, {"network_id": [network_id]}):
+        has_our_type = port[portbindings.VIF_TYPE] == portbindings.VIF_TYPE_OTHER
+        if has_our_type and port["device_owner"] != DHCP_OWNER:
+            raise exceptions.InvalidInput(
+                error_message=f"{provider_net.SEGMENTATION_ID} cannot be updated while port "
+                f"{port['id']} is bound with the VIF type {portbindings.VIF_TYPE_OTHER}"
+            )

@@ -1,27 +1,29 @@
 """Moving a network from DHCP agents to an LSN, and back. The new side is always built first."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from neutron_lib import exceptions
 
 from ..db.side_records import SideRecords
 from ..model.eligibility import NSX_UNDER_OVN, Obstacle, Severity, migration_obstacles
-from ..model.serving import ServiceSettings
+from ..model.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
 from . import agents, differences, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
-from .exceptions import LsnAgentUnavailable, LsnConflict, LsnMoveFailed, LsnUnsuitable
+from .exceptions import NO_LSN_AGENT, LsnAgentUnavailable, LsnConflict, LsnMoveFailed, LsnUnsuitable
 from .move import Move, busy
 from .settings import agent_mode, runs_ovn
+from .spare_ports import SparePorts
 
 LOG = logging.getLogger(__name__)
 
 _DISCARD = "discard the LSN"
+_SPARE_PORTS = "set spare ports aside"
 
 
 class MigrationManager:
@@ -29,7 +31,7 @@ class MigrationManager:
 
     def __init__(self, context: Any, network_id: str, client: LsnAgentClient) -> None:
         self._context = context
-        self._network_id = network_id
+        self._network_id = canonical_id(network_id)
         self._client = client
         self._records = SideRecords(SeparateDatabase())
         self._builder = DhcpMetadataBuilder(context, network_id, client)
@@ -38,7 +40,7 @@ class MigrationManager:
         """Raises what `migrate` would refuse with."""
         self._refuse(self._obstacles(self._side()), force)
         if self._lsn_agent(combined=True) is None:
-            raise LsnAgentUnavailable(network=self._network_id)
+            raise LsnAgentUnavailable(network=self._network_id, reason=self._no_lsn_agent())
 
     def migrate(self, *, force: bool = False) -> None:
         self._refuse_if_held()
@@ -64,8 +66,10 @@ class MigrationManager:
         move = Move(self._records, self._network_id)
         with move.held():
             self._refuse(self._rollback_obstacles(), force=False)
+            # An operator may have chosen this agent, against the network's zones.
+            former = self._lsn_agent(combined=True)
             self._attempt(
-                move, lambda: self._to_agents(move), lambda: self._to_lsn(move), "its LSN"
+                move, lambda: self._to_agents(move), lambda: self._to_lsn(move, former), "its LSN"
             )
 
     def report(self) -> dict[str, Any]:
@@ -73,13 +77,15 @@ class MigrationManager:
         ours, legacy = self._hosting(lsn=True), self._hosting(lsn=False)
         obstacles = self._obstacles(side)
         if side is not Side.LSN and self._lsn_agent(combined=True) is None:
-            obstacles.append(Obstacle(Severity.CONFLICT, "no LSN agent in combined mode is alive"))
+            obstacles.append(Obstacle(Severity.CONFLICT, self._no_lsn_agent()))
         on_lsn = side is Side.LSN or (not side.is_on_agents and bool(ours) and not legacy)
-        warnings = []
+        warnings = SparePorts(self._context, self._network_id).warnings()
+        if side is Side.LEAVING and not record.is_held:
+            warnings.append("its LSN may answer beside DHCP agents, until either move is run again")
         if on_lsn:
             held = self._ask_agent()
             services = [held.lsn_id] if held.lsn_id else []
-            ports, unserved = held.port_ids, held.unserved
+            ports, unserved = held.port_ids, [*held.unserved, *self._unknown_to_agents()]
         else:
             services = [agent.id for agent in legacy]
             ports, unserved = self._builder.dhcp_port_ids(), []
@@ -101,10 +107,10 @@ class MigrationManager:
             "warnings": warnings,
         }
 
-    def _to_lsn(self, move: Move) -> None:
-        agent, builder = self._lsn_agent(combined=True), self._builder
+    def _to_lsn(self, move: Move, fallback: Agent | None = None) -> None:
+        agent, builder = self._lsn_agent(combined=True) or fallback, self._builder
         if agent is None:
-            raise AgentFailed("no LSN agent in combined mode is alive")
+            raise AgentFailed(self._no_lsn_agent())
         move.begin("build the LSN", side=Side.MIGRATING.value)
         builder.build_lsn(agent)
         move.begin("bind the LSN agent")
@@ -113,7 +119,7 @@ class MigrationManager:
         builder.release_dhcp_agents()
         move.begin("plug in")
         builder.activate_lsn(agent)
-        move.begin("delete spare ports")
+        move.begin(_SPARE_PORTS)
         builder.delete_spare_ports()
         move.begin("", side=Side.LSN.value)
 
@@ -124,6 +130,8 @@ class MigrationManager:
         builder.release_lsn_agent()
         move.begin("start the DHCP agents")
         builder.start_dhcp_agents(self._dhcp_agents_to_return_to())
+        move.begin(_SPARE_PORTS)
+        builder.delete_spare_ports()
         move.begin(_DISCARD, side=Side.RETURNED.value)
         try:
             if agent:
@@ -164,7 +172,8 @@ class MigrationManager:
         if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
             return []
         snapshot = snapshots.snapshot(self._context, self._network_id)
-        obstacles = migration_obstacles(snapshot, _settings_of(self._lsn_agent(combined=True)))
+        settings = agents.settings_of(self._lsn_agent(combined=True))
+        obstacles = migration_obstacles(snapshot, settings)
         hosts = {agent.host for agent in self._hosting(lsn=False)}
         hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [
@@ -178,7 +187,8 @@ class MigrationManager:
         if self._side().is_on_agents:
             return [Obstacle(Severity.CONFLICT, "it is on DHCP agents already")]
         if self._builder.needs_dhcp() and not self._dhcp_agents_to_return_to():
-            return [Obstacle(Severity.CONFLICT, "no live DHCP agent can reach it")]
+            where = agents.in_zones(self._builder.zones)
+            return [Obstacle(Severity.CONFLICT, f"no live DHCP agent{where} can reach it")]
         return []
 
     def _refuse(self, obstacles: list[Obstacle], force: bool) -> None:
@@ -202,16 +212,31 @@ class MigrationManager:
         return agents.hosting(self._context, self._network_id, lsn=lsn)
 
     def _lsn_agent(self, *, combined: bool = False) -> Agent | None:
-        """The live one that hosts the network, or else the idlest."""
-        live = agents.available(self._context, lsn=True)
-        if combined:
-            live = [agent for agent in live if agent.configurations.get("agent_mode") == "combined"]
+        """The live one that hosts the network, or else the idlest of its zones.
+
+        With `combined`, it must be fit to host the network. Any other can report or discard an LSN.
+        """
+        live, zones = agents.available(self._context, lsn=True), self._builder.zones
         bound = {agent.id for agent in self._hosting(lsn=True)}
-        return min(live, key=lambda agent: agent.id not in bound, default=None)
+        fit = [agent for agent in live if agent.id in bound]
+        fit += [agent for agent in live if agents.is_in_zones(agent, zones)]
+        if combined:
+            return next((a for a in fit if a.configurations.get("agent_mode") == "combined"), None)
+        return next(iter(fit or live), None)
+
+    def _no_lsn_agent(self) -> str:
+        return NO_LSN_AGENT + agents.in_zones(self._builder.zones)
 
     def _dhcp_agents_to_return_to(self) -> list[Agent]:
         former_hosts = self._records.get(self._network_id).legacy_hosts
         return self._hosting(lsn=False) or self._builder.choose_dhcp_agents(former_hosts)
+
+    def _unknown_to_agents(self) -> Iterator[str]:
+        """What is unserved for a reason that no LSN agent can see."""
+        if not self._hosting(lsn=True):
+            yield f"whole network: no LSN agent{agents.in_zones(self._builder.zones)} hosts it"
+        for cidr in snapshots.hidden_cidrs(self._context, self._network_id):
+            yield f"subnet {cidr}: its network_id is in upper case, which hides it; create it anew"
 
     def _ask_agent(self) -> LsnReport:
         agent = self._lsn_agent()
@@ -221,9 +246,3 @@ class MigrationManager:
             return self._client.report(agent.host, self._network_id)
         except AgentFailed as error:
             return LsnReport(None, [], [f"nothing is known of its LSN: {error}"])
-
-
-def _settings_of(agent: Agent | None) -> ServiceSettings:
-    """As much of the agent's configuration as its heartbeat tells."""
-    told = agent.configurations if agent else {}
-    return ServiceSettings(isolated_metadata=bool(told.get("enable_isolated_metadata")))

@@ -9,6 +9,7 @@ from neutron_lib.objects import exceptions as object_exceptions
 from oslo_config import cfg
 from oslo_db import exception as db_exceptions
 
+from ..model.fields import canonical_id
 from . import agents
 from .agents import Agent
 from .exceptions import WrongKindOfDhcpAgent
@@ -65,24 +66,32 @@ class LsnScheduler:
             return list(self._legacy.schedule(plugin, context, network))
         if agents.hosting(context, network["id"]):
             return []
-        # An LSN agent needs no L2 agent beside it, so any will do; the hinted zones come first.
-        zones = network.get("availability_zone_hints") or cfg.CONF.default_availability_zones
-        candidates = agents.available(context, lsn=True)
-        chosen = min(candidates, key=lambda a: a.availability_zone not in zones, default=None)
-        return [chosen] if chosen and _bind_alone(context, chosen, network["id"]) else []
+        # An LSN agent needs no L2 agent beside it, so any in the network's zones will do.
+        zones = agents.zones_of(network)
+        live = agents.available(context, lsn=True)
+        chosen = next((agent for agent in live if agents.is_in_zones(agent, zones)), None)
+        if chosen is None:
+            LOG.warning("Network %s has no live LSN agent%s", network["id"], agents.in_zones(zones))
+            return []
+        return [chosen] if _bind_alone(context, chosen, network["id"]) else []
 
     def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
-        """An agent that lists its networks is first given those of its side that have none."""
+        """An agent that lists its networks first gets the unhosted ones of its side and zone."""
         agent = next((a for a in agents.available(context, lsn=True) if a.host == host), None)
         if agent is None:
             if any(a.host == host for a in agents.available(context, lsn=False)):
                 self._legacy.auto_schedule_networks(plugin, context, host)
             return
-        bindings = network_objects.NetworkDhcpAgentBinding.get_values(context, "network_id")
-        unhosted = set(network_objects.Network.get_values(context, "id")) - set(bindings)
-        for network_id, side in agents.sides(context, unhosted).items():
-            if side.takes_lsn_agent:
-                _bind_alone(context, agent, network_id)
+        for network in _unhosted_lsn_networks(plugin, context):
+            if agents.is_in_zones(agent, agents.zones_of(network)):
+                _bind_alone(context, agent, network["id"])
+
+
+def _unhosted_lsn_networks(plugin: Any, context: Any) -> list[Any]:
+    hosted = network_objects.NetworkDhcpAgentBinding.get_values(context, "network_id")
+    unhosted = {*network_objects.Network.get_values(context, "id")} - {*map(canonical_id, hosted)}
+    ids = [key for key, side in agents.sides(context, unhosted).items() if side.takes_lsn_agent]
+    return list(plugin.get_networks(context, {"id": ids})) if ids else []
 
 
 def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
@@ -91,7 +100,7 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
         network_objects.NetworkDhcpAgentBinding(
             context,
             dhcp_agent_id=agent.id,
-            network_id=network_id,
+            network_id=canonical_id(network_id),
             binding_index=1,
         ).create()
     except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):

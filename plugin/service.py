@@ -3,6 +3,7 @@
 import logging
 from typing import Any, ClassVar
 
+from neutron import worker
 from neutron.api import extensions as neutron_extensions
 from neutron_lib import rpc as neutron_rpc
 from neutron_lib.plugins import directory
@@ -13,14 +14,14 @@ from ..db import schema
 from ..model.eligibility import NSX_UNDER_OVN
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import extensions, snapshots
+from . import extensions, guards, ids, leftovers, snapshots
 from .announcer import Announcer
 from .database import SeparateDatabase
 from .endpoint import AgentEndpoint
 from .failover import watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
-from .settings import agent_mode, runs_ovn
+from .settings import agent_mode, leftover_check_interval, rollback_timeout, runs_ovn
 
 LOG = logging.getLogger(__name__)
 
@@ -37,6 +38,11 @@ class LsnPlugin(base.ServicePluginBase):
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
         self._announcer = Announcer()
         watch_for_failovers()
+        ids.fold_new_subnets()
+        guards.watch_rbac_policies()
+        rollback_timeout()  # A wrong value stops the start, rather than a rollback.
+        interval = leftover_check_interval()
+        self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))
         if runs_ovn() and agent_mode() != "agent":
             LOG.warning("No network will get an LSN, despite [nsx] agent_mode: %s", NSX_UNDER_OVN)
 

@@ -1,13 +1,22 @@
 """What neutron-server's options mean for the plugin."""
 
+from typing import Any
+
 from oslo_config import cfg
 
-from ..conf.options import AGENT_MODE
+from ..conf.options import AGENT_MODE, LEFTOVER_CHECK_INTERVAL, ROLLBACK_TIMEOUT
 
 
 def agent_mode() -> str:
-    cfg.CONF.register_opt(AGENT_MODE, "nsx")
-    return str(cfg.CONF.nsx.agent_mode)
+    return str(_value(AGENT_MODE))
+
+
+def rollback_timeout() -> int:
+    return int(_value(ROLLBACK_TIMEOUT))
+
+
+def leftover_check_interval() -> int:
+    return int(_value(LEFTOVER_CHECK_INTERVAL))
 
 
 def runs_ovn() -> bool:
@@ -17,3 +26,8 @@ def runs_ovn() -> bool:
 def new_networks_get_lsns() -> bool:
     """Under OVN the plugin loads, but gives NSX nothing: both would answer the guests."""
     return agent_mode() != "agent" and not runs_ovn()
+
+
+def _value(option: "cfg.Opt[Any]") -> Any:
+    cfg.CONF.register_opt(option, "nsx")
+    return cfg.CONF.nsx[option.dest]

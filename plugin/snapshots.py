@@ -33,6 +33,12 @@ def subnets(context: Any, network_id: str) -> list[Subnet]:
     )
 
 
+def hidden_cidrs(context: Any, network_id: str) -> list[str]:
+    """Of the subnets that Neutron tells no agent of, as it stored their network in upper case."""
+    bodies = directory.get_plugin().get_subnets(context, {"network_id": [network_id]})
+    return sorted(str(body["cidr"]) for body in bodies if body["network_id"] != network_id)
+
+
 def snapshot(context: Any, network_id: str) -> Snapshot:
     core = directory.get_plugin()
     network = parse_network(_fields(core.get_network(context, network_id), "network"))

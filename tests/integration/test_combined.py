@@ -9,9 +9,9 @@ import pytest
 import requests
 
 from tests.support.api_process import STEPS, STEPS_BACK
-from tests.support.combined_cloud import RUNBOOK_COMMANDS, CombinedCloud
+from tests.support.combined_cloud import INSTANCE, RUNBOOK_COMMANDS, CombinedCloud
 from tests.support.deployment import AgentProcess
-from tests.support.dhcp_agents import STOCK_HOST, ListeningDhcpAgent
+from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.neutron_server import COMPUTE_HOST
 from tests.support.processes import manage
 from tests.support.waiting import soon
@@ -19,7 +19,6 @@ from tests.support.waiting import soon
 LSN_ADDRESS = "192.0.2.0"
 #: What udhcpc waits, by default, before it asks again.
 DHCP_RETRY_SECONDS = 3
-INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
 #: With both at their defaults.
 LEASES_DIFFER = (
@@ -48,25 +47,21 @@ def cloud(running):
 @pytest.fixture
 def second_agent(cloud):
     """A second legacy agent."""
-    with contextlib.closing(ListeningDhcpAgent(cloud.neutron.transport_url, "network-2")) as agent:
-        cloud.l2_agent.report(agent.host)
+    with cloud.another_agent("network-2") as agent:
         yield agent
-    cloud.rest.delete("agent", cloud.dhcp_agent(agent.host))
 
 
 def address_of(port):
     return port["fixed_ips"][0]["ip_address"]
 
 
-def add_instance(cloud, subnet, **fields):
-    return cloud.rest.add_port(subnet, **(INSTANCE | fields))
-
-
-def assert_on_lsn(cloud, network_id, *ports):
+def assert_on_lsn(cloud, network_id, *ports, spare_ports=0):
     assert cloud.hosts(network_id) == ["lsn-1"]
     assert cloud.report(network_id)["type"] == "lsn"
     assert cloud.nsx.hosts(network_id) == {p["mac_address"]: address_of(p) for p in ports}
-    [dhcp_port] = cloud.dhcp_ports(network_id)
+    dhcp_ports = cloud.dhcp_ports(network_id)
+    [dhcp_port] = (port for port in dhcp_ports if port["device_id"] != "reserved_dhcp_port")
+    assert len(dhcp_ports) == 1 + spare_ports
     assert cloud.nsx.plugged_port(network_id)["mac_address"] == dhcp_port["mac_address"]
     soon(lambda: not cloud.stock.serves(network_id))
 
@@ -78,10 +73,6 @@ def assert_on_stock_agent(cloud, network_id):
     assert soon(lambda: cloud.stock.serves(network_id))
     assert cloud.nsx.lsn(network_id) is None
     assert len(cloud.dhcp_ports(network_id)) == 1
-
-
-def kill_agent(cloud, host):
-    cloud.sql("UPDATE agents SET heartbeat_timestamp = '2020-01-01' WHERE host = :h", h=host)
 
 
 @contextlib.contextmanager
@@ -113,7 +104,7 @@ def asking_again_and_again(guest):
 @pytest.mark.alone
 def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
     subnet = cloud.add_served_legacy_network(name="web")
-    network_id, port = subnet["network_id"], add_instance(cloud, subnet)
+    network_id, port = subnet["network_id"], cloud.add_instance(subnet)
     [dhcp_port] = cloud.dhcp_ports(network_id)
     other = cloud.add_served_legacy_network("10.0.0.0/24")["network_id"]
 
@@ -158,7 +149,7 @@ def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
 
 def test_a_guest_renews_on_the_lsn_a_lease_that_the_old_agent_gave(cloud):
     subnet = cloud.add_served_legacy_network()
-    port = add_instance(cloud, subnet)
+    port = cloud.add_instance(subnet)
     with cloud.guest(port) as guest:
         soon(guest.lease)
         assert cloud.migrate(subnet["network_id"])[0] == 201
@@ -171,7 +162,7 @@ def test_a_new_network_goes_to_the_lsn_agent_before_its_first_port(cloud):
     network_id = cloud.rest.create("network")["id"]
     assert cloud.hosts(network_id) == ["lsn-1"]
     subnet = cloud.add_subnet(network_id)
-    port = add_instance(cloud, subnet, **{"binding:host_id": COMPUTE_HOST})
+    port = cloud.add_instance(subnet, **{"binding:host_id": COMPUTE_HOST})
     cloud.l2_agent.wire(port["id"])
     assert cloud.rest.send("GET", f"ports/{port['id']}")[1]["status"] == "DOWN"
     cloud.nsx.behave(busy=0)
@@ -190,7 +181,7 @@ def test_without_notifications_metadata_and_ipam_follow_a_new_device(cloud):
         "PUT", f"routers/{router['id']}/add_router_interface", {"subnet_id": served["id"]}
     )
     for subnet in (served, cloud.add_served_legacy_network()):
-        port = add_instance(cloud, subnet)
+        port = cloud.add_instance(subnet)
         cloud.rest.send("PUT", f"ports/{port['id']}", {"port": {"device_id": "instance-2"}})
         soon(
             lambda s=subnet, p=port: (
@@ -221,7 +212,7 @@ def test_an_lsn_network_refuses_subnets_that_it_could_not_serve(cloud):
 
 def test_networks_without_a_subnet_a_router_or_dhcp_and_with_slaac_each_migrate(cloud):
     cloud.add_network(legacy=True, name="no subnet")
-    add_instance(cloud, cloud.add_served_legacy_network(name="no router"))
+    cloud.add_instance(cloud.add_served_legacy_network(name="no router"))
     cloud.add_subnet(cloud.add_network(legacy=True, name="DHCP off"), enable_dhcp=False)
     dual = cloud.add_served_legacy_network(name="SLAAC")
     cloud.add_subnet(dual["network_id"], "2001:db8:1::/64", **SLAAC)
@@ -236,7 +227,7 @@ def test_networks_without_a_subnet_a_router_or_dhcp_and_with_slaac_each_migrate(
 def test_a_full_pool_migrates_and_its_router_and_floating_ip_are_untouched(cloud):
     pools = [{"start": "192.0.2.2", "end": "192.0.2.3"}]
     subnet = cloud.add_served_legacy_network(allocation_pools=pools)
-    port = add_instance(cloud, subnet)
+    port = cloud.add_instance(subnet)
     public = cloud.add_network(legacy=False, **{"router:external": True})
     cloud.add_subnet(public, "203.0.113.0/24", enable_dhcp=False)
     router = cloud.rest.create("router", external_gateway_info={"network_id": public})
@@ -265,12 +256,12 @@ def test_of_two_legacy_agents_one_port_is_claimed_and_neither_takes_the_network_
     assert cloud.hosts(network_id) == [STOCK_HOST, second_agent.host]
     theirs = {port["id"] for port in cloud.dhcp_ports(network_id)}
     assert cloud.migrate(network_id)[0] == 201
-    assert cloud.dhcp_ports(network_id)[0]["id"] in theirs
+    assert {port["id"] for port in cloud.dhcp_ports(network_id)} == theirs
 
-    port = add_instance(cloud, subnet)
+    port = cloud.add_instance(subnet)
     assert second_agent.list_networks() == []  # As an agent does when it restarts.
     soon(lambda: cloud.nsx.hosts(network_id))
-    assert_on_lsn(cloud, network_id, port)
+    assert_on_lsn(cloud, network_id, port, spare_ports=1)
     by_hand = f"agents/{cloud.dhcp_agent(STOCK_HOST)['id']}/dhcp-networks"
     status, error = cloud.rest.send("POST", by_hand, {"network_id": network_id})
     assert (status, error["type"]) == (409, "WrongKindOfDhcpAgent")
@@ -282,7 +273,7 @@ def test_refusals_name_the_network_and_the_reason_and_change_nothing(cloud, seco
     access = cloud.add_network(legacy=True)
     cloud.add_subnet(access, "169.254.169.252/30", enable_dhcp=False)
     resolver = cloud.add_served_legacy_network(dns_nameservers=[])
-    add_instance(cloud, resolver)
+    cloud.add_instance(resolver)
     orphaned = cloud.add_served_legacy_network()["network_id"]
     expected = {
         cloud.add_network(legacy=False): (409, "on an LSN already"),
@@ -292,7 +283,7 @@ def test_refusals_name_the_network_and_the_reason_and_change_nothing(cloud, seco
         resolver["network_id"]: (409, "give the subnet other name servers"),
         orphaned: (409, "network-2 is dead"),
     }
-    kill_agent(cloud, second_agent.host)
+    cloud.mark_dead(second_agent.host)
     for network_id, (status, reason) in expected.items():
         before = cloud.report(network_id)["type"], cloud.hosts(network_id)
         answer, error = cloud.migrate(network_id)
@@ -345,7 +336,7 @@ def test_wrong_names_bodies_and_roles(cloud):
 
 def test_a_second_caller_gets_409_and_ports_that_change_meanwhile_are_not_lost(cloud):
     subnet = cloud.add_served_legacy_network()
-    network_id, doomed = subnet["network_id"], add_instance(cloud, subnet)
+    network_id, doomed = subnet["network_id"], cloud.add_instance(subnet)
     cloud.nsx.behave(delay=0.1)
     with ThreadPoolExecutor(1) as thread:
         migration = thread.submit(cloud.migrate, network_id)
@@ -354,7 +345,7 @@ def test_a_second_caller_gets_409_and_ports_that_change_meanwhile_are_not_lost(c
         cloud.rest.delete("port", doomed)
         ports = []
         while not migration.done() and len(ports) < 100:
-            ports.append(add_instance(cloud, subnet))
+            ports.append(cloud.add_instance(subnet))
         assert migration.result()[0] == 201
     soon(lambda: len(cloud.nsx.hosts(network_id)) == len(ports))
     assert_on_lsn(cloud, network_id, *ports)
@@ -375,7 +366,7 @@ def test_when_nsx_refuses_the_dhcp_agent_is_never_disturbed(cloud):
 @pytest.mark.parametrize("step", STEPS)
 def test_a_migration_that_fails_after_a_step_is_undone(cloud, step):
     subnet = cloud.add_served_legacy_network()
-    port = add_instance(cloud, subnet)
+    port = cloud.add_instance(subnet)
     cloud.strike(f"fail {step}")
     status, error = cloud.migrate(subnet["network_id"])
     assert (status, error["type"]) == (503, "LsnMoveFailed")
@@ -395,7 +386,7 @@ def test_a_migration_that_fails_after_a_step_is_undone(cloud, step):
 @pytest.mark.parametrize("step", STEPS_BACK)
 def test_a_rollback_that_fails_after_a_step_is_undone(cloud, step):
     subnet = cloud.add_served_legacy_network()
-    port = add_instance(cloud, subnet)
+    port = cloud.add_instance(subnet)
     assert cloud.migrate(subnet["network_id"])[0] == 201
     cloud.strike(f"fail {step}")
     assert cloud.roll_back(subnet["network_id"])[0] == 503
@@ -405,7 +396,7 @@ def test_a_rollback_that_fails_after_a_step_is_undone(cloud, step):
 @pytest.mark.parametrize("step", STEPS)
 def test_a_migration_killed_after_a_step_keeps_serving_and_a_rerun_finishes(cloud, step):
     subnet = cloud.add_served_legacy_network()
-    network_id, port = subnet["network_id"], add_instance(cloud, subnet)
+    network_id, port = subnet["network_id"], cloud.add_instance(subnet)
     cloud.strike(f"die {step}")
     with pytest.raises(requests.ConnectionError):
         cloud.migrate(network_id)
@@ -426,7 +417,7 @@ def test_a_rollback_needs_neither_nsx_nor_our_agent(cloud):
     assert "its LSN may still answer" in row["detail"]
 
     cloud.agent.stop()
-    kill_agent(cloud, "lsn-1")
+    cloud.mark_dead("lsn-1")
     assert cloud.roll_back(without_agent)[0] == 204
     assert cloud.stock.serves(without_agent)
     start = time.monotonic()
@@ -474,8 +465,8 @@ def test_a_host_that_neutron_takes_for_the_dhcp_agents_is_refused(cloud, tmp_pat
 
 def assert_legacy_agents_hear_each_event_once(cloud, second_agent):
     subnet = cloud.add_served_legacy_network()
-    network_id, port = subnet["network_id"], add_instance(cloud, subnet, address="192.0.2.100")
-    elsewhere = add_instance(cloud, cloud.add_subnet(cloud.add_network(legacy=False)))
+    network_id, port = subnet["network_id"], cloud.add_instance(subnet, address="192.0.2.100")
+    elsewhere = cloud.add_instance(cloud.add_subnet(cloud.add_network(legacy=False)))
     with cloud.guest(port) as guest:
         assert soon(guest.lease)["ip"] == address_of(port)
         move = {"port": {"fixed_ips": [{"ip_address": "192.0.2.101"}]}}
@@ -548,7 +539,7 @@ def test_agentless_schedules_no_dhcp_agent_and_still_reports(cloud):
     cloud.restart_server("dhcp_agents_per_network = 2\n[nsx]\nagent_mode = agentless")
     cloud.start_agent("agentless")
     subnet = cloud.add_subnet(cloud.add_network(legacy=True))
-    network_id, port = subnet["network_id"], add_instance(cloud, subnet)
+    network_id, port = subnet["network_id"], cloud.add_instance(subnet)
     soon(lambda: cloud.nsx.hosts(network_id))
     assert_on_lsn(cloud, network_id, port)
     by_hand = f"agents/{cloud.dhcp_agent(STOCK_HOST)['id']}/dhcp-networks"

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from neutron_lsn.nsx.client import path
 from neutron_lsn.simulator.data_plane import bridge_name
 from tests.support.deployment import AgentProcess, Simulator
-from tests.support.dhcp_agents import STOCK_HOST, StockDhcpAgent
+from tests.support.dhcp_agents import STOCK_HOST, ListeningDhcpAgent, StockDhcpAgent
 from tests.support.guest import Guest, require_data_plane
 from tests.support.neutron_server import L2Agent, neutron_server
 from tests.support.nsx import ZONE, client_for
@@ -23,6 +23,7 @@ RUNBOOK = (Path(__file__).parents[2] / "docs/migration.md").read_text()
 RUNBOOK_COMMANDS = re.findall(r"^neutron-nsx-manage (.*)$", RUNBOOK, re.M)
 [PLUGIN_CONFIG] = re.findall(r"^```ini\n(.*?)^```", RUNBOOK, re.M | re.S)
 RESOLVER = {"dns_nameservers": ["198.51.100.53"]}
+INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
 
 
 class CombinedCloud(contextlib.ExitStack):
@@ -35,7 +36,7 @@ class CombinedCloud(contextlib.ExitStack):
         self._bridges.mkdir()
         self.agent = None
 
-    def start(self, server_config=""):
+    def start(self, server_config="", stock_config="", **processes):
         self.neutron = self.enter_context(neutron_server(self.directory))
         self.nsx = self.enter_context(Simulator(self.directory))
         assert self.run("--config-file /etc/neutron/neutron.conf db-sync").returncode == 0
@@ -43,12 +44,12 @@ class CombinedCloud(contextlib.ExitStack):
         self._stock_api = self.neutron.twin(self.directory / "stock")
         self.callback(self._stock_api.stop)
         self._stock_api.start(rpc=False)
-        self.restart_server(server_config)
+        self.restart_server(server_config, **processes)
         self.l2_agent = self.enter_context(contextlib.closing(L2Agent(self.neutron.transport_url)))
         soon(self.l2_agent.report)
         self.l2_agent.report(STOCK_HOST)
         self.stock = self.enter_context(
-            StockDhcpAgent(self.directory, self.neutron.transport_url, self._bridges)
+            StockDhcpAgent(self.directory, self.neutron.transport_url, self._bridges, stock_config)
         )
         self.callback(lambda: self.agent and self.agent.stop())
         # Or it waits for the answer to a call that a restart of the server has lost.
@@ -68,9 +69,28 @@ class CombinedCloud(contextlib.ExitStack):
         self.agent = AgentProcess(self.directory, self.neutron.transport_url, self.nsx.url, more)
         self.agent.wait_for_log(" networks; we host")
 
+    @contextlib.contextmanager
+    def another_agent(self, host, **state):
+        """One that registers and listens, and serves nothing."""
+        listening = ListeningDhcpAgent(self.neutron.transport_url, host, **state)
+        self.l2_agent.report(host)
+        try:
+            yield listening
+        finally:
+            listening.close()
+            self.rest.delete("agent", self.dhcp_agent(host))
+
+    def mark_dead(self, host):
+        self.sql("UPDATE agents SET heartbeat_timestamp = '2020-01-01' WHERE host = :h", h=host)
+
     @property
     def rest(self):
         return Rest(self.neutron.url)
+
+    @property
+    def stock_rest(self):
+        """An API on the same database that lacks the plugin, and so refuses nothing for it."""
+        return Rest(self._stock_api.url)
 
     def run(self, command):
         """A command of neutron-nsx-manage, as an operator would type it."""
@@ -87,13 +107,12 @@ class CombinedCloud(contextlib.ExitStack):
     def sql(self, statement, **values):
         engine = sa.create_engine(self.neutron.database_url, poolclass=sa.NullPool)
         with engine.begin() as connection:
-            connection.execute(sa.text(statement), values)
+            result = connection.execute(sa.text(statement), values)
+            return result.all() if result.returns_rows else None
 
     def add_network(self, *, legacy, **fields):
         # Through a stock API on the same database, a network is one that predates the plugin.
-        network_id = Rest((self._stock_api if legacy else self.neutron).url).create(
-            "network", **fields
-        )["id"]
+        network_id = (self.stock_rest if legacy else self.rest).create("network", **fields)["id"]
         self.add_switch(network_id)
         return network_id
 
@@ -116,6 +135,20 @@ class CombinedCloud(contextlib.ExitStack):
         subnet = self.add_subnet(self.add_network(legacy=True, name=name), cidr, **subnet_fields)
         soon(lambda: self.stock.serves(subnet["network_id"]))
         return subnet
+
+    def add_instance(self, subnet, **fields):
+        return self.rest.add_port(subnet, **(INSTANCE | fields))
+
+    def add_router(self, *subnets):
+        router = self.rest.create("router")
+        for subnet in subnets:
+            action = f"routers/{router['id']}/add_router_interface"
+            assert self.rest.send("PUT", action, {"subnet_id": subnet["id"]})[0] == 200
+
+    def bind_by_hand(self, host, network_id):
+        networks = f"agents/{self.dhcp_agent(host)['id']}/dhcp-networks"
+        status, error = self.rest.send("POST", networks, {"network_id": network_id})
+        assert status == 201, error
 
     def guest(self, port):
         bridge = (self._bridges / port["network_id"]).read_text()

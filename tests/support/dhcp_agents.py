@@ -63,9 +63,9 @@ lock_path = {directory}
 
 
 class ListeningDhcpAgent:
-    """Registers as a stock agent, and notes the casts that it gets."""
+    """Registers as a stock agent, unless told otherwise, and notes the casts that it gets."""
 
-    def __init__(self, transport_url, host):
+    def __init__(self, transport_url, host, binary="neutron-dhcp-agent", **state):
         self.host, self.casts = host, []
         self._transport = transport_for(transport_url)
         self._caller = BusCaller(self._transport)
@@ -74,7 +74,7 @@ class ListeningDhcpAgent:
             self._transport, target, [DhcpAgentEndpoint(self)]
         )
         self._server.start(override_pool_size=1)
-        report_state(self._caller, host, "DHCP agent", "neutron-dhcp-agent", topic="dhcp_agent")
+        report_state(self._caller, host, "DHCP agent", binary, topic="dhcp_agent", **state)
 
     def notify(self, context, data, methodname):
         self.casts.append((methodname, data))

@@ -155,10 +155,11 @@ def transport_for(url):
     return oslo_messaging.get_rpc_transport(conf, url)
 
 
-def report_state(caller, host, agent_type, binary, topic="N/A", **configurations):
+def report_state(caller, host, agent_type, binary, topic="N/A", zone=None, **configurations):
     """The server's answer; None while it is still starting."""
     state = {"host": host, "agent_type": agent_type, "binary": binary, "topic": topic}
     state |= {"configurations": configurations, "start_flag": True}
+    state |= {"availability_zone": zone} if zone else {}
     now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
     arguments = {"agent_state": {"agent_state": state}, "time": now}
     with contextlib.suppress(NeutronUnreachable):

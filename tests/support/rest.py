@@ -15,7 +15,8 @@ class Rest:
             method, f"{self._url}/{path}", json=body, headers=headers, timeout=120
         )
         content = (reply.json() if reply.content else None) or {}
-        return reply.status_code, next(iter(content.values())) if len(content) == 1 else content
+        is_wrapped = isinstance(content, dict) and len(content) == 1
+        return reply.status_code, next(iter(content.values())) if is_wrapped else content
 
     def try_create(self, kind, **fields):
         body = {kind.replace("-", "_"): {"project_id": PROJECT, **fields}}
@@ -36,6 +37,9 @@ class Rest:
         if address:
             fields["fixed_ips"] = [{"subnet_id": subnet["id"], "ip_address": address}]
         return self.create("port", network_id=subnet["network_id"], **fields)
+
+    def try_update(self, kind, resource_id, **fields):
+        return self.send("PUT", f"{kind}s/{resource_id}", {kind: fields})
 
     def delete(self, kind, resource):
         assert self.send("DELETE", f"{kind}s/{resource['id']}")[0] == 204

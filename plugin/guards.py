@@ -1,0 +1,114 @@
+"""Refusing the changes that would leave an LSN network with no server, or with two."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from neutron_lib import exceptions
+from neutron_lib.callbacks import events, priority_group, registry, resources
+from neutron_lib.plugins import directory
+
+from ..model import eligibility
+from ..model.fields import canonical_id
+from ..model.resources import Snapshot, Subnet
+from ..model.serving import ServiceSettings
+from ..rpc.neutron import dhcp_device_id
+from . import agents, snapshots
+from .exceptions import LsnCannotServe, WrongKindOfDhcpAgent
+
+#: Gives the reason why a network cannot have a subnet, judging by its guests.
+_Rule = Callable[[Subnet, Snapshot, ServiceSettings], str | None]
+
+
+def check_subnet(context: Any, body: Mapping[str, Any], before: Mapping[str, Any] | None) -> None:
+    """Only what is new counts, so what a forced migration left unserved can still be edited."""
+    subnet, old = snapshots.subnet(body), snapshots.subnet(before) if before else None
+    gains_dhcp = subnet.needs_dhcp and not (old and old.needs_dhcp)
+    gains_segment = bool(subnet.segment_id) and not (old and old.segment_id)
+    if not ((gains_dhcp or gains_segment) and _has_lsn(context, subnet.network_id)):
+        return
+    network = directory.get_plugin().get_network(context, subnet.network_id)
+    if old is None and _is_auto_allocated_dhcpv6(subnet, network):
+        return
+    subnets = snapshots.subnets(context, subnet.network_id)
+    is_external = bool(network.get("router:external"))
+    _refuse(subnet, eligibility.why_unservable(subnet, subnets, is_external))
+    if gains_segment and not is_external:
+        _apply(context, eligibility.why_not_routed, [subnet])
+    elif gains_dhcp and any(other.is_ipv4 and other.id != subnet.id for other in subnets):
+        _apply(context, eligibility.why_not_dhcp, [subnet])
+
+
+def check_external(context: Any, network_id: str) -> None:
+    if _has_lsn(context, network_id) and (subnets := snapshots.subnets(context, network_id)):
+        _apply(context, eligibility.why_not_external, subnets)
+
+
+def check_dhcp_port(context: Any, port: Mapping[str, Any]) -> None:
+    """Neutron gives a port to any DHCP agent that asks, and its dnsmasq then starts.
+
+    An agent that is behind with its casts does ask, for a network that it no longer hosts.
+    """
+    network_id, host = canonical_id(port["network_id"]), port.get("binding:host_id") or ""
+    if port["device_id"] == dhcp_device_id(host, network_id) and _has_lsn(context, network_id):
+        hosting = {agent.host for agent in agents.hosting(context, network_id)}
+        if host not in hosting and any(agent.host == host for agent in agents.legacy(context)):
+            raise WrongKindOfDhcpAgent(host=host, network=network_id, reason="an LSN serves it")
+
+
+def watch_rbac_policies() -> None:
+    """The action `access_as_external` makes a network external, and ML2's drivers are not asked."""
+    before_neutron = priority_group.PRIORITY_DEFAULT - 1
+    registry.subscribe(_check_policy, resources.RBAC_POLICY, events.BEFORE_CREATE, before_neutron)
+
+
+def _check_policy(resource: str, event: str, trigger: Any, payload: Any) -> None:
+    policy = payload.request_body
+    if (policy["object_type"], policy["action"]) != ("network", "access_as_external"):
+        return
+    try:
+        # As the caller, so that our refusal tells nothing of a network that is hidden from them.
+        network = directory.get_plugin().get_network(payload.context, policy["object_id"])
+    except exceptions.NetworkNotFound:
+        return
+    try:
+        if not network.get("router:external"):
+            check_external(payload.context.elevated(), network["id"])
+    except Exception:
+        # Later subscribers run even though we raise, and Neutron's own would commit the change.
+        # Each of them acts only on a type that it knows.
+        payload.metadata["object_type"] = None
+        raise
+
+
+def _is_auto_allocated_dhcpv6(subnet: Subnet, network: Mapping[str, Any]) -> bool:
+    """The caller of auto-allocation cannot choose SLAAC, and would get no network at all.
+
+    Neutron marks its work only by these names, and by keeping the network down until it is done.
+    Whoever imitates that gains a subnet that is reported unserved.
+    """
+    return (
+        not subnet.is_ipv4
+        and subnet.subnetpool_id is not None
+        and (network["name"], subnet.name) == ("auto_allocated_network", "auto_allocated_subnet_v6")
+        and not network["admin_state_up"]
+    )
+
+
+def _has_lsn(context: Any, network_id: str) -> bool:
+    return agents.side_of(context, network_id).takes_lsn_agent
+
+
+def _apply(context: Any, rule: _Rule, subnets: list[Subnet]) -> None:
+    """To subnets of one network. This reads all its ports, so cheaper checks come first."""
+    network_id = subnets[0].network_id
+    snapshot = snapshots.snapshot(context, network_id)
+    # An LSN goes on serving while it has no agent, and then any agent's settings are a fair guess.
+    ours = agents.hosting(context, network_id, lsn=True) or agents.available(context, lsn=True)
+    settings = agents.settings_of(next(iter(ours), None))
+    for subnet in subnets:
+        _refuse(subnet, rule(subnet, snapshot, settings))
+
+
+def _refuse(subnet: Subnet, reason: str | None) -> None:
+    if reason:
+        raise LsnCannotServe(network=subnet.network_id, cidr=subnet.cidr, reason=reason)
