@@ -9,7 +9,7 @@ import netaddr
 from .dhcp_options import is_ipv4_address
 from .lsn import fits_a_header
 from .resources import DHCP_OWNER, Port, Snapshot, Subnet
-from .serving import ServiceSettings, served_subnet, wants_metadata
+from .serving import ServiceSettings, has_guests, served_subnet, wants_metadata
 
 NSX_UNDER_OVN = "OVN answers DHCP and metadata itself, and an NSX LSN would be a second server"
 
@@ -80,8 +80,7 @@ def subnets_relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Sub
     return [subnet for subnet in servable if subnet.enable_dhcp] or [
         subnet
         for subnet in servable
-        if wants_metadata(snapshot, subnet, settings)
-        and any(port.is_guest and port.addresses_on(subnet.id) for port in snapshot.ports.values())
+        if wants_metadata(snapshot, subnet, settings) and has_guests(snapshot, subnet.id)
     ]
 
 

@@ -7,7 +7,7 @@ from neutron_lib.plugins import directory
 from oslo_serialization import jsonutils
 
 from ..model.fields import Fields
-from ..model.parsing import parse_network, parse_port, parse_subnet
+from ..model.parsing import parse_network, parse_snapshot, parse_subnet
 from ..model.resources import Snapshot, Subnet
 from .exceptions import LsnNetworkAmbiguous
 
@@ -42,9 +42,11 @@ def hidden_cidrs(context: Any, network_id: str) -> list[str]:
 def snapshot(context: Any, network_id: str) -> Snapshot:
     core = directory.get_plugin()
     network = parse_network(_fields(core.get_network(context, network_id), "network"))
-    bodies = core.get_ports(context, {"network_id": [network_id]})
-    ports = {body["id"]: parse_port(_fields(body, "port")) for body in bodies}
-    return Snapshot(network, {s.id: s for s in subnets(context, network_id)}, ports)
+    info = {
+        "subnets": core.get_subnets(context, {"network_id": [network_id]}),
+        "ports": core.get_ports(context, {"network_id": [network_id]}),
+    }
+    return parse_snapshot(_fields(info, "network"), network)
 
 
 def _fields(body: Any, name: str) -> Fields:

@@ -16,7 +16,7 @@ from tests.support.neutron_server import transport_for
 from tests.support.waiting import soon
 
 #: The stock agent's, which overrides the server's.
-LEASE_SECONDS = 15
+LEASE_SECONDS = 20
 ROLLBACK_SECONDS = 12
 SERVER_CONFIG = f"""\
 dhcp_lease_duration = 1
@@ -45,11 +45,14 @@ def cloud(running):
 
 @pytest.fixture
 def add_twice_hosted_network(cloud):
-    """Its second DHCP agent is gone by the time of a rollback."""
+    """On the stock agent, and on network-2, which has a port and serves nothing."""
     with cloud.another_agent("network-2") as second:
 
         def add(**subnet_fields):
-            network_id = cloud.add_served_legacy_network(**subnet_fields)["network_id"]
+            network_id = cloud.add_network(legacy=True)
+            cloud.bind_by_hand(STOCK_HOST, network_id)
+            cloud.add_subnet(network_id, **subnet_fields)
+            soon(lambda: cloud.stock.serves(network_id))
             cloud.bind_by_hand(second.host, network_id)
             second.take_port(network_id)
             return network_id
@@ -123,20 +126,17 @@ def test_a_rollback_and_a_second_migration_free_no_address_early(cloud, add_twic
     assert_lsn_has_the_only_port(cloud, network_id)
 
 
-def test_a_spare_port_that_an_agent_takes_back_is_not_deleted(cloud):
-    with cloud.another_agent("network-2") as second:
-        network_id = cloud.add_served_legacy_network()["network_id"]
-        cloud.bind_by_hand(second.host, network_id)
-        second.take_port(network_id)
-        assert cloud.migrate(network_id)[0] == 201
-        assert cloud.roll_back(network_id)[0] == 204
-        # One port is still reserved, and it waits for the second agent however long that takes.
-        [waiting] = reserved(cloud, network_id)
-        time.sleep(LEASE_SECONDS + 3)
-        taken = dhcp_device_id(second.host, network_id)
-        assert cloud.rest.try_update("port", waiting["id"], device_id=taken)[0] == 200
-        soon(lambda: not any("Spare" in port["description"] for port in ports(cloud, network_id)))
-        assert len(cloud.dhcp_ports(network_id)) == 2
+def test_a_spare_port_that_an_agent_takes_back_is_not_deleted(cloud, add_twice_hosted_network):
+    network_id = add_twice_hosted_network()
+    assert cloud.migrate(network_id)[0] == 201
+    assert cloud.roll_back(network_id)[0] == 204
+    # One port is still reserved, and it waits for the second agent however long that takes.
+    [waiting] = reserved(cloud, network_id)
+    time.sleep(LEASE_SECONDS + 3)
+    taken = dhcp_device_id("network-2", network_id)
+    assert cloud.rest.try_update("port", waiting["id"], device_id=taken)[0] == 200
+    soon(lambda: not any("Spare" in port["description"] for port in ports(cloud, network_id)))
+    assert len(cloud.dhcp_ports(network_id)) == 2
 
 
 def test_dnsmasq_does_not_give_guests_a_spare_port_as_their_resolver(

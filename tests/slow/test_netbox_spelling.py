@@ -18,7 +18,8 @@ def test_a_subnet_is_respelt_in_both_stores_and_keeps_its_addresses(netbox, tmp_
         account = {"url": netbox.url, "token": netbox.least_token}
         driver = open_driver(tmp_path, database, only_networks="external", **account)
         driver.prepare()
-        in_netbox = add_subnet(driver, "192.0.2.0/24", network_id=network_id.upper(), external=True)
+        public = {"network_id": network_id.upper(), "external": True, "gateway_ip": "192.0.2.1"}
+        in_netbox = add_subnet(driver, "192.0.2.0/24", **public)
         in_sql = add_subnet(driver, "10.0.0.0/24", network_id=network_id.upper())
         address = in_netbox.allocate(AnyAddressRequest(owner=Owner(port_id.upper())))
 
