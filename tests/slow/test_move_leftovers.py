@@ -8,6 +8,7 @@ import time
 import pytest
 import requests
 
+from neutron_lsn.conf.options import ROLLBACK_TIMEOUT
 from neutron_lsn.rpc.lsn_api import DhcpAgentsClient
 from neutron_lsn.rpc.neutron import AGENT_BINARY, dhcp_device_id
 from tests.support.combined_cloud import CombinedCloud
@@ -17,7 +18,7 @@ from tests.support.waiting import soon
 
 #: The stock agent's, which overrides the server's.
 LEASE_SECONDS = 20
-ROLLBACK_SECONDS = 12
+ROLLBACK_SECONDS = 20
 SERVER_CONFIG = f"""\
 dhcp_lease_duration = 1
 [nsx]
@@ -210,7 +211,7 @@ def test_a_dhcp_agent_that_is_too_late_for_a_rollback_does_not_start(cloud):
     cloud.add_served_legacy_network("10.0.0.0/24")  # The agent has caught up once it serves this.
     soon(lambda: not cloud.stock.serves(network_id))
     assert_lsn_has_the_only_port(cloud, network_id)
-    assert ROLLBACK_SECONDS < waited < ROLLBACK_SECONDS * 3
+    assert ROLLBACK_SECONDS < waited < ROLLBACK_TIMEOUT.default
     assert "[nsx] rollback_timeout" in error["message"]
     assert cloud.roll_back(network_id)[0] == 204
 
