@@ -77,6 +77,11 @@ Event = (
 )
 
 
+def is_used(method: str) -> bool:
+    """Whether a message such as `port.create.end` can hold any event."""
+    return method in _PARSERS
+
+
 def parse_events(method: str, payload: object) -> list[Event]:
     """The events in one message, such as `port.create.end`. Bulk requests bring several.
 

@@ -171,6 +171,11 @@ class Bus:
 
     def _start(self, consumer: Any, threads: int = 1) -> None:
         """One thread keeps events in order. Their handlers wait for nothing, so it is enough."""
+        if threads == 1:
+            # The library would decode all that the broker sends, and queue it for that thread
+            # without a limit. If the listener handles each message itself, the backlog stays in
+            # the broker. No option does this.
+            consumer._on_incoming = consumer._process_incoming
         try:
             consumer.start(override_pool_size=threads)
         except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:

@@ -4,21 +4,33 @@ It has no hook for either, so it is given a kombu transport with a channel of ou
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import kombu.transport
+from amqp.method_framing import frame_handler
 from kombu.transport import pyamqp
 
-from . import limits
+from .limits import LARGEST_BYTES
+from .screen import Screen
+from .truncation import Truncator
 
 LOG = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, on_loss: Callable[[], None]) -> None:
-        """`on_loss` is called whenever an event may have been lost."""
+    def __init__(
+        self, on_loss: Callable[[], None], on_refusal: Callable[[], None] | None = None
+    ) -> None:
+        """`on_loss` is called whenever an event may have been lost.
+
+        If a refused message is the cause, `on_refusal` is called instead. A tenant may be able to
+        cause that at will, so what it sets off should be limited in rate.
+        """
         self._on_loss = on_loss
+        self._on_refusal = on_refusal or on_loss
+        self._screens: defaultdict[str, Screen] = defaultdict(Screen)
         self._consumed: set[str] = set()
         self.refused = 0
         self.resubscriptions = 0
@@ -28,17 +40,27 @@ class Intake:
         intake = self
 
         class Channel(pyamqp.Channel):
+            #: Messages that arrive meanwhile are decoded, but not yet handled.
+            is_subscribing = False
+
             def basic_consume(self, queue: str, callback: Any, **options: Any) -> Any:
                 # Replies answer our own calls, and are as large as the cloud.
                 if queue.startswith("reply_"):
                     return super().basic_consume(queue, callback=callback, **options)
                 screened = intake._screened(self, queue, callback)
-                tag = super().basic_consume(queue, callback=screened, **options)
+                self.connection.screened_channels.add(self.channel_id)
+                self.is_subscribing = True
+                try:
+                    tag = super().basic_consume(queue, callback=screened, **options)
+                finally:
+                    self.is_subscribing = False
                 intake._note_subscription(queue)
                 return tag
 
         class Connection(pyamqp.Connection):
-            pass
+            def __init__(self, *arguments: Any, **options: Any) -> None:
+                self.screened_channels: set[int] = set()
+                super().__init__(*arguments, frame_handler=_truncating_handler, **options)
 
         class Transport(pyamqp.Transport):
             pass
@@ -55,13 +77,25 @@ class Intake:
 
     def _screened(self, channel: Any, queue: str, deliver: Callable[[Any], None]) -> Any:
         def screen(message: Any) -> None:
-            reason = limits.objection(message.body, (message.headers or {}).get("compression"))
-            if reason is None:
+            verdict = self._screens[queue].judge(
+                message.body,
+                (message.headers or {}).get("compression"),
+                redelivered=message.delivery_info["redelivered"],
+                piling_up=channel.is_subscribing,
+            )
+            if verdict.is_delivered:
                 deliver(message)
                 return
-            LOG.warning("Refusing a message on %s: %s; resyncing", queue, reason)
             channel.basic_ack(message.delivery_tag)  # A stream takes no rejection.
-            self.refused += 1
-            self._on_loss()
+            if verdict.refusal:
+                LOG.warning("Refusing a message on %s: %s; resyncing", queue, verdict.refusal)
+                self.refused += 1
+                self._on_refusal()
 
         return screen
+
+
+def _truncating_handler(connection: Any, on_method: Callable[..., None]) -> Truncator:
+    """One byte beyond the limit is kept, so that the message is then refused for its size."""
+    handle = frame_handler(connection, on_method)
+    return Truncator(handle, connection.screened_channels, LARGEST_BYTES + 1)

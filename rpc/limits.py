@@ -2,41 +2,94 @@
 
 import bz2
 import json
+import re
 import zlib
 from collections.abc import Callable
 from typing import Any
 
+from ..model.json_size import JsonSize
+
 LARGEST_BYTES = 16 * 2**20
 DEEPEST_LEVEL = 64
+LARGEST = JsonSize(LARGEST_BYTES, values=500_000)
 
+_TOO_DEEP = f"it is nested deeper than {DEEPEST_LEVEL} levels"
 _DECOMPRESSORS: dict[object, Callable[[], Any]] = {
     "application/x-gzip": zlib.decompressobj,
     "application/x-bz2": bz2.BZ2Decompressor,
 }
 
+_HEAD_BYTES = 1024
+_ENVELOPE = re.compile(rb'\{"oslo\.version": ?"2\.0", ?"oslo\.message": ?"')
+# Both allow no quote or backslash in a name or value, so a match cannot end inside a string.
+_MEMBER = re.compile(rb'"(\w+)": ?(?:"([^"\\]*)"|null), ?')
+_WRAPPED_MEMBER = re.compile(rb'\\"(\w+)\\": ?(?:\\"([^"\\]*)\\"|null), ?')
+
+
+def unpack(body: bytes | str, compression: object, most: int = LARGEST_BYTES + 1) -> bytes:
+    """At most its first `most` bytes. Raises ValueError."""
+    content = body.encode() if isinstance(body, str) else bytes(body)
+    if not compression:
+        return content[:most]
+    try:
+        return bytes(_DECOMPRESSORS[compression]().decompress(content, most))
+    except (KeyError, TypeError, OSError, zlib.error) as error:
+        raise ValueError("it cannot be unpacked") from error
+
+
+def heading(body: bytes | str, compression: object = None) -> dict[str, str]:
+    """The plain members with which the message begins, such as `event_type` or `method`.
+
+    oslo.messaging writes those before the payload. Reading goes member by member from the first
+    byte, and stops at anything else, so no text in a payload is ever taken for one.
+    """
+    try:
+        head = unpack(body, compression, _HEAD_BYTES)
+    except ValueError:
+        return {}
+    envelope = _ENVELOPE.match(head)
+    pattern, position = (_WRAPPED_MEMBER, envelope.end()) if envelope else (_MEMBER, 0)
+    members: dict[str, str] = {}
+    if head.startswith(b"{", position):
+        position += 1
+        while member := pattern.match(head, position):
+            members[member[1].decode()] = (member[2] or b"").decode(errors="replace")
+            position = member.end()
+    return members
+
 
 def objection(body: bytes | str, compression: object = None) -> str | None:
     """Why the message is refused, if it is."""
-    content = body.encode() if isinstance(body, str) else bytes(body)
     try:
-        if compression in _DECOMPRESSORS:
-            content = _DECOMPRESSORS[compression]().decompress(content, LARGEST_BYTES + 1)
-        if len(content) > LARGEST_BYTES:
-            return f"it is larger than {LARGEST_BYTES // 2**20} MiB"
-        # Counting is enough for nearly every message.
-        if content.count(b"{") + content.count(b"[") <= DEEPEST_LEVEL or _is_shallow(content):
+        # One that is too large even packed was cut short on its way in.
+        content = unpack(body, compression if len(body) <= LARGEST_BYTES else None)
+        if reason := _oversize(content):
+            return reason
+        # Counting is enough for nearly every message. An escape could hide a bracket from it.
+        if content.count(b"{") + content.count(b"[") <= DEEPEST_LEVEL and b"\\u" not in content:
             return None
+        message = json.loads(content)
+        if isinstance(message, dict) and (wrapped := message.get("oslo.message")):
+            if reason := _oversize(str.encode(wrapped)):
+                return reason
+            message = json.loads(wrapped)
     except RecursionError:
-        pass
-    except (ValueError, TypeError, OSError, zlib.error):
+        return _TOO_DEEP
+    except (ValueError, TypeError):
         return "it cannot be decoded"
-    return f"it is nested deeper than {DEEPEST_LEVEL} levels"
+    return None if _is_shallow(message) else _TOO_DEEP
 
 
-def _is_shallow(content: bytes) -> bool:
-    envelope = json.loads(content)
-    wrapped = envelope.get("oslo.message") if isinstance(envelope, dict) else None
-    level = [json.loads(wrapped) if wrapped else envelope]
+def _oversize(content: bytes) -> str | None:
+    excess = JsonSize.of(content).excess_over(LARGEST)
+    if excess is None:
+        return None
+    # It must not be parsed, but plain nesting shows without that.
+    return _TOO_DEEP if b"[" * (DEEPEST_LEVEL + 1) in content else f"it {excess}"
+
+
+def _is_shallow(message: object) -> bool:
+    level = [message] if isinstance(message, dict | list) else []
     for _ in range(DEEPEST_LEVEL):
         children = (item.values() if isinstance(item, dict) else item for item in level)
         level = [child for group in children for child in group if isinstance(child, dict | list)]

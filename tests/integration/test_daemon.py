@@ -190,22 +190,28 @@ def test_our_own_error_in_a_call_is_not_blamed_on_the_server(transport_url):
     transport.cleanup()
 
 
-def test_messages_beyond_the_limits_are_refused_and_a_resync_follows(transport_url, nsx, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        (lambda: "x" * 2**24, "it is larger than 16 MiB"),
+        (lambda: json.loads("[" * 99 + "]" * 99), "it is nested deeper than 64"),
+    ],
+    ids=["large", "deep"],
+)
+def test_a_message_beyond_the_limits_is_refused_and_a_resync_follows(
+    transport_url, nsx, tmp_path, name, reason
+):
     with server_on(transport_url) as (neutron, _):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
             agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
-            for port_id, address, name, reason in (
-                ("A", "192.0.2.10", "x" * 2**24, "it is larger than 16 MiB"),
-                ("B", "192.0.2.11", json.loads("[" * 99 + "]" * 99), "it is nested deeper than 64"),
-            ):
-                neutron.learn("port.create.end", {"port": payloads.port(port_id, address)})
-                message = {"method": "port_create_end", "args": {"payload": {"name": name}}}
-                envelope = {"oslo.version": "2.0", "oslo.message": json.dumps(message)}
-                with servers.broker(transport_url) as connection:
-                    connection.Producer().publish(envelope, routing_key="dhcp_agent.lsn-1")
-                agent.wait_for_log(f"Refusing a message on dhcp_agent.lsn-1: {reason}")
-                agent.wait_until(lambda port_id=port_id: port_id in neutron.ready)
+            neutron.learn("port.create.end", {"port": payloads.port("A")})
+            message = {"method": "port_create_end", "args": {"payload": {"name": name()}}}
+            envelope = {"oslo.version": "2.0", "oslo.message": json.dumps(message)}
+            with servers.broker(transport_url) as connection:
+                connection.Producer().publish(envelope, routing_key="dhcp_agent.lsn-1")
+            agent.wait_for_log(f"Refusing a message on dhcp_agent.lsn-1: {reason}")
+            agent.wait_until(lambda: "A" in neutron.ready)
             assert "Malformed" not in agent.log
 
 

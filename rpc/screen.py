@@ -1,0 +1,53 @@
+"""Which messages of a queue oslo.messaging may decode."""
+
+from dataclasses import dataclass
+
+from ..model.events import is_used
+from ..model.json_size import JsonSize
+from . import limits
+
+#: A cast or call of up to this size cannot have stopped the agent by being decoded.
+_HARMLESS_BYTES = 64 * 2**10
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    is_delivered: bool = False
+    #: Why the message is dropped, if it may have concerned us.
+    refusal: str | None = None
+
+
+class Screen:
+    """One for each queue, for the life of the process."""
+
+    def __init__(self) -> None:
+        self._has_judged = False
+        self._piled_up = JsonSize()
+
+    def judge(
+        self,
+        body: bytes | str,
+        compression: object = None,
+        *,
+        redelivered: bool = False,
+        piling_up: bool = False,
+    ) -> Verdict:
+        """`piling_up` says that nothing is being handled, so the message would wait in memory."""
+        heading = limits.heading(body, compression)
+        if "event_type" in heading and not is_used(heading["event_type"]):
+            return Verdict()
+        # Messages are handled in order, so one that stopped the agent comes back first. That
+        # cannot be a small cast: casts are acknowledged before they are handled.
+        is_harmless = "method" in heading and not compression and len(body) <= _HARMLESS_BYTES
+        is_suspect = redelivered and not is_harmless and not self._has_judged
+        self._has_judged |= not is_harmless
+        if is_suspect:
+            return Verdict(refusal="it was in hand when the agent last stopped")
+        refusal = limits.objection(body, compression)
+        if not piling_up:
+            self._piled_up = JsonSize()
+        elif refusal is None:
+            self._piled_up += JsonSize.of(limits.unpack(body, compression))
+            if excess := self._piled_up.excess_over(limits.LARGEST):
+                refusal = f"the backlog {excess}"
+        return Verdict(refusal is None, refusal)
