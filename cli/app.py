@@ -16,6 +16,7 @@ from oslo_config import cfg
 from ..agent.startup import naming_the_option
 from ..conf.libraries import fit_to_a_command
 from ..conf.loading import PROJECT, ConfigError, load, naming_the_file
+from ..conf.log_escaping import escape_log_lines
 
 T = TypeVar("T")
 
@@ -75,6 +76,7 @@ class ManageApp(app.App):
 
     def configure_logging(self) -> None:
         super().configure_logging()
+        escape_log_lines()
         # What the agent and the libraries log is for -v; a command says what matters itself.
         verbose = self.options.verbose_level > 1
         logging.getLogger().setLevel(logging.INFO if verbose else logging.ERROR)

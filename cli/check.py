@@ -8,6 +8,7 @@ from concurrent.futures import Future
 
 from ..agent.status import EXPECTED_ERRORS
 from ..conf.loading import ConfigError
+from ..model.text import escaped
 from ..rpc.errors import CallFailed
 from .app import ManageCommand
 from .checks import Checks, Failed, Skipped
@@ -31,7 +32,7 @@ class Check(ManageCommand):
             for name, check in checks.in_order().items():
                 verdict, text = self._outcome(name, check)
                 self.failed |= verdict == "FAILED"
-                self.app.stdout.write(f"{verdict:<8}{name:<16}{' '.join(text.split())}\n")
+                self.app.stdout.write(f"{verdict:<8}{name:<16}{escaped(' '.join(text.split()))}\n")
                 self.app.stdout.flush()
 
     def _outcome(self, name: str, check: Callable[[], str]) -> tuple[str, str]:

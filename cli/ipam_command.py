@@ -4,17 +4,15 @@ import argparse
 import contextlib
 import functools
 
-from cliff import lister
-
 from ..agent.startup import open_database, open_ipam
 from ..db import schema
 from ..db.database import EngineDatabase
 from ..db.neutron_tables import NeutronTables
 from ..ipam_drivers.contract import IPAMDriver
-from .app import ManageCommand
+from .listing import ListCommand
 
 
-class IpamCommand(ManageCommand, lister.Lister):
+class IpamCommand(ListCommand):
     def run(self, parsed_args: argparse.Namespace) -> int:
         with contextlib.ExitStack() as self._opened:
             return super().run(parsed_args)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..ipam_drivers.address_requests import Owner
 from ..ipam_drivers.errors import SubnetNotFound
+from ..model.fields import canonical_id
 from .ipam_command import IpamCommand
 
 
@@ -17,8 +18,8 @@ class IpamList(IpamCommand):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         scope = parser.add_mutually_exclusive_group()
-        scope.add_argument("--subnet", metavar="ID", help="only this subnet")
-        scope.add_argument("--network", metavar="ID", help="only this network")
+        scope.add_argument("--subnet", type=canonical_id, metavar="ID", help="only this subnet")
+        scope.add_argument("--network", type=canonical_id, metavar="ID", help="only this network")
         parser.add_argument("--long", action="store_true", help="add the owner's parts as columns")
         return parser
 

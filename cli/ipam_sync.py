@@ -2,7 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -10,8 +10,11 @@ import sqlalchemy as sa
 from ..conf.loading import ConfigError
 from ..db import internal_ipam
 from ..ipam_drivers.errors import InvalidSubnetRequest
+from ..ipam_drivers.spelling import misspelt, respell
+from ..ipam_drivers.subnet_requests import SpecificSubnetRequest
 from ..ipam_drivers.sync import Cloud, Difference, Sync, SyncResult
-from ..model.fields import MalformedPayload
+from ..model.deletions import needs_confirmation
+from ..model.fields import MalformedPayload, canonical_id
 from ..rpc.bus import Bus
 from ..rpc.neutron import NeutronClient
 from .ipam_command import IpamCommand
@@ -36,6 +39,11 @@ class IpamSync(IpamCommand):
             "(default: %(default)s)",
         )
         parser.add_argument(
+            "--confirm-deletions",
+            action="store_true",
+            help="delete the records of networks and subnets that Neutron lacks, however many",
+        )
+        parser.add_argument(
             "--to-internal",
             action="store_true",
             help="instead, rebuild the tables of Neutron's own driver; stop neutron-server first",
@@ -46,7 +54,7 @@ class IpamSync(IpamCommand):
         if parsed_args.to_internal:
             result = self._to_internal(parsed_args.dry_run)
         else:
-            result = self._to_driver(parsed_args.dry_run, parsed_args.grace)
+            result = self._to_driver(parsed_args)
         self.failed |= bool(result.left)
         self.app.LOG.info("%d differences mended, %d left", len(result.mended), len(result.left))
         return _COLUMNS, [
@@ -55,24 +63,34 @@ class IpamSync(IpamCommand):
             for d in differences
         ]
 
-    def _to_driver(self, dry_run: bool, grace_seconds: int) -> SyncResult:
-        stored = {subnet.details.network_id for subnet in self.driver.list_subnets()} - {""}
+    def _to_driver(self, arguments: argparse.Namespace) -> SyncResult:
+        stored = [subnet.details for subnet in self.driver.list_subnets()]
+        held = {canonical_id(details.network_id) for details in stored} - {""}
         cloud, network_ids = self._cloud()
-        sync, total = Sync(self.driver, cloud, grace_seconds), SyncResult([], [])
+        sync, total = Sync(self.driver, cloud, arguments.grace), SyncResult([], [])
+        still_misspelt = self._respell(stored, total, arguments.dry_run)
+        gone = sorted(held - network_ids)
+        doomed = [network_id for network_id in gone if _has_stale(sync.compare(network_id))]
+        may_write = self._may_delete(len(doomed), len(held), "networks", arguments)
         # Networks that are gone come first: a new subnet may need the place of a stale one.
-        for network_id in self.progress([*sorted(stored - network_ids), *sorted(network_ids)]):
+        for network_id in self.progress([*gone, *sorted(network_ids)]):
             try:
                 result = (
-                    SyncResult([], sync.compare(network_id)) if dry_run else sync.mend(network_id)
+                    sync.mend(network_id) if may_write else SyncResult([], sync.compare(network_id))
                 )
             except (InvalidSubnetRequest, MalformedPayload) as error:
                 self.app.LOG.error("Skipped network %s: %s", network_id, error)
                 self.failed = True
             else:
                 total.mended.extend(result.mended)
-                total.left.extend(result.left)
+                # A search by network may miss a misspelt subnet, which is not missing for that.
+                total.left.extend(
+                    difference
+                    for difference in result.left
+                    if difference.kind != "missing" or difference.subnet_id not in still_misspelt
+                )
         if not self.failed:  # A network that was skipped may need its strays.
-            self._sweep_strays(sync, total, dry_run)
+            self._sweep_strays(sync, total, len(stored), arguments, may_write)
         if sync.too_young:
             self.app.LOG.info(
                 "%d records differ, but are younger than --grace and were not judged",
@@ -80,13 +98,47 @@ class IpamSync(IpamCommand):
             )
         return total
 
-    def _sweep_strays(self, sync: Sync, total: SyncResult, dry_run: bool) -> None:
+    def _respell(
+        self, stored: Iterable[SpecificSubnetRequest], total: SyncResult, dry_run: bool
+    ) -> set[str]:
+        """Returns the subnets that are left as they were."""
+        subnet_ids = sorted(details.subnet_id for details in misspelt(stored))
+        for subnet_id in subnet_ids:
+            if not dry_run:
+                respell(self.driver, subnet_id)
+            difference = Difference("conflicting", subnet_id, None, "IPAM has an id in upper case")
+            (total.left if dry_run else total.mended).append(difference)
+        return set(subnet_ids) if dry_run else set()
+
+    def _sweep_strays(
+        self,
+        sync: Sync,
+        total: SyncResult,
+        subnet_count: int,
+        arguments: argparse.Namespace,
+        may_write: bool,
+    ) -> None:
         still_wanted = {difference.subnet_id for difference in total.left}
         strays = [stray for stray in sync.strays() if stray.subnet_id not in still_wanted]
-        if not dry_run:
-            for subnet_id in {stray.subnet_id for stray in strays}:
+        doomed = {stray.subnet_id for stray in strays}
+        may_write &= self._may_delete(len(doomed), subnet_count + len(doomed), "subnets", arguments)
+        if may_write:
+            for subnet_id in doomed:
                 self.driver.remove_strays(subnet_id)
-        (total.left if dry_run else total.mended).extend(strays)
+        (total.mended if may_write else total.left).extend(strays)
+
+    def _may_delete(self, doomed: int, held: int, what: str, arguments: argparse.Namespace) -> bool:
+        """A dry run may not, but it too says whether a real one would ask."""
+        if arguments.confirm_deletions or not needs_confirmation(doomed, held):
+            return not arguments.dry_run
+        self.app.LOG.error(
+            "Not deleting: Neutron does not know %d of the %d %s in IPAM. If they are really "
+            "gone, run neutron-nsx-manage ipam-sync --confirm-deletions",
+            doomed,
+            held,
+            what,
+        )
+        return False
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""
@@ -122,6 +174,10 @@ class IpamSync(IpamCommand):
                 )
         self.app.LOG.info("The server's marks are removed from %s", type(self.driver).__name__)
         return SyncResult(differences, [])
+
+
+def _has_stale(differences: Iterable[Difference]) -> bool:
+    return any(difference.kind == "stale" for difference in differences)
 
 
 def _only_in(

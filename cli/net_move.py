@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from cliff import lister
-
-from .app import ManageCommand
+from .listing import ListCommand
+from .lookup import find_network
 from .neutron_api import ApiError, NetworkRef, NeutronApi
 from .output import cell
 
@@ -19,7 +18,7 @@ Report = dict[str, Any]
 Row = tuple[str, str, str, str]
 
 
-class _Move(ManageCommand, lister.Lister):
+class _Move(ListCommand):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         which = parser.add_mutually_exclusive_group(required=True)
@@ -38,9 +37,10 @@ class _Move(ManageCommand, lister.Lister):
         self.failed = bool(results.keys() & {"refused", "failed"})
         summary = ", ".join(f"{count} {result}" for result, count in sorted(results.items()))
         self.app.LOG.info("%s", summary or "Nothing to move")
-        if parsed_args.formatter == "table":
-            return _COLUMNS, [[cell(value) for value in row] for row in rows]
         return _COLUMNS, rows
+
+    def table_cell(self, value: object) -> object:
+        return cell(value)
 
     def _one(
         self, api: NeutronApi, wanted: NetworkRef | str, arguments: argparse.Namespace
@@ -49,7 +49,7 @@ class _Move(ManageCommand, lister.Lister):
         network = wanted if isinstance(wanted, NetworkRef) else NetworkRef("", wanted, False)
         try:
             if isinstance(wanted, str):
-                network = api.find(wanted)
+                network = find_network(api, wanted)
             elif not self._is_due(network, api.report(network)):
                 return None
             if not arguments.dry_run:

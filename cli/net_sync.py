@@ -6,8 +6,6 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from cliff import lister
-
 from ..agent import settings
 from ..agent.drift import Drift, Inspector
 from ..agent.service import Service
@@ -15,13 +13,13 @@ from ..agent.sweep import Holdings
 from ..conf.loading import ConfigError
 from ..db import schema
 from ..db.lsn_records import LsnRecords
-from ..model.fields import MalformedPayload
+from ..model.fields import MalformedPayload, canonical_id
 from ..model.resources import Network
 from ..nsx.errors import NsxNotFound, NsxRefused
 from ..nsx.manager import LsnManager
 from ..rpc.errors import NeutronRefused
 from ..rpc.lsn_api import AgentFailed
-from .app import ManageCommand
+from .listing import ListCommand
 from .menders import Menders
 
 _COLUMNS = ("network_id", "store", "difference", "mended")
@@ -29,7 +27,7 @@ _COLUMNS = ("network_id", "store", "difference", "mended")
 _SETTLE_SECONDS = 1
 
 
-class NetSync(ManageCommand, lister.Lister):
+class NetSync(ListCommand):
     """Compare Neutron, our tables, IPAM and NSX; mend and list what differs."""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -131,8 +129,8 @@ class NetSync(ManageCommand, lister.Lister):
 
 
 def _network_id(wanted: str, networks: Mapping[str, Network], known_ids: Collection[str]) -> str:
-    if wanted in known_ids:
-        return wanted
+    if (network_id := canonical_id(wanted)) in known_ids:
+        return network_id
     named = sorted(key for key, network in networks.items() if wanted and network.name == wanted)
     if not named:
         raise LookupError(f"No network has the id or name {wanted!r}")

@@ -1,10 +1,27 @@
-"""Text for a terminal. The machine-readable formats do not pass through here."""
+"""Values as harmless text. JSON and YAML do not pass through here."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+from ..model.text import escaped
+
 _CELL_WIDTH = 60
+#: Where a spreadsheet would see a formula begin. It may split at either separator, even in quotes.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[,;]))(?=[ "]*[-+=@\uff0b\uff0d\uff1d\uff20])')
+
+
+def plain(value: object) -> object:
+    """On one line. Numbers, truth values and None stay as they are, and so still sort."""
+    if value is None or isinstance(value, int | float):
+        return value
+    return "; ".join(_lines(value, column_width=0))
+
+
+def csv_field(value: object) -> object:
+    shown = plain(value)
+    return _BEFORE_FORMULA.sub("'", shown) if isinstance(shown, str) else shown
 
 
 def write_records(
@@ -26,22 +43,20 @@ def cell(value: object) -> str:
     )
 
 
-def _lines(value: object) -> list[str]:
+def _lines(value: object, column_width: int = 15) -> list[str]:
     if isinstance(value, dict):
         lines = [f"{name} = {item}" for name, item in value.items()]
     elif isinstance(value, list):
-        lines = [_entry(item) if isinstance(item, dict) else item for item in value]
+        lines = [_entry(item, column_width) for item in value]
     elif isinstance(value, bool):
         lines = ["yes" if value else "no"]
     else:
         lines = [str(value)] if value else []
-    return list(map(_escaped, lines))
+    return list(map(escaped, lines))
 
 
-def _entry(entry: dict[str, str]) -> str:
-    return "  ".join(f"{value:<15}" for value in entry.values())
-
-
-def _escaped(text: str) -> str:
-    """A tenant's name must not start a line, or steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+def _entry(entry: object, column_width: int) -> str:
+    if not isinstance(entry, dict):
+        return str(entry)
+    gap = "  " if column_width else " "
+    return gap.join(str(value).ljust(column_width) for value in entry.values())

@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_log import handlers, log
 
 from .loading import PROJECT, ConfigError
+from .log_escaping import escape_log_lines
 
 LOG = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def set_up_logging(conf: cfg.ConfigOpts) -> None:
         log.setup(conf, PROJECT)
     except (OSError, ImportError, RuntimeError, TypeError, ValueError, log.LogConfigError) as error:
         raise ConfigError(f"{_likely_options(conf)}: {error}") from None
+    escape_log_lines()
     if conf.log_config_append:
         _log_where_neutron_does()
     elif lacks_bindings:

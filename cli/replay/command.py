@@ -2,22 +2,19 @@
 
 import argparse
 import ipaddress
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cliff import lister
-
 from ...model.fields import MalformedPayload
-from ..app import ManageCommand
-from ..output import write_records
+from ..listing import ListCommand
 from .player import NetworkResult, play
 from .recording import Message, read_recording
 
 _COLUMNS = ("network", "name", "lsn", "subnet", "options", "hosts", "metadata", "unserved")
 
 
-class Replay(ManageCommand, lister.Lister):
+class Replay(ListCommand):
     """Run the agent on recorded bus traffic, against the simulator, and show the LSNs."""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -40,13 +37,8 @@ class Replay(ManageCommand, lister.Lister):
         results = play(messages, self.app.conf, parsed_args.nsx_version, warn)
         return _COLUMNS, [_row(result) for result in results]
 
-    def produce_output(
-        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Iterable[Any]
-    ) -> int:
-        if parsed_args.formatter != "table":
-            return super().produce_output(parsed_args, column_names, data)
-        write_records(self.app.stdout, column_names, data, parsed_args.columns)
-        return 0
+    def is_too_wide(self, parsed_args: argparse.Namespace) -> bool:
+        return True
 
 
 def _row(result: NetworkResult) -> tuple[object, ...]:

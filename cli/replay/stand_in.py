@@ -10,7 +10,7 @@ import netaddr
 import oslo_messaging
 
 from ...model import events
-from ...model.fields import Fields
+from ...model.fields import Fields, canonical_id
 from ...model.parsing import parse_network
 from ...model.resources import DHCP_OWNER
 
@@ -48,7 +48,7 @@ class StandInServer:
                 match event:
                     case events.PortChanged() | events.SubnetChanged() | events.NetworkChanged():
                         bodies = payload.get(f"{resource}s") or [payload[resource]]
-                        self._put(resource, copy.deepcopy(bodies[position]))
+                        self._put(resource, _with_canonical_ids(bodies[position]))
                     case (
                         events.PortDeleted(resource_id)
                         | events.SubnetDeleted(resource_id)
@@ -153,6 +153,17 @@ class StandInServer:
 
 def _on(network_id: str, resources: Iterable[Json]) -> list[Json]:
     return [resource for resource in resources if resource["network_id"] == network_id]
+
+
+def _with_canonical_ids(body: Json) -> Json:
+    """A copy. Neutron's database finds an id in either case; our dictionaries would not."""
+    body = copy.deepcopy(body)
+    fixed_ips = body.get("fixed_ips")
+    for holder in (body, *(fixed_ips if isinstance(fixed_ips, list) else ())):
+        for key in ("id", "network_id", "subnet_id"):
+            if isinstance(holder, dict) and isinstance(holder.get(key), str):
+                holder[key] = canonical_id(holder[key])
+    return body
 
 
 def _revision(body: Json) -> int:

@@ -75,3 +75,21 @@ def test_it_opens_no_port_beside_the_agent_whose_file_it_reads(manage, tmp_path)
         )
         arguments = "--config-file", tmp_path / "agent.conf", "replay", tmp_path / "day.jsonl"
         assert manage(*arguments)[0] == 0
+
+
+def test_ids_in_upper_case_name_the_same_resources(manage, tmp_path):
+    net, sub, gone = (f"abcdef00-0000-4000-8000-00000000000{digit}" for digit in "abc")
+    typed = {"network_id": net.upper(), "subnet_id": sub.upper()}
+    deletion = {"channel": "rpc", "method": "port_delete_end", "payload": {"port_id": gone}}
+    lines = [
+        line("network", network(net)),
+        line("subnet", subnet(sub, net.upper())),
+        line("port", port("A", **typed)),
+        line("port", port(gone.upper(), "192.0.2.11", **typed)),
+        json.dumps(deletion),
+    ]
+    (tmp_path / "day.jsonl").write_text("\n".join(lines))
+    status, output = manage("replay", tmp_path / "day.jsonl", "-f", "json")
+    [row] = json.loads(output)
+    assert (status, row["network"]) == (0, net)
+    assert row["hosts"] == [{"ip_address": "192.0.2.10", "mac_address": mac("A")}]

@@ -1,0 +1,34 @@
+"""What all commands that list share. Whatever they list, users' text stays text."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from cliff import lister
+
+from .app import ManageCommand
+from .output import csv_field, plain, write_records
+
+#: These quote for themselves, and must give the exact value.
+_EXACT_FORMATS = ("json", "yaml")
+
+
+class ListCommand(ManageCommand, lister.Lister):
+    def produce_output(
+        self, parsed_args: argparse.Namespace, column_names: Sequence[str], data: Iterable[Any]
+    ) -> int:
+        form = parsed_args.formatter
+        if form == "table" and self.is_too_wide(parsed_args):
+            write_records(self.app.stdout, column_names, data, parsed_args.columns)
+            return 0
+        if form not in _EXACT_FORMATS:
+            show = {"table": self.table_cell, "csv": csv_field}.get(form, plain)
+            data = [[show(value) for value in row] for row in data]
+        return super().produce_output(parsed_args, column_names, data)
+
+    def is_too_wide(self, parsed_args: argparse.Namespace) -> bool:
+        """Whether each row is shown as a block, in place of a table."""
+        return False
+
+    def table_cell(self, value: object) -> object:
+        return plain(value)
