@@ -172,10 +172,7 @@ class Bus:
     def _start(self, consumer: Any, threads: int = 1) -> None:
         """One thread keeps events in order. Their handlers wait for nothing, so it is enough."""
         if threads == 1:
-            # The library would decode all that the broker sends, and queue it for that thread
-            # without a limit. If the listener handles each message itself, the backlog stays in
-            # the broker. No option does this.
-            consumer._on_incoming = consumer._process_incoming
+            _handle_in_the_listener(consumer)
         try:
             consumer.start(override_pool_size=threads)
         except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
@@ -188,3 +185,18 @@ class Bus:
             kind = BusMisconfigured if "ACCESS_REFUSED" in str(error) else BrokerUnreachable
             raise kind("transport_url", str(error)) from error
         self._consumers.append(consumer)
+
+
+def _handle_in_the_listener(consumer: Any) -> None:
+    """Then one message at a time is in memory, and a backlog stays in the broker.
+
+    oslo.messaging would decode all that the broker sends, and queue it for its executor without
+    a limit. No option changes that: it acknowledges casts at once, which defeats the prefetch.
+    """
+    process = consumer._process_incoming
+
+    def handle(batch: list[Any]) -> None:
+        process(batch)
+        batch.clear()  # The listener keeps the list while it decodes the next message.
+
+    consumer._on_incoming = handle

@@ -3,9 +3,11 @@
 It has no hook for either, so it is given a kombu transport with a channel of our own.
 """
 
+import contextlib
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import kombu.transport
@@ -17,6 +19,9 @@ from .screen import Screen
 from .truncation import Truncator
 
 LOG = logging.getLogger(__name__)
+
+#: A message that takes more processor time than this to read is followed by a pause.
+_COSTLY_SECONDS = 0.02
 
 
 class Intake:
@@ -76,6 +81,7 @@ class Intake:
         self._consumed.add(queue)
 
     def _screened(self, channel: Any, queue: str, deliver: Callable[[Any], None]) -> Any:
+        @_sharing_the_processor()
         def screen(message: Any) -> None:
             verdict = self._screens[queue].judge(
                 message.body,
@@ -93,6 +99,15 @@ class Intake:
                 self._on_refusal()
 
         return screen
+
+
+@contextlib.contextmanager
+def _sharing_the_processor() -> Iterator[None]:
+    """A listener with a backlog never waits, so under eventlet no other thread would run."""
+    began = time.thread_time()
+    yield
+    spent = time.thread_time() - began
+    time.sleep(spent if spent > _COSTLY_SECONDS else 0)
 
 
 def _truncating_handler(connection: Any, on_method: Callable[..., None]) -> Truncator:

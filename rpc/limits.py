@@ -11,7 +11,7 @@ from ..model.json_size import JsonSize
 
 LARGEST_BYTES = 16 * 2**20
 DEEPEST_LEVEL = 64
-LARGEST = JsonSize(LARGEST_BYTES, values=500_000)
+LARGEST = JsonSize(LARGEST_BYTES, values=300_000)
 
 _TOO_DEEP = f"it is nested deeper than {DEEPEST_LEVEL} levels"
 _DECOMPRESSORS: dict[object, Callable[[], Any]] = {

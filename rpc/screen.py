@@ -47,7 +47,8 @@ class Screen:
         if not piling_up:
             self._piled_up = JsonSize()
         elif refusal is None:
-            self._piled_up += JsonSize.of(limits.unpack(body, compression))
-            if excess := self._piled_up.excess_over(limits.LARGEST):
-                refusal = f"the backlog {excess}"
+            pile = self._piled_up + JsonSize.of(limits.unpack(body, compression))
+            if excess := pile.excess_over(limits.LARGEST):
+                return Verdict(refusal=f"the backlog {excess}")
+            self._piled_up = pile
         return Verdict(refusal is None, refusal)

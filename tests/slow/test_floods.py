@@ -26,8 +26,8 @@ def lists(count):
 def heaviest_allowed():
     """A sound event, just within both limits, and made of what takes the most memory."""
     chain = '{"a":' * 50 + "1" + "}" * 50
-    port = payloads.port("X", "192.0.2.99", name="\N{ROCKET}" + "x" * 11 * 10**6, profile="HERE")
-    return json.dumps({"port": port}).replace('"HERE"', f"[{','.join([chain] * 9500)}]")
+    port = payloads.port("X", "192.0.2.99", name="\N{ROCKET}" + "x" * 14 * 10**6, profile="HERE")
+    return json.dumps({"port": port}).replace('"HERE"', f"[{','.join([chain] * 5800)}]")
 
 
 #: The queue, the message, and whether it is refused.
@@ -61,7 +61,8 @@ def new_port(neutron, port_id, address):
 
 def capped_agent(*arguments):
     """The cap is on its address space, which is stricter than one on the memory in use."""
-    agent = AgentProcess(*arguments)
+    # One message can take over a second to decode, which is the interval of the other tests.
+    agent = AgentProcess(*arguments, "[agent]\nreport_interval = 30")
     resource.prlimit(agent.pid, resource.RLIMIT_AS, (CAP_BYTES, CAP_BYTES))
     return agent
 

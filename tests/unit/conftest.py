@@ -1,4 +1,5 @@
 import pytest
+from hypothesis import HealthCheck, settings
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
@@ -7,6 +8,11 @@ from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.simulator.cluster import Cluster
 from neutron_lsn.simulator.server import ControllerServer
 from tests.support.world import World
+
+_ANY_PACE = {"database": None, "deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("seeded", derandomize=True, max_examples=100, **_ANY_PACE)
+settings.register_profile("fuzz", derandomize=False, max_examples=30_000, **_ANY_PACE)
+settings.load_profile("seeded")  # --hypothesis-profile is read after this file.
 
 
 @pytest.fixture

@@ -50,9 +50,9 @@ def test_garbage_is_refused(body):
 
 
 def test_countless_small_values_are_refused_even_behind_escapes():
-    body = envelope("[" + "[]," * 260_000 + "[]]")
+    body = envelope("[" + "[]," * 160_000 + "[]]")
     hidden = body.replace(b"[", rb"\u005b").replace(b"],", rb"]\u002c")
-    assert objection(body) == objection(hidden) == "it holds more than 500,000 values"
+    assert objection(body) == objection(hidden) == "it holds more than 300,000 values"
 
 
 @pytest.mark.parametrize("wrapped", [True, False], ids=["messagingv2", "messaging"])
@@ -88,4 +88,5 @@ def test_what_piles_up_before_handling_begins_is_bounded():
     screen, body = Screen(), cast("port_create_end", json.dumps("x" * 9 * 2**20))
     assert screen.judge(body, piling_up=True).is_delivered
     assert screen.judge(body, piling_up=True).refusal == "the backlog is larger than 16 MiB"
+    assert screen.judge(cast("port_create_end", "{}"), piling_up=True).is_delivered
     assert screen.judge(body).is_delivered
