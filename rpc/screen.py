@@ -43,12 +43,20 @@ class Screen:
         self._has_judged |= not is_harmless
         if is_suspect:
             return Verdict(refusal="it was in hand when the agent last stopped")
-        refusal = limits.objection(body, compression)
         if not piling_up:
             self._piled_up = JsonSize()
-        elif refusal is None:
-            pile = self._piled_up + JsonSize.of(limits.unpack(body, compression))
-            if excess := pile.excess_over(limits.LARGEST):
-                return Verdict(refusal=f"the backlog {excess}")
-            self._piled_up = pile
+        elif excess := self._pile_up(body, compression):  # First: `objection` decodes it.
+            return Verdict(refusal=f"the backlog {excess}")
+        refusal = limits.objection(body, compression)
         return Verdict(refusal is None, refusal)
+
+    def _pile_up(self, body: bytes | str, compression: object) -> str | None:
+        """Counts the message, unless the pile would then be larger than one message may be."""
+        try:
+            pile = self._piled_up + JsonSize.of(limits.unpack(body, compression))
+        except ValueError:
+            return None  # It is about to be refused for that.
+        excess = pile.excess_over(limits.LARGEST)
+        if excess is None:
+            self._piled_up = pile
+        return excess

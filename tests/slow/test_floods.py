@@ -91,7 +91,7 @@ def test_a_port_is_served_during_a_flood_under_a_cap(neutron, transport_url, nsx
         agent.wait_for_log("Port(id='B'")
         agent.wait_until(lambda: {"A", "B"} <= set(neutron.ready))
         print(f"{kind}: {idle} MB before the flood, {peak_megabytes(agent)} MB at its peak")
-    assert "MemoryError" not in agent.log
+    assert " ERROR " not in agent.log  # A MemoryError may show only as a lost connection.
     assert agent.log.count("Refusing") == (10 if is_refused else 0)
     assert is_refused or agent.log.count("Read 1 networks") == 1
 
@@ -106,7 +106,7 @@ def test_a_backlog_at_the_start_is_bounded(neutron, transport_url, nsx, tmp_path
         agent.wait_for_log("Port(id='A'")
         agent.wait_until(lambda: "A" in neutron.ready)
         print(f"backlog, {kind}: {peak_megabytes(agent)} MB at its peak")
-    assert "MemoryError" not in agent.log
+    assert " ERROR " not in agent.log  # A MemoryError may show only as a lost connection.
 
 
 def test_a_message_of_120_mb_is_cut_short_as_it_arrives(neutron, transport_url, nsx, tmp_path):
