@@ -9,6 +9,7 @@ import contextlib
 import io
 import itertools
 import json
+import uuid
 import zlib
 from pathlib import Path
 from unittest import mock
@@ -16,7 +17,7 @@ from urllib.parse import urlsplit
 
 import pytest
 import requests
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from neutron_lsn.cli.replay.recording import BadRecording, read_recording
@@ -145,7 +146,11 @@ def run_against(version, damage):
         hosts.add(urlsplit(url).hostname)
         return DamagingController(url, cluster, damage)
 
-    with mock.patch.object(client, "Controller", controller):
+    ids = (uuid.UUID(int=number) for number in itertools.count(0xA))  # The same in every example.
+    with (
+        mock.patch.object(client, "Controller", controller),
+        mock.patch.object(uuid, "uuid4", ids.__next__),
+    ):
         try:
             life_of_an_lsn(LsnManager(client_for("http://nsx.test", retry_wait=0), PLACEMENT))
         finally:
@@ -163,6 +168,7 @@ def reply_count():
     return len(replies)
 
 
+@settings(max_examples=max(100, settings().max_examples // 5))  # Each takes some 60 requests.
 @given(st.sampled_from(["4.1", "4.2"]), st.data())
 def test_nsx_replies(reply_count, version, data):
     victims = data.draw(st.sets(st.integers(0, reply_count - 1), min_size=1, max_size=3))
