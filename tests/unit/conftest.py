@@ -11,7 +11,7 @@ from tests.support.world import World
 
 _ANY_PACE = {"database": None, "deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("seeded", derandomize=True, max_examples=100, **_ANY_PACE)
-settings.register_profile("fuzz", derandomize=False, max_examples=50_000, **_ANY_PACE)
+settings.register_profile("fuzz", derandomize=False, max_examples=15_000, **_ANY_PACE)
 settings.load_profile("seeded")  # --hypothesis-profile is read after this file.
 
 

@@ -1,6 +1,6 @@
 """Whatever our parsers are given, they give a value or our own error.
 
-The examples are the same in every run. To fuzz with new ones, for some minutes a test:
+The examples are the same in every run. To fuzz with new ones, for a few minutes:
 
     pytest tests/unit/test_any_input.py --hypothesis-profile=fuzz --timeout=0
 """
