@@ -13,6 +13,7 @@ from cliff import lister
 from oslo_config import cfg
 from oslo_log import formatters, log
 
+from neutron_lsn.cli import net_move, net_report
 from neutron_lsn.cli.app import ManageApp
 from neutron_lsn.cli.ipam_command import IpamCommand
 from neutron_lsn.cli.ipam_sync import IpamSync
@@ -103,6 +104,23 @@ def test_json_and_yaml_keep_the_exact_text(manage, nasty_owner, form):
     [row] = json.loads(output) if form == "json" else yaml.safe_load(output)
     assert (row["device_id"], row["device_owner"]) == (NASTY, "=1+1")
     assert output.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("form", ["table", "value", "csv"])
+@pytest.mark.parametrize("command", ["net-report", "net-report web", "net-migrate --dry-run web"])
+def test_a_networks_name_and_report_are_plain_text(manage, monkeypatch, command, form):
+    network = NetworkRef(UUID, "web\n\x1b[2J", False)
+    report = dict.fromkeys((*net_report._SUMMARY, *net_report._DETAIL), ()) | {"type": "agent"}
+    report = json.loads(json.dumps(report | {"warnings": ["one", "two"]}))
+    api = types.SimpleNamespace(
+        networks=lambda: [network], find=lambda text: network, report=lambda network: report
+    )
+    for module in (net_report, net_move):
+        monkeypatch.setattr(module, "NeutronApi", lambda cloud: api)
+    status, output, _ = manage(*command.split(), "-f", form)
+    assert (status, output.replace("\n", "").isprintable()) == (0, True)
+    assert r"web\n\x1b[2J" in output.replace("\\\\", "\\")  # CSV doubles a backslash.
+    assert form == "table" or "one; two" in output
 
 
 def test_lists_are_plain_text():
