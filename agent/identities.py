@@ -99,9 +99,10 @@ class Identities:
         with network.lock:
             writes = network.writes
         state = read_lsn()
+        ports = state.ports if isinstance(state, LsnState) else ()
         with network.lock:
             known, lists = network.lists or {}, {}
-            for held in state.ports if state else ():
+            for held in ports:
                 hosts = known.get(held.port, _HostList(None, None))
                 if network.writes == writes:  # Otherwise our own knowledge is the later.
                     found = held.metadata_hosts

@@ -52,7 +52,7 @@ class Service:
         self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward, self._admit)
 
     def start(self) -> None:
-        intake = Intake(on_loss=self.agent.resync_at_once)
+        intake = Intake(on_loss=self.agent.resync_at_once, on_refusal=self.agent.resync_soon)
         intake.install()
         if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
             self._start_monitoring(intake)

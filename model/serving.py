@@ -128,7 +128,7 @@ def never_served(ports: Iterable[Port], state: LsnState, leased: Mapping[str, st
         port
         for port in ports
         if not (is_new and port.is_active)
-        and leased.get(port.mac_address) not in (fixed.ip_address for fixed in port.fixed_ips)
+        and leased.get(port.mac_address) not in [fixed.ip_address for fixed in port.fixed_ips]
     ]
 
 
