@@ -1,11 +1,9 @@
 """The agent's parts and threads, put together. It knows no broker and no configuration file."""
 
-import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..db.database import DatabaseUnreachable
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
@@ -92,7 +90,7 @@ class Agent:
         backoff = settings.backoff
         self._listing_task = Task("listing", self.resyncs.list_hosted, backoff, rests=True)
         self._resync_task = Task("resync", self._resync_all, backoff, settings.resync_interval)
-        self._sweep_task = Task("search for orphans", self.sweep.run, backoff)
+        self._sweep_task = Task("search for orphans", self._sweep, backoff)
         self._ready_task: Task = Task("report of ready ports", self.readiness.report, backoff)
         self._tasks = [self._listing_task, self._resync_task, self._sweep_task, self._ready_task]
         self._forced_resync = Throttle(self._resync_task, _FORCED_RESYNC_SECONDS)
@@ -239,8 +237,11 @@ class Agent:
         return LsnServer(writer, custodian, dhcp_ports, settings.services)
 
     def _resync_all(self) -> None:
-        if self.lsns:
-            with contextlib.suppress(DatabaseUnreachable):  # Guests can be served without it.
-                self.lsns.register_host()
+        """It needs no database, so that it can show stale identities while that hangs."""
         self.resyncs.read_all()
         self._sweep_task.trigger()
+
+    def _sweep(self) -> None:
+        if self.lsns:
+            self.lsns.register_host()
+        self.sweep.run()

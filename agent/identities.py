@@ -18,6 +18,7 @@ from ..nsx.errors import NsxNotFound
 from ..nsx.manager import LsnManager
 from .host_lists import Refusals
 from .pictures import Pictures, View
+from .status import MustWait
 
 State = TypeVar("State", bound=LsnState | None)
 
@@ -40,6 +41,8 @@ class _Network:
     lock: threading.Lock = field(default_factory=lambda: threading.Lock())
     #: None until NSX has been read.
     lists: dict[LsnPort, _HostList] | None = None
+    #: After missed heartbeats, and until the network is read: it may be another agent's by now.
+    may_be_lost: bool = False
     writes: int = 0
     refusals: Refusals[Identity] = field(default_factory=Refusals)
     #: The picture's identities at the last withdrawal.
@@ -59,13 +62,18 @@ class Identities:
 
     def withdraw_stale(self, network_id: str) -> None:
         """Remove or replace each identity that the picture no longer bears out."""
-        view = self._pictures.view(network_id, for_a_pass=False)
-        if view is None or view.snapshot.network.side is Side.LEGACY:
+        if self._pictures.last_known_side(network_id) in (None, Side.LEGACY):
             return
-        network, seen = self._network(network_id), view.snapshot.index.identities
+        network = self._network(network_id)
         with network.lock:
+            view = self._pictures.view(network_id, for_a_pass=False)
+            if view is None:
+                self.forget(network_id)
+                return
+            seen = view.snapshot.index.identities
             try:
-                is_known = network.lists is not None or not view.in_doubt
+                network.may_be_lost &= view.in_doubt
+                is_known = not view.in_doubt or not (network.lists is None or network.may_be_lost)
                 if is_known and view.hosted and self._is_ours(view):
                     self._withdraw_as_owner(network_id, network, seen)
                 elif network.lists != {}:
@@ -135,7 +143,7 @@ class Identities:
 
     def distrust_everything(self) -> None:
         for network in list(self._networks.values()):
-            network.lists = None
+            network.lists, network.may_be_lost = None, True
 
     def require_current(self) -> None:
         """Call this before each attempt to write to NSX: a retry may come long after the first."""
@@ -167,7 +175,8 @@ class Identities:
             held = hosts.held or {}
             if stale := _stale(before, seen, port) & held.items():
                 network.writes += 1
-                _list_of(network, port).held = None
+                if remembered := (network.lists or {}).get(port):
+                    remembered.held = None
                 self._nsx.set_metadata_hosts(port, dict(held.items() - stale), held)
 
     def _read_lists(self, network_id: str) -> dict[LsnPort, _HostList]:
@@ -212,7 +221,9 @@ class Identities:
 
     def _current(self, network_id: str, port: LsnPort) -> MetadataHosts:
         view = self._pictures.view(network_id, for_a_pass=False)
-        return view.snapshot.index.identities[port.spec.subnet_id] if view else {}
+        if view is None:  # That says nothing of its guests, who may be another agent's now.
+            raise MustWait("it is no longer known")
+        return view.snapshot.index.identities[port.spec.subnet_id]
 
     @contextlib.contextmanager
     def _unless_superseded(

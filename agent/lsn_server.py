@@ -9,7 +9,7 @@ from ..model import plan
 from ..model.dhcp_options import MTU_OPTION
 from ..model.eligibility import NSX_UNDER_OVN
 from ..model.gaps import refused_ports, suspect_ports, unserved
-from ..model.lsn import Applied, LsnConfig, Unserved
+from ..model.lsn import Applied, LsnConfig, LsnState, Unserved
 from ..model.resources import RESERVED_DHCP_DEVICE, Network, Port, Snapshot
 from ..model.serving import (
     ServiceSettings,
@@ -51,11 +51,21 @@ class Outcome:
     changed: bool = False
 
 
+@dataclass(frozen=True)
+class IpamVerdict:
+    #: The ids of the ports with an address that IPAM refused when it last answered.
+    rejected: Collection[str]
+    #: While it does not answer: the ports that it has yet to judge. They are served meanwhile.
+    pending: Collection[Port] | None = None
+
+
 @dataclass
 class _Memory:
     hosted: bool = False
     #: The last host list, for controllers that do not let us read it back.
     leased: Mapping[str, str] = field(default_factory=dict)
+    #: The ports that got their first lease while IPAM did not answer.
+    served_on_trust: set[str] = field(default_factory=set)
     refused_mtu: int | None = None
     warned_of_ovn: bool = False
     asked_for_listing: bool = False
@@ -116,11 +126,7 @@ class LsnServer:
             if self._custodian.has_recorded_lsn(network_id):
                 raise
 
-    def serve(self, snapshot: Snapshot, custody: Custody, rejected: Collection[str]) -> Outcome:
-        """`rejected` has the ports with an address that IPAM has not accepted.
-
-        Of those, one that was never served gets neither a lease nor an identity.
-        """
+    def serve(self, snapshot: Snapshot, custody: Custody, ipam: IpamVerdict) -> Outcome:
         network, memory = snapshot.network, self._memories[snapshot.network.id]
         hosted = custody is Custody.OURS
         if hosted and not memory.hosted:  # Another agent may have written to the LSN meanwhile.
@@ -144,13 +150,12 @@ class LsnServer:
         if not network.admin_state_up:
             was_on = self._writer.switch_off(network)
             return Outcome(None, [_ADMIN_DOWN], changed=was_on and not hosted)
-        ports = [snapshot.ports[port_id] for port_id in rejected if port_id in snapshot.ports]
         if self._is_staged(snapshot, hosted):
-            self._stage(snapshot, memory, ports)
+            self._stage(snapshot, memory, ipam)
             return Outcome(None, [])
         if network.side is Side.LEAVING or not (hosted or needs_no_host(snapshot)):
-            return self._mind(snapshot, memory, ports)
-        return self._configure(snapshot, memory, ports)
+            return self._mind(snapshot, memory, ipam)
+        return self._configure(snapshot, memory, ipam)
 
     def _may_hold_lsn(self, snapshot: Snapshot) -> bool:
         return may_keep_lsn(snapshot) and not self._writer.is_known_absent(snapshot.network.id)
@@ -187,7 +192,7 @@ class LsnServer:
             not hosted or bool(self._custodian.ports_of_others(snapshot))
         )
 
-    def _stage(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> None:
+    def _stage(self, snapshot: Snapshot, memory: _Memory, ipam: IpamVerdict) -> None:
         """With the MAC of the port that will be claimed, so that only the plug is left to do."""
         state = self._writer.ensure_lsn(snapshot.network.id)
         self._writer.withdraw_identities(snapshot.network.id, state)
@@ -195,16 +200,16 @@ class LsnServer:
         has_dhcp = subnet and subnet.enable_dhcp
         port = dhcp_port(snapshot, subnet, macs=state.mac_addresses) if has_dhcp else None
         wanted = lsn_config(snapshot, subnet, port, self._settings, memory.leased)
-        wanted = without_ports(wanted, never_served(rejected, state, memory.leased))
+        wanted = without_ports(wanted, _left_out(snapshot, state, memory, ipam))
         applied = _with_or_without_mtu(self._writer.stage, snapshot.network, wanted, memory)
         if refused := refused_ports(snapshot, wanted, applied):
             raise MustWait(str(refused[0]))  # The move would cost that guest its service.
 
-    def _mind(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
+    def _mind(self, snapshot: Snapshot, memory: _Memory, ipam: IpamVerdict) -> Outcome:
         """Until another agent takes over, a reused address must not get its last holder's data."""
         state = self._writer.find_lsn(snapshot.network.id)
         changed = state is not None and self._writer.correct_identities(
-            snapshot, state, never_served(rejected, state, memory.leased)
+            snapshot, state, _left_out(snapshot, state, memory, ipam)
         )
         # No event tells of a DHCP agent claiming the port, and its LSN must then go at once.
         is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in snapshot.dhcp_ports)
@@ -213,7 +218,7 @@ class LsnServer:
             wait = MustWait("no agent has taken it over")
         return Outcome(None, [_NOT_OURS], wait, changed and not memory.hosted)
 
-    def _configure(self, snapshot: Snapshot, memory: _Memory, rejected: list[Port]) -> Outcome:
+    def _configure(self, snapshot: Snapshot, memory: _Memory, ipam: IpamVerdict) -> Outcome:
         state = self._writer.ensure_lsn(snapshot.network.id)
         self._writer.withdraw_identities(snapshot.network.id, state)
         if snapshot.may_lack_ports and state.leases.keys() - snapshot.index.macs:
@@ -231,7 +236,7 @@ class LsnServer:
                 port, shortage = lost_dhcp_port(state, subnet), error
         leased = state.leases or memory.leased
         wanted = lsn_config(snapshot, subnet, port, self._settings, leased)
-        wanted = without_ports(wanted, never_served(rejected, state, memory.leased))
+        wanted = without_ports(wanted, _left_out(snapshot, state, memory, ipam))
         applied = _with_or_without_mtu(self._writer.apply, snapshot.network, wanted, memory)
         config = applied.config
         memory.leased = config.dhcp.hosts
@@ -242,6 +247,20 @@ class LsnServer:
         if memory.hosted:
             return Outcome(config, gaps, shortage)
         return Outcome(None, gaps, shortage, changed=bool(plan.known_faults(state, config)))
+
+
+def _left_out(
+    snapshot: Snapshot, state: LsnState, memory: _Memory, ipam: IpamVerdict
+) -> list[Port]:
+    """The rejected ports that get neither a lease nor an identity. A running guest keeps both."""
+    if ipam.pending is None:
+        memory.served_on_trust.intersection_update(ipam.rejected)
+    else:
+        memory.served_on_trust.intersection_update(snapshot.ports)
+        memory.served_on_trust |= {p.id for p in never_served(ipam.pending, state, memory.leased)}
+    rejected = [snapshot.ports[key] for key in ipam.rejected if key in snapshot.ports]
+    on_trust = [port for port in rejected if port.id in memory.served_on_trust]
+    return on_trust + never_served(rejected, state, memory.leased)
 
 
 def _with_or_without_mtu(

@@ -10,7 +10,7 @@ from ..model.resources import Snapshot
 from ..model.sides import Custody
 from ..rpc.neutron import NeutronClient
 from .ipam_follower import IpamFollower, Rejections
-from .lsn_server import LsnServer, Outcome
+from .lsn_server import IpamVerdict, LsnServer, Outcome
 from .pictures import Pictures, View
 from .readiness import Readiness
 from .repairs import Repairs
@@ -111,9 +111,10 @@ class Reconciler:
         except MustRead:
             raise
         except Exception:  # Running guests should not suffer from an IPAM outage.
-            self._serve(snapshot, custody, self.ipam.last_rejections(snapshot.network.id))
+            rejected = self.ipam.last_rejections(snapshot.network.id)
+            self._serve(snapshot, custody, IpamVerdict(rejected, pending=unreported))
             raise
-        outcome = self._serve(snapshot, custody, rejections)
+        outcome = self._serve(snapshot, custody, IpamVerdict(rejections))
         self.status.set_unserved(snapshot.network.id, outcome.unserved + _as_gaps(rejections))
         if config := outcome.config:
             self.require_lease()
@@ -129,10 +130,10 @@ class Reconciler:
             raise outcome.wait
         return outcome
 
-    def _serve(self, snapshot: Snapshot, custody: Custody, rejections: Rejections) -> Outcome:
+    def _serve(self, snapshot: Snapshot, custody: Custody, ipam: IpamVerdict) -> Outcome:
         if self.lsns is None:
             return Outcome(None, suspect_ports(snapshot))
-        return self.lsns.serve(snapshot, custody, rejections)
+        return self.lsns.serve(snapshot, custody, ipam)
 
     def _cede(self, network_id: str) -> None:
         self._drop_memories(network_id)

@@ -66,7 +66,9 @@ class Resync:
             if network.custody is Custody.PEER and self._pictures.is_ceded(network.id):
                 continue
             if network.id not in listed:
-                self._read(network, began)
+                self._read(network.id, network, began)
+            elif self._pictures.in_doubt(network.id):  # Here, since the workers may be stuck.
+                self._read(network.id, None, self._pictures.begin_read())
             self._audit(network.id)
             if self._is_stopping or (self._is_paced and self._hurried.wait(self._pause)):
                 return
@@ -91,23 +93,24 @@ class Resync:
         changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
         return _Listing(networks, set(hosted), changed | self._pictures.set_hosted(hosted, began))
 
-    def _read(self, network: Network, began: int) -> None:
+    def _read(self, network_id: str, listed: Network | None, began: int) -> None:
         """One that cannot be read is left to its worker, which reports why it waits."""
-        if network.id in self._status.waiting and self._pictures.in_doubt(network.id):
+        if network_id in self._status.waiting and self._pictures.in_doubt(network_id):
             return
         try:
-            snapshot = self._neutron.read_network(network.id, network)
+            snapshot = self._neutron.read_network(network_id, listed)
         except (CallFailed, MalformedPayload, NeutronRefused):
             snapshot = None
         except NeutronUnreachable:
-            self._neutron.networks(network.id)  # Raises if the fault is not this network's.
+            self._neutron.networks(network_id)  # Raises if the fault is not this network's.
             snapshot = None
-        self._merge(network.id, snapshot, began)
+        self._merge(network_id, snapshot, began)
 
     def _merge(self, network_id: str, snapshot: Snapshot | None, began: int) -> bool:
         if snapshot is None:
             self._pictures.doubt(network_id)
-        return snapshot is None or self._pictures.merge(snapshot, began)
+            return True
+        return self._pictures.merge(snapshot, began) or self._pictures.in_doubt(network_id)
 
     def _audit(self, network_id: str) -> None:
         self._pictures.order_audit(network_id)

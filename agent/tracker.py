@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import time
 from collections.abc import Callable, Iterable
 
 from ..model.events import Event, PortChanged, PortDeleted
@@ -16,6 +17,8 @@ from .work_queue import WorkQueue
 LOG = logging.getLogger(__name__)
 
 _PORT_EVENTS = (PortChanged, PortDeleted)
+#: After a failed call. Otherwise each event of a backlog would hold its feed for a whole timeout.
+_SILENCE_SECONDS = 60
 
 
 class Tracker:
@@ -37,6 +40,7 @@ class Tracker:
         self._list_networks = list_networks
         self._resync = resync
         self._resync_soon = resync_soon
+        self._ask_again_at = 0.0
 
     def apply(
         self, event: Event, cause: Cause | None = None, *, hosted: bool | None = None
@@ -66,9 +70,12 @@ class Tracker:
         if known and known.is_on_agents and not self._pictures.in_doubt(network_id):
             return False
         # No event tells of the end of a move, so any other side is asked for.
+        if time.monotonic() < self._ask_again_at:
+            return known is Side.LSN
         try:
             network = self._neutron.networks(network_id).get(network_id)
         except (NeutronError, MalformedPayload):
+            self._ask_again_at = time.monotonic() + _SILENCE_SECONDS
             return known is Side.LSN
         if network and known and network.side is not known:
             self.doubt([network_id])

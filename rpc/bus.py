@@ -170,7 +170,7 @@ class Bus:
         return oslo_messaging.get_rpc_server(self.rpc_transport, target, [endpoint])
 
     def _start(self, consumer: Any, threads: int = 1) -> None:
-        """One thread keeps events in order. Their handlers wait for nothing, so it is enough."""
+        """One thread keeps events in order. Their handlers hardly ever wait, so it is enough."""
         if threads == 1:
             _handle_in_the_listener(consumer)
         try:

@@ -1,5 +1,7 @@
 """The agent's part in combined mode: it acts on the side that the plugin has stored."""
 
+import threading
+
 import pytest
 
 from neutron_lsn.rpc.errors import NeutronUnreachable
@@ -101,6 +103,18 @@ def test_late_events_do_not_call_a_dhcp_agent_back_to_a_migrated_network(world, 
     ):
         world.agent.notifier.relay({}, payload, name, ["host-1"])
     assert world.forwarded == []
+
+
+def test_a_backlog_of_late_events_waits_for_a_silent_server_only_once(world):
+    def time_out():
+        asked.append(threading.current_thread())
+        raise NeutronUnreachable("no answer")
+
+    migrate(world)
+    asked, world.neutron.on_the_way_back["get_networks"] = [], time_out
+    for _ in range(3):
+        world.agent.notifier.relay({}, {"subnet": subnet()}, "subnet.update.end", ["host-1"])
+    assert (asked.count(threading.current_thread()), world.forwarded) == (1, [])
 
 
 def test_casting_on_an_event_of_a_legacy_network_costs_no_call(world):

@@ -98,6 +98,51 @@ def test_a_disabled_agent_withdraws_an_identity_while_the_database_hangs(world, 
         eventually(lambda: world.metadata() == {})
 
 
+@pytest.mark.parametrize("plugin", [None, PLUGIN], ids=["stock", "plugin"])
+def test_a_resync_withdraws_an_identity_while_the_database_hangs(world, plugin):
+    world.neutron.plugin = plugin
+    world.start(settings=dataclasses.replace(SETTINGS, workers=1))
+    with hanging(world.database, "run") as entered:
+        tell(world, "port.create.end", {"port": port("C", "192.0.2.12")})
+        assert entered.wait(10)
+        world.delete("port", "A", tell=False)
+        world.agent.resync()
+        eventually(lambda: world.metadata() == {})
+
+
+def test_an_agent_that_comes_back_writes_no_old_identity_over_the_new_hosts(world):
+    world.neutron.plugin = PLUGIN
+    world.put(port("C", "192.0.2.12"), port("D", "192.0.2.13"))
+    world.start(settings=dataclasses.replace(SETTINGS, report_interval=0.05))
+    world.delete("port", "A", tell=False)
+    world.put(port("B", A), tell=False)
+    world.neutron.move(NET, "lsn-2")
+    world.lsn_port().metadata_hosts[A]["instance_id"] = "instance-B"
+    with hanging(world.neutron, "get_networks") as resyncing:
+        world.neutron.agent_status = "revived"
+        assert resyncing.wait(10)
+        for port_id, left in (("C", 2), ("D", 1)):
+            tell(world, "port.delete.end", {"port_id": port_id, "network_id": NET})
+            eventually(lambda left=left: len(world.metadata()) == left)
+    eventually(lambda: world.agent.pictures.is_ceded(NET))
+    assert world.metadata() == {A: "instance-B"}
+
+
+def test_a_network_that_is_ceded_during_a_withdrawal_keeps_its_other_identities(world):
+    def cede_and_write():
+        world.agent.pictures.forget(NET)
+        before_write()
+
+    world.put(port("B", "192.0.2.11"))
+    client = world.agent.lsns.client
+    before_write, client.before_write = client.before_write, cede_and_write
+    with hanging(world.database, "run"):
+        tell(world, "port.delete.end", {"port_id": "A", "network_id": NET})
+        eventually(lambda: not world.agent.pictures.knows(NET))
+    world.idle()
+    assert world.metadata()["192.0.2.11"] == "instance-B"
+
+
 def test_an_identity_is_corrected_while_nsx_fails_on_dhcp(world):
     world.nsx.behaviour.update({"match": r"^(POST|PUT) \S*/dhcp", "busy": -1})
     hand_address_to_b(world)

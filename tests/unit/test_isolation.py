@@ -169,6 +169,19 @@ def test_a_new_port_on_someone_elses_address_gets_no_lease_even_while_ipam_is_do
     assert (world.hosts()[A], "A" in world.neutron.ready) == (mac("A"), True)
 
 
+def test_a_lease_given_while_ipam_was_down_is_taken_back_if_it_refuses(world, foreign, monkeypatch):
+    def fail(*arguments):
+        raise IPAMUnreachable("it is down")
+
+    foreign.add(A)
+    with monkeypatch.context() as patch:
+        patch.setattr(world.driver, "get_subnet", fail)
+        world.put(router_port(), port("A"), port("B", B))
+        eventually(lambda: set(world.hosts()) == {A, B})
+    world.settle()
+    assert (world.hosts(), world.metadata()) == ({B: mac("B")}, {B: "instance-B"})
+
+
 def test_a_running_guest_keeps_its_lease_when_ipam_gives_its_address_away(world, foreign):
     world.put(router_port(), port("A"))
     world.driver.get_subnet(SUBNET).deallocate(A)
