@@ -172,12 +172,12 @@ class Identities:
         if all(before[key].items() <= seen[key].items() for key in before):
             return
         for port, hosts in self._read_lists(network_id).items():
-            held = hosts.held or {}
-            if stale := _stale(before, seen, port) & held.items():
+            stale = _stale(before, seen, port)
+            for address, identity in stale if hosts.held is None else stale & hosts.held.items():
                 network.writes += 1
                 if remembered := (network.lists or {}).get(port):
                     remembered.held = None
-                self._nsx.set_metadata_hosts(port, dict(held.items() - stale), held)
+                self._nsx.remove_metadata_host(port, address, identity)
 
     def _read_lists(self, network_id: str) -> dict[LsnPort, _HostList]:
         return {

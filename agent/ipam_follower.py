@@ -107,7 +107,10 @@ class IpamFollower:
             return {}
         stored = self._stored(subnet, network)
         if stored is None:
-            stored = self._driver.allocate_subnet(subnet_request(subnet, network))
+            try:
+                stored = self._driver.allocate_subnet(subnet_request(subnet, network))
+            except errors.SubnetExists:  # Every agent follows a network that none hosts yet.
+                stored = self._driver.get_subnet(subnet.id)
             self._repairs.note_write(network.id, "ipam", f"subnet {subnet.cidr} was missing")
             held, wanted = {}, _owners(holders, holders)
         rejected = _bring_in_line(stored, held, wanted)

@@ -73,6 +73,14 @@ class LsnServices:
         if present is None or not self._change_singly(target, present, wanted, _metadata_host):
             self.client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
 
+    def remove_metadata_host(self, port: LsnPort, ip_address: str, identity: Identity) -> None:
+        """Exactly this entry, and never by writing the whole list. It may be gone already."""
+        target = f"{port_path(port, 'metadata-proxy')}?action=remove_host"
+        try:
+            self.client.post(target, _metadata_host(ip_address, identity))
+        except (NsxNotFound, NsxRefused) as error:
+            LOG.debug("The metadata host %s was not removed: %s", ip_address, error)
+
     def read_dhcp_enabled(self, lsn_id: str) -> bool | None:
         return self._read(lsn_path(lsn_id, "dhcp"), _is_enabled)
 

@@ -74,6 +74,8 @@ class Faults:
             ]
         )
         empty(self._world.database, *chosen)
+        if tables.ipam_subnet in chosen:  # A call that is under way then fails.
+            self._world.checks.on_fault("ipam loses its subnets")
         return ", ".join(table.name for table in chosen)
 
     def edit_nsx(self):

@@ -130,12 +130,13 @@ class Invariants:
 
     def _expect_withdrawal(self, node, network_id, port_id):
         world, process, heard_at = self._world, node.process, self._world.now
-        had_the_port = port_id in self._ports_known_to(node, network_id)
+        view = node.agent.pictures.view(network_id, for_a_pass=False)
 
         def check():
             quiet_since = heard_at - 100  # The longest that a request and a retry may take.
             if not (
                 process.is_alive
+                and network_id in world.neutron.networks
                 and node.agent.lease.is_confirmed
                 and node.host in world.neutron.active_hosts(network_id)
                 and max(process.paused_until, self._failed_at["nsx"]) < quiet_since
@@ -148,7 +149,7 @@ class Invariants:
                 is_left = world.neutron.bearers[network_id, entry] == (port_id, math.inf)
                 self.require(not is_left, f"{entry} stands {WITHDRAWAL_SECONDS} s after its end")
 
-        if had_the_port:
+        if view and port_id in view.snapshot.ports:
             world.scheduler.after(WITHDRAWAL_SECONDS, check)
 
     def identities_served(self, network_id):

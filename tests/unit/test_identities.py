@@ -89,9 +89,10 @@ def test_a_retry_does_not_write_an_identity_that_has_gone_stale_since_the_first_
     assert set(seen) == {"instance-A"}
 
 
-@pytest.mark.parametrize("plugin", [None, PLUGIN], ids=["stock", "plugin"])
-def test_a_disabled_agent_withdraws_an_identity_while_the_database_hangs(world, plugin):
+@pytest.mark.parametrize(("plugin", "read_status"), [(None, 200), (PLUGIN, 200), (PLUGIN, 405)])
+def test_a_disabled_agent_withdraws_while_the_database_hangs(world, plugin, read_status):
     world.neutron.plugin, world.neutron.agent_enabled = plugin, False
+    world.nsx.behaviour.read_status = read_status
     world.start()
     with hanging(world.database, "run"):
         tell(world, "port.delete.end", {"port_id": "A", "network_id": NET})
