@@ -152,5 +152,5 @@ class Picture:
 
 def _is_older(port: Port, other: Port) -> bool:
     if port.revision is None or other.revision is None:
-        return False
+        return bool(other.defect)  # Only a read may then give it an identity again.
     return port.revision < other.revision

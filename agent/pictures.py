@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from ..model import events
@@ -68,11 +68,13 @@ class Pictures:
                 return picture.network.side
             return Side.LSN if network_id in self._album.ceded else None
 
-    def is_current(self, port: Port) -> bool:
-        """Whether this is the last version that we know of."""
+    def is_current(self, port: Port, subnets: Mapping[str, Subnet]) -> bool:
+        """Whether these are the last known versions of the port and of its network's subnets."""
         with self._lock:
             picture = self._album.pictures.get(port.network_id)
-            return picture is not None and picture.ports.get(port.id) == port
+            if picture is None or picture.ports.get(port.id) != port:
+                return False
+            return picture.subnets is subnets or picture.subnets == subnets
 
     def knows(self, network_id: str) -> bool:
         with self._lock:

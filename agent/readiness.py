@@ -4,12 +4,12 @@ import itertools
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import prometheus_client
 
 from ..model.port_index import differing
-from ..model.resources import Port, Snapshot
+from ..model.resources import Port, Snapshot, Subnet
 from ..rpc.errors import NeutronRefused
 from ..rpc.neutron import NeutronClient
 
@@ -30,7 +30,7 @@ class Readiness:
     def __init__(
         self,
         neutron: NeutronClient,
-        is_current: Callable[[Port], bool],
+        is_current: Callable[[Port, Mapping[str, Subnet]], bool],
         wake: Callable[[float], None],
     ) -> None:
         """`wake` has `report` called after so many seconds."""
@@ -41,6 +41,8 @@ class Readiness:
         #: By network and port id, the version that was found served.
         self._served: dict[str, dict[str, Port]] = {}
         self._unreported: dict[str, Port] = {}
+        #: By network id, the subnets by which its unreported ports were found served.
+        self._subnets: dict[str, Mapping[str, Subnet]] = {}
         self._postponed_until: dict[str, float] = {}
         self.seconds = prometheus_client.Histogram(
             "neutron_lsn_event_to_ready_seconds",
@@ -59,6 +61,9 @@ class Readiness:
         changed = differing(served, snapshot.ports) if served else snapshot.ports.keys()
         changed |= snapshot.index.suspects.keys()
         with self._lock:
+            if self._subnets.get(snapshot.network.id) != snapshot.subnets:
+                changed |= served.keys() & self._unreported.keys()
+            self._subnets[snapshot.network.id] = snapshot.subnets
             for port_id in changed & served.keys():
                 del served[port_id]
                 self._unreported.pop(port_id, None)
@@ -74,6 +79,7 @@ class Readiness:
 
     def forget(self, network_id: str) -> None:
         with self._lock:
+            self._subnets.pop(network_id, None)
             for port_id in self._served.pop(network_id, ()):
                 self._unreported.pop(port_id, None)
 
@@ -111,8 +117,9 @@ class Readiness:
 
     def _is_due(self, port: Port) -> bool:
         """One that has changed since it was served is left for its next pass to withdraw."""
-        is_pending = self._unreported.get(port.id) is port
-        return is_pending and port.id not in self._postponed_until and self._is_current(port)
+        if self._unreported.get(port.id) is not port or port.id in self._postponed_until:
+            return False
+        return self._is_current(port, self._subnets.get(port.network_id, {}))
 
     def _log_ready(self, port: Port) -> None:
         if cause := port.cause:

@@ -117,6 +117,9 @@ def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -
         for item in fields.children("fixed_ips"):
             with contextlib.suppress(MalformedPayload):
                 fixed_ips.append(_fixed_ip(item))
+    revision = None
+    with contextlib.suppress(MalformedPayload):
+        revision = fields.optional("revision_number", as_int)
     owner = text("device_owner", as_text)
     return Port(
         id=text("id", as_id) or f"#{position}",
@@ -125,6 +128,7 @@ def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -
         fixed_ips=tuple(fixed_ips),
         device_id=_device_id(text("device_id", as_text), owner),
         device_owner=owner,
+        revision=revision,
         defect=defect,
     )
 

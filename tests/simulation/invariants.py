@@ -100,7 +100,7 @@ class Invariants:
             network_id = network_of(neutron.versions[port_id, 1].body)
             known = self._ports_known_to(node, network_id).get(port_id)
             self.require(known, f"{node.host} reports {port_id}, and knows that it is gone")
-            if not (known and known.revision):
+            if not known or known.defect:
                 self.require(not known, f"{node.host} reports the malformed {port_id}")
                 continue
             number, since, port = neutron.versions[port_id, known.revision]

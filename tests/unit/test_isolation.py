@@ -108,6 +108,15 @@ def test_a_malformed_port_loses_its_identity_and_nothing_else(world, defect, cap
     assert (world.metadata()[A], left_out(world)) == ("instance-A", {})
 
 
+@pytest.mark.parametrize("defect", [{"mac_address": "nonsense"}, {"revision_number": "two"}])
+def test_a_late_event_gives_a_malformed_port_no_old_identity(world, defect):
+    world.put(router_port(), port("A"), port("A", revision=2, device_id="later"))
+    world.neutron.ports["A"] |= defect
+    world.resync()
+    world.cast("port.create.end", {"port": port("A")})
+    assert world.metadata() == {}
+
+
 def test_a_malformed_ports_address_passes_to_the_next_port(world):
     world.put(port("A"))
     world.neutron.ports["A"]["mac_address"] = "nonsense"
@@ -212,6 +221,26 @@ def test_a_port_whose_ready_report_the_server_refuses_holds_up_no_other(world, m
     assert {"B", "C"} <= set(world.neutron.ready)
     assert world.agent.figures()["unreported_ports"] == 1
     del world.neutron.dhcp_ready_on_ports
+    eventually(lambda: "A" in world.neutron.ready)
+
+
+def test_a_port_that_needed_no_dhcp_is_not_reported_once_it_does(world):
+    def time_out(context, port_ids):
+        raise NeutronUnreachable("no answer")
+
+    world.put(subnet(enable_dhcp=False))
+    world.neutron.dhcp_ready_on_ports = time_out
+    world.neutron.learn("port.create.end", payload := {"port": port("A")})
+    world.agent.notifier.notify({}, payload, "port.create.end")
+    eventually(lambda: world.agent.figures()["unreported_ports"])
+    world.nsx.behaviour.busy = -1
+    world.neutron.learn("subnet.update.end", payload := {"subnet": subnet()})
+    world.agent.notifier.notify({}, payload, "subnet.update.end")
+    eventually(lambda: world.agent.status.waiting)
+    del world.neutron.dhcp_ready_on_ports
+    world.idle()
+    assert "A" not in world.neutron.ready
+    world.nsx.behaviour.busy = 0
     eventually(lambda: "A" in world.neutron.ready)
 
 
