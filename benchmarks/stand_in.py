@@ -137,7 +137,8 @@ class StandIn:
         return "alive"
 
     def get_networks(self, context: object, filters: Json | None = None, **_: object) -> list[Json]:
-        return [self._by_id[key].body for key in (filters or {}).get("id", self._by_id)]
+        wanted = (filters or {}).get("id", self._by_id)
+        return [self._by_id[key].body for key in wanted if key in self._by_id]
 
     def get_network_info(self, context: object, network_id: str, **_: object) -> Json:
         return self._by_id[network_id].info()
@@ -157,6 +158,9 @@ class StandIn:
 
     def describe(self, context: object) -> Json | None:
         return PLUGIN if self._has_plugin else None
+
+    def describe_cloud(self, context: object) -> None:
+        """The agent then skips its comparison with the server's settings."""
 
     def claim_networks(self, context: object, host: str) -> None:
         """They are all its own already."""
