@@ -3,11 +3,9 @@
 It has no hook for either, so it is given a kombu transport with a channel of our own.
 """
 
-import contextlib
 import logging
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import kombu.transport
@@ -15,13 +13,11 @@ from amqp.method_framing import frame_handler
 from kombu.transport import pyamqp
 
 from .limits import LARGEST_BYTES
+from .pacing import Pacer
 from .screen import Screen
 from .truncation import Truncator
 
 LOG = logging.getLogger(__name__)
-
-#: A message that takes more processor time than this to read is followed by a pause.
-_COSTLY_SECONDS = 0.02
 
 
 class Intake:
@@ -81,7 +77,7 @@ class Intake:
         self._consumed.add(queue)
 
     def _screened(self, channel: Any, queue: str, deliver: Callable[[Any], None]) -> Any:
-        @_sharing_the_processor()
+        @Pacer().reading_a_message()
         def screen(message: Any) -> None:
             verdict = self._screens[queue].judge(
                 message.body,
@@ -99,15 +95,6 @@ class Intake:
                 self._on_refusal()
 
         return screen
-
-
-@contextlib.contextmanager
-def _sharing_the_processor() -> Iterator[None]:
-    """A listener with a backlog never waits, so under eventlet no other thread would run."""
-    began = time.thread_time()
-    yield
-    spent = time.thread_time() - began
-    time.sleep(spent if spent > _COSTLY_SECONDS else 0)
 
 
 def _truncating_handler(connection: Any, on_method: Callable[..., None]) -> Truncator:
