@@ -1,5 +1,7 @@
 """Which messages of a queue oslo.messaging may decode."""
 
+import contextlib
+import gc
 from dataclasses import dataclass
 
 from ..model.events import is_used
@@ -8,6 +10,8 @@ from . import limits
 
 #: A cast or call of up to this size cannot have stopped the agent by being decoded.
 _HARMLESS_BYTES = 64 * 2**10
+#: Before a message of this size is decoded, the memory of earlier ones is reclaimed.
+_LARGE_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +47,14 @@ class Screen:
         self._has_judged |= not is_harmless
         if is_suspect:
             return Verdict(refusal="it was in hand when the agent last stopped")
+        # After subscribing, oslo.messaging reads one more message before it handles any.
+        joins_the_pile = piling_up or self._piled_up != JsonSize()
+        excess = self._pile_up(body, compression) if joins_the_pile else None
         if not piling_up:
             self._piled_up = JsonSize()
-        elif excess := self._pile_up(body, compression):  # First: `objection` decodes it.
+        if excess:
             return Verdict(refusal=f"the backlog {excess}")
+        _make_room_for(body, compression)
         refusal = limits.objection(body, compression)
         return Verdict(refusal is None, refusal)
 
@@ -60,3 +68,13 @@ class Screen:
         if excess is None:
             self._piled_up = pile
         return excess
+
+
+def _make_room_for(body: bytes | str, compression: object) -> None:
+    """A read that timed out leaves its traceback in a reference cycle, with the next message.
+
+    Python times its collections by the number of objects, so it could keep 100 MB of text for long.
+    """
+    with contextlib.suppress(ValueError):
+        if len(limits.unpack(body, compression, _LARGE_BYTES)) == _LARGE_BYTES:
+            gc.collect()

@@ -1,5 +1,7 @@
 import bz2
+import gc
 import json
+import weakref
 import zlib
 
 import pytest
@@ -89,4 +91,19 @@ def test_what_piles_up_before_handling_begins_is_bounded():
     assert screen.judge(body, piling_up=True).is_delivered
     assert screen.judge(body, piling_up=True).refusal == "the backlog is larger than 16 MiB"
     assert screen.judge(cast("port_create_end", "{}"), piling_up=True).is_delivered
+    assert "backlog" in screen.judge(body).refusal  # It is read before the pile is handled.
     assert screen.judge(body).is_delivered
+
+
+@pytest.mark.parametrize(("length", "is_reclaimed"), [(2**10, False), (2**20, True)])
+def test_earlier_messages_are_reclaimed_before_a_large_one_is_decoded(length, is_reclaimed):
+    class Message:
+        pass
+
+    earlier = Message()
+    earlier.cycle = earlier
+    watched = weakref.ref(earlier)
+    gc.collect()  # That makes it old, so that no routine collection frees it.
+    del earlier
+    assert Screen().judge(cast("port_create_end", json.dumps("x" * length))).is_delivered
+    assert (watched() is None) == is_reclaimed
