@@ -30,6 +30,8 @@ class PersistentLsnManager(LsnManager):
         self._records = records
         self._host = host
         self._sync_on_missing_data = sync_on_missing_data
+        #: Networks for which `create_lsn` has failed, perhaps between NSX and the row.
+        self._half_made: set[str] = set()
 
     def without_tables(self) -> LsnManager:
         """A manager that no failure of the database can delay."""
@@ -57,7 +59,8 @@ class PersistentLsnManager(LsnManager):
         try:
             lsn_id = self._records.lsn_id(network_id)
         except DatabaseUnreachable:
-            return super().find_lsn(network_id)
+            # If a half-made LSN were found, nobody would go on to record it.
+            return None if network_id in self._half_made else super().find_lsn(network_id)
         if lsn_id is None and self._sync_on_missing_data:
             lsn_id = super().find_lsn(network_id)
             if lsn_id is not None:
@@ -67,17 +70,13 @@ class PersistentLsnManager(LsnManager):
 
     def create_lsn(self, network_id: str) -> str:
         """The row decides between two agents that each made one: both get the same answer."""
-        lsn_id = super().create_lsn(network_id)
-        recorded = self._record(network_id, lsn_id)
-        if recorded == lsn_id:
-            return recorded
-        if recorded in self.lsn_ids(network_id):
-            self.delete_double(lsn_id)
-            return recorded
-        self._records.remove_lsn(network_id, recorded)  # NSX has lost that one.
-        return self._record(network_id, lsn_id)
+        self._half_made.add(network_id)
+        lsn_id = self._create_and_record(network_id)
+        self._half_made.discard(network_id)
+        return lsn_id
 
     def delete_lsn(self, network_id: str) -> bool:
+        self._half_made.discard(network_id)
         existed = super().delete_lsn(network_id)
         self._records.remove_lsn(network_id)
         return existed
@@ -107,6 +106,17 @@ class PersistentLsnManager(LsnManager):
     def delete_port(self, network_id: str, port: LsnPort) -> None:
         super().delete_port(network_id, port)
         self._records.remove_ports([port])
+
+    def _create_and_record(self, network_id: str) -> str:
+        lsn_id = super().create_lsn(network_id)
+        recorded = self._record(network_id, lsn_id)
+        if recorded == lsn_id:
+            return recorded
+        if recorded in self.lsn_ids(network_id):
+            self.delete_double(lsn_id)
+            return recorded
+        self._records.remove_lsn(network_id, recorded)  # NSX has lost that one.
+        return self._record(network_id, lsn_id)
 
     def _record(self, network_id: str, lsn_id: str) -> str:
         self.register_host()  # First, so that whoever sees the row sees the host.

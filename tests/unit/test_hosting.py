@@ -3,6 +3,7 @@
 import dataclasses
 
 from neutron_lsn.db.database import DatabaseUnreachable
+from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.rpc.errors import NeutronUnreachable
@@ -84,6 +85,23 @@ def test_identities_stay_right_while_the_database_is_down(world, monkeypatch):
         {}, {"port": port("A", revision=2, device_id="i")}, "port.update.end"
     )
     eventually(lambda: world.metadata() == {"192.0.2.10": "i"})
+
+
+def test_an_lsn_that_is_begun_while_the_database_is_down_gets_its_row(world, monkeypatch):
+    attempts = []
+
+    def fail(work):
+        attempts.append(work)
+        raise DatabaseUnreachable("it is down")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(world.database, "run", fail)
+        world.put(network("net-2"))
+        first_pass = len(attempts)
+        eventually(lambda: len(attempts) > first_pass)
+        world.idle()
+    world.settle()
+    assert LsnRecords(world.database).lsn_id("net-2") == world.lsn("net-2").id
 
 
 def test_deleting_a_network_releases_all_that_it_held(world):
