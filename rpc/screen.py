@@ -55,7 +55,7 @@ class Screen:
         if excess:
             return Verdict(refusal=f"the backlog {excess}")
         _make_room_for(body, compression)
-        refusal = limits.objection(body, compression)
+        refusal = limits.objection(body, compression)  # Last, since it may decode the message.
         return Verdict(refusal is None, refusal)
 
     def _pile_up(self, body: bytes | str, compression: object) -> str | None:
