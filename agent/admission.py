@@ -4,8 +4,10 @@ import uuid
 
 from oslo_config import cfg
 
+from ..backend.contract import Backend
+from ..conf import sources
 from ..conf.loading import ConfigError
-from ..model.eligibility import NSX_UNDER_OVN
+from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..rpc.bus import Bus
 from ..rpc.lsn_api import CONTROL_TOPIC
 from ..rpc.neutron import DHCP_AGENT_TOPIC, CloudFacts, NeutronClient, short_host
@@ -13,7 +15,8 @@ from ..rpc.neutron import DHCP_AGENT_TOPIC, CloudFacts, NeutronClient, short_hos
 
 def require_no_ovn(conf: cfg.ConfigOpts, facts: CloudFacts | None = None) -> None:
     if "ovn" in conf.ml2.mechanism_drivers or (facts and facts.runs_ovn):
-        raise ConfigError(f"[nsx] agent_mode: {NSX_UNDER_OVN}; under OVN, use agent mode")
+        option = sources.as_spelled(conf, "lsn", "agent_mode")
+        raise ConfigError(f"{option}: {NO_LSN_UNDER_OVN}; under OVN, use agent mode")
 
 
 def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> None:
@@ -41,10 +44,16 @@ def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> No
         )
 
 
-def admit(conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient) -> CloudFacts | None:
+def admit(
+    conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend
+) -> CloudFacts | None:
     """Raises NeutronError while the server is down. Returns what the plugin said, if anything."""
     neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
     facts = neutron.cloud_facts()
+    if not (backend.capabilities.needs_dhcp_port or facts or neutron.plugin_settings()):
+        # Only a DHCP port shows who owns a network on a stock server.
+        problem = f"{backend.name} needs our plugin; add lsn to neutron-server's service_plugins"
+        raise ConfigError(f"[lsn] backend: {problem}")
     require_no_ovn(conf, facts)
     require_own_host(bus, conf.host, facts)
     return facts

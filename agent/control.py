@@ -1,84 +1,81 @@
-"""What the plugin and `net-sync` ask of the agent."""
+"""What the plugin and `net-sync` ask of the agent. As over RPC, a call returns its problem."""
 
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from ..nsx.persistent import PersistentLsnManager
+from ..backend.contract import Backend
 from ..rpc.errors import NeutronError
 from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
-from .pictures import Pictures
-from .status import StatusBoard
-from .work_queue import WorkQueue
-
-#: Why a pass failed; None if it did not.
-Verdict = Future[str | None]
-
-
-class Waiters:
-    """Callers that wait for the next pass over a network."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._waiting: dict[str, list[Verdict]] = {}
-
-    def add(self, network_id: str) -> Verdict:
-        verdict: Verdict = Future()
-        with self._lock:
-            self._waiting.setdefault(network_id, []).append(verdict)
-        return verdict
-
-    def take(self, network_id: str) -> list[Verdict]:
-        """Called as a pass begins: one that is under way may have read too early."""
-        with self._lock:
-            return self._waiting.pop(network_id, [])
+from .cache.store import NetworkCache
+from .reconcile.status import StatusBoard
+from .runtime.workers import WorkResult
+from .sync.resync import Resync
 
 
 class AgentControl:
     def __init__(
-        self,
-        pictures: Pictures,
-        queue: WorkQueue,
-        waiters: Waiters,
-        status: StatusBoard,
-        lsns: PersistentLsnManager | None,
-        claim_networks: Callable[[], None],
+        self, cache: NetworkCache, resync: Resync, status: StatusBoard, backend: Backend
     ) -> None:
-        self._pictures = pictures
-        self._queue = queue
-        self._waiters = waiters
+        self._cache = cache
+        self._resync = resync
         self._status = status
-        self._lsns = lsns
-        self._claim_networks = claim_networks
+        self._backend = backend
+        self._lock = threading.Lock()
+        #: The callers that wait for each network's next pass.
+        self._waiting: dict[str, list[Future[WorkResult]]] = {}
 
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
-        self._pictures.doubt(network_id, hosted)
-        problem = self._await_pass(network_id)
-        if problem is None and hosted is not False and self._pictures.is_ceded(network_id):
+        problem = self._await_pass(network_id, lambda: self._cache.invalidate(network_id, hosted))
+        if problem is None and hosted is not False and self._cache.is_released(network_id):
             return "another LSN agent hosts the network"
         return problem
 
-    def sync(self, network_id: str, *, may_delete: bool) -> str | None:
-        if may_delete:
-            self._pictures.condemn(network_id)
-        elif self._lsns and not self._pictures.has_lsn_agent(network_id):
+    def sync(
+        self, network_id: str, *, may_delete: bool, run_here: Callable[[], object] | None = None
+    ) -> str | None:
+        """`run_here` runs the pass, if no worker will."""
+
+        def request() -> None:
+            if may_delete:
+                self._cache.mark_deleted(network_id)
+            self._cache.mark_stale(network_id)
+            self._cache.audit(network_id)
+
+        if not (may_delete or self._cache.has_lsn_agent(network_id)):
             try:
-                self._claim_networks()
+                self._resync.list_scheduled()
             except NeutronError as error:
                 return str(error)
-        self._pictures.doubt(network_id)
-        self._pictures.order_audit(network_id)
-        return self._await_pass(network_id) or "; ".join(self._status.describe(network_id)) or None
+        problem = self._await_pass(network_id, request, run_here)
+        return problem or "; ".join(self._status.describe(network_id)) or None
 
     def report(self, network_id: str) -> LsnReport:
-        """From the tables, so it works while NSX is down."""
-        lsn_id, ports = self._lsns.recorded(network_id) if self._lsns else (None, [])
-        return LsnReport(lsn_id, [port.id for port in ports], self._status.describe(network_id))
+        held = self._backend.report(network_id)
+        return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
 
-    def _await_pass(self, network_id: str) -> str | None:
-        verdict = self._waiters.add(network_id)
-        self._queue.add(network_id)
+    def answering(self, run_pass: Callable[[str], WorkResult], network_id: str) -> WorkResult:
+        """Run a pass, and answer those who waited at its start. Later callers need a later read."""
+        with self._lock:
+            waiting = self._waiting.pop(network_id, [])
+        result = run_pass(network_id)
+        for answer in waiting:
+            answer.set_result(result)
+        return result
+
+    def _await_pass(
+        self,
+        network_id: str,
+        request: Callable[[], None],
+        run_here: Callable[[], object] | None = None,
+    ) -> str | None:
+        answer: Future[WorkResult] = Future()
+        with self._lock:  # So that the first pass to start after the request is the one to answer.
+            self._waiting.setdefault(network_id, []).append(answer)
+            request()
+        if run_here:
+            run_here()
         try:
-            return verdict.result(PATIENCE_SECONDS)
+            return answer.result(PATIENCE_SECONDS).problem
         except TimeoutError:
             return f"it is not done after {PATIENCE_SECONDS} s"

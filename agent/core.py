@@ -1,43 +1,43 @@
 """The agent's parts and threads, put together. It knows no broker and no configuration file."""
 
+import functools
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ..backend.errors import RetryLater
+from ..backend.loader import as_backend
+from ..backend.null import NullBackend
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.serving import ServiceSettings
-from ..model.sides import Side
+from ..model.sides import AgentMode
+from ..model.snapshot import Snapshot
 from ..notifiers import combined, nvp
 from ..notifiers.base import Notifier
-from ..nsx.persistent import PersistentLsnManager
 from ..rpc.errors import NeutronError
 from ..rpc.neutron import NeutronClient
-from .control import AgentControl, Waiters
-from .custody import Custodian
-from .dhcp_ports import DhcpPorts
-from .heartbeat import Heartbeat
-from .identities import Identities
-from .ipam_follower import IpamFollower
-from .lease import Lease, lease_seconds
-from .lsn_server import LsnServer
-from .lsn_writer import LsnWriter
-from .metered_ipam import IpamMeter
-from .pictures import Pictures
-from .readiness import Readiness
-from .reconciler import Reconciler
-from .repairs import Repairs
-from .resync import Resync
-from .status import StatusBoard
-from .sweep import Sweep
-from .task import Task, Throttle
-from .tracker import Tracker
-from .work_queue import Backoff, WorkQueue
-from .workers import Pass, Withdrawal, Workers
+from .cache.handler import EventHandler
+from .cache.store import NetworkCache
+from .control import AgentControl
+from .ownership.fence import WriteFence, fence_seconds
+from .ownership.heartbeat import Heartbeat
+from .ownership.resolvers import Resolver
+from .reconcile.actions import Actions
+from .reconcile.dhcp_ports import DhcpPorts
+from .reconcile.ipam_follower import IpamFollower
+from .reconcile.metered_ipam import IpamMeter
+from .reconcile.readiness import Readiness
+from .reconcile.reconciler import Reconciler
+from .reconcile.status import StatusBoard
+from .runtime.task import Task
+from .runtime.triggers import Triggers
+from .runtime.work_queue import Backoff
+from .runtime.workers import Workers
+from .sync.orphans import OrphanCollector
+from .sync.resync import Resync
 
 LOG = logging.getLogger(__name__)
-
-#: The least time between two resyncs that a malformed or refused message has caused.
-_FORCED_RESYNC_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -52,196 +52,175 @@ class AgentSettings:
 
 
 class Agent:
-    """Without an LSN manager it is no DHCP agent, and only keeps IPAM in step."""
-
     def __init__(
         self,
         settings: AgentSettings,
         neutron: NeutronClient,
         driver: IPAMDriver,
-        lsns: PersistentLsnManager | None,
+        lsns: object,
         forward: combined.Forward | None = None,
         admit: Callable[[], None] = lambda: None,
     ) -> None:
-        """`forward` reaches DHCP agents. Without it there are none, as in agentless mode.
+        """`lsns` is a `Backend` or an `LsnManager`. With None, the agent only keeps IPAM in step.
 
+        `forward` reaches DHCP agents. Without it there are none, as in agentless mode.
         `admit` runs before the agent registers with Neutron, and may raise to put that off.
         """
-        self._settings = settings
-        self._mode = {None: "combined", Side.LSN: "agentless"}.get(neutron.side, "agent")
-        waiters = Waiters()
-        self.status = StatusBoard()
-        self._withdrawals = WorkQueue(settings.workers, settings.backoff)
-        self.pictures = Pictures(on_news=self._withdrawals.add) if lsns else Pictures()
-        self.repairs = Repairs()
+        self._settings, self._admit = settings, admit
+        self.backend = backend = as_backend(lsns)
+        self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
+        registers = self.mode is not AgentMode.AGENT
+        self.triggers = triggers = Triggers(settings.workers, settings.backoff)
+        self.cache = cache = NetworkCache(backend, triggers)
+        self.fence = WriteFence(fence_seconds(settings.report_interval) if registers else math.inf)
+        self.status = status = StatusBoard(cache, backend.name)
         self.ipam = IpamMeter(driver)
-        self.lsns = lsns
-        self.queue = WorkQueue(max(1, settings.workers // 2), settings.backoff)
-        self.readiness = Readiness(
-            neutron, self.pictures.is_current, lambda delay: self._ready_task.trigger(delay)
-        )
-        self.sweep = Sweep(neutron, self.pictures, self.queue, self.ipam.driver, lsns, self.repairs)
-        self.resyncs = Resync(neutron, self.pictures, self.queue, self.status, settings.resync_rate)
-        self.lease = Lease(lease_seconds(settings.report_interval))
-        self.control = AgentControl(
-            self.pictures, self.queue, waiters, self.status, lsns, self.resyncs.list_hosted
-        )
-
-        backoff = settings.backoff
-        self._listing_task = Task("listing", self.resyncs.list_hosted, backoff, rests=True)
-        self._resync_task = Task("resync", self._resync_all, backoff, settings.resync_interval)
-        self._sweep_task = Task("search for orphans", self._sweep, backoff)
-        self._ready_task: Task = Task("report of ready ports", self.readiness.report, backoff)
-        self._tasks = [self._listing_task, self._resync_task, self._sweep_task, self._ready_task]
-        self._forced_resync = Throttle(self._resync_task, _FORCED_RESYNC_SECONDS)
-        tracker = Tracker(
-            neutron,
-            self.pictures,
-            self.queue,
-            self._listing_task.trigger,
-            self.resync,
-            self.resync_soon,
-        )
+        self.readiness = Readiness(neutron, cache, triggers)
+        self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
+        self.control = AgentControl(cache, self.resyncs, status, backend)
+        resolver = Resolver(neutron.host, self.mode, backend)
+        self.orphans = OrphanCollector(neutron, cache, resolver, self.ipam.driver, backend)
+        self._heartbeat = Heartbeat(neutron, self.fence, cache, triggers)
+        handler = EventHandler(neutron, cache, triggers)
         self.notifier: Notifier = (
-            combined.DhcpAgentNotifyAPI(tracker, forward)
+            combined.DhcpAgentNotifyAPI(handler, forward)
             if forward
-            else nvp.DhcpAgentNotifyAPI(tracker)
+            else nvp.DhcpAgentNotifyAPI(handler)
         )
-        self._workers: list[Workers] = []
-        server = self._serve_lsns(neutron, lsns, tracker, admit) if lsns else None
-        # A stock server lists no networks for an agent that it has not heard from.
-        (self._tasks[0] if lsns else self._resync_task).trigger()
+        backend.attach(_Link(self.fence, cache, triggers))
 
+        dhcp_ports = DhcpPorts(neutron, cache, resolver, backend)
+        actions = Actions(backend, settings.services, dhcp_ports, triggers, status)
+        ipam = IpamFollower(self.ipam.driver, status)
         reconciler = Reconciler(
-            neutron,
-            self.pictures,
-            IpamFollower(self.ipam.driver, self.repairs),
-            server,
-            self.readiness,
-            self.status,
-            self.repairs,
-            self._sweep_task.trigger,
-            self.lease.require if lsns else lambda: None,
+            neutron, cache, triggers, self.fence, resolver, ipam, actions, self.readiness, status
         )
-        one_pass = Pass(self.queue, reconciler, self.lease, waiters)
-        self._workers.insert(0, Workers("worker", settings.workers, self.queue, one_pass))
+        self._run_pass = functools.partial(self.control.answering, reconciler.run_pass)
+        count, withdraw = settings.workers, reconciler.withdraw_identities
+        self._workers = [
+            Workers("worker", count, triggers.passes, self._run_pass),
+            Workers("identities", count, triggers.withdrawals, withdraw),
+        ]
+        task = functools.partial(Task, backoff=settings.backoff)
+        self._reporter = task("report of ready ports", self.readiness.report, triggers.ready_report)
+        self._tasks = [
+            task("listing", self.resyncs.list_scheduled, triggers.listing, rests=True),
+            task("resync", self.resyncs.read_all, triggers.resync, settings.resync_interval),
+            task("search for orphans", self.orphans.run, triggers.orphan_search),
+        ]
+        if registers:  # It starts the first resync: a stock server lists nothing for a stranger.
+            self._tasks.insert(0, task("heartbeat", self._beat, None, settings.report_interval))
+        (self._tasks[0].trigger if registers else triggers.resync).fire()
 
     def start(self) -> None:
         self.start_workers()
         for task in self._tasks:
-            if task is not self._ready_task:
-                task.start()
+            task.start()
 
     def start_workers(self) -> None:
-        """Alone, this gives an agent that does only what `control` asks of it."""
+        """Called alone, this gives an agent that does only what `control` asks of it."""
         for workers in self._workers:
             workers.start()
-        self._ready_task.start()
+        self._reporter.start()
 
     def stop(self) -> None:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
-        for task in self._tasks:
+        for task in (*self._tasks, self._reporter):
             task.stop()
         self.resyncs.stop()
         for workers in self._workers:
             workers.stop()
-        self._ready_task.join()
-        try:
-            self.readiness.report()
-        except NeutronError as error:
-            LOG.warning("Some ports will be reported ready only after the next start: %s", error)
+        self._reporter.join()
+        self._report_ready()
 
     def resync(self) -> None:
-        self._resync_task.trigger()
-
-    def resync_soon(self) -> None:
-        """For when a message was unusable. A tenant may send many, so this is rate-limited."""
-        self._forced_resync.trigger()
+        self.triggers.resync.fire()
 
     def resync_at_once(self) -> None:
-        """For when events are likely to have been lost."""
-        self.resyncs.hurry()
-        self.resync()
+        """Without the limit of `resync_rate`."""
+        self.triggers.resync_at_once()
+
+    def sync_here(self, network_id: str, *, scheduled: bool, may_delete: bool) -> str | None:
+        """As `control.sync`, on the caller's thread, for an agent that is not started."""
+        self.fence.renew(self.fence.clock())  # The pass begins by reading who owns the network.
+        self.cache.mark_stale(network_id, scheduled)
+        run_pass = functools.partial(self._run_pass, network_id)
+        problem = self.control.sync(network_id, may_delete=may_delete, run_here=run_pass)
+        self._report_ready()
+        return problem
 
     def is_idle(self) -> bool:
         """Whether all that can be done now is done. Networks may still wait for a retry."""
-        # Work flows from the earlier tasks, through the queue, to the report of ready ports.
+        # In the order in which work flows, so that none slips from a later part to an earlier one.
         return (
             all(task.is_idle() for task in self._tasks)
-            and self.queue.is_idle()
-            and self._withdrawals.is_idle()
-            and self._ready_task.is_idle()
+            and self.triggers.passes.is_idle()
+            and self.triggers.withdrawals.is_idle()
+            and self._reporter.is_idle()
         )
 
     def makes_progress(self, longest_pass_seconds: float) -> bool:
         """Waiting for a service that is down counts as progress: a restart would not help."""
-        alive = all(w.are_alive() for w in self._workers) and all(t.is_alive() for t in self._tasks)
-        return alive and self.queue.longest_run_seconds() < longest_pass_seconds
+        return (
+            all(workers.are_alive() for workers in self._workers)
+            and all(task.is_alive() for task in (*self._tasks, self._reporter))
+            and self.triggers.passes.longest_run_seconds() < longest_pass_seconds
+        )
 
-    def figures(self) -> dict[str, object]:
-        """What `openstack network agent show` lists under configuration."""
+    def configurations(self) -> dict[str, object]:
+        """What the heartbeat carries, and `openstack network agent show` lists."""
+        services, networks = self._settings.services, self.cache.all().values()
         return {
-            # The plugin judges by these four whether a network can migrate, and what changes.
-            "agent_mode": self._mode,
-            "enable_isolated_metadata": self._settings.services.isolated_metadata,
-            "domain_name": self._settings.services.dhcp.domain_name,
-            "default_lease_time": self._settings.services.dhcp.default_lease_time,
-            "networks": self.pictures.hosted_count(),
-            "subnets": len(self.pictures.subnets()),
-            "ports": self.pictures.port_count(),
+            # The plugin judges by these five which networks we can serve, and what a move changes.
+            "agent_mode": self.mode.value,
+            "capabilities": self.backend.capabilities.as_dict(),
+            "enable_isolated_metadata": services.isolated_metadata,
+            "domain_name": services.dhcp.domain_name,
+            "default_lease_time": services.dhcp.default_lease_time,
+            "backend": self.backend.name,
+            "networks": self.cache.scheduled_count(),
+            "subnets": sum(len(cached.subnets) for cached in networks),
+            "ports": self.cache.port_count(),
             "unreported_ports": self.readiness.backlog,
             "waiting_networks": len(self.status.waiting),
             "partly_unserved_networks": self.status.unserved_count(),
             "unserved_ports": sum(self.status.unserved_ports().values()),
             "malformed_events": sum(feed.malformed for feed in self.notifier.feeds.values()),
-            "repairs": self.repairs.counts.total(),
-            "unconfirmed_deletions": len(self.sweep.held_back),
+            "repairs": self.status.repairs.total(),
+            "unconfirmed_deletions": len(self.orphans.held_back),
         }
 
-    def _serve_lsns(
-        self,
-        neutron: NeutronClient,
-        lsns: PersistentLsnManager,
-        tracker: Tracker,
-        admit: Callable[[], None],
-    ) -> LsnServer:
-        """Add the parts that only a DHCP agent has."""
-        settings = self._settings
-        custodian = Custodian(neutron.host, lsns, self._listing_task.trigger)
-        identities = Identities(lsns.without_tables(), self.pictures, custodian.is_ours)
+    #: The name of the last release.
+    figures = configurations
 
-        def doubt_everything() -> None:
-            self.pictures.doubt_everything()
-            identities.distrust_everything()
+    def _beat(self) -> None:
+        if self._heartbeat.is_first:
+            self._admit()
+        self._heartbeat.beat(self._settings.availability_zone, self.configurations())
 
-        def before_write() -> None:
-            self.lease.require()
-            identities.require_current()
+    def _report_ready(self) -> None:
+        try:
+            self.readiness.report()
+        except NeutronError as error:
+            LOG.warning("Some ports will be reported ready only after the next start: %s", error)
 
-        lsns.client.before_write = before_write
-        heartbeat = Heartbeat(
-            neutron,
-            settings.availability_zone,
-            self.figures,
-            self.lease,
-            doubt_everything,
-            self.resync_at_once,
-            admit,
-        )
-        beats = Task("heartbeat", heartbeat.beat, settings.backoff, settings.report_interval)
-        self._tasks.insert(0, beats)
-        withdrawal = Withdrawal(self._withdrawals, identities, self.lease)
-        self._workers.append(Workers("identities", settings.workers, self._withdrawals, withdrawal))
-        dhcp_ports = DhcpPorts(neutron, self.pictures, tracker, custodian)
-        writer = LsnWriter(lsns, identities, self.repairs)
-        return LsnServer(writer, custodian, dhcp_ports, settings.services)
 
-    def _resync_all(self) -> None:
-        """It needs no database, so that it can show stale identities while that hangs."""
-        self.resyncs.read_all()
-        self._sweep_task.trigger()
+@dataclass(frozen=True)
+class _Link:
+    """The back end's `AgentLink`."""
 
-    def _sweep(self) -> None:
-        if self.lsns:
-            self.lsns.register_host()
-        self.sweep.run()
+    fence: WriteFence
+    cache: NetworkCache
+    triggers: Triggers
+
+    def require_write_access(self) -> None:
+        self.fence.require()
+
+    def latest(self, network_id: str) -> Snapshot:
+        if view := self.cache.view(network_id):
+            return view.snapshot
+        # An empty snapshot would withdraw the identities of guests that may be a peer's by now.
+        raise RetryLater("it is no longer known")
+
+    def resync_at_once(self) -> None:
+        self.triggers.resync_at_once()

@@ -15,7 +15,7 @@ from oslo_config import cfg
 from ..conf import sources
 from ..conf.loading import ConfigError, load, naming_the_file
 from ..conf.logging_setup import set_up_logging
-from . import systemd
+from .monitoring import systemd
 from .monitoring.watchdog import Watchdog
 from .service import Service
 from .startup import Outage
@@ -28,7 +28,7 @@ _STOP_SECONDS = 45
 _POLL_SECONDS = 0.1
 #: How long a start that waits for another server may hold up the machine's boot.
 _START_SECONDS = 15
-#: The unit restarts after any status but this one, since only a person can mend the cause.
+#: The unit restarts after any status but this one, since only a person can correct the cause.
 _MISCONFIGURED = 1
 
 
@@ -85,13 +85,13 @@ def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
 
     def wait_while(condition: Callable[[], bool]) -> None:
         while condition() and not stop.received:
-            watchdog.feed_if_earned()
+            watchdog.feed_if_progressing()
             time.sleep(_POLL_SECONDS)
 
     deadline = time.monotonic() + _START_SECONDS
     wait_while(lambda: start.is_alive() and time.monotonic() < deadline)
     if start.is_alive() and not stop.received:
-        systemd.notify("STATUS=Waiting for the database, NSX or the broker", "READY=1")
+        systemd.notify("STATUS=Waiting for the database, the back end or the broker", "READY=1")
     wait_while(start.is_alive)
     if start.error:
         raise start.error

@@ -1,11 +1,15 @@
-"""The agent, wired to a broker, a database and NSX as the configuration says."""
+"""The agent, wired to a broker, a database and a back end as the configuration says."""
 
 import logging
+from typing import Any
 
 from oslo_config import cfg
 
+from ..backend.errors import RetryLater
+from ..backend.loader import open_backend
+from ..conf import lsn_options
 from ..conf.loading import ConfigError
-from ..model.sides import Side
+from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import BusMisconfigured
 from ..rpc.intake import Intake
@@ -16,62 +20,63 @@ from .monitoring.health import Health
 from .monitoring.metrics import AgentMetrics
 from .monitoring.probes import probes
 from .monitoring.server import MonitoringServer
-from .status import MustWait
 
 LOG = logging.getLogger(__name__)
-
-_SIDE_OF_ALL = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}
 
 
 class Service:
     """Building and starting raise ConfigError. Only starting touches the network."""
 
     def __init__(self, conf: cfg.ConfigOpts, bus_url: str | None = None) -> None:
-        mode = conf.nsx.agent_mode
+        mode = lsn_options.agent_mode(conf)
         settings.require_host(conf)
-        if mode != "agent":
+        if mode is not AgentMode.AGENT:
             admission.require_no_ovn(conf)
         self._conf = conf
         #: Why the agent may not serve this cloud, if that shows only once the server answers.
         self.refusal: ConfigError | None = None
         with startup.naming_the_option():
             self.database = startup.open_database(conf)
-            self.lsns = None if mode == "agent" else startup.open_lsns(conf, self.database)
+            self.backend = open_backend(conf, self.database)
             ipam = startup.open_ipam(conf, self.database)
         self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
             services=settings.service_settings(conf),
-            workers=conf.nsx.concurrent_connections,
+            workers=lsn_options.value(conf, "lsn", "concurrent_connections"),
             resync_interval=conf.resync_interval or None,
             resync_rate=conf.resync_rate or None,
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
         )
-        self.neutron = NeutronClient(self.bus, conf.host, side=_SIDE_OF_ALL[mode])
-        forward = None if mode == "agentless" else self.bus.cast_to_dhcp_agent
-        self.agent = Agent(agent_settings, self.neutron, ipam, self.lsns, forward, self._admit)
+        self.neutron = NeutronClient(self.bus, conf.host, side=mode.side)
+        forward = None if mode is AgentMode.AGENTLESS else self.bus.cast_to_dhcp_agent
+        self.agent = Agent(agent_settings, self.neutron, ipam, self.backend, forward, self._admit)
+
+    @property
+    def lsns(self) -> Any:
+        """The `LsnManager`, if the back end is NSX, and otherwise None."""
+        return getattr(self.backend, "manager", None)
 
     def start(self) -> None:
-        intake = Intake(on_loss=self.agent.resync_at_once, on_refusal=self.agent.resync_soon)
+        triggers, has_lsns = self.agent.triggers, self.agent.mode is not AgentMode.AGENT
+        intake = Intake(on_loss=triggers.resync_at_once, on_refusal=triggers.resync_soon)
         intake.install()
         if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
             self._start_monitoring(intake)
         with startup.naming_the_option():
             startup.wait_for_database(self.database)
-            if self.lsns:
-                startup.wait_for_nsx(self.lsns)
+            startup.wait_for_backend(self.backend)
             self.bus.check_options()
             startup.wait_for_broker(self.bus)
-            if self.lsns:
+            if has_lsns:
                 admission.require_own_host(self.bus, self._conf.host)
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.
                 self.bus.consume_casts(self.agent.notifier)
             self.bus.consume_plugin_calls(self.agent.control)
             self.bus.consume_plugin_events(self.agent.notifier)
             self.bus.consume_notifications(self.agent.notifier)
-        if self.lsns:
-            for doubt in settings.doubtful_options(self._conf):
-                LOG.warning(doubt)
+        for warning in settings.config_warnings(self._conf) if has_lsns else ():
+            LOG.warning(warning)
         # The consumers came first, so nothing falls between the first resync and the events.
         self.agent.start()
 
@@ -81,12 +86,12 @@ class Service:
 
     def _admit(self) -> None:
         try:
-            facts = admission.admit(self._conf, self.bus, self.neutron)
+            facts = admission.admit(self._conf, self.bus, self.neutron, self.backend)
         except ConfigError as error:
             self.refusal = error
-            raise MustWait(str(error)) from None
-        except BusMisconfigured as error:  # It was in order a moment ago.
-            raise MustWait(str(error)) from None
+            raise RetryLater(str(error)) from None
+        except BusMisconfigured as error:  # The same options worked at the start.
+            raise RetryLater(str(error)) from None
         for difference in settings.differences_from_server(self._conf, facts):
             LOG.warning(difference)
 

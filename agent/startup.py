@@ -1,40 +1,29 @@
-"""Opening what the agent depends on. What is down is waited for; what is wrong is named."""
+"""Opening what the agent depends on. It waits for an outage, and names a wrong option."""
 
 import contextlib
 import logging
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import tenacity
 from oslo_config import cfg
 
+from ..backend.contract import Backend
+from ..backend.errors import BackendError, BackendUnreachable
+from ..backend.loader import as_backend
+from ..compat import keep_old_names
 from ..conf.loading import ConfigError
 from ..db import schema
 from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
-from ..db.lsn_records import LsnRecords
 from ..ipam_drivers.contract import DriverContext, IPAMDriver
 from ..ipam_drivers.errors import DriverMisconfigured, UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
-from ..nsx import errors as nsx_errors
-from ..nsx.client import NsxClient
-from ..nsx.manager import LsnManager
-from ..nsx.persistent import PersistentLsnManager
 from ..rpc.bus import Bus
 from ..rpc.errors import BrokerUnreachable, BusMisconfigured
-from . import settings
 
 LOG = logging.getLogger(__name__)
 
-#: The first match names the option.
-_BLAME: list[tuple[type[Exception], str]] = [
-    (UnknownDriver, "ipam_driver"),
-    (nsx_errors.ClusterNotFound, "default_service_cluster_uuid"),
-    (nsx_errors.LoginRefused, "nsx_user or nsx_password"),
-    (nsx_errors.NsxUntrusted, "nsx_ca_file"),
-    (nsx_errors.NotAController, "nsx_controllers"),
-    (nsx_errors.UnsupportedVersion, "nsx_controllers"),
-    (nsx_errors.NsxNotFound, "nsx_controllers"),
-    (nsx_errors.NsxRefused, "nsx_user"),
-]
+T = TypeVar("T")
 
 
 class Outage(ConfigError):
@@ -54,11 +43,12 @@ def naming_the_option() -> Iterator[None]:
         raise ConfigError(f"[database] {error.option}: {error}") from None
     except DriverMisconfigured as error:
         raise ConfigError(str(error)) from None
-    except Exception as error:
-        for kind, option in _BLAME:
-            if isinstance(error, kind):
-                raise ConfigError(f"{option}: {error}") from None
-        raise
+    except UnknownDriver as error:
+        raise ConfigError(f"ipam_driver: {error}") from None
+    except BackendError as error:
+        if error.option is None:
+            raise
+        raise ConfigError(f"{error.option}: {error}") from None
 
 
 def open_database(conf: cfg.ConfigOpts) -> EngineDatabase:
@@ -67,16 +57,6 @@ def open_database(conf: cfg.ConfigOpts) -> EngineDatabase:
 
 def open_ipam(conf: cfg.ConfigOpts, database: EngineDatabase) -> IPAMDriver:
     return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database))
-
-
-def open_lsns(conf: cfg.ConfigOpts, database: EngineDatabase) -> PersistentLsnManager:
-    return PersistentLsnManager(
-        NsxClient(settings.connection_settings(conf)),
-        settings.placement(conf),
-        LsnRecords(database),
-        sync_on_missing_data=conf.nsx_lsn.sync_on_missing_data,
-        host=conf.host,
-    )
 
 
 def prepare_schema(database: EngineDatabase) -> None:
@@ -96,23 +76,32 @@ def wait_for_broker(bus: Bus) -> None:
     _wait_for("the broker", bus.probe)
 
 
-def wait_for_nsx(manager: LsnManager) -> None:
-    _wait_for("NSX", manager.check)
-    if manager.client.version > (4, 1):
-        LOG.warning("NSX is version %d.%d; LSNs are best known on 4.1", *manager.client.version)
+def wait_for_backend(backend: Backend) -> None:
+    checked = _wait_for(backend.name.upper(), backend.check)
+    for warning in filter(None, (*checked.warnings, checked.degraded)):
+        LOG.warning(warning)
+
+
+def wait_for_nsx(manager: object) -> None:
+    """The name and the argument of the last release."""
+    wait_for_backend(as_backend(manager))
 
 
 def _is_outage(error: BaseException) -> bool:
-    down = isinstance(error, BrokerUnreachable | DatabaseUnreachable | nsx_errors.NsxUnreachable)
-    return down and not isinstance(error, nsx_errors.NotAController)
+    if isinstance(error, BackendUnreachable):
+        return error.option is None
+    return isinstance(error, BrokerUnreachable | DatabaseUnreachable)
 
 
-def _wait_for(name: str, check: Callable[[], object]) -> None:
+def _wait_for(name: str, check: Callable[[], T]) -> T:
     def log(state: tenacity.RetryCallState) -> None:
         LOG.warning("Waiting for %s: %s", name, state.outcome and state.outcome.exception())
 
-    tenacity.Retrying(
+    return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_outage),
         wait=tenacity.wait_random_exponential(min=0.5, max=15),
         before_sleep=log,
     )(check)
+
+
+keep_old_names(__name__)

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from ..agent.status import EXPECTED_ERRORS
+from ..agent.runtime.errors import EXPECTED_ERRORS
 from ..conf.loading import ConfigError
 from ..model.text import escaped
 from ..rpc.errors import CallFailed
@@ -19,9 +19,9 @@ _REMEDIES = {
     "broker": "Check that RabbitMQ runs, and that this option is as neutron-server has it.",
     "neutron-server": "Check that neutron-rpc-server runs, and read its log.",
     "schema": "Check that the database runs, and [database] connection.",
-    "nsx": "Check that NSX is up, and that option or nsx_controllers.",
     "ipam": "Check that the driver's store is up, and the driver's options.",
 }
+_BACKEND_REMEDY = "Check that the back end is up, and the options that name its servers."
 
 
 class Check(ManageCommand):
@@ -36,11 +36,12 @@ class Check(ManageCommand):
                 self.app.stdout.flush()
 
     def _outcome(self, name: str, check: Callable[[], str]) -> tuple[str, str]:
+        remedy = _REMEDIES.get(name, _BACKEND_REMEDY)
         try:
             with self.app.naming_option_and_file():
                 return "ok", _within_the_deadline(check)
         except TimeoutError:
-            return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {_REMEDIES[name]}"
+            return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {remedy}"
         except Skipped as reason:
             return "skipped", str(reason)
         except Failed as failure:
@@ -48,7 +49,7 @@ class Check(ManageCommand):
         except CallFailed as error:
             return "FAILED", f"{error}. Report that as a bug."
         except (ConfigError, *EXPECTED_ERRORS) as error:
-            return "FAILED", f"{str(error).rstrip('.')}. {_REMEDIES[name]}"
+            return "FAILED", f"{str(error).rstrip('.')}. {remedy}"
 
 
 def _within_the_deadline(check: Callable[[], str]) -> str:

@@ -1,16 +1,17 @@
 """What `check` tries."""
 
 import contextlib
-import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from oslo_config import cfg
 
 from ..agent import admission, settings, startup
-from ..agent.lease import lease_seconds
-from ..conf import sources
+from ..agent.ownership.fence import fence_seconds
+from ..backend.contract import Backend
+from ..backend.loader import open_backend
+from ..conf import lsn_options, our_lines, sources
 from ..conf.loading import ConfigError
 from ..conf.logging_setup import check_logging, require_directory
 from ..db import schema
@@ -18,8 +19,8 @@ from ..db.database import EngineDatabase
 from ..ipam_drivers.contract import IPAMDriver
 from ..ipam_drivers.errors import UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
-from ..model.eligibility import NSX_UNDER_OVN
-from ..nsx.manager import LsnManager
+from ..model.eligibility import NO_LSN_UNDER_OVN
+from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable
 from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient, PluginSettings
@@ -45,24 +46,27 @@ class _Configured:
     database: EngineDatabase
     driver: IPAMDriver
     #: None in agent mode, and for neutron-server's files.
-    lsns: LsnManager | None
+    backend: Backend | None
 
 
 class Checks:
-    """Each returns what it found. One that needs an earlier one is skipped if that failed."""
+    """Each check returns what it found. It is skipped if one that it needs has failed."""
 
     def __init__(self, load_conf: Callable[[], cfg.ConfigOpts]) -> None:
         self._load_conf = load_conf
+        self._conf: cfg.ConfigOpts | ConfigError | None = None
         self._loaded: _Configured | None = None
         self._has_broker = self._has_tables = False
 
     def in_order(self) -> dict[str, Callable[[], str]]:
+        conf = self._read_files()
+        backend = lsn_options.DEFAULT_BACKEND if isinstance(conf, ConfigError) else conf.lsn.backend
         return {
             "configuration": self._configuration,
             "broker": self._broker,
             "neutron-server": self._server,
             "schema": self._schema,
-            "nsx": self._nsx,
+            backend: self._backend,
             "ipam": self._ipam,
         }
 
@@ -76,9 +80,19 @@ class Checks:
             raise Skipped("it needs the configuration")
         return self._loaded
 
+    def _read_files(self) -> cfg.ConfigOpts | ConfigError:
+        """Only once, and before the first check, since they name the back end."""
+        if self._conf is None:
+            try:
+                self._conf = self._load_conf()
+            except ConfigError as error:
+                self._conf = error
+        return self._conf
+
     def _configuration(self) -> str:
-        conf = self._load_conf()
-        files, mode = sources.describe_files(conf), conf.nsx.agent_mode
+        if isinstance(conf := self._read_files(), ConfigError):
+            raise conf
+        files, mode = sources.describe_files(conf), lsn_options.agent_mode(conf)
         if not sources.files_read(conf):
             raise Failed(f"Nothing is configured: {files}. Name a file with --config-file.")
         conf.set_override("rpc_response_timeout", _PATIENCE_SECONDS)
@@ -90,12 +104,12 @@ class Checks:
         bus.check_options()
         if database.file:
             require_directory("[database] connection", database.file)
-        lsns, doubts = None, []
-        if mode != "agent" and not _is_only_the_servers(conf):
+        backend, warnings = None, []
+        if mode is not AgentMode.AGENT and not _is_only_the_servers(conf):
             admission.require_no_ovn(conf)
-            lsns, doubts = startup.open_lsns(conf, database), list(settings.doubtful_options(conf))
-        self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), lsns)
-        return _with_doubts(f"{files}; host {conf.host}, in {mode} mode", doubts)
+            backend, warnings = open_backend(conf, database), list(settings.config_warnings(conf))
+        self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), backend)
+        return _with_warnings(f"{files}; host {conf.host}, in {mode} mode", warnings)
 
     def _broker(self) -> str:
         found = self._parts.bus.compare_settings()
@@ -106,7 +120,7 @@ class Checks:
         conf = self._parts.conf
         if not self._has_broker:
             raise Skipped("it needs the broker")
-        neutron, mode = NeutronClient(self._parts.bus, conf.host), conf.nsx.agent_mode
+        neutron, mode = NeutronClient(self._parts.bus, conf.host), lsn_options.agent_mode(conf)
         neutron.networks(str(uuid.uuid4()))
         try:
             plugin = neutron.plugin_settings()
@@ -115,32 +129,33 @@ class Checks:
                 "It answers, and our plugin does not. Read its log; if you have removed the "
                 f"plugin, delete the queue {LSN_PLUGIN_TOPIC}."
             ) from None
-        if plugin is None and mode == "combined":
+        if plugin is None and mode is AgentMode.COMBINED:
             raise Failed("combined mode needs our plugin. Add lsn to its service_plugins.")
         if plugin and (disagreements := list(_disagreements(plugin, conf))):
             raise Failed(" ".join(disagreements))
-        doubts = self._admit(neutron, has_plugin=bool(plugin)) if self._parts.lsns else []
+        backend = self._parts.backend
+        warnings = self._admit(neutron, backend, has_plugin=bool(plugin)) if backend else []
         if plugin:
             found = f"it answers, with our plugin and scheduler, in {plugin.agent_mode} mode"
-            return _with_doubts(found, doubts)
+            return _with_warnings(found, warnings)
         drivers = conf.oslo_messaging_notifications.driver
         if drivers and not any(driver.startswith("messaging") for driver in drivers):
-            doubts.append(
+            warnings.append(
                 "these files turn notifications off, so an agent learns of some changes only at "
                 "a resync ([oslo_messaging_notifications] driver)"
             )
         found = f"it answers, without our plugin, which {mode} mode can do without"
-        return _with_doubts(found, doubts)
+        return _with_warnings(found, warnings)
 
-    def _admit(self, neutron: NeutronClient, *, has_plugin: bool) -> list[str]:
+    def _admit(self, neutron: NeutronClient, backend: Backend, *, has_plugin: bool) -> list[str]:
         """As the agent does before it registers. Returns what guests would notice."""
         conf = self._parts.conf
         try:
-            facts = admission.admit(conf, self._parts.bus, neutron)
+            facts = admission.admit(conf, self._parts.bus, neutron, backend)
         except ConfigError as refusal:
             raise Failed(f"{sources.with_source(conf, str(refusal))}.") from None
         if not has_plugin and _shows_ovn(neutron):
-            raise Failed(f"Its networks are OVN's. {NSX_UNDER_OVN}. Use agent mode.")
+            raise Failed(f"Its networks are OVN's. {NO_LSN_UNDER_OVN}. Use agent mode.")
         return settings.differences_from_server(conf, facts)
 
     def _schema(self) -> str:
@@ -152,15 +167,15 @@ class Checks:
         self._has_tables = True
         return f"{database.name} is up to date"
 
-    def _nsx(self) -> str:
-        conf, lsns = self._parts.conf, self._parts.lsns
-        if conf.nsx.agent_mode == "agent":
+    def _backend(self) -> str:
+        if lsn_options.agent_mode(self._parts.conf) is AgentMode.AGENT:
             raise Skipped("agent mode does not use it")
-        if lsns is None:
-            raise Skipped("without nsx_controllers, these files suit neutron-server but no agent")
-        lsns.check()
-        version = ".".join(map(str, lsns.client.version))
-        return f"logged in; version {version}; it has cluster {conf.default_service_cluster_uuid}"
+        if self._parts.backend is None:
+            raise Skipped("without its options, these files suit neutron-server but no agent")
+        checked = self._parts.backend.check()
+        if checked.degraded:
+            raise Failed(f"It is degraded: {checked.degraded}.")
+        return _with_warnings(checked.summary, checked.warnings)
 
     def _ipam(self) -> str:
         driver = self._parts.driver
@@ -169,18 +184,12 @@ class Checks:
         return driver.check()
 
 
-def _with_doubts(found: str, doubts: list[str]) -> str:
-    return "; but ".join([found, *doubts])
+def _with_warnings(found: str, warnings: Iterable[str]) -> str:
+    return "; but ".join([found, *warnings])
 
 
 def _is_only_the_servers(conf: cfg.ConfigOpts) -> bool:
-    """Of all the NSX options, neutron-server reads only the mode."""
-    names_nsx = conf.nsx_controllers or conf.default_service_cluster_uuid
-    has_agents_options = any(
-        setting.name != "agent_mode" and re.search("nsx|nvp", setting.section + setting.name)
-        for setting in sources.settings(conf)
-    )
-    return bool(sources.find(conf, None, "core_plugin")) and not (names_nsx or has_agents_options)
+    return bool(sources.find(conf, None, "core_plugin")) and not our_lines.configure_an_agent(conf)
 
 
 def _shows_ovn(neutron: NeutronClient) -> bool:
@@ -190,9 +199,9 @@ def _shows_ovn(neutron: NeutronClient) -> bool:
 
 
 def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str]:
-    mode, interval = conf.nsx.agent_mode, conf.agent.report_interval
+    mode, interval = lsn_options.agent_mode(conf), conf.agent.report_interval
     if plugin.agent_mode != mode:
-        yield f"Its [nsx] agent_mode is {plugin.agent_mode}, and ours is {mode}. Make them equal."
+        yield f"Its agent_mode is {plugin.agent_mode}, and ours is {mode}. Make them equal."
     if plugin.scheduler != _SCHEDULER:
         yield f"Its network_scheduler_driver is {plugin.scheduler}. Set it to {_SCHEDULER}."
     if plugin.ipam_driver != conf.ipam_driver and _is_an_outside_store(plugin.ipam_driver):
@@ -201,7 +210,7 @@ def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str
             f"in {plugin.ipam_driver} go stale. Make them equal."
         )
     # Neutron gives an agent's networks away after twice agent_down_time.
-    if mode != "agent" and lease_seconds(interval) > 2 * plugin.agent_down_time:
+    if mode is not AgentMode.AGENT and fence_seconds(interval) > 2 * plugin.agent_down_time:
         yield (
             f"Its agent_down_time, {plugin.agent_down_time} s, is too short for heartbeats every "
             f"{interval:g} s. Raise it, or lower [agent] report_interval."

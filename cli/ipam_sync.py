@@ -2,19 +2,15 @@
 
 import argparse
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
 
 from ..conf.loading import ConfigError
 from ..db import internal_ipam
-from ..ipam_drivers.errors import InvalidSubnetRequest
-from ..ipam_drivers.spelling import misspelt, respell
-from ..ipam_drivers.subnet_requests import SpecificSubnetRequest
-from ..ipam_drivers.sync import Cloud, Difference, Sync, SyncResult
-from ..model.deletions import needs_confirmation
-from ..model.fields import MalformedPayload, canonical_id
+from ..ipam_drivers.cloud_sync import CloudSync
+from ..ipam_drivers.sync import Cloud, Difference, SyncResult
 from ..rpc.bus import Bus
 from ..rpc.neutron import NeutronClient
 from .ipam_command import IpamCommand
@@ -64,81 +60,16 @@ class IpamSync(IpamCommand):
         ]
 
     def _to_driver(self, arguments: argparse.Namespace) -> SyncResult:
-        stored = [subnet.details for subnet in self.driver.list_subnets()]
-        held = {canonical_id(details.network_id) for details in stored} - {""}
-        cloud, network_ids = self._cloud()
-        sync, total = Sync(self.driver, cloud, arguments.grace), SyncResult([], [])
-        still_misspelt = self._respell(stored, total, arguments.dry_run)
-        gone = sorted(held - network_ids)
-        doomed = [network_id for network_id in gone if _has_stale(sync.compare(network_id))]
-        may_write = self._may_delete(len(doomed), len(held), "networks", arguments)
-        # Networks that are gone come first: a new subnet may need the place of a stale one.
-        for network_id in self.progress([*gone, *sorted(network_ids)]):
-            try:
-                result = (
-                    sync.mend(network_id) if may_write else SyncResult([], sync.compare(network_id))
-                )
-            except (InvalidSubnetRequest, MalformedPayload) as error:
-                self.app.LOG.error("Skipped network %s: %s", network_id, error)
-                self.failed = True
-            else:
-                total.mended.extend(result.mended)
-                # A search by network may miss a misspelt subnet, which is not missing for that.
-                total.left.extend(
-                    difference
-                    for difference in result.left
-                    if difference.kind != "missing" or difference.subnet_id not in still_misspelt
-                )
-        if not self.failed:  # A network that was skipped may need its strays.
-            self._sweep_strays(sync, total, len(stored), arguments, may_write)
+        options = arguments.grace, arguments.dry_run, arguments.confirm_deletions
+        sync = CloudSync(self.driver, *options, self.app.LOG.error, self.progress)
+        result = sync.run(self._cloud)
+        self.failed = bool(sync.skipped)
         if sync.too_young:
             self.app.LOG.info(
                 "%d records differ, but are younger than --grace and were not judged",
-                len(sync.too_young),
+                sync.too_young,
             )
-        return total
-
-    def _respell(
-        self, stored: Iterable[SpecificSubnetRequest], total: SyncResult, dry_run: bool
-    ) -> set[str]:
-        """Returns the subnets that are left as they were."""
-        subnet_ids = sorted(details.subnet_id for details in misspelt(stored))
-        for subnet_id in subnet_ids:
-            if not dry_run:
-                respell(self.driver, subnet_id)
-            difference = Difference("conflicting", subnet_id, None, "IPAM has an id in upper case")
-            (total.left if dry_run else total.mended).append(difference)
-        return set(subnet_ids) if dry_run else set()
-
-    def _sweep_strays(
-        self,
-        sync: Sync,
-        total: SyncResult,
-        subnet_count: int,
-        arguments: argparse.Namespace,
-        may_write: bool,
-    ) -> None:
-        still_wanted = {difference.subnet_id for difference in total.left}
-        strays = [stray for stray in sync.strays() if stray.subnet_id not in still_wanted]
-        doomed = {stray.subnet_id for stray in strays}
-        may_write &= self._may_delete(len(doomed), subnet_count + len(doomed), "subnets", arguments)
-        if may_write:
-            for subnet_id in doomed:
-                self.driver.remove_strays(subnet_id)
-        (total.mended if may_write else total.left).extend(strays)
-
-    def _may_delete(self, doomed: int, held: int, what: str, arguments: argparse.Namespace) -> bool:
-        """A dry run may not, but it too says whether a real one would ask."""
-        if arguments.confirm_deletions or not needs_confirmation(doomed, held):
-            return not arguments.dry_run
-        self.app.LOG.error(
-            "Not deleting: Neutron does not know %d of the %d %s in IPAM. If they are really "
-            "gone, run neutron-nsx-manage ipam-sync --confirm-deletions",
-            doomed,
-            held,
-            what,
-        )
-        return False
+        return result
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""
@@ -174,10 +105,6 @@ class IpamSync(IpamCommand):
                 )
         self.app.LOG.info("The server's marks are removed from %s", type(self.driver).__name__)
         return SyncResult(differences, [])
-
-
-def _has_stale(differences: Iterable[Difference]) -> bool:
-    return any(difference.kind == "stale" for difference in differences)
 
 
 def _only_in(

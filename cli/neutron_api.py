@@ -6,7 +6,7 @@ from typing import Any
 import keystoneauth1.exceptions
 import openstack
 
-from ..conf.options import LONGEST_ROLLBACK_TIMEOUT
+from ..conf.lsn_options import LONGEST_ROLLBACK_TIMEOUT
 
 _TIMEOUT_SECONDS = 300
 #: A move that fails waits for an agent, and then for its own undoing.

@@ -46,6 +46,14 @@ def load(
     return conf
 
 
+def add_options(conf: cfg.ConfigOpts, groups: libraries.Groups) -> None:
+    """Register and check options that were not known to `load`, such as a back end's."""
+    for group, options in groups:
+        conf.register_opts(options, group)
+        for option in options:
+            _check(conf, group, option, one_line=True)
+
+
 @contextlib.contextmanager
 def naming_the_file(conf: cfg.ConfigOpts) -> Iterator[None]:
     """Add to a ConfigError where its option was set."""
@@ -56,7 +64,7 @@ def naming_the_file(conf: cfg.ConfigOpts) -> Iterator[None]:
 
 
 def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt, one_line: bool) -> None:
-    name = f"[{group}] {option.dest}" if group else option.dest
+    name = sources.as_spelled(conf, group, option.dest)
     setting = sources.find(conf, group, option.dest)
     # First, since the other messages would quote the line below, which may hold a password.
     if setting and _swallows_a_line(option, setting.text, one_line):

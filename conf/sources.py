@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
+from .lsn_options import OLD_SECTIONS
+
 _FILES = "neutron_lsn_files"
 _SECTION_OR_OPTION = re.compile(r"\[(\w+)\]|(\w+)")
 
@@ -55,26 +57,34 @@ def settings(conf: cfg.ConfigOpts) -> Iterator[Setting]:
                 yield Setting(file.name, section.lower(), name, texts[-1])
 
 
-def spellings(group: str | None, option: cfg.Opt) -> set[tuple[str, str]]:
-    """Each section and name under which a file may set the option."""
+def spellings(group: str | None, option: cfg.Opt) -> list[tuple[str, str]]:
+    """Each section and name that may set the option. Within one file, the first of them wins."""
     section = group or "DEFAULT"
-    older = {
+    older = [
         ((old.group or section).lower(), old.name or option.dest) for old in option.deprecated_opts
-    }
-    return {(section.lower(), option.dest), *older}
+    ]
+    return [(section.lower(), option.dest), *older]
 
 
 def find(conf: cfg.ConfigOpts, group: str | None, name: str) -> Setting | None:
     """The line that counts, or the environment variable that overrides it."""
     section = (group or "DEFAULT").lower()
-    if (variable := f"OS_{section}__{name}".upper()) in os.environ:
-        return Setting(f"the variable {variable}", section, name, os.environ[variable])
+    for each in filter(None, (section, OLD_SECTIONS.get(section))):
+        if (variable := f"OS_{each}__{name}".upper()) in os.environ:
+            return Setting(f"the variable {variable}", each, name, os.environ[variable])
     try:
         wanted = spellings(group, conf._get_opt_info(name, group)["opt"])
     except (cfg.NoSuchOptError, cfg.NoSuchGroupError):
-        wanted = {(section, name)}
-    found = [setting for setting in settings(conf) if (setting.section, setting.name) in wanted]
-    return found[-1] if found else None
+        wanted = [(section, name)]
+    lines = {(line.source, line.section, line.name): line for line in settings(conf)}
+    keys = ((file.name, *spelling) for file in reversed(files_read(conf)) for spelling in wanted)
+    return next((lines[key] for key in keys if key in lines), None)
+
+
+def as_spelled(conf: cfg.ConfigOpts, group: str | None, name: str) -> str:
+    """`[section] name` for a message, with the section that the operator's file uses."""
+    setting = find(conf, group, name)
+    return f"[{setting.section if setting else group}] {name}" if group else name
 
 
 def with_source(conf: cfg.ConfigOpts, message: str) -> str:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from ..model.fields import as_address, as_cidr, canonical_id
-from ..model.resources import FixedIp, Network, Port, Snapshot, Subnet
+from ..model.resources import FixedIp, Network, Port, Subnet
+from ..model.snapshot import Snapshot
 from .database import Database
 
 

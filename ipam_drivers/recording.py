@@ -3,7 +3,8 @@
 import contextlib
 from collections.abc import Mapping
 
-from ..model.resources import Network, Port, Snapshot, Subnet
+from ..model.resources import Network, Port, Subnet
+from ..model.snapshot import Snapshot
 from . import errors
 from .address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
 from .contract import IPAMSubnet

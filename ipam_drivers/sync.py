@@ -1,4 +1,4 @@
-"""Comparing a driver's records with Neutron while both change, and mending them.
+"""Comparing a driver's records with Neutron while both change, and repairing them.
 
 Neither side can be frozen, so a difference counts only if two comparisons in a row show it.
 """
@@ -10,20 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-from ..model.resources import Snapshot
+from ..model.snapshot import Snapshot
 from . import errors
-from .address_requests import Owner
+from .address_requests import Allocation, Owner
+from .comparison import AddressDiff, apply_diff, diff_addresses
 from .contract import IPAMDriver, IPAMSubnet
-from .recording import (
-    Owners,
-    owners_by_subnet,
-    record_addresses,
-    set_owner_if_held,
-    subnet_request,
-)
+from .recording import Owners, owners_by_subnet, subnet_request
 from .subnet_requests import SpecificSubnetRequest
 
-#: A mend can itself race a request, so the result is compared again, this many times at most.
+#: A repair can itself race a request, so the result is compared again, this many times at most.
 _ROUNDS = 3
 
 
@@ -64,7 +59,7 @@ class Sync:
         self._cloud = cloud
         self._grace_seconds = grace_seconds
         self._clock = clock
-        #: The subnets and addresses that differed, and were given the benefit of the doubt.
+        #: The subnets and addresses that differed, but were too young to judge.
         self.too_young: set[tuple[str, str | None]] = set()
         #: What we wrote ourselves gets no grace.
         self._written: set[tuple[str, str | None, str]] = set()
@@ -90,8 +85,8 @@ class Sync:
             for d in found
             if d in seen  # Anything newer is the doing of the live cloud.
         ]
-        unmended = set(found)
-        return SyncResult(_faults(d for d in seen if d not in unmended), _faults(left))
+        remaining = set(found)
+        return SyncResult(_faults(d for d in seen if d not in remaining), _faults(left))
 
     def strays(self) -> list[Difference]:
         """Addresses that the driver has of subnets that it has not."""
@@ -127,21 +122,25 @@ class Sync:
             subnet_held, records = stored.get(subnet_id, (None, []))
             request = subnet_request(snapshot.subnets[subnet_id], snapshot.network, subnet_held)
             yield from _subnet_differences(subnet_held, request)
-            missing = dict(owners)
-            for record in records:
-                address, held = record.ip_address, record.owner
-                owner = missing.pop(address, None)
-                if held.port_id in malformed:  # Its addresses cannot be told.
-                    continue
-                same_port = owner is not None and held.port_id in (owner.port_id, "")
-                if same_port and owner != held:
-                    yield Difference("outdated", subnet_id, address, str(owner), owner)
-                elif not same_port and self._is_settled(
-                    record.allocated_at, subnet_id, address, held.port_id
-                ):
-                    yield _wrong_record(subnet_id, address, held, owner)
-            for address, owner in missing.items():
-                yield Difference("missing", subnet_id, address, str(owner), owner)
+            diff = diff_addresses({r.ip_address: r.owner for r in records}, owners, malformed)
+            yield from self._address_differences(subnet_id, diff, records)
+
+    def _address_differences(
+        self, subnet_id: str, diff: AddressDiff, records: Iterable[Allocation]
+    ) -> Iterator[Difference]:
+        wrong = {*diff.stale, *diff.changed}
+        for record in (record for record in records if record.ip_address in wrong):
+            address, held, owner = (
+                record.ip_address,
+                record.owner,
+                diff.changed.get(record.ip_address),
+            )
+            if owner and held.port_id in (owner.port_id, ""):
+                yield Difference("outdated", subnet_id, address, str(owner), owner)
+            elif self._is_settled(record.allocated_at, subnet_id, address, held.port_id):
+                yield _wrong_record(subnet_id, address, held, owner)
+        for address, owner in diff.missing.items():
+            yield Difference("missing", subnet_id, address, str(owner), owner)
 
     def _is_settled(
         self, allocated_at: float, subnet_id: str, address: str | None = None, port_id: str = ""
@@ -164,15 +163,15 @@ class Sync:
                 try:
                     for difference in of_subnet:
                         if difference.ip_address is None:
-                            self._mend_subnet(difference)
+                            self._repair_subnet(difference)
                 except errors.SubnetClash as clash:
                     reasons[subnet_id, None] = str(clash)
                     continue
-                rejected = self._mend_addresses(self._driver.get_subnet(subnet_id), of_subnet)
+                rejected = self._repair_addresses(self._driver.get_subnet(subnet_id), of_subnet)
                 reasons |= {(subnet_id, address): str(e) for address, e in rejected.items()}
         return reasons
 
-    def _mend_subnet(self, difference: Difference) -> None:
+    def _repair_subnet(self, difference: Difference) -> None:
         request = difference.wanted
         if not isinstance(request, SpecificSubnetRequest):
             self._driver.remove_subnet(difference.subnet_id)
@@ -186,23 +185,20 @@ class Sync:
             mark = stored.details.server_allocates  # The server may have set it since we compared.
             self._driver.update_subnet(replace(request, server_allocates=mark))
 
-    def _mend_addresses(
+    def _repair_addresses(
         self, subnet: IPAMSubnet, differences: Iterable[Difference]
     ) -> dict[str, errors.AddressError]:
-        new: Owners = {}
+        stale: list[str] = []
+        missing: Owners = {}
+        changed: Owners = {}
         for difference in differences:
             address, owner = difference.ip_address, difference.wanted
-            if address is None:
-                continue
-            if not isinstance(owner, Owner):
-                subnet.deallocate(address)
-                continue
-            self._written.add((difference.subnet_id, address, owner.port_id))
-            if difference.kind == "missing":
-                new[address] = owner
-            else:
-                set_owner_if_held(subnet, address, owner)
-        return record_addresses(subnet, new)
+            if address and isinstance(owner, Owner):
+                self._written.add((difference.subnet_id, address, owner.port_id))
+                (missing if difference.kind == "missing" else changed)[address] = owner
+            elif address:
+                stale.append(address)
+        return apply_diff(subnet, AddressDiff(stale, missing, changed))
 
 
 def _subnet_differences(

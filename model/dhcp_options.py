@@ -1,13 +1,13 @@
-"""The DHCP options of a subnet: those of the stock agent, as far as an LSN expresses them."""
+"""The values that the stock DHCP agent gives the guests of an IPv4 subnet."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import netaddr
 
-from .resources import Snapshot, Subnet
-
-MTU_OPTION = "interface_mtu"
+from ..compat import keep_old_names
+from .resources import HostRoute, Subnet
+from .snapshot import Snapshot
 
 _DEFAULT_ROUTE = "0.0.0.0/0"
 _UNSPECIFIED = "0.0.0.0"
@@ -22,19 +22,6 @@ class DhcpSettings:
     domain_name: str = "openstacklocal"
     default_lease_time: int = 43200
     extra_name_servers: tuple[str, ...] = ()
-
-
-def dhcp_options(snapshot: Snapshot, subnet: Subnet, settings: DhcpSettings) -> dict[str, str]:
-    gateway = _gateway(subnet)
-    options = {
-        "domain_name": settings.domain_name,
-        "default_lease_time": str(settings.default_lease_time),
-        "routers": gateway,
-        "domain_name_servers": ",".join(_name_servers(subnet, settings)),
-        "classless_static_routes": ",".join(_routes(snapshot, subnet, gateway)),
-        MTU_OPTION: str(snapshot.network.mtu or ""),
-    }
-    return {name: value for name, value in options.items() if value}
 
 
 def domain_name_for(dns_domain: str) -> str:
@@ -58,14 +45,14 @@ def differences_from_neutron(
         if theirs.lower() != domain_name_for(ours.domain_name).lower():
             yield (
                 f"Neutron's dns_domain gives guests the domain {theirs!r}, and LSNs give "
-                f"{ours.domain_name!r} ([nsx_dhcp] domain_name)"
+                f"{ours.domain_name!r} ([lsn_dhcp] domain_name)"
             )
     if dhcp_lease_duration is not None:
         seconds = lease_time_for(dhcp_lease_duration)
         if seconds != ours.default_lease_time:
             yield (
                 f"Neutron's dhcp_lease_duration gives guests leases of {seconds} s, and LSNs give "
-                f"{ours.default_lease_time} s ([nsx_dhcp] default_lease_time)"
+                f"{ours.default_lease_time} s ([lsn_dhcp] default_lease_time)"
             )
 
 
@@ -73,30 +60,30 @@ def is_ipv4_address(text: str) -> bool:
     return bool(text) and text.isprintable() and netaddr.valid_ipv4(text)
 
 
-def _gateway(subnet: Subnet) -> str:
+def gateway(subnet: Subnet) -> str:
+    """Empty if the subnet has neither a gateway nor a default route."""
     defaults = (r.nexthop for r in subnet.host_routes if r.destination == _DEFAULT_ROUTE)
     return subnet.gateway_ip or next(defaults, "")
 
 
-def _name_servers(subnet: Subnet, settings: DhcpSettings) -> list[str]:
+def name_servers(subnet: Subnet, settings: DhcpSettings) -> list[str]:
     if subnet.dns_nameservers == (_UNSPECIFIED,):  # Neutron's way to say "announce none".
         return []
     usable = filter(is_ipv4_address, subnet.dns_nameservers + settings.extra_name_servers)
     return list(dict.fromkeys(usable))
 
 
-def _routes(snapshot: Snapshot, subnet: Subnet, gateway: str) -> list[str]:
+def static_routes(snapshot: Snapshot, subnet: Subnet) -> list[HostRoute]:
     on_link = sorted(
         other.cidr
         for other in snapshot.subnets.values()
         if other.is_ipv4 and other.id != subnet.id and other.segment_id == subnet.segment_id
     )
-    routes = [f"{cidr},{_UNSPECIFIED}" for cidr in on_link]
-    routes += [
-        f"{route.destination},{route.nexthop}"
-        for route in subnet.host_routes
-        if route.destination != _DEFAULT_ROUTE
-    ]
-    if routes and gateway:  # RFC 3442: a client that gets routes ignores `routers`.
-        routes.append(f"{_DEFAULT_ROUTE},{gateway}")
+    routes = [HostRoute(cidr, _UNSPECIFIED) for cidr in on_link]
+    routes += [route for route in subnet.host_routes if route.destination != _DEFAULT_ROUTE]
+    if routes and gateway(subnet):  # RFC 3442: a client that gets routes ignores `routers`.
+        routes.append(HostRoute(_DEFAULT_ROUTE, gateway(subnet)))
     return routes
+
+
+keep_old_names(__name__)

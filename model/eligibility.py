@@ -1,4 +1,7 @@
-"""Whether an LSN can serve a network: for a change of it, and for a migration."""
+"""Whether a back end can serve a network: after a change to the network, or after a migration.
+
+Each `why_*` function returns a reason for refusing a change, or None.
+"""
 
 import enum
 from collections.abc import Iterable, Iterator
@@ -6,22 +9,24 @@ from dataclasses import dataclass, replace
 
 import netaddr
 
+from .capabilities import DEFAULT_CAPABILITIES, Capabilities
 from .dhcp_options import is_ipv4_address
 from .lsn import fits_a_header
-from .resources import DHCP_OWNER, Port, Snapshot, Subnet
+from .resources import DHCP_OWNER, Port, Subnet
 from .serving import ServiceSettings, has_guests, served_subnet, wants_metadata
+from .snapshot import Snapshot
 
-NSX_UNDER_OVN = "OVN answers DHCP and metadata itself, and an NSX LSN would be a second server"
+NO_LSN_UNDER_OVN = "OVN answers DHCP and metadata itself, and an LSN would be a second server"
 
 _METADATA_ACCESS_CIDR = "169.254.169.252/30"
 
 
 class Severity(enum.Enum):
-    #: An LSN never serves this kind of network.
+    #: The back end never serves this kind of network.
     UNSUITABLE = enum.auto()
-    #: It cannot be served as it is now.
+    #: The network cannot be served as it is now.
     CONFLICT = enum.auto()
-    #: Guests would lose something. An operator may force that.
+    #: Guests would lose something. An operator may force the migration.
     LOSS = enum.auto()
 
 
@@ -31,26 +36,35 @@ class Obstacle:
     reason: str
 
 
-def why_unservable(subnet: Subnet, others: Iterable[Subnet], external: bool) -> str | None:
-    """Why an LSN network with the subnets `others` could not give DHCP to this one."""
+def why_unservable(
+    subnet: Subnet,
+    others: Iterable[Subnet],
+    external: bool,
+    capabilities: Capabilities = DEFAULT_CAPABILITIES,
+) -> str | None:
+    """Why the LSN of a network that has the subnets `others` cannot give DHCP to this one."""
     if not subnet.needs_dhcp:
         return None
-    if external:
+    if external and not capabilities.external_networks:
         return "an external network gets no LSN; use net-rollback, or turn the subnet's DHCP off"
-    if not subnet.is_ipv4:
+    if not subnet.is_ipv4 and not capabilities.dhcpv6:
         return "an LSN serves no DHCPv6; use SLAAC, or turn the subnet's DHCP off"
-    if subnet.segment_id:
+    if subnet.segment_id and not capabilities.routed_networks:
         return "an LSN serves no segment of a routed network; turn the subnet's DHCP off"
-    for other in others:
+    for other in others if subnet.is_ipv4 and not capabilities.several_subnets else ():
         if other.id != subnet.id and other.is_ipv4 and other.enable_dhcp:
             return f"an LSN gives DHCP to one IPv4 subnet, and {other.cidr} has it"
     return None
 
 
-def why_not_dhcp(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
-    """Why the LSN cannot turn to this subnet, which is to be the network's only one with DHCP."""
-    served = subnets_relied_on(_with(snapshot, replace(subnet, enable_dhcp=False)), settings)
-    # If its own guests may be the ones that get metadata, only the agent knows, and it decides.
+def why_not_dhcp(
+    subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities
+) -> str | None:
+    """Why the LSN cannot move to this subnet, which would be the network's only one with DHCP."""
+    if capabilities.several_subnets or not (capabilities.metadata and subnet.is_ipv4):
+        return None
+    served = _relied_on(_with(snapshot, replace(subnet, enable_dhcp=False)), settings)
+    # If this subnet's own guests may be the ones that get metadata, only the agent can tell.
     if not served or any(other.id == subnet.id for other in served):
         return None
     return (
@@ -59,22 +73,58 @@ def why_not_dhcp(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) 
     )
 
 
-def why_not_routed(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
-    """Why the subnet cannot be on a segment. One that is makes the whole network a routed one."""
-    if served := subnets_relied_on(_with(snapshot, replace(subnet, segment_id=None)), settings):
+def why_not_routed(
+    subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities
+) -> str | None:
+    """Why the subnet cannot be on a segment, which would make the whole network a routed one."""
+    served = _relied_on(_with(snapshot, replace(subnet, segment_id=None)), settings)
+    if served and not capabilities.routed_networks:
         return f"an LSN serves no routed network, and it serves {served[0].cidr}; use net-rollback"
     return None
 
 
-def why_not_external(subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings) -> str | None:
+def why_not_external(
+    subnet: Subnet, snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities
+) -> str | None:
     """Why a network with this subnet cannot become external."""
-    if not subnet.needs_dhcp and subnet in subnets_relied_on(snapshot, settings):
+    if capabilities.external_networks:
+        return None
+    if capabilities.metadata and not subnet.needs_dhcp and subnet in _relied_on(snapshot, settings):
         return "an external network gets no LSN, so guests would lose metadata; use net-rollback"
-    return why_unservable(subnet, (), external=True)
+    return why_unservable(subnet, (), external=True, capabilities=capabilities)
 
 
-def subnets_relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
-    """The subnet that has DHCP; without one, those whose guests may get metadata from the LSN."""
+def migration_obstacles(
+    snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities = DEFAULT_CAPABILITIES
+) -> list[Obstacle]:
+    """What stands in the way of moving the network to an LSN, the gravest first."""
+    subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+    if snapshot.network.external and not capabilities.external_networks:
+        return [Obstacle(Severity.UNSUITABLE, "it is an external network")]
+    if any(subnet.cidr == _METADATA_ACCESS_CIDR for subnet in subnets):
+        return [Obstacle(Severity.UNSUITABLE, "it is a metadata access network")]
+    with_dhcp = [subnet for subnet in subnets if subnet.is_ipv4 and subnet.enable_dhcp]
+    if len(with_dhcp) > 1 and not capabilities.several_subnets:
+        cidrs = ", ".join(subnet.cidr for subnet in with_dhcp)
+        return [Obstacle(Severity.CONFLICT, f"several subnets need serving ({cidrs})")]
+    if any(subnet.segment_id for subnet in with_dhcp) and not capabilities.routed_networks:
+        return [Obstacle(Severity.UNSUITABLE, "it is a routed network")]
+    losses = [
+        f"subnet {subnet.cidr}: {loss}"
+        for subnet in subnets
+        for loss in _subnet_losses(snapshot, subnet, settings, capabilities)
+    ]
+    losses += [
+        f"port {port.id}: {loss}"
+        for port in snapshot.ports.values()
+        if port.is_guest
+        for loss in _port_losses(port, capabilities)
+    ]
+    return [Obstacle(Severity.LOSS, loss) for loss in losses]
+
+
+def _relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
+    """The subnets that have DHCP. If none has, those whose guests may get metadata from the LSN."""
     subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
     servable = [subnet for subnet in subnets if subnet.is_ipv4 and not subnet.segment_id]
     return [subnet for subnet in servable if subnet.enable_dhcp] or [
@@ -88,48 +138,22 @@ def _with(snapshot: Snapshot, subnet: Subnet) -> Snapshot:
     return replace(snapshot, subnets={**snapshot.subnets, subnet.id: subnet})
 
 
-def migration_obstacles(snapshot: Snapshot, settings: ServiceSettings) -> list[Obstacle]:
-    """The gravest comes first."""
-    subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
-    if snapshot.network.external:
-        return [Obstacle(Severity.UNSUITABLE, "it is an external network")]
-    if any(subnet.cidr == _METADATA_ACCESS_CIDR for subnet in subnets):
-        return [Obstacle(Severity.UNSUITABLE, "it is a metadata access network")]
-    with_dhcp = [subnet for subnet in subnets if subnet.is_ipv4 and subnet.enable_dhcp]
-    if len(with_dhcp) > 1:
-        cidrs = ", ".join(subnet.cidr for subnet in with_dhcp)
-        return [Obstacle(Severity.CONFLICT, f"several subnets need serving ({cidrs})")]
-    if any(subnet.segment_id for subnet in with_dhcp):
-        return [Obstacle(Severity.UNSUITABLE, "it is a routed network")]
-    served = served_subnet(snapshot, settings)
-    losses = [
-        f"subnet {subnet.cidr}: {loss}"
-        for subnet in subnets
-        for loss in _subnet_losses(snapshot, subnet, subnet is served, settings)
-    ]
-    losses += [
-        f"port {port.id}: {loss}"
-        for port in snapshot.ports.values()
-        if port.is_guest
-        for loss in _port_losses(port)
-    ]
-    return [Obstacle(Severity.LOSS, loss) for loss in losses]
-
-
 def _subnet_losses(
-    snapshot: Snapshot, subnet: Subnet, is_served: bool, settings: ServiceSettings
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, capabilities: Capabilities
 ) -> Iterator[str]:
     if not subnet.is_ipv4:
-        if subnet.needs_dhcp:
+        if subnet.needs_dhcp and not capabilities.dhcpv6:
             yield "guests would lose DHCPv6"
         return
     on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
     if not any(port.is_guest for port in on_subnet):
         return
-    if not is_served:
+    if not (capabilities.several_subnets or subnet is served_subnet(snapshot, settings)):
         if wants_metadata(snapshot, subnet, settings):
             yield "guests would get no metadata from the LSN, which serves another subnet"
         return
+    if not capabilities.metadata and wants_metadata(snapshot, subnet, settings):
+        yield "guests would get no metadata from the LSN, whose back end serves none"
     agents = {
         a for p in on_subnet if p.device_owner == DHCP_OWNER for a in p.addresses_on(subnet.id)
     }
@@ -145,9 +169,9 @@ def _subnet_losses(
             yield "guests would lose metadata, which a host route sends to the DHCP agent"
 
 
-def _port_losses(port: Port) -> Iterator[str]:
-    if port.extra_dhcp_options:
+def _port_losses(port: Port, capabilities: Capabilities) -> Iterator[str]:
+    if port.extra_dhcp_options and not capabilities.port_options:
         names = ", ".join(map(repr, port.extra_dhcp_options))
         yield f"it would lose its own DHCP options ({names})"
-    if port.device_id and not fits_a_header(port.device_id):
+    if capabilities.metadata and port.device_id and not fits_a_header(port.device_id):
         yield "it would get no metadata, since its device_id cannot stand in an HTTP header"

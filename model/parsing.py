@@ -17,7 +17,8 @@ from .fields import (
     as_text,
     canonical_id,
 )
-from .resources import CLAIM_PREFIX, DHCP_OWNER, FixedIp, HostRoute, Network, Port, Snapshot, Subnet
+from .resources import CLAIM_PREFIX, DHCP_OWNER, FixedIp, HostRoute, Network, Port, Subnet
+from .snapshot import Snapshot
 
 _UUID_LENGTH = 36
 

@@ -1,22 +1,20 @@
-"""What a network's ports amount to, kept so that one change costs no walk over all of them."""
+"""Look-up tables over a network's ports. One changed port costs no walk over all the others."""
 
 import socket
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from .lsn import Identity, fits_a_header
-
-if TYPE_CHECKING:
-    from .resources import Port
+from .resources import Port
 
 K = TypeVar("K")
 V = TypeVar("V")
 
 
 def differing(one: Mapping[K, V], other: Mapping[K, V]) -> set[K]:
-    """The keys that only one has, or with two values. For dicts this runs wholly in C."""
+    """The keys that one mapping lacks, or whose values differ. For dicts this runs wholly in C."""
     return set() if one is other else {key for key, _ in one.items() ^ other.items()}
 
 
@@ -44,26 +42,31 @@ class BySubnet(Generic[V]):
 class PortIndex:
     """Never changed once `updated` has returned it, so its tables can be kept and compared."""
 
-    ports: Mapping[str, "Port"] = field(default_factory=dict)
+    ports: Mapping[str, Port] = field(default_factory=dict)
     #: The project of ports that name none.
     project_id: str = ""
     #: Ports by address.
-    holders: BySubnet["Port"] = field(default_factory=BySubnet)
+    holders: BySubnet[Port] = field(default_factory=BySubnet)
     #: Each guest's lowest IPv4 address, by MAC.
     leases: BySubnet[str] = field(default_factory=BySubnet)
     #: Guests' identities by IPv4 address.
     identities: BySubnet[Identity] = field(default_factory=BySubnet)
     #: DHCP ports, router interfaces and OVN's metadata port, by id.
-    fixtures: dict[str, "Port"] = field(default_factory=dict)
+    fixtures: dict[str, Port] = field(default_factory=dict)
     #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
-    unusual: dict[str, "Port"] = field(default_factory=dict)
+    unusual: dict[str, Port] = field(default_factory=dict)
     macs: set[str] = field(default_factory=set)
     #: Whether two ports share an address or a MAC. `holders` then has only one of the two.
     has_clash: bool = False
-    #: Ports that clash or are malformed, by id. They have no lease here, and no doubtful identity.
-    suspects: dict[str, "Port"] = field(default_factory=dict)
+    #: Ports that clash or are malformed, by id. They get no lease, and no shared identity.
+    suspects: dict[str, Port] = field(default_factory=dict)
 
-    def updated(self, ports: Mapping[str, "Port"], project_id: str) -> "PortIndex":
+    @property
+    def service_ports(self) -> Mapping[str, Port]:
+        """The field keeps the name under which it was released."""
+        return self.fixtures
+
+    def updated(self, ports: Mapping[str, Port], project_id: str) -> "PortIndex":
         if ports is self.ports and project_id == self.project_id:
             return self
         old = self if project_id == self.project_id and not self.has_clash else PortIndex()
@@ -101,7 +104,7 @@ class PortIndex:
                 for fixed in port.fixed_ips:
                     self.leases.discard(fixed.subnet_id, port.mac_address)
 
-    def _remove(self, port: "Port") -> None:
+    def _remove(self, port: Port) -> None:
         self.macs.discard(port.mac_address)
         self.fixtures.pop(port.id, None)
         self.unusual.pop(port.id, None)
@@ -111,7 +114,7 @@ class PortIndex:
             self.leases.discard(fixed.subnet_id, port.mac_address)
             self.identities.discard(fixed.subnet_id, fixed.ip_address)
 
-    def _add(self, port: "Port") -> None:
+    def _add(self, port: Port) -> None:
         self.has_clash |= bool(port.mac_address) and port.mac_address in self.macs
         self.macs.add(port.mac_address)
         for fixed in port.fixed_ips:
@@ -124,7 +127,7 @@ class PortIndex:
         if port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
             self.fixtures[port.id] = port
 
-    def _add_guest(self, port: "Port") -> None:
+    def _add_guest(self, port: Port) -> None:
         identity = Identity(port.device_id, port.project_id or self.project_id)
         is_identified = all(map(fits_a_header, identity))
         if port.extra_dhcp_options or (port.device_id and not is_identified):

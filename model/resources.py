@@ -3,16 +3,14 @@
 Ids, addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
 """
 
-import functools
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .port_index import PortIndex
-from .sides import Custody, Side
+from ..compat import keep_old_names
+from .sides import NetworkOwner, Side
 
 DHCP_OWNER = "network:dhcp"
 RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
-#: With a host after it, the description of an LSN agent's DHCP port.
+#: The description of an LSN agent's DHCP port is this, followed by the agent's host.
 CLAIM_PREFIX = "Claimed by neutron-lsn-agent on "
 
 _DISTRIBUTED_OWNER = "network:distributed"
@@ -42,13 +40,18 @@ class Network:
     mtu: int | None = None
     #: The address scopes of its IPv4 and IPv6 subnets. They change only along with a subnet.
     address_scopes: tuple[str | None, str | None] = field(default=(None, None), compare=False)
-    #: Events do not carry it, so it takes no part in comparisons.
+    #: Events do not carry the side, so comparisons ignore it.
     side: Side = field(default=Side.LSN, compare=False)
-    #: Only our plugin tells these two: a stock server leaves them None.
-    custody: Custody | None = field(default=None, compare=False)
+    #: Only our plugin reports these two: a stock server leaves them None. See `owner`.
+    custody: NetworkOwner | None = field(default=None, compare=False)
     agent_host: str | None = field(default=None, compare=False)
     #: Why it could not be parsed in a listing. Only its id is then known.
     defect: str = ""
+
+    @property
+    def owner(self) -> NetworkOwner | None:
+        """As our plugin reports it. The field keeps the name under which it was released."""
+        return self.custody
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,7 @@ class Subnet:
     ipv6_address_mode: str | None = None
     ipv6_ra_mode: str | None = None
     subnetpool_id: str | None = None
-    #: None: not known. Empty: it is known to have none.
+    #: None if the scope is unknown, and empty if the subnet has none.
     address_scope_id: str | None = None
     segment_id: str | None = None
     #: False on a routed network, for a segment that the agent's host does not reach.
@@ -99,7 +102,7 @@ class FixedIp:
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """The message that told of a change."""
+    """The message that announced a change."""
 
     name: str
     request_id: str
@@ -121,7 +124,7 @@ class Port:
     revision: int | None = None
     #: For a DHCP port: the LSN agent that last claimed it, by its description.
     claimed_by: str = ""
-    #: None for a version that was read.
+    #: None if this version of the port came from a read, and not from an event.
     cause: Cause | None = field(default=None, compare=False, repr=False)
     #: For a DHCP port: its `binding:host_id`, which is the host of the agent that last took it.
     host: str = ""
@@ -152,39 +155,4 @@ class Port:
         return [fixed.ip_address for fixed in self.fixed_ips if fixed.subnet_id == subnet_id]
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """One network with its subnets and ports, both by id."""
-
-    network: Network
-    subnets: Mapping[str, Subnet] = field(default_factory=dict)
-    ports: Mapping[str, Port] = field(default_factory=dict)
-    #: The index of an earlier snapshot. It only saves work.
-    earlier: PortIndex = field(default_factory=PortIndex, compare=False, repr=False)
-    #: A stock server's listing omits a port whose `network_id` its creator gave in upper case.
-    may_lack_ports: bool = field(default=False, compare=False)
-
-    @functools.cached_property
-    def index(self) -> PortIndex:
-        return self.earlier.updated(self.ports, self.network.project_id)
-
-    @property
-    def dhcp_ports(self) -> list[Port]:
-        return [port for port in self.index.fixtures.values() if port.is_dhcp]
-
-    @property
-    def malformed_port_ids(self) -> set[str]:
-        return {port.id for port in self.index.suspects.values() if port.defect}
-
-    @property
-    def is_on_ovn(self) -> bool:
-        """OVN gives each network a port for its metadata, unless that service is off."""
-        return any(port.is_ovn_metadata for port in self.index.fixtures.values())
-
-    def subnet_ids_in_use(self) -> set[str]:
-        """More than `subnets`: on a routed network, RPC replies omit those without a segment."""
-        return {*self.subnets, *self.index.holders}
-
-    def has_clash(self) -> bool:
-        """Whether two ports share an address or a MAC, which Neutron never allows."""
-        return self.index.has_clash
+keep_old_names(__name__)

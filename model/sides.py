@@ -1,12 +1,16 @@
-"""Who serves a network in combined mode. neutron-server stores this, and the agent asks."""
+"""Who serves a network: DHCP agents or an LSN, and which LSN agent is responsible."""
 
 import enum
 
+from ..compat import keep_old_names
+
 
 class Side(enum.StrEnum):
-    #: DHCP agents, as for every network that has no stored side. NSX is not touched.
+    """In combined mode, our plugin stores this for each network."""
+
+    #: DHCP agents, as for every network that has no stored side. No back end is called.
     LEGACY = "legacy"
-    #: The LSN is built, and is plugged in once no DHCP agent holds a port any more.
+    #: The LSN is built, and starts to answer once no DHCP agent holds a port any more.
     MIGRATING = "migrating"
     LSN = "lsn"
     #: DHCP agents are starting. The LSN serves what it has meanwhile.
@@ -16,7 +20,7 @@ class Side(enum.StrEnum):
 
     @property
     def is_on_agents(self) -> bool:
-        """Whether it is settled on DHCP agents."""
+        """Whether DHCP agents serve the network, and no move is under way."""
         return self in (Side.LEGACY, Side.RETURNED)
 
     @property
@@ -25,8 +29,22 @@ class Side(enum.StrEnum):
         return self in (Side.MIGRATING, Side.LSN)
 
 
-class Custody(enum.Enum):
-    """Who answers for a network's LSN."""
+class AgentMode(enum.StrEnum):
+    """The option `agent_mode`."""
+
+    #: DHCP agents serve every network, and this agent only keeps IPAM in step.
+    AGENT = "agent"
+    AGENTLESS = "agentless"
+    COMBINED = "combined"
+
+    @property
+    def side(self) -> Side | None:
+        """The side of every network, or None if each has its own."""
+        return {AgentMode.AGENT: Side.LEGACY, AgentMode.AGENTLESS: Side.LSN}.get(self)
+
+
+class NetworkOwner(enum.Enum):
+    """Who is responsible for a network's LSN, as one LSN agent sees it."""
 
     OURS = enum.auto()
     #: Another LSN agent. It also keeps the network's IPAM records.
@@ -34,3 +52,6 @@ class Custody(enum.Enum):
     #: DHCP agents have taken the network over, so an LSN would be a second server.
     DHCP_AGENTS = enum.auto()
     NOBODY = enum.auto()
+
+
+keep_old_names(__name__)

@@ -17,19 +17,19 @@ _REQUEST_ID = re.compile(r"[\w-]{1,64}")
 
 
 class EventSink(Protocol):
-    """The agent, as a notifier sees it. Its calls do no I/O, but for one."""
+    """The agent, as a notifier sees it. Only `is_on_lsn` may do I/O."""
 
     def apply(self, event: Event, cause: Cause, *, hosted: bool | None = None) -> None:
         """`hosted` says whether the network is scheduled to us, if the event shows that."""
 
-    def doubt(self, resource_ids: Iterable[str]) -> None:
+    def invalidate(self, resource_ids: Iterable[str]) -> None:
         """Read again the networks that are, or hold, any of these."""
 
     def has_lsn_agent(self, network_id: str) -> bool:
-        """As far as is known: this one, or another."""
+        """Whether this LSN agent or another hosts the network, according to the cache."""
 
     def is_on_lsn(self, network_id: str) -> bool:
-        """For certain. This one may ask neutron-server."""
+        """Whether an LSN serves the network. Asks neutron-server if the cache may be outdated."""
 
     def request_listing(self) -> None: ...
     def request_resync(self) -> None: ...
@@ -37,7 +37,7 @@ class EventSink(Protocol):
 
 @dataclass
 class EventCounts:
-    """Of one feed, whose single thread is the only writer."""
+    """The messages of one feed. Only that feed's thread writes here."""
 
     handled: int = 0
     malformed: int = 0
@@ -98,7 +98,9 @@ class Notifier:
         except MalformedPayload as error:
             LOG.warning("Malformed %s (%s): %s", name, cause.request_id, error)
             counts.malformed += 1
-            self._sink.doubt(mentioned_ids(data))
+            # A sink that was written for the last release calls this method `doubt`.
+            invalidate = getattr(self._sink, "doubt", None) or self._sink.invalidate
+            invalidate(mentioned_ids(data))
         else:
             LOG.debug("%r (%s): %r", name, cause.request_id, events)
             for event in events:

@@ -16,7 +16,7 @@ Forward = Callable[[object, str, str, object], None]
 
 
 class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
-    """An LSN network's events go the nvp way. A legacy network's only have to reach IPAM.
+    """It treats an LSN network's events as `nvp` does. A legacy network's only update IPAM.
 
     Each network's side is read along with the network, and its worker waits for that read. So
     whatever an event suggests, a legacy network gets no LSN.

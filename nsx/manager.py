@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass, replace
 
-from ..model.lsn import LsnPort, LsnState, PortSpec
+from ..model.lsn import LsnPort, PortSpec
 from ..model.resources import Network
 from . import replies, tags
 from .client import Json, NsxClient, path
@@ -12,6 +12,7 @@ from .dialects import Dialect, dialect_for, other_than
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
 from .services import LsnServices, lsn_path, port_path
 from .settings import Placement
+from .state import LsnState
 from .switches import Switches
 
 _LSNS = path("lservices-node")
@@ -40,16 +41,30 @@ class LsnManager(LsnServices):
     def dialect(self) -> Dialect:
         return self._dialects.get(self.client.version) or self._find_dialect()
 
+    @property
+    def cluster_id(self) -> str:
+        return self._placement.service_cluster_id
+
     def check(self) -> None:
         """Raises UnsupportedVersion or ClusterNotFound unless LSNs can be made."""
         self._find_dialect()
 
     def inventory(self) -> Inventory:
         """Only what carries our deployment's mark."""
+        return Inventory(self.networks_with_lsn(), self.networks_with_switch())
+
+    def networks_with_lsn(self) -> set[str]:
         marked = self.client.find(_LSNS, tags.OWNER, self._placement.deployment_id)
         lsns = replies.readable(marked, _LSNS)
         ours = (lsn for lsn in lsns if tags.value(lsn, tags.OWNER) and self._may_use(lsn))
-        return Inventory(replies.tagged_ids(ours, tags.NETWORK), self._switches.network_ids())
+        return replies.tagged_ids(ours, tags.NETWORK)
+
+    def networks_with_switch(self) -> set[str]:
+        return self._switches.network_ids()
+
+    def without_tables(self) -> "LsnManager":
+        """A manager that neither waits for the database nor writes to it."""
+        return LsnManager(self.client, self._placement)
 
     def lsn_ids(self, network_id: str) -> list[str]:
         """Asks NSX. More than one is a fault: two agents, or a late request, made one each."""
@@ -150,7 +165,7 @@ class LsnManager(LsnServices):
         raise ClusterNotFound(f"NSX has no {usual.cluster_collection} {cluster_id}")
 
     def _must_be_plugged(self, network_id: str, port: LsnPort) -> bool:
-        """The switch is patched to some LSN port. If we cannot read which, is there another?"""
+        """After a conflict: NSX hides which LSN port is patched in, and only this one can be."""
         return (
             self.read_port(port).plugged is None
             and len(self.client.find(_LSNS, tags.NETWORK, network_id)) == 1

@@ -27,37 +27,33 @@ class PersistentLsnManager(LsnManager):
         host: str | None = None,
     ) -> None:
         super().__init__(client, placement)
-        self._records = records
+        self.records = records
         self._host = host
         self._sync_on_missing_data = sync_on_missing_data
         #: Networks for which `create_lsn` has failed, perhaps between NSX and the row.
         self._half_made: set[str] = set()
 
-    def without_tables(self) -> LsnManager:
-        """A manager that no failure of the database can delay."""
-        return LsnManager(self.client, self._placement)
-
     def network_ids(self) -> set[str]:
         """The networks that are recorded as having an LSN."""
-        return self._records.network_ids()
+        return self.records.network_ids()
 
     def recorded(self, network_id: str) -> tuple[str | None, list[LsnPort]]:
         """The network's LSN and its ports, from the tables alone."""
-        lsn_id = self._records.lsn_id(network_id)
-        return lsn_id, self._records.ports(lsn_id) if lsn_id else []
+        lsn_id = self.records.lsn_id(network_id)
+        return lsn_id, self.records.ports(lsn_id) if lsn_id else []
 
     def register_host(self) -> None:
         """Other agents then know that a DHCP port of this host is no DHCP agent's."""
         if self._host and self._host not in self.agent_hosts():
-            self._records.add_agent(self._host)
+            self.records.add_agent(self._host)
 
     def agent_hosts(self) -> set[str]:
         """The hosts of all LSN agents that have used this database."""
-        return self._records.agent_hosts()
+        return self.records.agent_hosts()
 
     def find_lsn(self, network_id: str) -> str | None:
         try:
-            lsn_id = self._records.lsn_id(network_id)
+            lsn_id = self.records.lsn_id(network_id)
         except DatabaseUnreachable:
             # If a half-made LSN were found, nobody would go on to record it.
             return None if network_id in self._half_made else super().find_lsn(network_id)
@@ -78,34 +74,34 @@ class PersistentLsnManager(LsnManager):
     def delete_lsn(self, network_id: str) -> bool:
         self._half_made.discard(network_id)
         existed = super().delete_lsn(network_id)
-        self._records.remove_lsn(network_id)
+        self.records.remove_lsn(network_id)
         return existed
 
     def list_ports(self, lsn_id: str) -> list[LsnPort]:
         """Asks NSX, and brings the rows into line with its answer."""
         ports = super().list_ports(lsn_id)
         with contextlib.suppress(DatabaseUnreachable):  # The next listing catches up.
-            recorded = set(self._records.ports(lsn_id))
-            self._records.remove_ports(recorded.difference(ports))
-            self._records.add_ports(set(ports) - recorded)
+            recorded = set(self.records.ports(lsn_id))
+            self.records.remove_ports(recorded.difference(ports))
+            self.records.add_ports(set(ports) - recorded)
         return ports
 
     def find_port(
         self, lsn_id: str, *, subnet_id: str | None = None, mac_address: str | None = None
     ) -> LsnPort | None:
-        port = first_match(self._records.ports(lsn_id), subnet_id, mac_address)
+        port = first_match(self.records.ports(lsn_id), subnet_id, mac_address)
         if port is None and self._sync_on_missing_data:
             return super().find_port(lsn_id, subnet_id=subnet_id, mac_address=mac_address)
         return port
 
     def create_port(self, lsn_id: str, spec: PortSpec) -> LsnPort:
         port = super().create_port(lsn_id, spec)
-        self._records.add_ports([port])
+        self.records.add_ports([port])
         return port
 
     def delete_port(self, network_id: str, port: LsnPort) -> None:
         super().delete_port(network_id, port)
-        self._records.remove_ports([port])
+        self.records.remove_ports([port])
 
     def _create_and_record(self, network_id: str) -> str:
         lsn_id = super().create_lsn(network_id)
@@ -115,9 +111,9 @@ class PersistentLsnManager(LsnManager):
         if recorded in self.lsn_ids(network_id):
             self.delete_double(lsn_id)
             return recorded
-        self._records.remove_lsn(network_id, recorded)  # NSX has lost that one.
+        self.records.remove_lsn(network_id, recorded)  # NSX has lost that one.
         return self._record(network_id, lsn_id)
 
     def _record(self, network_id: str, lsn_id: str) -> str:
         self.register_host()  # First, so that whoever sees the row sees the host.
-        return self._records.add_lsn(network_id, lsn_id)
+        return self.records.add_lsn(network_id, lsn_id)

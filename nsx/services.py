@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from ..model.fields import Fields, as_bool, as_int, as_text
-from ..model.lsn import DhcpConfig, Identity, LsnPort, MetadataHosts, MetadataProxy, PortState
+from ..model.lsn import Identity, LsnPort, MetadataHosts, MetadataProxy
 from ..model.port_index import differing
 from . import replies
 from .client import Json, NsxClient, path
 from .dialects import Dialect, dialect_for
 from .errors import NsxNotFound, NsxRefused, ReplyLost
+from .state import DhcpConfig, PortState
 
 LOG = logging.getLogger(__name__)
 

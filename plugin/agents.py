@@ -11,7 +11,7 @@ from oslo_config import cfg
 from ..db.side_records import SideRecords
 from ..model.fields import canonical_id
 from ..model.serving import ServiceSettings
-from ..model.sides import Side
+from ..model.sides import AgentMode, Side
 from ..rpc.neutron import AGENT_BINARY
 from .database import RequestDatabase
 from .settings import agent_mode, new_networks_get_lsns
@@ -28,10 +28,19 @@ def is_enabled(agent: Agent) -> bool:
     return bool(agent.admin_state_up or cfg.CONF.enable_services_on_agents_with_admin_state_down)
 
 
+def configurations_of(agent: Agent | None) -> Mapping[str, Any]:
+    """What its last heartbeat carried."""
+    return directory.get_plugin().get_configuration_dict(agent) if agent else {}
+
+
 def settings_of(agent: Agent | None) -> ServiceSettings:
-    """As much of an LSN agent's configuration as its heartbeat tells."""
-    told = directory.get_plugin().get_configuration_dict(agent) if agent else {}
-    return ServiceSettings(isolated_metadata=bool(told.get("enable_isolated_metadata")))
+    """As much of an LSN agent's configuration as its heartbeat reports."""
+    isolated = configurations_of(agent).get("enable_isolated_metadata")
+    return ServiceSettings(isolated_metadata=bool(isolated))
+
+
+def network_count(context: Any, agent: Agent) -> int:
+    return int(network_objects.NetworkDhcpAgentBinding.count(context, dhcp_agent_id=agent.id))
 
 
 def zones_of(network: Mapping[str, Any]) -> list[str]:
@@ -44,13 +53,13 @@ def is_in_zones(agent: Agent, zones: Collection[str]) -> bool:
 
 
 def in_zones(zones: Collection[str]) -> str:
-    """For the end of a message."""
+    """A phrase that names the zones, for the end of a message."""
     return f" in the availability zone {' or '.join(zones)}" if zones else ""
 
 
 def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
-    """By the ids as they are given. Stored sides count only in combined mode."""
-    if agent_mode() != "combined":
+    """Each network's side, keyed by the id as it is given. Only combined mode uses stored sides."""
+    if agent_mode() is not AgentMode.COMBINED:
         return dict.fromkeys(network_ids, Side.LSN if new_networks_get_lsns() else Side.LEGACY)
     stored = SideRecords(RequestDatabase(context)).sides(network_ids)
     return {key: stored.get(canonical_id(key), Side.LEGACY) for key in network_ids}
@@ -61,7 +70,7 @@ def side_of(context: Any, network_id: str) -> Side:
 
 
 def hosting(context: Any, network_id: str, *, lsn: bool | None = None) -> list[Agent]:
-    """Of one kind or both; dead and disabled ones too."""
+    """The network's agents, of one kind or of both, including dead and disabled ones."""
     bound = directory.get_plugin().get_dhcp_agents_hosting_networks(context, [network_id])
     return [agent for agent in bound if lsn in (None, is_lsn_agent(agent))]
 
@@ -70,10 +79,9 @@ def available(context: Any, *, lsn: bool) -> list[Agent]:
     """The live, enabled agents of one kind, the one with the fewest networks first."""
     filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "admin_state_up": [True]}
     agents = directory.get_plugin().get_agent_objects(context, filters=filters)
-    count = network_objects.NetworkDhcpAgentBinding.count
     return sorted(
         (agent for agent in agents if agent.is_active and is_lsn_agent(agent) == lsn),
-        key=lambda agent: count(context, dhcp_agent_id=agent.id),
+        key=lambda agent: network_count(context, agent),
     )
 
 
@@ -90,7 +98,7 @@ def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:
 
 
 def notifier() -> Any:
-    """Neutron's own. Asked directly, it casts whatever `dhcp_agent_notification` says."""
+    """Neutron's notifier. Called directly, it casts even if `dhcp_agent_notification` is off."""
     return directory.get_plugin().agent_notifiers[constants.AGENT_TYPE_DHCP]
 
 
@@ -102,7 +110,7 @@ def nudge(context: Any, network_id: str) -> None:
 
 
 def lsn_agents_of(context: Any, network_ids: Collection[str]) -> dict[str, Agent]:
-    """Of two, which only another scheduler can have left, always the same."""
+    """Each network's LSN agent. If another scheduler has bound two, it is always the same one."""
     ours = _lsn_agents(context)
     bindings = sorted(_bindings(context, network_ids))
     return {network_id: ours[agent_id] for network_id, agent_id in bindings if agent_id in ours}

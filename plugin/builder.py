@@ -35,7 +35,7 @@ class DhcpMetadataBuilder:
         self._core = directory.get_plugin()
 
     def build_lsn(self, agent: Agent) -> None:
-        """Unplugged, and checked."""
+        """Have the agent build and check the LSN, which does not answer yet."""
         # An agent leaves a network alone while another is bound to it, even a dead one.
         if any(other.id != agent.id for other in self._hosting(lsn=True)):
             self.bind_lsn_agent(agent)
@@ -46,7 +46,7 @@ class DhcpMetadataBuilder:
         self._bind([agent])
 
     def release_dhcp_agents(self) -> None:
-        """Their ports become reserved, whereupon the LSN agent claims one and plugs in."""
+        """Their ports become reserved, whereupon the LSN agent claims one and starts to answer."""
         self._spare_ports.tidy()  # Or a port that was once spare would keep its old deadline.
         self._unbind(self._hosting(lsn=False))
         self._reserve_ownerless_ports()
@@ -55,11 +55,11 @@ class DhcpMetadataBuilder:
         self._client.activate(agent.host, self._network_id)
 
     def delete_spare_ports(self) -> None:
-        """Each goes one lease time after it became spare. Until then, guests use its address."""
+        """Give each a deadline, one lease time away. Until then, guests may use its address."""
         self._spare_ports.tidy()
 
     def release_lsn_agent(self) -> None:
-        """The LSN goes on serving."""
+        """Unbind the LSN agent. The LSN itself goes on serving."""
         self._unbind(self._hosting(lsn=True))
         self._reserve_ownerless_ports()
 
@@ -94,7 +94,7 @@ class DhcpMetadataBuilder:
         if watched and not self._wait_for_ready(watched[0]):
             raise AgentFailed(
                 f"no DHCP agent has started to serve it in {rollback_timeout()} s "
-                "([nsx] rollback_timeout)"
+                "([lsn] rollback_timeout)"
             )
 
     def discard_lsn(self, agent: Agent) -> None:
@@ -108,7 +108,7 @@ class DhcpMetadataBuilder:
         return agents.zones_of(self._core.get_network(self._context, self._network_id))
 
     def needs_dhcp(self) -> bool:
-        """From a DHCP agent, if it has no LSN."""
+        """Whether the network would need a DHCP agent if it had no LSN."""
         is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
         return bool(is_up and not runs_ovn() and self._dhcp_subnets())
 

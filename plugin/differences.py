@@ -1,4 +1,4 @@
-"""What a network's guests notice between DHCP agents and an LSN, though it stops no move."""
+"""The differences between DHCP agents and an LSN that guests notice, but that stop no move."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.dhcp_options import DhcpSettings, differences_from_neutron
-from . import snapshots
+from . import capabilities, snapshots
 from .agents import Agent
 
 _PORTS_NAMED = 3
@@ -18,7 +18,8 @@ def for_guests(
 ) -> list[str]:
     if not any(s.is_ipv4 and s.enable_dhcp for s in snapshots.subnets(context, network_id)):
         return []
-    return [*_options(lsn_agent, dhcp_agents), *_host_names(context, network_id)]
+    names = [] if capabilities.of(lsn_agent).host_names else _host_names(context, network_id)
+    return [*_options(lsn_agent, dhcp_agents), *names]
 
 
 def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:
@@ -27,7 +28,7 @@ def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:
         yield f"the LSN agent on {lsn_agent.host} is too old to tell its domain and lease time"
         return
     ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
-    # dhcp_agent.ini may override the server's duration, and the heartbeat tells. Not so the domain.
+    # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
     told_by = directory.get_plugin().get_configuration_dict
     reported = (told_by(agent).get("dhcp_lease_duration") for agent in dhcp_agents)
     duration = next((d for d in reported if d is not None), cfg.CONF.dhcp_lease_duration)

@@ -20,7 +20,10 @@ class AgentEndpoint:
     def describe(self, context: Any) -> dict[str, Any]:
         conf = cfg.CONF
         settings = PluginSettings(
-            agent_mode(), conf.network_scheduler_driver, conf.ipam_driver, conf.agent_down_time
+            agent_mode().value,
+            conf.network_scheduler_driver,
+            conf.ipam_driver,
+            conf.agent_down_time,
         )
         return dataclasses.asdict(settings)
 

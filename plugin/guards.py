@@ -8,15 +8,17 @@ from neutron_lib.callbacks import events, priority_group, registry, resources
 from neutron_lib.plugins import directory
 
 from ..model import eligibility
+from ..model.capabilities import Capabilities
 from ..model.fields import canonical_id
-from ..model.resources import Snapshot, Subnet
+from ..model.resources import Subnet
 from ..model.serving import ServiceSettings
+from ..model.snapshot import Snapshot
 from ..rpc.neutron import dhcp_device_id
-from . import agents, snapshots
+from . import agents, capabilities, snapshots
 from .exceptions import LsnCannotServe, WrongKindOfDhcpAgent
 
 #: Gives the reason why a network cannot have a subnet, judging by its guests.
-_Rule = Callable[[Subnet, Snapshot, ServiceSettings], str | None]
+_Rule = Callable[[Subnet, Snapshot, ServiceSettings, Capabilities], str | None]
 
 
 def check_subnet(context: Any, body: Mapping[str, Any], before: Mapping[str, Any] | None) -> None:
@@ -31,7 +33,8 @@ def check_subnet(context: Any, body: Mapping[str, Any], before: Mapping[str, Any
         return
     subnets = snapshots.subnets(context, subnet.network_id)
     is_external = bool(network.get("router:external"))
-    _refuse(subnet, eligibility.why_unservable(subnet, subnets, is_external))
+    abilities = capabilities.of(capabilities.serving(context, subnet.network_id))
+    _refuse(subnet, eligibility.why_unservable(subnet, subnets, is_external, abilities))
     if gains_segment and not is_external:
         _apply(context, eligibility.why_not_routed, [subnet])
     elif gains_dhcp and any(other.is_ipv4 and other.id != subnet.id for other in subnets):
@@ -99,14 +102,12 @@ def _has_lsn(context: Any, network_id: str) -> bool:
 
 
 def _apply(context: Any, rule: _Rule, subnets: list[Subnet]) -> None:
-    """To subnets of one network. This reads all its ports, so cheaper checks come first."""
+    """Judge subnets of one network. This reads all its ports, so cheaper checks come first."""
     network_id = subnets[0].network_id
     snapshot = snapshots.snapshot(context, network_id)
-    # An LSN goes on serving while it has no agent, and then any agent's settings are a fair guess.
-    ours = agents.hosting(context, network_id, lsn=True) or agents.available(context, lsn=True)
-    settings = agents.settings_of(next(iter(ours), None))
+    agent = capabilities.serving(context, network_id)
     for subnet in subnets:
-        _refuse(subnet, rule(subnet, snapshot, settings))
+        _refuse(subnet, rule(subnet, snapshot, agents.settings_of(agent), capabilities.of(agent)))
 
 
 def _refuse(subnet: Subnet, reason: str | None) -> None:

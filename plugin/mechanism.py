@@ -10,7 +10,7 @@ from neutron_lib.plugins.ml2 import api
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
 from ..model.sides import Side
-from . import agents, guards
+from . import agents, capabilities, guards
 from .database import RequestDatabase
 from .settings import agent_mode, new_networks_get_lsns
 
@@ -20,8 +20,8 @@ class LsnMechanismDriver(api.MechanismDriver):
         agent_mode()  # A wrong value stops the start, rather than the first request.
 
     def create_network_precommit(self, context: Any) -> None:
-        # No LSN serves an external network, so that stays with DHCP agents while there are any.
-        if new_networks_get_lsns() and not context.current.get("router:external"):
+        is_external = context.current.get("router:external")
+        if new_networks_get_lsns() and (not is_external or _serves_external_networks(context)):
             _records(context).add(context.current["id"], Side.LSN)
 
     def update_network_precommit(self, context: Any) -> None:
@@ -57,7 +57,7 @@ class LsnMechanismDriver(api.MechanismDriver):
 
     @staticmethod
     def provider_network_attribute_updates_supported() -> list[str]:
-        """An LSN is plugged into a logical switch, whatever the network's segmentation id."""
+        """No LSN depends on its network's segmentation id."""
         return [provider_net.SEGMENTATION_ID]
 
     def get_supported_vif_types(self) -> set[str]:
@@ -79,6 +79,12 @@ class LsnMechanismDriver(api.MechanismDriver):
 
 def _records(context: Any) -> SideRecords:
     return SideRecords(RequestDatabase(context.plugin_context))
+
+
+def _serves_external_networks(context: Any) -> bool:
+    """Whether any LSN agent does. If none does, such a network stays with DHCP agents."""
+    live = agents.available(context.plugin_context.elevated(), lsn=True)
+    return any(capabilities.of(agent).external_networks for agent in live)
 
 
 def _refuse_for_other_drivers(context: Any, network_id: str) -> None:

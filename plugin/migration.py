@@ -7,11 +7,11 @@ from typing import Any
 from neutron_lib import exceptions
 
 from ..db.side_records import SideRecords
-from ..model.eligibility import NSX_UNDER_OVN, Obstacle, Severity, migration_obstacles
+from ..model.eligibility import NO_LSN_UNDER_OVN, Obstacle, Severity, migration_obstacles
 from ..model.fields import canonical_id
-from ..model.sides import Side
+from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, differences, snapshots
+from . import agents, capabilities, differences, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
@@ -124,7 +124,7 @@ class MigrationManager:
         move.begin("", side=Side.LSN.value)
 
     def _to_agents(self, move: Move) -> None:
-        """It needs neither NSX nor the LSN agent, since their failure may be the reason for it."""
+        """This needs neither the back end nor the LSN agent, whose failure may be its reason."""
         agent, builder = self._lsn_agent(), self._builder
         move.begin("release the LSN agent", side=Side.LEAVING.value)
         builder.release_lsn_agent()
@@ -164,16 +164,16 @@ class MigrationManager:
 
     def _obstacles(self, side: Side) -> list[Obstacle]:
         if runs_ovn():
-            return [Obstacle(Severity.UNSUITABLE, NSX_UNDER_OVN)]
-        if agent_mode() != "combined":
+            return [Obstacle(Severity.UNSUITABLE, NO_LSN_UNDER_OVN)]
+        if agent_mode() is not AgentMode.COMBINED:
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
         if side is Side.LSN:
             return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
         if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
             return []
         snapshot = snapshots.snapshot(self._context, self._network_id)
-        settings = agents.settings_of(self._lsn_agent(combined=True))
-        obstacles = migration_obstacles(snapshot, settings)
+        agent = self._lsn_agent(combined=True)
+        obstacles = migration_obstacles(snapshot, agents.settings_of(agent), capabilities.of(agent))
         hosts = {agent.host for agent in self._hosting(lsn=False)}
         hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [
@@ -182,7 +182,7 @@ class MigrationManager:
         ]
 
     def _rollback_obstacles(self) -> list[Obstacle]:
-        if agent_mode() != "combined":
+        if agent_mode() is not AgentMode.COMBINED:
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
         if self._side().is_on_agents:
             return [Obstacle(Severity.CONFLICT, "it is on DHCP agents already")]
@@ -212,17 +212,18 @@ class MigrationManager:
         return agents.hosting(self._context, self._network_id, lsn=lsn)
 
     def _lsn_agent(self, *, combined: bool = False) -> Agent | None:
-        """The live one that hosts the network, or else the idlest of its zones.
+        """The live LSN agent that hosts the network, or else the one that is best for it.
 
         With `combined`, it must be fit to host the network. Any other can report or discard an LSN.
         """
-        live, zones = agents.available(self._context, lsn=True), self._builder.zones
-        bound = {agent.id for agent in self._hosting(lsn=True)}
-        fit = [agent for agent in live if agent.id in bound]
-        fit += [agent for agent in live if agents.is_in_zones(agent, zones)]
+        live, zones = capabilities.writers(self._context), self._builder.zones
         if combined:
-            return next((a for a in fit if a.configurations.get("agent_mode") == "combined"), None)
-        return next(iter(fit or live), None)
+            live = [a for a in live if a.configurations.get("agent_mode") == AgentMode.COMBINED]
+        bound = {agent.id for agent in self._hosting(lsn=True)}
+        fit = [agent for agent in live if agent.id in bound] or capabilities.best_for(
+            self._context, self._network_id, [a for a in live if agents.is_in_zones(a, zones)]
+        )
+        return next(iter(fit if combined else fit or live), None)
 
     def _no_lsn_agent(self) -> str:
         return NO_LSN_AGENT + agents.in_zones(self._builder.zones)

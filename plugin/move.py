@@ -7,17 +7,18 @@ import time
 import uuid
 from collections.abc import Iterator
 
+from ..compat import keep_old_names
 from ..db.side_records import SideRecords
 from .exceptions import LsnConflict
 
 LOG = logging.getLogger(__name__)
 
 #: After a crash, this long passes before someone else may finish the move.
-LEASE_SECONDS = 10
+HOLD_SECONDS = 10
 
 
 def busy(network_id: str) -> LsnConflict:
-    reason = f"it is being moved already (if that server died, retry in {LEASE_SECONDS} s)"
+    reason = f"it is being moved already (if that server died, retry in {HOLD_SECONDS} s)"
     error: LsnConflict = LsnConflict(network=network_id, reason=reason)
     return error
 
@@ -32,7 +33,7 @@ class Move:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Raises LsnConflict if someone else is moving the network."""
-        if not self._records.hold(self.network_id, self._holder, LEASE_SECONDS):
+        if not self._records.hold(self.network_id, self._holder, HOLD_SECONDS):
             raise busy(self.network_id)
         over = threading.Event()
         renewer = threading.Thread(target=self._renew_until, args=(over,), daemon=True)
@@ -45,16 +46,19 @@ class Move:
             self._records.write(self.network_id, self._holder, held_until=0)
 
     def begin(self, step: str, **values: object) -> None:
-        """Store the next step; none at the end. Raises LsnConflict if our lease ran out."""
+        """Store the next step; none at the end. Raises LsnConflict if our hold ran out."""
         if not self._records.write(self.network_id, self._holder, step=step, **values):
             raise busy(self.network_id)
         LOG.info("Moving network %s: %s", self.network_id, step or "done")
         self.step = step
 
     def _renew_until(self, over: threading.Event) -> None:
-        while not over.wait(LEASE_SECONDS / 5):
-            until = int(time.time()) + LEASE_SECONDS
+        while not over.wait(HOLD_SECONDS / 5):
+            until = int(time.time()) + HOLD_SECONDS
             try:
                 self._records.write(self.network_id, self._holder, held_until=until)
             except Exception:  # The next try may still be in time.
                 LOG.exception("Could not renew the hold on network %s", self.network_id)
+
+
+keep_old_names(__name__)

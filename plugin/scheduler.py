@@ -10,7 +10,8 @@ from oslo_config import cfg
 from oslo_db import exception as db_exceptions
 
 from ..model.fields import canonical_id
-from . import agents
+from ..model.sides import AgentMode
+from . import agents, capabilities
 from .agents import Agent
 from .exceptions import WrongKindOfDhcpAgent
 from .settings import agent_mode
@@ -66,25 +67,30 @@ class LsnScheduler:
             return list(self._legacy.schedule(plugin, context, network))
         if agents.hosting(context, network["id"]):
             return []
-        # An LSN agent needs no L2 agent beside it, so any in the network's zones will do.
-        zones = agents.zones_of(network)
-        live = agents.available(context, lsn=True)
-        chosen = next((agent for agent in live if agents.is_in_zones(agent, zones)), None)
+        chosen = next(iter(_candidates(context, network, capabilities.writers(context))), None)
         if chosen is None:
-            LOG.warning("Network %s has no live LSN agent%s", network["id"], agents.in_zones(zones))
+            where = agents.in_zones(agents.zones_of(network))
+            LOG.warning("Network %s has no live LSN agent%s", network["id"], where)
             return []
         return [chosen] if _bind_alone(context, chosen, network["id"]) else []
 
     def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
         """An agent that lists its networks first gets the unhosted ones of its side and zone."""
-        agent = next((a for a in agents.available(context, lsn=True) if a.host == host), None)
+        writers = capabilities.writers(context)
+        agent = next((writer for writer in writers if writer.host == host), None)
         if agent is None:
             if any(a.host == host for a in agents.available(context, lsn=False)):
                 self._legacy.auto_schedule_networks(plugin, context, host)
             return
         for network in _unhosted_lsn_networks(plugin, context):
-            if agents.is_in_zones(agent, agents.zones_of(network)):
+            if any(each is agent for each in _candidates(context, network, writers)):
                 _bind_alone(context, agent, network["id"])
+
+
+def _candidates(context: Any, network: Any, writers: list[Agent]) -> list[Agent]:
+    """An LSN agent needs no L2 agent beside it, so only its zone and its back end matter."""
+    in_zones = [agent for agent in writers if agents.is_in_zones(agent, agents.zones_of(network))]
+    return capabilities.best_for(context, network["id"], in_zones)
 
 
 def _unhosted_lsn_networks(plugin: Any, context: Any) -> list[Any]:
@@ -112,11 +118,13 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
 def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
     takes_lsn_agent = agents.side_of(context, network_id).takes_lsn_agent
     if not agents.is_lsn_agent(agent):
-        if agent_mode() == "agentless":
+        if agent_mode() is AgentMode.AGENTLESS:
             return "DHCP agents are not supported in agentless mode"
         return "an LSN serves it; use neutron-nsx-manage net-rollback" if takes_lsn_agent else None
     if not takes_lsn_agent:
         return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
     if agents.hosting(context, network_id, lsn=True):
         return "it has an LSN agent already; take it off that one first"
+    if capabilities.stands_by(context, agent):
+        return "another agent writes to the same servers, and this one stands by"
     return None

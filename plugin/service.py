@@ -11,7 +11,8 @@ from neutron_lib.services import base
 from oslo_config import cfg
 
 from ..db import schema
-from ..model.eligibility import NSX_UNDER_OVN
+from ..model.eligibility import NO_LSN_UNDER_OVN
+from ..model.sides import AgentMode
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
 from . import extensions, guards, ids, leftovers, snapshots
@@ -43,15 +44,15 @@ class LsnPlugin(base.ServicePluginBase):
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
         self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))
-        if runs_ovn() and agent_mode() != "agent":
-            LOG.warning("No network will get an LSN, despite [nsx] agent_mode: %s", NSX_UNDER_OVN)
+        if runs_ovn() and agent_mode() is not AgentMode.AGENT:
+            LOG.warning("No network will get an LSN, despite agent_mode: %s", NO_LSN_UNDER_OVN)
 
     @classmethod
     def get_plugin_type(cls) -> str:
         return PLUGIN_TYPE
 
     def get_plugin_description(self) -> str:
-        return "DHCP and metadata from NSX Logical Services Nodes"
+        return "DHCP and metadata from Logical Services Nodes"
 
     def start_rpc_listeners(self) -> Any:
         self._connection = neutron_rpc.Connection()

@@ -4,19 +4,20 @@ from typing import Any
 
 from oslo_config import cfg
 
-from ..conf.options import AGENT_MODE, LEFTOVER_CHECK_INTERVAL, ROLLBACK_TIMEOUT
+from ..conf import lsn_options
+from ..model.sides import AgentMode
 
 
-def agent_mode() -> str:
-    return str(_value(AGENT_MODE))
+def agent_mode() -> AgentMode:
+    return AgentMode(_value("agent_mode"))
 
 
 def rollback_timeout() -> int:
-    return int(_value(ROLLBACK_TIMEOUT))
+    return int(_value("rollback_timeout"))
 
 
 def leftover_check_interval() -> int:
-    return int(_value(LEFTOVER_CHECK_INTERVAL))
+    return int(_value("leftover_check_interval"))
 
 
 def runs_ovn() -> bool:
@@ -24,10 +25,11 @@ def runs_ovn() -> bool:
 
 
 def new_networks_get_lsns() -> bool:
-    """Under OVN the plugin loads, but gives NSX nothing: both would answer the guests."""
-    return agent_mode() != "agent" and not runs_ovn()
+    """Under OVN the plugin loads, but gives no network an LSN: both would answer the guests."""
+    return agent_mode() is not AgentMode.AGENT and not runs_ovn()
 
 
-def _value(option: "cfg.Opt[Any]") -> Any:
-    cfg.CONF.register_opt(option, "nsx")
-    return cfg.CONF.nsx[option.dest]
+def _value(name: str) -> Any:
+    if "lsn" not in cfg.CONF:  # Registering empties oslo.config's cache, so do it only once.
+        lsn_options.register_for_plugin(cfg.CONF)
+    return lsn_options.value(cfg.CONF, "lsn", name)

@@ -8,7 +8,8 @@ from oslo_serialization import jsonutils
 
 from ..model.fields import Fields
 from ..model.parsing import parse_network, parse_snapshot, parse_subnet
-from ..model.resources import Snapshot, Subnet
+from ..model.resources import Subnet
+from ..model.snapshot import Snapshot
 from .exceptions import LsnNetworkAmbiguous
 
 

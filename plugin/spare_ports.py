@@ -22,7 +22,7 @@ from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.sides import Side
 from ..rpc.neutron import dhcp_device_id
-from . import agents, snapshots
+from . import agents, capabilities, snapshots
 from .agents import Agent
 from .database import SeparateDatabase
 
@@ -113,14 +113,21 @@ class SparePorts:
         return reserved[awaited:] + list(filter(_is_hidden, ports))
 
     def _claims_to_come(self, ports: list[DescribedPort]) -> int:
-        """An agent may be slow, or the network down. One without an agent will be given one."""
+        """How many agents have yet to claim a port. A network without an agent will get one."""
         on_lsn = self._side().takes_lsn_agent
         subnets = snapshots.subnets(self._context, self._network_id)
         if not any(subnet.enable_dhcp and (subnet.is_ipv4 or not on_lsn) for subnet in subnets):
             return 0
+        if on_lsn and not self._lsn_needs_a_port():
+            return 0
         hosting = agents.hosting(self._context, self._network_id)
         held = {port.device_id for port in ports}
         return sum(self._device_id(agent) not in held for agent in hosting) if hosting else 1
+
+    def _lsn_needs_a_port(self) -> bool:
+        return capabilities.of(
+            capabilities.serving(self._context, self._network_id)
+        ).needs_dhcp_port
 
     def _strays(self, ports: list[DescribedPort]) -> list[tuple[DescribedPort, Agent]]:
         """The ports that DHCP agents hold on an LSN network which they do not host."""

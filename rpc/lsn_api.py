@@ -41,7 +41,7 @@ class Control(Protocol):
         """Read the network and act on its side. Returns why that failed, if it did."""
 
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
-        """As `catch_up`, trusting no memory, and it also returns what is left unserved."""
+        """As `catch_up`, but it audits IPAM and the back end, and also returns what is unserved."""
 
     def report(self, network_id: str) -> LsnReport: ...
 
@@ -123,7 +123,7 @@ class LsnAgentClient:
         self._order(host, "sync", network_id, may_delete=may_delete)
 
     def tell_all(self, context: Mapping[str, object], name: str, payload: object) -> None:
-        """Every LSN agent keeps a picture of the networks that none of them hosts."""
+        """Every LSN agent caches the networks that none of them hosts."""
         prepared = self._client.prepare(topic=EVENTS_TOPIC, fanout=True)
         try:
             prepared.cast(context, "event", name=name, payload=payload)
@@ -146,7 +146,7 @@ class LsnAgentClient:
     def _call(
         self, host: str, method: str, network_id: str, seconds: int, **arguments: object
     ) -> Any:
-        # The agent's keep-alives tell a dead one from one that waits for NSX.
+        # The agent's keep-alives tell a dead one from one that waits for its back end.
         prepared = self._client.prepare(
             topic=CONTROL_TOPIC, server=host, timeout=seconds, call_monitor_timeout=_REPORT_SECONDS
         )

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_int, as_text
 from ..model.parsing import parse_network, parse_port, parse_snapshot
-from ..model.resources import CLAIM_PREFIX, Network, Port, Snapshot, Subnet
-from ..model.sides import Custody, Side
+from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
+from ..model.sides import AgentMode, NetworkOwner, Side
+from ..model.snapshot import Snapshot
 from .caller import Caller
 from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
 
@@ -61,7 +62,10 @@ class RegisteredAgent:
 
 @dataclass(frozen=True)
 class CloudFacts:
-    """More from the plugin. Released agents fail on a new key in PluginSettings, but not here."""
+    """What the plugin knows of the cloud. Add new facts here: agents ignore unknown keys.
+
+    A released agent fails on an unknown key in `PluginSettings`.
+    """
 
     runs_ovn: bool
     dns_domain: str
@@ -76,9 +80,13 @@ class NeutronClient:
         self._caller = caller
         self.side = side
         self.host = host
-        self._claim = f"{CLAIM_PREFIX}{host}"[:255]
+        self._port_description = f"{CLAIM_PREFIX}{host}"[:255]
         #: Whether our plugin tells who hosts each network.
         self.has_plugin = side is None
+
+    @property
+    def mode(self) -> AgentMode:
+        return next(mode for mode in AgentMode if mode.side is self.side)
 
     def plugin_settings(self) -> PluginSettings | None:
         """None from a server that has never had our plugin."""
@@ -94,7 +102,7 @@ class NeutronClient:
             reply = self._call_plugin("describe_cloud")
         except NeutronUnreachable as error:
             # Where the plugin is optional, silence may be the queue that a removed one left.
-            if isinstance(error, NoSuchQueue) or self.side is not None:
+            if isinstance(error, NoSuchQueue) or self.mode is not AgentMode.COMBINED:
                 return None
             raise
         except NeutronRefused as error:
@@ -104,8 +112,8 @@ class NeutronClient:
         return _cloud_facts(Fields(reply, "describe_cloud")) if reply else None
 
     def look_for_plugin(self) -> None:
-        """Only in agentless mode is it optional."""
-        if self.side is Side.LSN:
+        """Learn whether our plugin is loaded. Only in agentless mode does that vary and matter."""
+        if self.mode is AgentMode.AGENTLESS:
             # Silence proves nothing: the server may be busy, or the queue a removed plugin's.
             with contextlib.suppress(NeutronUnreachable):
                 self.has_plugin = self.plugin_settings() is not None
@@ -141,7 +149,7 @@ class NeutronClient:
             self._call_plugin("get_placements", network_ids=[net.id for net in networks]),
             "get_placements",
         )
-        return {net.id: self._placed(net, reply) for net in networks}
+        return {net.id: self._with_side_and_owner(net, reply) for net in networks}
 
     def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
         """None means that it is gone. Passing a freshly listed `network` saves a call."""
@@ -188,7 +196,7 @@ class NeutronClient:
         """None means that the network or the subnet changed meanwhile."""
         port = {
             "name": "",
-            "description": self._claim,
+            "description": self._port_description,
             "admin_state_up": True,
             "device_id": self.dhcp_device_id(network.id),
             "network_id": network.id,
@@ -203,7 +211,7 @@ class NeutronClient:
         changes: dict[str, object] = {
             "network_id": port.network_id,
             "device_id": self.dhcp_device_id(port.network_id),
-            "description": self._claim,
+            "description": self._port_description,
         }
         if not port.addresses_on(subnet.id):
             changes["fixed_ips"] = [{"subnet_id": subnet.id}]
@@ -221,18 +229,22 @@ class NeutronClient:
     def report_ready(self, port_ids: Sequence[str]) -> None:
         self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
 
-    def _placed(self, network: Network, placements: Fields) -> Network:
+    def _with_side_and_owner(self, network: Network, placements: Fields) -> Network:
         try:
             placement = placements.child(network.id)
             host = placement.optional("host", as_text)
             if host == self.host:
-                custody = Custody.OURS if placement.required("enabled", as_bool) else Custody.NOBODY
+                owner = (
+                    NetworkOwner.OURS
+                    if placement.required("enabled", as_bool)
+                    else NetworkOwner.NOBODY
+                )
             else:
-                custody = Custody.PEER if host else Custody.NOBODY
+                owner = NetworkOwner.PEER if host else NetworkOwner.NOBODY
             side = self.side or placement.required("side", Side)
         except MalformedPayload as error:
             return replace(network, defect=str(error))
-        return replace(network, side=side, custody=custody, agent_host=host)
+        return replace(network, side=side, custody=owner, agent_host=host)
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:
         return self._caller.call(LSN_PLUGIN_TOPIC, "1.0", method, **arguments)
@@ -271,7 +283,7 @@ def _listed_network(body: Fields) -> Network:
 
 
 def _snapshot(info: Fields, listed: Network) -> Snapshot:
-    """`info` lacks much of the network, and is the later word on what it has."""
+    """`info` lacks many of the network's fields, but is newer than `listed` in those it has."""
     if listed.defect:
         field, _, problem = listed.defect.partition(" ")
         raise MalformedPayload(field, problem)

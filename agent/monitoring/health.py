@@ -1,17 +1,17 @@
-"""Whether what the agent depends on answers. Probes run by themselves, so asking never waits."""
+"""Whether the services that the agent needs answer. Probes have threads, so /health never waits."""
 
 import functools
 import math
 import time
 from collections.abc import Callable, Mapping
 
-from ..task import Task
-from ..work_queue import Backoff
+from ..runtime.task import Task
+from ..runtime.work_queue import Backoff
 
-#: Raises if its part is unwell.
+#: Raises if its part is unhealthy.
 Probe = Callable[[], object]
 
-#: A probe that hangs gives no verdict, so its last one counts only this much longer.
+#: A probe that hangs gives no result, so its last result expires this long after the interval.
 _GRACE_SECONDS = 10
 
 
@@ -21,17 +21,23 @@ class Health:
         self._valid_seconds = interval + _GRACE_SECONDS
         self._verdicts: dict[str, tuple[float, str | None]] = {}
         self._tasks = [
-            Task(f"probe of {part}", functools.partial(self._probe, part), Backoff(), interval)
+            Task(
+                f"probe of {part}",
+                functools.partial(self._probe, part),
+                None,
+                interval,
+                backoff=Backoff(),
+            )
             for part in probes
         ]
 
     def start(self) -> None:
         for task in self._tasks:
-            task.trigger()
+            task.trigger.fire()
             task.start()
 
     def problems(self) -> dict[str, str | None]:
-        """For each part; None if it is well."""
+        """Each part's problem, or None if it is healthy."""
         found = {}
         for part in self._probes:
             given_at, problem = self._verdicts.get(part, (-math.inf, None))

@@ -20,7 +20,7 @@ class AgentMetrics(Collector):
         self._agent = agent
         self._intake = intake
         self._health = health
-        self._pool_use = PoolUse(agent.pictures)
+        self._pool_use = PoolUse(agent.cache)
 
     def collect(self) -> Iterator[Metric]:
         yield from self._events()
@@ -41,19 +41,20 @@ class AgentMetrics(Collector):
 
     def _work(self) -> Iterator[Metric]:
         agent = self._agent
-        nsx = agent.lsns.client.counts if agent.lsns else {}
-        yield _gauge("queue_depth", "Networks that need work.", agent.queue.depths(), "lane")
+        requests, sent = f"{agent.backend.name}_requests", agent.backend.request_counts()
+        depths = agent.triggers.passes.depths()
+        yield _gauge("queue_depth", "Networks that need work.", depths, "lane")
         yield _gauge("unreported_ports", "Served, and not yet reported.", agent.readiness.backlog)
-        yield _counter("nsx_requests", "Attempts, with retries.", nsx, "method", "outcome")
+        yield _counter(requests, "Attempts, with retries.", sent, "method", "outcome")
         yield _counter("ipam_calls", "Calls to the driver.", agent.ipam.counts, "call", "outcome")
         yield _counter("resyncs", "Readings of the whole cloud.", agent.resyncs.completed)
-        yield _counter("repairs", "Writes that no event asked for.", agent.repairs.counts, "store")
+        yield _counter("repairs", "Writes that no event asked for.", agent.status.repairs, "store")
 
     def _networks(self) -> Iterator[Metric]:
-        pictures, status = self._agent.pictures, self._agent.status
-        held_back = len(self._agent.sweep.held_back)
-        yield _gauge("hosted_networks", "Scheduled to this agent.", pictures.hosted_count())
-        yield _gauge("ports", "Ports that this agent follows.", pictures.port_count())
+        cache, status = self._agent.cache, self._agent.status
+        held_back = len(self._agent.orphans.held_back)
+        yield _gauge("hosted_networks", "Scheduled to this agent.", cache.scheduled_count())
+        yield _gauge("ports", "Ports that this agent follows.", cache.port_count())
         yield _gauge("waiting_networks", "Their last pass failed.", len(status.waiting))
         yield _gauge("unserved_networks", "They lack something.", status.unserved_count())
         yield _gauge("unserved_ports", "They are left out.", status.unserved_ports(), "fault")

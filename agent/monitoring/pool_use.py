@@ -1,11 +1,11 @@
-"""How full each subnet's allocation pools are, by the agent's pictures."""
+"""How full each subnet's allocation pools are, according to the agent's cache."""
 
 import socket
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...model.resources import Port, Subnet
-from ..pictures import Pictures
+from ..cache.store import NetworkCache
 
 #: Network id, subnet id and CIDR.
 Labels = tuple[str, str, str]
@@ -19,14 +19,15 @@ class _Count(NamedTuple):
 
 
 class PoolUse:
-    def __init__(self, pictures: Pictures) -> None:
-        self._pictures = pictures
+    def __init__(self, cache: NetworkCache) -> None:
+        self._cache = cache
         self._counts: dict[Labels, _Count] = {}
 
     def measure(self) -> tuple[dict[Labels, int], dict[Labels, int]]:
         """Sizes, and addresses in use. Only the subnets that have changed are counted again."""
         counts = {}
-        for subnet, index in self._pictures.subnets():
+        networks = self._cache.all().values()
+        for subnet, index in ((s, n.index) for n in networks for s in n.subnets.values()):
             labels, holders = (subnet.network_id, subnet.id, subnet.cidr), index.holders[subnet.id]
             last = self._counts.get(labels)
             is_current = last and last.subnet is subnet and last.holders is holders

@@ -1,31 +1,27 @@
 """What /health looks at."""
 
+from ...backend.errors import RetryLater
 from ...db.database import EngineDatabase
+from ...model.sides import AgentMode
 from ...rpc.bus import Bus
 from ..core import Agent
-from ..status import MustWait
 from .health import Probe
 
 
 def probes(agent: Agent, bus: Bus, database: EngineDatabase) -> dict[str, Probe]:
-    found: dict[str, Probe] = {
-        "broker": bus.probe,
-        "database": database.ping,
-        "ipam": agent.ipam.driver.ping,
-    }
-    if lsns := agent.lsns:
+    def probe_backend() -> None:
+        if degraded := agent.backend.check().degraded:
+            raise RetryLater(f"degraded: {degraded}")
+        # A back end that is read-only passes its check, and shows only in what waits for it.
+        for state in agent.status.states():
+            if state.waits_for_backend:
+                raise RetryLater(f"network {state.network_id} waits: {state.waiting}")
 
-        def probe_nsx() -> None:
-            lsns.check()
-            # One that is read-only passes that, and shows only in what waits for it.
-            for network_id in agent.status.waiting_for_nsx.copy():
-                raise MustWait(
-                    f"network {network_id} waits: {agent.status.waiting.get(network_id)}"
-                )
+    def probe_server() -> None:
+        if not agent.fence.is_confirmed:
+            raise RetryLater("it does not answer our heartbeats")
 
-        def probe_server() -> None:
-            if not agent.lease.is_confirmed:
-                raise MustWait("it does not answer our heartbeats")
-
-        found |= {"nsx": probe_nsx, "neutron-server": probe_server}
-    return found
+    always = {"broker": bus.probe, "database": database.ping, "ipam": agent.ipam.driver.ping}
+    if agent.mode is AgentMode.AGENT:
+        return dict(always)
+    return {**always, agent.backend.name: probe_backend, "neutron-server": probe_server}

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 
-from .. import systemd
+from . import systemd
 
 
 class Watchdog:
@@ -16,7 +16,7 @@ class Watchdog:
         self._seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
         self._due_at = 0.0
 
-    def feed_if_earned(self) -> None:
+    def feed_if_progressing(self) -> None:
         now = time.monotonic()
         if self._seconds and now >= self._due_at and self._makes_progress(self._seconds):
             self._due_at = now + self._seconds / 10

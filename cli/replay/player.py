@@ -16,7 +16,7 @@ from oslo_config import cfg
 from ...agent.service import Service
 from ...model.events import PortChanged, parse_events
 from ...model.fields import MalformedPayload
-from ...model.lsn import LsnState
+from ...nsx.state import LsnState
 from ...rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
 from ...simulator.cluster import Cluster
 from ...simulator.server import ControllerServer
@@ -118,7 +118,7 @@ def _isolate(conf: cfg.ConfigOpts, controller: ControllerServer, directory: str)
             "default_service_cluster_uuid": controller.cluster.cluster_id,
             "default_tz_uuid": str(uuid.uuid4()),
         },
-        "nsx": {"agent_mode": "agentless"},
+        "lsn": {"agent_mode": "agentless", "backend": "nsx"},
         "ml2": {"mechanism_drivers": []},
         "monitoring": {"enabled": False},
         "oslo_messaging_metrics": {"metrics_enabled": False},
@@ -140,7 +140,6 @@ def _addresses_in(messages: Iterable[Message]) -> set[str]:
 
 
 def _result(service: Service, network: dict[str, Any]) -> NetworkResult:
-    assert service.lsns is not None
     network_id, status = network["id"], service.agent.status
     lsn_id = service.lsns.find_lsn(network_id)
     lsn = service.lsns.read_lsn(lsn_id) if lsn_id else None

@@ -11,9 +11,10 @@ from sqlalchemy import orm
 from ...db.neutron_tables import NeutronTables
 from ...ipam_drivers import errors, recording
 from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
+from ...ipam_drivers.comparison import diff_addresses
 from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest, SubnetRequest
-from ...model.resources import Snapshot
+from ...model.snapshot import Snapshot
 from .journal import Journal
 
 LOG = logging.getLogger(__name__)
@@ -78,7 +79,7 @@ class Store:
         return stored
 
     def _drop_stale(self, stored: IPAMSubnet, wanted: recording.Owners) -> None:
-        for address in recording.held_owners(stored).keys() - wanted.keys():
+        for address in diff_addresses(recording.held_owners(stored), wanted).stale:
             stored.deallocate(address)
 
     def _snapshot(self, subnet_id: str) -> Snapshot:
@@ -138,8 +139,9 @@ class OutsideStore(Store):
 
 def _add_missing(subnet: IPAMSubnet, wanted: recording.Owners) -> None:
     # What is rejected is held by someone, or could never be handed out.
-    missing = wanted.keys() - recording.held_owners(subnet).keys()
-    recording.record_addresses(subnet, {address: wanted[address] for address in missing})
+    recording.record_addresses(
+        subnet, diff_addresses(recording.held_owners(subnet), wanted).missing
+    )
 
 
 def _remove_if_present(driver: IPAMDriver, subnet_id: str) -> None:

@@ -23,7 +23,7 @@ SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
 #: With both at their defaults.
 LEASES_DIFFER = (
     "Neutron's dhcp_lease_duration gives guests leases of 86400 s, and LSNs give 43200 s "
-    "([nsx_dhcp] default_lease_time)"
+    "([lsn_dhcp] default_lease_time)"
 )
 
 

@@ -17,7 +17,8 @@ from neutron_lsn.db.database import (
     EngineDatabase,
 )
 from neutron_lsn.db.lsn_records import LsnRecords
-from neutron_lsn.model.lsn import METADATA_MAC, LsnPort, PortSpec
+from neutron_lsn.model.lsn import LsnPort, PortSpec
+from neutron_lsn.nsx.state import METADATA_MAC
 from tests.support import servers
 from tests.support.processes import free_port, manage
 

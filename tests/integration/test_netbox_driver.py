@@ -31,7 +31,8 @@ from neutron_lsn.ipam_drivers.conformance.helpers import (
 from neutron_lsn.ipam_drivers.recording import held_owners
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
 from neutron_lsn.ipam_drivers.sync import Sync
-from neutron_lsn.model.resources import FixedIp, Network, Port, Snapshot, Subnet
+from neutron_lsn.model.resources import FixedIp, Network, Port, Subnet
+from neutron_lsn.model.snapshot import Snapshot
 from tests.support import payloads
 from tests.support.netbox_accounts import add_account, documented_permissions
 from tests.support.netbox_drivers import open_driver

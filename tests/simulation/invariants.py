@@ -113,7 +113,7 @@ class Invariants:
                 self._require_no_older_identity(node, network_id, port, number)
 
     def _require_served(self, node, network_id, port):
-        subnets = node.agent.pictures.view(network_id, for_a_pass=False).snapshot.subnets
+        subnets = node.agent.cache.view(network_id).snapshot.subnets
         on = [subnets.get(fixed["subnet_id"].lower()) for fixed in port["fixed_ips"]]
         leases = {(network_id, port["mac_address"], address) for address in addresses_of(port)}
         needs_dhcp = any(subnet and subnet.needs_dhcp for subnet in on)
@@ -130,14 +130,14 @@ class Invariants:
 
     def _expect_withdrawal(self, node, network_id, port_id):
         world, process, heard_at = self._world, node.process, self._world.now
-        view = node.agent.pictures.view(network_id, for_a_pass=False)
+        view = node.agent.cache.view(network_id)
 
         def check():
             quiet_since = heard_at - 100  # The longest that a request and a retry may take.
             if not (
                 process.is_alive
                 and network_id in world.neutron.networks
-                and node.agent.lease.is_confirmed
+                and node.agent.fence.is_confirmed
                 and node.host in world.neutron.active_hosts(network_id)
                 and max(process.paused_until, self._failed_at["nsx"]) < quiet_since
                 and self.handed_over_at[network_id] < quiet_since
@@ -189,5 +189,5 @@ class Invariants:
         return "not accepted" in reply.body or "interface_mtu" in reply.body
 
     def _ports_known_to(self, node, network_id):
-        picture = node.agent.pictures._album.pictures.get(network_id)
-        return picture.ports if picture else {}
+        cached = node.agent.cache.get(network_id)
+        return cached.ports if cached else {}

@@ -13,6 +13,7 @@ from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx import errors as nsx_errors
+from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import NsxClient
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.settings import ConnectionSettings
@@ -139,7 +140,7 @@ class Node:
         is_combined = setup.mode == "combined"
         neutron = NeutronClient(self, self.host, side=None if is_combined else Side.LSN)
         forward = (lambda *cast: None) if is_combined else None
-        self.agent = Agent(settings, neutron, driver, lsns, forward)
+        self.agent = Agent(settings, neutron, driver, NsxBackend(lsns), forward)
         self._consumers = {}
         for feed in self._queues:
             self._consume(feed)

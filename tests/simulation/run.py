@@ -92,7 +92,7 @@ def _resync(world, times):
     _wait_until(world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends")
     world.scheduler.run_for(RESYNC_SECONDS / 2)
     for node in world.nodes.values():
-        for network_id in node.agent.sweep.held_back:
+        for network_id in node.agent.orphans.held_back:
             node.ask(lambda control, key=network_id: control.sync(key, may_delete=True))
     world.scheduler.run_for(5)
 

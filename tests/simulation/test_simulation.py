@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from neutron_lsn.agent.identities import Identities
+from neutron_lsn.nsx.identities import Identities
 from tests.simulation.run import run
 
 SEEDS = 20
@@ -33,6 +33,6 @@ def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
 
 
 def test_an_agent_that_leaves_identities_to_its_passes_is_caught(monkeypatch):
-    monkeypatch.setattr(Identities, "withdraw_stale", lambda self, network_id: None)
+    monkeypatch.setattr(Identities, "withdraw_stale", lambda self, authority: None)
     failures = (run(seed, operations=200).failure for seed in range(SEEDS))
     assert "after its end" in next(filter(None, failures))

@@ -21,7 +21,7 @@ LEASE_SECONDS = 20
 ROLLBACK_SECONDS = 20
 SERVER_CONFIG = f"""\
 dhcp_lease_duration = 1
-[nsx]
+[lsn]
 rollback_timeout = {ROLLBACK_SECONDS}
 leftover_check_interval = 1
 """
@@ -212,7 +212,7 @@ def test_a_dhcp_agent_that_is_too_late_for_a_rollback_does_not_start(cloud):
     soon(lambda: not cloud.stock.serves(network_id))
     assert_lsn_has_the_only_port(cloud, network_id)
     assert ROLLBACK_SECONDS < waited < ROLLBACK_TIMEOUT.default
-    assert "[nsx] rollback_timeout" in error["message"]
+    assert "[lsn] rollback_timeout" in error["message"]
     assert cloud.roll_back(network_id)[0] == 204
 
 

@@ -1,6 +1,6 @@
 """What `net-sync` would list."""
 
-from neutron_lsn.agent.drift import Inspector
+from neutron_lsn.agent.sync.drift import Inspector
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.nsx.manager import LsnManager

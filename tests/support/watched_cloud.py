@@ -19,7 +19,7 @@ from tests.support.processes import free_port, manage
 from tests.support.rest import Rest
 from tests.support.waiting import eventually, soon
 
-AGENTLESS_PLUGIN = f"{PLUGIN_CONFIG}[nsx]\nagent_mode = agentless\n[DEFAULT]\n"
+AGENTLESS_PLUGIN = f"{PLUGIN_CONFIG}[lsn]\nagent_mode = agentless\n[DEFAULT]\n"
 
 # Nothing wires the ports, so each keeps its L2 block, and is ready when it has no other.
 _READY = sa.text("""

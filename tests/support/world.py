@@ -3,7 +3,7 @@
 import dataclasses
 
 from neutron_lsn.agent.core import Agent, AgentSettings
-from neutron_lsn.agent.work_queue import Backoff
+from neutron_lsn.agent.runtime.work_queue import Backoff
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.lsn_records import LsnRecords

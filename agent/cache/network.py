@@ -1,0 +1,133 @@
+"""One cached network, merged from reads and events that overtake each other.
+
+Time here is a counter. Neutron sends an event after its commit, so a read that began after an event
+already shows it. Only an event that arrived after the read began can be newer than the read.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...model.port_index import PortIndex
+from ...model.resources import Network, Port, Subnet
+from ...model.sides import NetworkOwner
+from ...model.snapshot import Snapshot
+from .state import NetworkState
+from .tombstones import Tombstones
+
+
+@dataclass
+class CachedNetwork:
+    state: NetworkState
+    #: None until a read has found the network.
+    network: Network | None = None
+    subnets: dict[str, Subnet] = field(default_factory=dict)
+    ports: dict[str, Port] = field(default_factory=dict)
+    #: That of the last snapshot.
+    index: PortIndex = field(default_factory=PortIndex)
+    #: A copy of `ports` for snapshots, made when the first of them is taken after a change.
+    frozen_ports: Mapping[str, Port] | None = None
+    #: Whether Neutron has scheduled the network to us, and when we learnt that.
+    scheduled: bool = False
+    scheduled_at: int = 0
+    #: Whether a listing has said so. A cast implies it too, but may have waited in the broker.
+    schedule_confirmed: bool = False
+    #: Whether the next pass must read IPAM and the back end, and not rely on what it remembers.
+    audit_due: bool = False
+    #: Whether an event has changed the network since the last pass, or it has had no pass yet.
+    changed_by_event: bool = True
+    #: Whether it comes from a listing, and no pass has compared it with IPAM and the back end.
+    may_lack_ports: bool = False
+    read_began: int = 0
+    invalidated_at: int = 0
+    #: When each port's last event arrived, for the events since the last read.
+    heard_at: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def stale(self) -> bool:
+        return self.invalidated_at > self.read_began
+
+    @property
+    def needs_read(self) -> bool:
+        return self.network is None or self.stale
+
+    def holds(self, resource_id: str) -> bool:
+        return resource_id in self.subnets or resource_id in self.ports
+
+    def snapshot(self) -> Snapshot | None:
+        if self.network is None:
+            return None
+        if self.frozen_ports is None:
+            self.frozen_ports = self.ports.copy()
+        return Snapshot(
+            self.network, self.subnets, self.frozen_ports, self.index, self.may_lack_ports
+        )
+
+    def set_scheduled(self, scheduled: bool, as_of: int) -> None:
+        if as_of >= self.scheduled_at:
+            self.scheduled, self.scheduled_at = scheduled, as_of
+            self.schedule_confirmed &= scheduled
+            self._invalidate_if_plugin_disagrees(as_of)
+
+    def put_port(self, port: Port, now: int) -> bool:
+        """Returns whether anything changed."""
+        known = self.ports.get(port.id)
+        if known and _is_older(port, known):
+            return False
+        self.heard_at[port.id] = now
+        if known == port:
+            return False
+        self.ports[port.id], self.frozen_ports = port, None
+        # Revisions miss some changes, so of two versions with one number either may be the later.
+        ambiguous = known and port.revision is not None and port.revision == known.revision
+        if ambiguous or any(fixed.subnet_id not in self.subnets for fixed in port.fixed_ips):
+            self.invalidated_at = now
+        return True
+
+    def drop_port(self, port_id: str, now: int) -> bool:
+        """Returns whether anything changed."""
+        port = self.ports.pop(port_id, None)
+        self.heard_at.pop(port_id, None)
+        self.frozen_ports = None
+        # Unplugging one IPv6 subnet is cast as the deletion of a router port that lives on.
+        if port and port.is_router_interface:
+            self.invalidated_at = now
+        return port is not None
+
+    def merge(self, read: Snapshot, began: int, now: int, tombstones: Tombstones) -> set[str]:
+        """Returns the ports that the read shows to be gone."""
+        if began < self.read_began:
+            return set()
+        # An equal port stays the same object, which makes every later comparison cheap.
+        ports = {
+            port.id: known if (known := self.ports.get(port.id)) and known == port else port
+            for port in read.ports.values()
+            if not tombstones.overrule(port.id, began)
+        }
+        self.heard_at = {key: at for key, at in self.heard_at.items() if at > began}
+        for heard in (self.ports[port_id] for port_id in self.heard_at):
+            if heard.id not in ports or not _is_older(heard, ports[heard.id]):
+                ports[heard.id] = heard
+        vanished = self.ports.keys() - ports.keys()
+        if vanished and read.may_lack_ports:  # Only a read of the network itself can tell.
+            ports |= {port_id: self.ports[port_id] for port_id in vanished}
+            vanished, self.invalidated_at = set(), now
+        self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)
+        self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
+        self.read_began, self.frozen_ports = began, None
+        if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
+            self.invalidated_at = now
+        if read.network.owner:
+            self.set_scheduled(read.network.owner is NetworkOwner.OURS, began)
+            self._invalidate_if_plugin_disagrees(now)
+        return vanished
+
+    def _invalidate_if_plugin_disagrees(self, now: int) -> None:
+        owner = self.network and self.network.owner
+        if owner and self.scheduled != (owner is NetworkOwner.OURS):
+            self.invalidated_at = max(self.invalidated_at, now)
+
+
+def _is_older(port: Port, other: Port) -> bool:
+    if port.revision is None or other.revision is None:
+        return bool(other.defect)  # Only a read may give a malformed port an identity again.
+    return port.revision < other.revision

@@ -1,0 +1,74 @@
+"""All that the agent remembers of its own work on one network.
+
+The cache holds this with the network, and drops the two together. Add any new per-network memory
+here. Only the worker that has taken the network writes to it, except where a field says otherwise.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...backend.contract import Lsn
+from ...ipam_drivers.recording import Owners
+from ...model.lsn import Unserved
+from ...model.resources import Port, Subnet
+from ...model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class IpamSubnet:
+    """What the IPAM driver holds for a subnet, as far as we know."""
+
+    #: The subnet as we last wrote it, and whether its network was external.
+    written: tuple[Subnet, bool] | None = None
+    #: The ports whose addresses we have recorded, by address.
+    holders: Mapping[str, Port] = field(default_factory=dict)
+    #: In place of `holders`, if the driver has just been read.
+    read: Owners | None = None
+
+
+@dataclass
+class NetworkState:
+    network_id: str
+    lsn: Lsn
+
+    #: Whether we have removed the LSN, and have not read or written it since.
+    lsn_removed: bool = False
+    #: Whether the last pass found the network ours.
+    was_ours: bool = False
+    asked_to_be_scheduled: bool = False
+    warned_of_ovn: bool = False
+
+    #: By subnet id. None makes the next pass read the driver.
+    ipam_subnets: dict[str, IpamSubnet] | None = None
+    #: Why IPAM rejected a port's address when it last answered, by port id.
+    ipam_rejections: Mapping[str, str] = field(default_factory=dict)
+    #: The ports that got their first lease while IPAM did not answer.
+    served_without_ipam: set[str] = field(default_factory=set)
+
+    #: The version of each port that was found served, and the subnets at that time.
+    served: dict[str, Port] = field(default_factory=dict)
+    served_subnets: Mapping[str, Subnet] = field(default_factory=dict)
+    #: The served ports that are yet to be reported ready. The reporting thread removes them.
+    unreported: dict[str, Port] = field(default_factory=dict)
+
+    #: Why the last pass failed, and whether that was an outage of the back end.
+    waiting: str | None = None
+    waits_for_backend: bool = False
+    unserved: Sequence[Unserved] = ()
+    #: Whether what this pass writes is a repair, since no event asked for it.
+    auditing: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    """A cached network at one moment. `CachedNetwork` explains the flags."""
+
+    snapshot: Snapshot
+    state: NetworkState
+    scheduled: bool
+    schedule_confirmed: bool
+    stale: bool
+    #: Whether our heartbeats have lapsed since the last read, so that it may be a peer's by now.
+    may_be_lost: bool
+    audit_due: bool
+    changed_by_event: bool

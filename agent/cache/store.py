@@ -1,0 +1,227 @@
+"""The cached networks, behind one lock under which no I/O happens.
+
+An event or an invalidation also queues its network, so no caller has to.
+"""
+
+import itertools
+import threading
+from collections.abc import Collection, Mapping
+
+from ...backend.contract import Backend
+from ...model import events
+from ...model.resources import Port, Subnet
+from ...model.snapshot import Snapshot
+from ..runtime.triggers import Triggers
+from .network import CachedNetwork
+from .state import View
+from .table import NetworkTable
+
+
+class NetworkCache:
+    def __init__(self, backend: Backend, triggers: Triggers) -> None:
+        self._table = NetworkTable(backend)
+        self._triggers = triggers
+        self._lock = threading.Lock()
+        self._ticks = itertools.count(1)
+
+    def get(self, network_id: str) -> CachedNetwork | None:
+        """For reading single fields, which may change at any time. `view` is consistent."""
+        return self._table.networks.get(network_id)
+
+    def all(self) -> dict[str, CachedNetwork]:
+        return self._table.networks.copy()
+
+    def scheduled_count(self) -> int:
+        return sum(cached.scheduled for cached in self.all().values())
+
+    def port_count(self) -> int:
+        return sum(len(cached.ports) for cached in self.all().values())
+
+    def is_stale(self, network_id: str) -> bool:
+        cached = self.get(network_id)
+        return bool(cached and cached.stale)
+
+    def is_released(self, network_id: str) -> bool:
+        return network_id in self._table.released
+
+    def has_lsn_agent(self, network_id: str) -> bool:
+        cached = self.get(network_id)
+        return cached.scheduled if cached else self.is_released(network_id)
+
+    def is_marked_deleted(self, network_id: str) -> bool:
+        with self._lock:
+            return network_id in self._table.deleted
+
+    def is_current(self, port: Port, subnets: Mapping[str, Subnet]) -> bool:
+        """Whether these are the last known versions of the port and of its network's subnets."""
+        with self._lock:
+            cached = self.get(port.network_id)
+            if cached is None or cached.ports.get(port.id) != port:
+                return False
+            return cached.subnets is subnets or cached.subnets == subnets
+
+    def view(self, network_id: str, *, for_a_pass: bool = False) -> View | None:
+        """None if the network has not been read. A due audit is handed to just one pass."""
+        with self._lock:
+            cached = self.get(network_id)
+            if cached is None or (snapshot := cached.snapshot()) is None:
+                return None
+            view = View(
+                snapshot,
+                cached.state,
+                cached.scheduled,
+                cached.schedule_confirmed,
+                cached.stale,
+                cached.read_began < self._table.all_invalidated_at,
+                cached.audit_due,
+                cached.changed_by_event,
+            )
+            if for_a_pass:
+                cached.audit_due = cached.changed_by_event = False
+        # Outside the lock, since it may take long. An older index only costs the next reader time.
+        cached.index = snapshot.index
+        return view
+
+    # Events and invalidation
+
+    def apply(self, event: events.Event, scheduled: bool | None = None) -> set[str]:
+        """Returns the networks that have changed. `scheduled` is what the event implies, if any."""
+        with self._lock:
+            named, now = event.network_id or "", next(self._ticks)
+            if named in self._table.released:
+                if scheduled is None and not isinstance(event, events.NetworkRemoved):
+                    return set()
+                self._table.invalidate([named], now)
+            changed = self._table.apply(event, now)
+            if cached := self.get(named):
+                was_scheduled = cached.scheduled
+                if scheduled is not None:
+                    cached.set_scheduled(scheduled, now)
+                if cached.scheduled != was_scheduled or cached.invalidated_at == now:
+                    changed.add(named)
+            for network_id in changed:
+                self._table.networks[network_id].changed_by_event = True
+        for network_id in changed:
+            self._triggers.withdrawals.add(network_id)
+            self._triggers.passes.add(network_id)
+        return changed
+
+    def invalidate(self, network_id: str, scheduled: bool | None = None) -> None:
+        """Have the network read again and reconciled, whether it is cached or not."""
+        self.mark_stale(network_id, scheduled)
+        self._triggers.passes.add(network_id)
+
+    def mark_stale(self, network_id: str, scheduled: bool | None = None) -> None:
+        """As `invalidate`, for a caller that runs the pass itself, or that queues an audit."""
+        with self._lock:
+            self._table.invalidate([network_id], now := next(self._ticks))
+            if scheduled is not None:
+                self._table.networks[network_id].set_scheduled(scheduled, now)
+
+    def holders(self, resource_ids: Collection[str]) -> set[str]:
+        """The known networks that are, or that hold, any of these resources."""
+        with self._lock:
+            networks = (self._table.networks.keys() | self._table.released.keys()) & set(
+                resource_ids
+            )
+            return networks | self._table.holders(resource_ids)
+
+    def invalidate_all(self) -> None:
+        """For when any network may have gone to a peer unnoticed, and come back. Resync after."""
+        with self._lock:
+            self._table.all_invalidated_at = now = next(self._ticks)
+            for cached in self._table.networks.values():
+                cached.invalidated_at, cached.schedule_confirmed = now, False
+                cached.audit_due = True
+                cached.state.lsn.invalidate_identities()
+
+    def audit(self, network_id: str, *, background: bool = False) -> None:
+        """Have a pass compare the network with what IPAM and the back end really hold."""
+        with self._lock:
+            if cached := self.get(network_id):
+                cached.audit_due = True
+        self._triggers.passes.add(network_id, background=background)
+
+    def mark_deleted(self, network_id: str, *, is_orphan: bool = False) -> None:
+        """If the next read does not find the network, all that we hold for it is deleted."""
+        with self._lock:
+            now = next(self._ticks)
+            self._table.invalidate([network_id], now)
+            if is_orphan and network_id not in self._table.deleted:
+                self._table.networks[network_id].state.auditing = True  # No event announced it.
+            self._table.deleted.add(network_id, now)
+        self._triggers.passes.add(network_id, background=is_orphan)
+
+    # Reads
+
+    def begin_read(self) -> int:
+        """Call this before asking the server, and hand the result in with the answer."""
+        with self._lock:
+            return next(self._ticks)
+
+    def merge(self, read: Snapshot, began: int) -> bool:
+        """Returns whether the read showed anything new."""
+        with self._lock:
+            if self._table.released.get(read.network.id, 0) > began:
+                return False
+            cached = self._table.ensure(read.network.id)
+            before = cached.network, cached.scheduled, cached.subnets, cached.ports
+            for port_id in cached.merge(read, began, next(self._ticks), self._table.deleted):
+                self._table.vanished.add(port_id, began)
+            is_new = before != (cached.network, cached.scheduled, cached.subnets, cached.ports)
+        self._triggers.withdrawals.add(read.network.id)
+        return is_new
+
+    def merge_absence(self, network_id: str, began: int) -> None:
+        """A read has not found the network, though no event has announced its deletion."""
+        with self._lock:
+            old = self._table.ensure(network_id)
+            self._table.networks[network_id] = CachedNetwork(
+                old.state, read_began=began, invalidated_at=old.invalidated_at
+            )
+
+    def merge_schedule(self, ours: Collection[str], began: int) -> set[str]:
+        """Take in a listing of the networks that are scheduled to us. Returns the changed ones."""
+        with self._lock:
+            for network_id in ours:
+                if self._table.released.get(network_id, 0) < began:
+                    self._table.ensure(network_id)
+            changed = set()
+            for network_id, cached in self._table.networks.items():
+                before = cached.scheduled, cached.schedule_confirmed
+                cached.set_scheduled(network_id in ours, began)
+                if network_id in ours and began > self._table.all_invalidated_at:
+                    cached.schedule_confirmed = cached.scheduled
+                if before != (cached.scheduled, cached.schedule_confirmed):
+                    changed.add(network_id)
+            return changed
+
+    def note_complete(self, network_id: str) -> None:
+        """Neither IPAM nor the back end knows of a port that the cache lacks."""
+        with self._lock:
+            self._table.ensure(network_id).may_lack_ports = False
+
+    # Dropping
+
+    def drop_deleted(self, network_id: str) -> None:
+        with self._lock:
+            self._table.networks.pop(network_id, None)
+            self._table.deleted.add(network_id, next(self._ticks))
+
+    def release_to_peer(self, network_id: str) -> bool:
+        """Drop the network. If there is news of it since the last view, drop only our state."""
+        with self._lock:
+            cached = self._table.networks[network_id]
+            if cached.scheduled or cached.stale:
+                cached.state = self._table.new_state(network_id)
+                return False
+            del self._table.networks[network_id]
+            self._table.released[network_id] = next(self._ticks)
+            return True
+
+    def prune_released(self, existing: Collection[str], began: int) -> None:
+        with self._lock:
+            released = self._table.released.items()
+            self._table.released = {
+                key: at for key, at in released if key in existing or at > began
+            }

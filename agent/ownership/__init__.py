@@ -1,0 +1,1 @@
+"""Who may write to a network. Start with decision.py."""

@@ -1,0 +1,42 @@
+"""Reporting to neutron-server as a DHCP agent. Each answered report renews the write fence."""
+
+import logging
+from collections.abc import Mapping
+
+from ...backend.errors import RetryLater
+from ...rpc.neutron import AgentState, NeutronClient
+from ..cache.store import NetworkCache
+from ..runtime.triggers import Triggers
+from .fence import WriteFence
+
+LOG = logging.getLogger(__name__)
+
+
+class Heartbeat:
+    def __init__(
+        self, neutron: NeutronClient, fence: WriteFence, cache: NetworkCache, triggers: Triggers
+    ) -> None:
+        self._neutron = neutron
+        self._fence = fence
+        self._cache = cache
+        self._triggers = triggers
+        self.is_first = True
+        self._was_away = False
+
+    def beat(self, availability_zone: str, configurations: Mapping[str, object]) -> None:
+        sent_at = self._fence.clock()
+        state = AgentState(availability_zone, configurations, self.is_first)
+        status = self._neutron.report_state(state)
+        if status is None:
+            raise RetryLater("neutron-server took the report for stale: compare the two clocks")
+        is_back = self._fence.has_lapsed or (status != "alive" and not self.is_first)
+        if is_back:
+            self._cache.invalidate_all()
+            self._fence.begin_term()
+        self._fence.renew(sent_at)
+        if self.is_first or is_back:
+            LOG.info("Registered as the DHCP agent on %s (%s)", self._neutron.host, status)
+        # Resync twice after an absence: a failover that is under way takes networks without a cast.
+        if self.is_first or is_back or self._was_away:
+            self._triggers.resync_at_once()
+        self.is_first, self._was_away = False, is_back or status == "revived"

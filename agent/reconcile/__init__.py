@@ -1,0 +1,1 @@
+"""One pass over one network. Start with reconciler.py."""

@@ -1,0 +1,1 @@
+"""Work on the whole cloud: resyncs, the search for orphans, and the audit of `net-sync`."""

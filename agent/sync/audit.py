@@ -1,0 +1,111 @@
+"""The work of `net-sync`: find the drift that lasts, have it repaired, and look again."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from ...backend.contract import Drift
+from ...backend.errors import BackendNotFound, BackendRefused
+from ...model.fields import MalformedPayload, canonical_id
+from ...model.resources import Network
+from ...rpc.errors import NeutronRefused
+from ...rpc.lsn_api import AgentFailed
+from ...rpc.neutron import NeutronClient
+from .drift import Inspector
+from .inventory import Inventory
+
+#: Time for the agent to catch up with changes that the first look has caught on their way.
+_SETTLE_SECONDS = 1
+
+
+class Repair(Protocol):
+    def __call__(self, network_id: str, host: str | None, *, may_delete: bool) -> None:
+        """Have the agent on `host` audit the network. Raises AgentFailed."""
+
+
+class Finding(NamedTuple):
+    network_id: str
+    store: str
+    detail: str
+    is_repaired: bool
+
+
+@dataclass
+class Audit:
+    neutron: NeutronClient
+    inspector: Inspector
+    #: Is told why a network is skipped, or stays as it is.
+    complain: Callable[[str], None]
+    progress: Callable[[Collection[str]], Iterable[str]]
+    #: The networks that could not be compared.
+    skipped: set[str] = field(default_factory=set, init=False)
+
+    def run(
+        self, id_or_name: str | None, repair: Repair | None, *, confirm_deletions: bool
+    ) -> list[Finding]:
+        """Of one network or of all. Without `repair`, nothing is written."""
+        inventory = Inventory.take(self.inspector.driver, self.inspector.backend)
+        if inventory.backend_error:
+            raise inventory.backend_error
+        networks = self.neutron.networks()
+        chosen = networks.keys() | inventory.network_ids
+        if id_or_name is not None:
+            chosen = {_network_id(id_or_name, networks, chosen)}
+        gone = chosen - networks.keys()
+        found = self._lasting_drift(chosen)
+        if not confirm_deletions and (objection := inventory.objection(gone)):
+            self.complain(f"Not deleting: {objection}")
+            repair = None
+        findings = []
+        for key, drifts in found.items():
+            left = self._repair(repair, key, may_delete=key in gone) if repair else None
+            findings += [
+                Finding(key, drift.store, drift.detail, left is not None and drift not in left)
+                for drift in drifts
+            ]
+        return findings
+
+    def _lasting_drift(self, network_ids: Collection[str]) -> dict[str, list[Drift]]:
+        first = {key: d for key in self.progress(sorted(network_ids)) if (d := self._inspect(key))}
+        if first:
+            time.sleep(_SETTLE_SECONDS)
+        again = {key: [d for d in self._inspect(key) or () if d in first[key]] for key in first}
+        return {key: drifts for key, drifts in again.items() if drifts}
+
+    def _repair(self, repair: Repair, network_id: str, *, may_delete: bool) -> list[Drift] | None:
+        """Returns what differs afterwards, or None if that cannot be told."""
+        snapshot, problem = self.neutron.read_network(network_id), None
+        host = self.inspector.host_of(snapshot) if snapshot else None
+        try:
+            repair(network_id, host, may_delete=may_delete)
+        except AgentFailed as error:
+            problem = str(error)
+        if left := self._inspect(network_id):
+            self.complain(f"Network {network_id}: {problem or self._why_left(network_id)}")
+        return left
+
+    def _why_left(self, network_id: str) -> str:
+        subnets = self.inspector.driver.list_subnets(network_id)
+        if any(subnet.details.server_allocates for subnet in subnets):
+            return "neutron-server allocates its addresses, so only ipam-sync mends IPAM"
+        return "it still differs, though the agent has been over it"
+
+    def _inspect(self, network_id: str) -> list[Drift] | None:
+        try:
+            return self.inspector.inspect(network_id, self.neutron.read_network(network_id))
+        except (MalformedPayload, NeutronRefused, BackendNotFound, BackendRefused) as error:
+            self.complain(f"Skipped network {network_id}: {error}")
+            self.skipped.add(network_id)
+            return None
+
+
+def _network_id(wanted: str, networks: Mapping[str, Network], known_ids: Collection[str]) -> str:
+    if (network_id := canonical_id(wanted)) in known_ids:
+        return network_id
+    named = sorted(key for key, network in networks.items() if wanted and network.name == wanted)
+    if not named:
+        raise LookupError(f"No network has the id or name {wanted!r}")
+    if len(named) > 1:
+        raise LookupError(f"Several networks are named {wanted!r}; give an id: {', '.join(named)}")
+    return named[0]

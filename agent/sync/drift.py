@@ -1,0 +1,85 @@
+"""Naming what a pass over a network would repair, while writing nothing."""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+
+from ...backend.contract import Backend, Desired
+from ...backend.contract import Drift as Drift
+from ...backend.loader import as_backend
+from ...db.lsn_records import LsnRecords
+from ...ipam_drivers.contract import IPAMDriver
+from ...ipam_drivers.sync import Sync
+from ...model.resources import Port, Subnet
+from ...model.serving import ServiceSettings
+from ...model.sides import NetworkOwner, Side
+from ...model.snapshot import Snapshot
+from ..ownership.decision import MODES, Action, decide
+from ..ownership.resolvers import describe, is_held_by_an_agent, ports_of_lsn_agents
+
+
+@dataclass(frozen=True)
+class _AlreadyRead:
+    snapshot: Snapshot | None
+
+    def read_network(self, network_id: str) -> Snapshot | None:
+        return self.snapshot
+
+
+@dataclass(frozen=True)
+class Inspector:
+    driver: IPAMDriver
+    #: Any `Backend`, or an `LsnManager`. With None, only IPAM is compared.
+    nsx: object
+    #: The tables to compare with, if `nsx` is an `LsnManager` that has none of its own.
+    records: LsnRecords | None
+    settings: ServiceSettings
+
+    @functools.cached_property
+    def backend(self) -> Backend:
+        return as_backend(self.nsx, self.records)
+
+    def inspect(self, network_id: str, snapshot: Snapshot | None) -> list[Drift]:
+        """`snapshot` is None for a network that Neutron does not have."""
+        lsn = self.backend.lsn(network_id)
+        found = list(self._in_lsn(snapshot) if snapshot else lsn.diff(None))
+        ipam = Sync(self.driver, _AlreadyRead(snapshot), grace_seconds=0)
+        for difference in ipam.compare(network_id):
+            subject = difference.ip_address or difference.subnet_id
+            found.append(Drift("ipam", f"{subject} is {difference.kind}: {difference.detail}"))
+        return found
+
+    def host_of(self, snapshot: Snapshot) -> str | None:
+        """The host of the network's LSN agent: as the plugin says, or as its DHCP port shows."""
+        if snapshot.network.owner:
+            return snapshot.network.agent_host
+        return next(iter(self._ports_by_host(snapshot)), None)
+
+    def _in_lsn(self, snapshot: Snapshot) -> Iterator[Drift]:
+        """It takes the view of the network's owner, wherever that runs."""
+        network, lsn = snapshot.network, self.backend.lsn(snapshot.network.id)
+        if network.side not in (Side.LSN, Side.RETURNED):  # During a move, differences are normal.
+            return
+        facts = describe(snapshot, self.backend.capabilities)
+        is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
+        if is_held and not (network.owner or self.host_of(snapshot)):
+            facts = replace(facts, owner=NetworkOwner.DHCP_AGENTS)
+        if decide(facts).action is Action.LOOK_UP_LSN:  # Not `exists`, which may repair tables.
+            has_lsn = any(drift.store == self.backend.name for drift in lsn.diff(None))
+            facts = replace(facts, has_lsn=has_lsn)
+        lacking: list[Subnet] = []
+
+        def dhcp_port(subnet: Subnet, macs: Collection[str]) -> Port | None:
+            ports = self._ports_by_host(snapshot).values()
+            port = next((port for port in ports if port.addresses_on(subnet.id)), None)
+            lacking.extend([] if port else [subnet])
+            return port
+
+        mode = MODES.get(decide(facts).action)
+        yield from lsn.diff(mode and Desired(snapshot, mode, self.settings, dhcp_port=dhcp_port))
+        for subnet in lacking:
+            yield Drift("neutron", f"no LSN agent has a DHCP port on {subnet.cidr}")
+
+    def _ports_by_host(self, snapshot: Snapshot) -> dict[str, Port]:
+        named = snapshot.network.agent_host
+        return ports_of_lsn_agents(snapshot, [named] if named else self.backend.agent_hosts())

@@ -1,0 +1,105 @@
+"""Reading the whole cloud, which is the only cure for a lost event."""
+
+import logging
+from typing import NamedTuple
+
+from ...model.fields import MalformedPayload
+from ...model.resources import Network
+from ...model.sides import AgentMode, NetworkOwner
+from ...model.snapshot import Snapshot
+from ...rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable
+from ...rpc.neutron import NeutronClient
+from ..cache.store import NetworkCache
+from ..runtime.triggers import Triggers
+
+LOG = logging.getLogger(__name__)
+
+
+class _Listing(NamedTuple):
+    networks: dict[str, Network]
+    #: The networks that came with subnets and ports, as a stock server sends those that we host.
+    complete: set[str]
+    changed: set[str]
+
+
+class Resync:
+    """It has every network audited, and deletes nothing. It needs no database, which may hang."""
+
+    def __init__(
+        self, neutron: NeutronClient, cache: NetworkCache, triggers: Triggers, rate: float | None
+    ) -> None:
+        """`rate` is in networks a second. It does not apply to the first run, or a hurried one."""
+        self._neutron = neutron
+        self._cache = cache
+        self._triggers = triggers
+        self._pause = 1 / rate if rate else 0
+        self._is_paced = self._is_stopping = False
+        self.completed = 0
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self._triggers.hurry.set()
+
+    def read_all(self) -> None:
+        hurry = self._triggers.hurry
+        self._is_paced &= not hurry.is_set()
+        hurry.clear()
+        self._neutron.look_for_plugin()
+        began = self._cache.begin_read()
+        networks, complete, changed = self._list(began)
+        # Changed networks do not wait for their turn. One made between two listings would get none.
+        for network_id in changed if self._is_paced else changed - networks.keys():
+            self._cache.audit(network_id, background=True)
+        self._cache.prune_released(networks, began)
+        for network in networks.values():
+            if network.owner is NetworkOwner.PEER and self._cache.is_released(network.id):
+                continue
+            if network.id not in complete:
+                self._read(network.id, network, began)
+            elif self._cache.is_stale(network.id):  # Here, since the workers may be stuck.
+                self._read(network.id, None, self._cache.begin_read())
+            self._cache.audit(network.id, background=True)
+            if self._is_stopping or (self._is_paced and hurry.wait(self._pause)):
+                break
+        else:
+            self.completed, self._is_paced = self.completed + 1, True
+            LOG.info("Read %d networks; we host %d", len(networks), self._cache.scheduled_count())
+        self._triggers.orphan_search.fire()
+
+    def list_scheduled(self) -> None:
+        """Only the listing, which makes the server schedule free networks to us."""
+        if self._neutron.mode is not AgentMode.AGENT:
+            for network_id in self._list(self._cache.begin_read()).changed:
+                self._triggers.passes.add(network_id)
+
+    def _list(self, began: int) -> _Listing:
+        if self._neutron.has_plugin:
+            self._neutron.claim_networks()
+        networks = self._neutron.networks()
+        if self._neutron.mode is AgentMode.AGENT:
+            return _Listing(networks, set(), set())
+        if self._neutron.has_plugin:
+            ours = {key for key, network in networks.items() if network.owner is NetworkOwner.OURS}
+            return _Listing(networks, set(), self._cache.merge_schedule(ours, began))
+        hosted = self._neutron.hosted_networks(networks)
+        changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
+        return _Listing(networks, set(hosted), changed | self._cache.merge_schedule(hosted, began))
+
+    def _read(self, network_id: str, listed: Network | None, began: int) -> None:
+        """A network that cannot be read is left to its pass, which reports why it waits."""
+        if (cached := self._cache.get(network_id)) and cached.stale and cached.state.waiting:
+            return
+        try:
+            snapshot = self._neutron.read_network(network_id, listed)
+        except (CallFailed, MalformedPayload, NeutronRefused):
+            snapshot = None
+        except NeutronUnreachable:
+            self._neutron.networks(network_id)  # Raises if the fault is not this network's.
+            snapshot = None
+        self._merge(network_id, snapshot, began)
+
+    def _merge(self, network_id: str, snapshot: Snapshot | None, began: int) -> bool:
+        if snapshot is None:
+            self._cache.mark_stale(network_id)
+            return True
+        return self._cache.merge(snapshot, began) or self._cache.is_stale(network_id)

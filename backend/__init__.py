@@ -1,0 +1,1 @@
+"""The contract between the agent and whatever runs its LSNs. Start with contract.py."""

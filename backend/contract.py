@@ -1,0 +1,230 @@
+"""All that the author of a back end needs, with `errors` and `model.capabilities`.
+
+The agent decides who may write, obtains DHCP ports, reports ports ready, and retries. A back end
+makes its servers match what it is given, and touches only what carries the deployment's mark.
+Only the abstract methods must be written. Every method must be safe to call twice.
+"""
+
+import abc
+import enum
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+from oslo_config import cfg
+
+from ..db.database import Database
+from ..model.capabilities import DEFAULT_CAPABILITIES, Capabilities
+from ..model.lsn import Unserved
+from ..model.resources import Port, Subnet
+from ..model.serving import ServiceSettings
+from ..model.snapshot import Snapshot
+
+
+class Mode(enum.Enum):
+    #: Answer guests.
+    ACTIVE = enum.auto()
+    #: Build and check all that can be built without answering: DHCP agents still serve.
+    STANDBY = enum.auto()
+    #: Stop answering. An LSN that does not exist is not created.
+    DISABLED = enum.auto()
+    #: Keep the metadata identities of an existing LSN right, and change nothing else.
+    IDENTITIES_ONLY = enum.auto()
+
+
+#: Gives the Neutron DHCP port for a subnet, preferably one that has one of the given MACs. None
+#: means that there is none to be had, and an LSN that has a MAC already should serve on with it.
+DhcpPortSource = Callable[[Subnet, Collection[str]], Port | None]
+
+
+@dataclass(frozen=True)
+class Desired:
+    """What one network's LSN should serve."""
+
+    snapshot: Snapshot
+    mode: Mode
+    settings: ServiceSettings
+    #: Ports that must get neither a lease nor an identity, since IPAM rejects their address.
+    left_out: Sequence[Port] = ()
+    #: Only for a back end that `needs_dhcp_port`. The agent releases a port that is not asked for.
+    dhcp_port: DhcpPortSource = lambda subnet, macs: None
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `Lsn.apply` has achieved."""
+
+    #: Whether a port is answered now, or needs no answer. None: no port may be reported ready.
+    is_served: Callable[[Port], bool] | None = None
+    #: What Neutron asks for and guests do not get, each with its reason.
+    unserved: Sequence[Unserved] = ()
+    #: What was found wrong on reading the servers, and has been put right.
+    corrected: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Drift:
+    """One difference from Neutron, as `net-sync` lists it."""
+
+    #: Where it is: the back end's name, "tables", "ipam" or "neutron".
+    store: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """An LSN's ids, as `/v2.0/lsns` shows them. The default stands for no LSN."""
+
+    lsn_id: str | None = None
+    port_ids: Sequence[str] = ()
+    #: The MACs that it has taken from DHCP ports.
+    mac_addresses: Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What `Backend.check` has found, if the back end can serve."""
+
+    summary: str
+    #: For the agent's log at start, and for the command `check`.
+    warnings: Sequence[str] = ()
+    #: Why only some of its servers work. `/health` shows this.
+    degraded: str | None = None
+
+
+class Authority(enum.Enum):
+    """Which identities `Lsn.withdraw_identities` may remove."""
+
+    #: The network is ours, and the snapshot is current: any that the snapshot lacks.
+    OWNER = enum.auto()
+    #: The network is ours, but the snapshot may lack ports: those that we read or wrote earlier.
+    STALE_OWNER = enum.auto()
+    #: Another agent may know more, and may write too: exactly those that we have seen go stale.
+    BYSTANDER = enum.auto()
+
+
+class AgentLink(Protocol):
+    """What a back end may ask of its agent. None of it does I/O."""
+
+    def require_write_access(self) -> None:
+        """Call this before each attempt to write. Raises RetryLater after missed heartbeats."""
+
+    def latest(self, network_id: str) -> Snapshot:
+        """The network as it is known by now. Raises RetryLater if the agent has dropped it."""
+
+    def resync_at_once(self) -> None:
+        """Have every network invalidated and applied again, as after a server's restart."""
+
+
+class Lsn(abc.ABC):
+    """One network's LSN, which need not exist yet.
+
+    The agent keeps this object while it follows the network, so remember here whatever spares a
+    read. Calls never overlap, except for the last two methods, which come from other threads.
+    """
+
+    @abc.abstractmethod
+    def apply(self, desired: Desired) -> Result:
+        """Return once guests get the new answers. A port that is refused must hold up no other.
+
+        If `snapshot.may_lack_ports`, raise IncompleteSnapshot rather than delete a port's lease.
+        """
+
+    @abc.abstractmethod
+    def diff(self, desired: Desired | None) -> Iterable[Drift]:
+        """Read the servers, and name what `apply` would change; for None, what `remove` would."""
+
+    @abc.abstractmethod
+    def remove(self) -> bool:
+        """Delete all that is held for the network. Returns whether there was an LSN."""
+
+    def invalidate(self) -> None:
+        """Forget what the servers hold, and what they have refused. The next `apply` reads."""
+
+    def exists(self) -> bool:
+        return any(self.diff(None))
+
+    def prefetch(self, *, create: bool) -> None:
+        """Read the LSN now, and have the next `apply` compare with this reading.
+
+        The agent calls this where another agent may write too, and then reads the network. So no
+        entry is deleted for being newer than the snapshot. With `create`, a missing LSN is made.
+        """
+
+    def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
+        """Those whose guest may hold its lease already. IPAM's rejection does not take it away."""
+        return (port for port in ports if port.is_active)
+
+    def withdraw_identities(self, authority: Authority) -> None:
+        """Remove the identities that `AgentLink.latest` no longer has. Required for metadata.
+
+        A stale identity gives one tenant another's secrets, so this must not wait for a database.
+        An `apply` that runs meanwhile must check `latest` before it writes an identity.
+        """
+
+    def invalidate_identities(self) -> None:
+        """Forget which identities the servers hold, without I/O: others may have changed them."""
+
+
+class Backend(abc.ABC):
+    """Loaded from the entry-point group `neutron_lsn.backends`. Many threads share the instance."""
+
+    #: That of the entry point. It labels metrics, `/health` and the output of commands.
+    name: str
+    capabilities: Capabilities = DEFAULT_CAPABILITIES
+    #: Set by `attach`.
+    agent: AgentLink
+
+    @classmethod
+    @abc.abstractmethod
+    def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:
+        """This must not touch the network. Raises ConfigError for a wrong option."""
+
+    @abc.abstractmethod
+    def check(self) -> Checked:
+        """Ask the servers, and change nothing. Raises BackendError if they cannot serve."""
+
+    @abc.abstractmethod
+    def lsn(self, network_id: str) -> Lsn:
+        """A new object for the network, made without I/O."""
+
+    @abc.abstractmethod
+    def network_ids(self) -> set[str]:
+        """Ask the servers which networks have an LSN of ours, for the search for orphans."""
+
+    @classmethod
+    def list_opts(cls) -> Sequence[tuple[str | None, Sequence[Any]]]:
+        """Its oslo.config options, by group. They are registered and checked for `from_config`."""
+        return ()
+
+    @classmethod
+    def config_warnings(cls, conf: cfg.ConfigOpts) -> Iterable[str]:
+        """About values that are valid, but probably not meant."""
+        return ()
+
+    def attach(self, agent: AgentLink) -> None:
+        """Called once, before any write. A command that only reads does not call it."""
+        self.agent = agent
+
+    def report(self, network_id: str) -> Report:
+        """Without asking the servers, so that it works while they are down."""
+        return Report()
+
+    def request_counts(self) -> Mapping[tuple[str, str], int]:
+        """By method and by outcome, for the metric `neutron_lsn_<name>_requests_total`."""
+        return {}
+
+    def recorded_network_ids(self) -> set[str]:
+        """The networks that have an LSN according to the back end's own tables, if it has any."""
+        return set()
+
+    def remnant_network_ids(self) -> set[str]:
+        """The networks for which the servers hold something of ours that can outlive an LSN."""
+        return set()
+
+    def register_agent(self) -> None:
+        """Record this agent's host where the other agents of the back end can see it."""
+
+    def agent_hosts(self) -> set[str]:
+        """The registered hosts. Without our plugin, they tell our DHCP ports from DHCP agents'."""
+        return set()

@@ -1,0 +1,40 @@
+"""What a back end can serve. The heartbeat carries it, so the plugin needs to know no back end."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+
+@dataclass(frozen=True, slots=True)
+class Capabilities:
+    """The defaults are NSX's, since that is the back end of an agent that reports none."""
+
+    #: More than one subnet of a network.
+    several_subnets: bool = False
+    dhcpv6: bool = False
+    #: A port's `extra_dhcp_opts`.
+    port_options: bool = False
+    #: A port's `dns_name`, as its guest's host name.
+    host_names: bool = False
+    external_networks: bool = False
+    routed_networks: bool = False
+    metadata: bool = True
+    #: Whether an LSN takes its MAC from a Neutron DHCP port. A back end that does not needs our
+    #: plugin, since a stock server shows who owns a network only through that port.
+    needs_dhcp_port: bool = True
+    #: Names the servers, if several agents cannot share them. Of the agents that report the same
+    #: name, the plugin schedules networks to only one, and the others stand by.
+    writer_group: str = ""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, reported: object) -> Self:
+        """The agent may be older or newer than the reader, so keys may be missing or unknown."""
+        values = reported if isinstance(reported, Mapping) else {}
+        usable = (f.name for f in fields(cls) if type(values.get(f.name)) is type(f.default))
+        return cls(**{name: values[name] for name in usable})
+
+
+DEFAULT_CAPABILITIES = Capabilities()

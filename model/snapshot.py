@@ -1,0 +1,46 @@
+"""One network with its subnets and ports, at one moment."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .port_index import PortIndex
+from .resources import Network, Port, Subnet
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Subnets and ports are keyed by id. Nothing in a snapshot ever changes."""
+
+    network: Network
+    subnets: Mapping[str, Subnet] = field(default_factory=dict)
+    ports: Mapping[str, Port] = field(default_factory=dict)
+    #: The index of an earlier snapshot, so that only the ports that differ are indexed again.
+    earlier: PortIndex = field(default_factory=PortIndex, compare=False, repr=False)
+    #: A stock server's listing omits a port whose `network_id` its creator gave in upper case.
+    may_lack_ports: bool = field(default=False, compare=False)
+
+    @functools.cached_property
+    def index(self) -> PortIndex:
+        return self.earlier.updated(self.ports, self.network.project_id)
+
+    @property
+    def dhcp_ports(self) -> list[Port]:
+        return [port for port in self.index.service_ports.values() if port.is_dhcp]
+
+    @property
+    def malformed_port_ids(self) -> set[str]:
+        return {port.id for port in self.index.suspects.values() if port.defect}
+
+    @property
+    def is_on_ovn(self) -> bool:
+        """OVN gives each network a port for its metadata, unless that service is off."""
+        return any(port.is_ovn_metadata for port in self.index.service_ports.values())
+
+    def subnet_ids_in_use(self) -> set[str]:
+        """More than `subnets`: on a routed network, RPC replies omit those without a segment."""
+        return {*self.subnets, *self.index.holders}
+
+    def has_clash(self) -> bool:
+        """Whether two ports share an address or a MAC, which Neutron never allows."""
+        return self.index.has_clash

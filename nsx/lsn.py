@@ -1,0 +1,183 @@
+"""What each mode of the contract means for one network's LSN in NSX."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from ..backend.contract import Authority, Desired, Drift, Lsn, Mode, Result
+from ..backend.errors import IncompleteSnapshot, RetryLater
+from ..db.lsn_records import LsnRecords
+from ..model.lsn import Unserved
+from ..model.resources import Network, Port
+from ..model.serving import served_subnet
+from . import plan
+from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, without_mtu, without_ports
+from .identities import Identities
+from .manager import LsnManager
+from .state import Applied, LsnConfig, LsnState
+from .unserved import is_served, refused_ports, unserved
+from .writer import DhcpConfigRefused, LsnWriter
+
+_SUBNET_HIDDEN = Unserved(
+    "whole network", "neutron-server no longer shows its subnet, so its LSN serves what it has"
+)
+
+
+class NsxLsn(Lsn):
+    def __init__(
+        self,
+        network_id: str,
+        writer: LsnWriter,
+        identities: Identities,
+        nsx: LsnManager,
+        records: LsnRecords | None,
+    ) -> None:
+        """`diff` reads through `nsx` and `records`, since the writer repairs rows as it reads."""
+        self._network_id = network_id
+        self._writer = writer
+        self._identities = identities
+        self._nsx = nsx
+        self._records = records
+        #: The last DHCP host list, for controllers that do not let us read it back.
+        self._leases: Mapping[str, str] = {}
+        self._refused_mtu: int | None = None
+
+    def apply(self, desired: Desired) -> Result:
+        match desired.mode:
+            case Mode.ACTIVE:
+                return self._serve(desired)
+            case Mode.STANDBY:
+                self._stand_by(desired)
+            case Mode.DISABLED:
+                self._writer.switch_off(desired.snapshot.network)
+            case Mode.IDENTITIES_ONLY:
+                self._writer.correct_identities(desired.snapshot, desired.left_out)
+        return Result(corrected=self._writer.take_corrections())
+
+    def diff(self, desired: Desired | None) -> Iterator[Drift]:
+        lsn_ids = self._nsx.lsn_ids(self._network_id)
+        recorded = self._records.lsn_id(self._network_id) if self._records else None
+        if desired is None:
+            yield from (Drift("nsx", f"LSN {lsn_id} is left over") for lsn_id in lsn_ids)
+            if recorded and not lsn_ids:
+                yield Drift("tables", f"the row of LSN {recorded} is left over")
+        elif lsn_ids:
+            lsn_id = recorded if recorded in lsn_ids else lsn_ids[0]
+            state = self._nsx.read_network_lsn(self._network_id, lsn_id)
+            if desired.mode is Mode.ACTIVE and self._records:
+                rows = set(self._records.ports(lsn_id))
+                if recorded != lsn_id or rows != {held.port for held in state.ports}:
+                    yield Drift("tables", f"the rows of LSN {lsn_id} are missing or wrong")
+            yield from (Drift("nsx", fault) for fault in self._faults(desired, state))
+        elif desired.mode in (Mode.ACTIVE, Mode.STANDBY):
+            yield Drift("nsx", "it has no LSN")
+
+    def remove(self) -> bool:
+        return self._writer.remove()
+
+    def invalidate(self) -> None:
+        self._writer.invalidate()
+        self._writer.offer_refused_again()
+        self._refused_mtu = None
+
+    def exists(self) -> bool:
+        return self._writer.find_lsn() is not None
+
+    def prefetch(self, *, create: bool) -> None:
+        self._writer.invalidate()
+        if create:
+            self._writer.ensure_lsn()
+            self._writer.take_corrections()  # Or the agent would think that it has to look again.
+        else:
+            self._writer.find_lsn()
+
+    def may_be_running(self, ports: Iterable[Port]) -> list[Port]:
+        state = self._writer.find_lsn() or LsnState("", None, None)
+        leases = state.leases or self._leases
+        # An LSN that is being built cannot show who runs, as when DHCP agents gave the leases.
+        is_new = not leases and not any(held.dhcp and held.dhcp.options for held in state.ports)
+        return [
+            port
+            for port in ports
+            if (is_new and port.is_active)
+            or leases.get(port.mac_address) in [fixed.ip_address for fixed in port.fixed_ips]
+        ]
+
+    def withdraw_identities(self, authority: Authority) -> None:
+        self._identities.withdraw_stale(authority)
+
+    def invalidate_identities(self) -> None:
+        self._identities.invalidate()
+
+    def _serve(self, desired: Desired) -> Result:
+        snapshot, state = desired.snapshot, self._writer.ensure_lsn()
+        self._writer.withdraw_identities(state)
+        if snapshot.may_lack_ports and state.leases.keys() - snapshot.index.macs:
+            raise IncompleteSnapshot
+        if _serves_hidden_subnet(desired, state):
+            return Result(unserved=[_SUBNET_HIDDEN])
+        wanted = self._wanted(desired, state)
+        applied = self._with_or_without_mtu(self._writer.apply, snapshot.network, wanted)
+        self._leases = applied.config.dhcp.hosts
+        return Result(
+            functools.partial(is_served, snapshot, config=applied.config),
+            unserved(snapshot, applied.config, desired.settings)
+            + refused_ports(snapshot, wanted, applied),
+            self._writer.take_corrections(),
+        )
+
+    def _stand_by(self, desired: Desired) -> None:
+        """Build it with the MAC of the port that will be claimed, so that only the plug is left."""
+        snapshot, state = desired.snapshot, self._writer.ensure_lsn()
+        self._writer.withdraw_identities(state)
+        wanted = self._wanted(desired, state)
+        applied = self._with_or_without_mtu(self._writer.stage, snapshot.network, wanted)
+        if refused := refused_ports(snapshot, wanted, applied):
+            raise RetryLater(str(refused[0]))  # The move would cost that guest its service.
+
+    def _wanted(self, desired: Desired, state: LsnState) -> LsnConfig:
+        """An LSN that serves keeps its subnet, its MAC and its leases wherever it can."""
+        snapshot, is_active = desired.snapshot, desired.mode is not Mode.STANDBY
+        subnet = served_subnet(snapshot, desired.settings, state.subnet_ids if is_active else ())
+        port = None
+        if subnet and subnet.enable_dhcp:
+            port = desired.dhcp_port(subnet, state.mac_addresses)
+            if port is None and is_active:
+                port = lost_dhcp_port(state, subnet)
+        leases = (is_active and state.leases) or self._leases
+        config = lsn_config(snapshot, subnet, port, desired.settings, leases)
+        return without_ports(config, desired.left_out)
+
+    def _faults(self, desired: Desired, state: LsnState) -> list[str]:
+        if desired.mode is Mode.DISABLED:
+            return [plan.STILL_SERVING] if state.is_switched_on else []
+        if _serves_hidden_subnet(desired, state):
+            return []
+        wanted = self._wanted(desired, state)
+        if not any(held.dhcp and MTU_OPTION in held.dhcp.options for held in state.ports):
+            wanted = without_mtu(wanted)  # Only a write would show whether NSX knows the option.
+        changes = plan.known_faults(state, wanted)
+        if desired.mode is Mode.STANDBY:
+            changes = [change for change in changes if not isinstance(change, plan.Plug)]
+        elif desired.mode is Mode.IDENTITIES_ONLY:
+            changes = [change for change in changes if isinstance(change, plan.SetMetadataHosts)]
+        return list(map(plan.fault_behind, changes))
+
+    def _with_or_without_mtu(
+        self, write: Callable[[Network, LsnConfig], Applied], network: Network, wanted: LsnConfig
+    ) -> Applied:
+        """NSX may not know the MTU option. If it refuses the options, try again without that."""
+        if network.mtu is None or network.mtu != self._refused_mtu:
+            try:
+                return write(network, wanted)
+            except DhcpConfigRefused:
+                if MTU_OPTION not in wanted.dhcp.options:
+                    raise
+        applied = write(network, without_mtu(wanted))
+        self._refused_mtu = network.mtu
+        return applied
+
+
+def _serves_hidden_subnet(desired: Desired, state: LsnState) -> bool:
+    """Neutron omits a subnet that has no segment once its network has become a routed one."""
+    snapshot = desired.snapshot
+    return bool(state.subnet_ids & snapshot.subnet_ids_in_use() - snapshot.subnets.keys())

@@ -1,0 +1,60 @@
+"""Choosing among LSN agents by what their back ends can serve, as their heartbeats report it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from ..model.capabilities import Capabilities
+from ..model.eligibility import Severity, migration_obstacles
+from . import agents, snapshots
+from .agents import Agent
+
+
+def of(agent: Agent | None) -> Capabilities:
+    return Capabilities.from_dict(agents.configurations_of(agent).get("capabilities"))
+
+
+def writers(context: Any) -> list[Agent]:
+    """The available LSN agents, the idlest first, without those that stand by for another."""
+    live = agents.available(context, lsn=True)
+    groups = defaultdict(list)
+    for agent in live:
+        if name := of(agent).writer_group:
+            groups[name].append(agent)
+
+    def precedence(agent: Agent) -> tuple[int, str]:
+        """Whoever has networks keeps writing. Every server worker breaks a tie the same way."""
+        return -agents.network_count(context, agent), agent.host
+
+    standing_by = {a.id for group in groups.values() for a in sorted(group, key=precedence)[1:]}
+    return [agent for agent in live if agent.id not in standing_by]
+
+
+def stands_by(context: Any, agent: Agent) -> bool:
+    group = of(agent).writer_group
+    return bool(group) and any(
+        of(writer).writer_group == group and writer.id != agent.id for writer in writers(context)
+    )
+
+
+def best_for(context: Any, network_id: str, candidates: Sequence[Agent]) -> list[Agent]:
+    """Those whose back end leaves the least of the network unserved, in the given order.
+
+    It is a preference: a network is better off partly served than without an agent.
+    """
+    if len(set(map(of, candidates))) < 2:
+        return list(candidates)
+    snapshot = snapshots.snapshot(context, network_id)
+
+    def obstacles(agent: Agent) -> list[int]:
+        found = migration_obstacles(snapshot, agents.settings_of(agent), of(agent))
+        return [sum(each.severity is severity for each in found) for severity in Severity]
+
+    scores = list(map(obstacles, candidates))
+    return [agent for agent, score in zip(candidates, scores, strict=True) if score == min(scores)]
+
+
+def serving(context: Any, network_id: str) -> Agent | None:
+    """The network's LSN agent. While it has none, the one that would be scheduled."""
+    hosting = agents.hosting(context, network_id, lsn=True)
+    return next(iter(hosting or best_for(context, network_id, writers(context))), None)
