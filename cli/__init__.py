@@ -1,4 +1,4 @@
-"""`neutron-nsx-manage`."""
+"""The `neutron-nsx-manage` command line."""
 
 from ..compat import keep_old_names
 

@@ -1,4 +1,4 @@
-"""What all subcommands share."""
+"""The cliff application, and the base class of its subcommands."""
 
 import argparse
 import contextlib
@@ -29,7 +29,7 @@ class ManageApp(app.App):
     LOG = logging.getLogger(PROGRAM)
 
     def __init__(self, conf: cfg.ConfigOpts | None = None) -> None:
-        """`conf` is the object to fill, as for `load`."""
+        """`conf` is the ConfigOpts to load the configuration into, as for `load`."""
         self._unread_conf = conf
         super().__init__(
             description="Manage neutron-lsn: its database, its IPAM records and its LSNs.",
@@ -69,7 +69,7 @@ class ManageApp(app.App):
             with naming_the_option():
                 yield
         except ConfigError:
-            if "conf" not in vars(self):  # Reading the files failed, and has named its own.
+            if "conf" not in vars(self):  # Loading failed, and that error names the file.
                 raise
             with naming_the_file(self.conf):
                 raise
@@ -77,7 +77,7 @@ class ManageApp(app.App):
     def configure_logging(self) -> None:
         super().configure_logging()
         escape_log_lines()
-        # What the agent and the libraries log is for -v; a command says what matters itself.
+        # Agent and library logs appear only with -v. Commands report their own results.
         verbose = self.options.verbose_level > 1
         logging.getLogger().setLevel(logging.INFO if verbose else logging.ERROR)
         self.LOG.setLevel(logging.INFO)
@@ -90,7 +90,7 @@ class ManageApp(app.App):
 class ManageCommand(command.Command):
     app: ManageApp
 
-    #: Set by a command that shows its result, and must exit 1 all the same.
+    #: Set by a command that prints its result but must still exit with status 1.
     failed = False
 
     def run(self, parsed_args: argparse.Namespace) -> int:

@@ -1,4 +1,4 @@
-"""`db-sync`."""
+"""The `db-sync` command."""
 
 import argparse
 import contextlib
@@ -25,7 +25,7 @@ class DbSync(ManageCommand):
             driver = open_ipam(self.app.conf, database)
         except BrokenDriver:
             raise
-        except UnknownDriver as error:  # A neutron.conf may name a driver of Neutron's own kind.
+        except UnknownDriver as error:  # neutron.conf may name a native Neutron IPAM driver.
             self.app.LOG.warning("No IPAM store is prepared: %s", error)
             return []
         return driver.prepare()

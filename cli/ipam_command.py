@@ -1,4 +1,4 @@
-"""What the `ipam-*` commands share."""
+"""The base class of the `ipam-*` commands."""
 
 import argparse
 import contextlib
@@ -32,6 +32,6 @@ class IpamCommand(ListCommand):
 
     @functools.cached_property
     def neutron_tables(self) -> NeutronTables | None:
-        """None unless `[database] connection` is neutron-server's database."""
+        """Neutron's tables, or None if `[database] connection` is not Neutron's database."""
         tables = NeutronTables(self.database)
         return tables if not self.database.is_sqlite and tables.exist() else None

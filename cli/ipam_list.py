@@ -1,4 +1,4 @@
-"""`ipam-list`."""
+"""The `ipam-list` command."""
 
 import argparse
 import contextlib

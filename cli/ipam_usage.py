@@ -1,4 +1,4 @@
-"""`ipam-usage`."""
+"""The `ipam-usage` command."""
 
 import argparse
 import math
@@ -36,7 +36,7 @@ class IpamUsage(IpamCommand):
         tables = self.neutron_tables
         if tables is None:
             return dict.fromkeys(self.driver.list_subnet_pools(), ())
-        # A driver is not told when a pool grows or goes.
+        # Prefer Neutron's tables: drivers are not notified when a subnet pool grows or is deleted.
         return {
             SubnetPool(pool_id, tuple(prefixes)): tables.cidrs_in_pool(pool_id)
             for pool_id, prefixes in tables.pool_prefixes().items()

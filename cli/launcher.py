@@ -7,7 +7,7 @@ from ..agent import concurrency
 
 def main() -> int:
     concurrency.silence_notices()
-    # Not at the top: the notices come with the imports.
+    # Imported late, because these imports emit the notices that were just silenced.
     from oslo_config import cfg
 
     from .app import ManageApp

@@ -1,4 +1,4 @@
-"""What all commands that list share. Whatever they list, users' text stays text."""
+"""The base class of the listing commands. It escapes user-supplied text in their output."""
 
 import argparse
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from cliff import lister
 from .app import ManageCommand
 from .output import csv_field, plain, write_records
 
-#: These quote for themselves, and must give the exact value.
+#: These formats do their own quoting and must keep exact values, so they are not escaped here.
 _EXACT_FORMATS = ("json", "yaml")
 
 

@@ -1,4 +1,4 @@
-"""`net-migrate` and `net-rollback`."""
+"""The `net-migrate` and `net-rollback` commands."""
 
 import abc
 import argparse
@@ -14,7 +14,7 @@ from .output import cell
 _COLUMNS = ("network", "name", "result", "detail")
 
 Report = dict[str, Any]
-#: The network's id and name, the result, and what more there is to say.
+#: The network's id and name, the result, and any details.
 Row = tuple[str, str, str, str]
 
 
@@ -45,7 +45,7 @@ class _Move(ListCommand):
     def _one(
         self, api: NeutronApi, wanted: NetworkRef | str, arguments: argparse.Namespace
     ) -> Row | None:
-        """A failure becomes a row, so that it does not stop the rest."""
+        """Move one network. A failure becomes a row, so that the other networks still move."""
         network = wanted if isinstance(wanted, NetworkRef) else NetworkRef("", wanted, False)
         try:
             if isinstance(wanted, str):
@@ -68,7 +68,7 @@ class _Move(ListCommand):
 
     @abc.abstractmethod
     def _is_due(self, network: NetworkRef, report: Report) -> bool:
-        """Whether `--all` takes the network."""
+        """Whether `--all` includes the network."""
 
     @abc.abstractmethod
     def _obstacles(self, report: Report, arguments: argparse.Namespace) -> list[str]: ...

@@ -1,4 +1,4 @@
-"""`net-report`."""
+"""The `net-report` command."""
 
 import argparse
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Neutron's REST API, with the usual OS_* variables or clouds.yaml."""
+"""A client of Neutron's REST API, configured by the OS_* variables or clouds.yaml."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ import openstack
 from ..conf.lsn_options import LONGEST_ROLLBACK_TIMEOUT
 
 _TIMEOUT_SECONDS = 300
-#: A move that fails waits for an agent, and then for its own undoing.
+#: A failing migration or rollback first waits for an agent, and then has to be undone.
 _MOVE_TIMEOUT_SECONDS = _TIMEOUT_SECONDS + LONGEST_ROLLBACK_TIMEOUT
 
 

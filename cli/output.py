@@ -1,4 +1,4 @@
-"""Values as harmless text. JSON and YAML do not pass through here."""
+"""Escaping values for terminals and spreadsheets. JSON and YAML output bypasses this module."""
 
 import re
 import textwrap
@@ -8,12 +8,13 @@ from typing import Any, TextIO
 from ..model.text import escaped
 
 _CELL_WIDTH = 60
-#: Where a spreadsheet would see a formula begin. It may split at either separator, even in quotes.
+#: Matches where a spreadsheet would start a formula. A spreadsheet may split a field at a comma or
+#: a semicolon, even inside quotes.
 _BEFORE_FORMULA = re.compile(r'(?:^|(?<=[,;]))(?=[ "]*[-+=@\uff0b\uff0d\uff1d\uff20])')
 
 
 def plain(value: object) -> object:
-    """On one line. Numbers, truth values and None stay as they are, and so still sort."""
+    """The value as one escaped line. Numbers, booleans and None are kept, so they still sort."""
     if value is None or isinstance(value, int | float):
         return value
     return "; ".join(_lines(value, column_width=0))
@@ -27,7 +28,7 @@ def csv_field(value: object) -> object:
 def write_records(
     stream: TextIO, columns: Sequence[str], rows: Iterable[Any], only: Sequence[str]
 ) -> None:
-    """One block for each row, for rows that would be far wider than a terminal."""
+    """Write each row as a block of lines, for tables that would be far wider than a terminal."""
     width = max(map(len, columns)) + 2
     for row in rows:
         for name, value in zip(columns, row, strict=True):

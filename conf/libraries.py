@@ -1,4 +1,4 @@
-"""The oslo libraries' options: registering them, and fitting neutron-server's values to us."""
+"""Registering the oslo libraries' options, and adapting neutron-server's values to our process."""
 
 import os
 import tempfile
@@ -21,7 +21,7 @@ _RABBIT = "oslo_messaging_rabbit"
 
 
 def register_options(conf: cfg.ConfigOpts) -> tuple[Groups, Groups]:
-    """Returns the options of logging, and all the others, ours among them.
+    """Register all options. Returns the logging options, and all others including ours.
 
     The libraries would register theirs only on first use, which is too late to check them.
     """
@@ -39,24 +39,26 @@ def register_options(conf: cfg.ConfigOpts) -> tuple[Groups, Groups]:
         conf.register_opts(options, group)
     releases.register_messaging_groups(conf)
     conf.set_default("connection", DEFAULT_CONNECTION, "database")
-    # Without a limit, the broker pushes all that gathered while we were down into our memory.
+    # Without a limit, the broker pushes the whole backlog from our downtime into our memory.
     conf.set_default("rabbit_qos_prefetch_count", 1000, _RABBIT)
     return log_options.list_opts(), groups
 
 
 def fit_to_this_process(conf: cfg.ConfigOpts) -> None:
-    """Replace what a shared neutron.conf says about neutron-server's own processes."""
+    """Override the settings in a shared neutron.conf that suit only neutron-server's processes."""
     releases.keep_heartbeats_in_our_threads(conf)
-    # The queue manager names reply queues after this. Two of one name take each other's replies.
+    # The queue manager names reply queues after `processname`. Two processes with the same name
+    # would take each other's replies.
     conf.set_override("processname", f"{conf.prog}.{conf.host}", _RABBIT)
-    # It also takes a file lock, and Neutron's folder is read-only in the unit's sandbox.
+    # The queue manager also takes a file lock. Neutron's lock_path is read-only in our systemd
+    # unit's sandbox.
     lock_path = conf.oslo_concurrency.lock_path
     if not (lock_path and os.access(lock_path, os.W_OK | os.X_OK)):
         lock_path = tempfile.gettempdir()
         conf.set_override("lock_path", lock_path, "oslo_concurrency")
-    lockutils.set_defaults(lock_path)  # It reads only cfg.CONF, which `conf` need not be.
+    lockutils.set_defaults(lock_path)  # lockutils reads only cfg.CONF, and `conf` may be another.
 
 
 def fit_to_a_command(conf: cfg.ConfigOpts) -> None:
-    """Several commands may run at once, and the queue manager would give them one reply queue."""
+    """Turn the queue manager off: it would give concurrent commands the same reply queue."""
     conf.set_override("use_queue_manager", False, _RABBIT)

@@ -1,4 +1,4 @@
-"""Keeping users' text from forging a log line, or steering the terminal that shows the log."""
+"""Escaping user-supplied text, so that it cannot forge log lines or control a terminal."""
 
 import copy
 import logging
@@ -13,7 +13,7 @@ _CONTINUED = "\n    | "
 
 
 def escape_log_lines() -> None:
-    """For every handler that exists by now. JSON keeps the exact text, and escapes it itself."""
+    """Add escaping to every existing log handler, except JSON ones, which do their own."""
     for logger in (logging.root, *logging.root.manager.loggerDict.values()):
         for handler in getattr(logger, "handlers", ()):  # A placeholder has none.
             if not isinstance(handler.formatter, _Escaping | JSONFormatter):
@@ -21,7 +21,7 @@ def escape_log_lines() -> None:
 
 
 class _Escaping(logging.Formatter):
-    """It escapes the parts and not the finished line, whose format may hold colours."""
+    """Escapes a record's parts, not the finished line, whose format may contain colour codes."""
 
     def __init__(self, formatter: logging.Formatter) -> None:
         super().__init__()
@@ -41,6 +41,6 @@ class _Escaping(logging.Formatter):
 
 
 def _escaped_part(part: str) -> str:
-    """Of a traceback. Frames and the notes between exceptions begin with white space."""
+    """Escape one part of a traceback. Frames and chaining notes begin with white space."""
     separator = "\n" if part[:1].isspace() else _CONTINUED
     return separator.join(map(escaped, part.removesuffix("\n").split("\n"))) + "\n"

@@ -1,4 +1,4 @@
-"""Logging as the files ask for it, though they may have been written for neutron-server."""
+"""Setting up logging from configuration files that may have been written for neutron-server."""
 
 import logging
 import os
@@ -55,7 +55,10 @@ def _likely_options(conf: cfg.ConfigOpts) -> str:
 
 
 def _log_where_neutron_does() -> None:
-    """OpenStack-Helm's logging.conf sends `neutron` to standard output, and drops the rest."""
+    """Give our logger the handlers and level of `neutron`, unless it is already configured.
+
+    OpenStack-Helm's logging.conf sends `neutron` to standard output, and drops the rest.
+    """
     ours, neutrons = logging.getLogger("neutron_lsn"), logging.getLogger("neutron")
     if not (ours.handlers or ours.level):
         ours.handlers, ours.propagate = list(neutrons.handlers), neutrons.propagate

@@ -1,6 +1,6 @@
-"""All that differs between the Neutron releases, and the oslo libraries, that we run beside.
+"""Compatibility with the supported releases of Neutron and the oslo libraries.
 
-Each choice follows what the library offers, since distributions backport across versions.
+Each function detects features rather than versions, because distributions backport changes.
 """
 
 import importlib
@@ -11,7 +11,10 @@ from oslo_config import cfg
 
 
 def register_messaging_groups(conf: cfg.ConfigOpts) -> None:
-    """oslo.messaging reads these from `conf`. Before 18.4 it registers them only on cfg.CONF."""
+    """Register the metrics and tracing options, which oslo.messaging reads from `conf`.
+
+    Before 18.4, it registers them only on cfg.CONF.
+    """
     for name in ("metrics", "tracing"):
         if importlib.util.find_spec(package := f"oslo_messaging._{name}"):
             group, module = f"oslo_messaging_{name}", importlib.import_module(f"{package}.client")
@@ -19,18 +22,21 @@ def register_messaging_groups(conf: cfg.ConfigOpts) -> None:
 
 
 def keep_heartbeats_in_our_threads(conf: cfg.ConfigOpts) -> None:
-    """Deployment tools turn this on for the API under uWSGI. Under eventlet it deadlocks."""
+    """Turn off heartbeat_in_pthread, which deadlocks under eventlet.
+
+    Deployment tools turn it on for the API under uWSGI.
+    """
     if "heartbeat_in_pthread" in conf.oslo_messaging_rabbit:
         conf.set_override("heartbeat_in_pthread", False, "oslo_messaging_rabbit")
 
 
 def project_of(subnet_request: Any) -> str:
-    """Neutron 28 renamed the field."""
+    """The request's project id. Neutron 28 renamed `tenant_id` to `project_id`."""
     name = "project_id" if hasattr(subnet_request, "project_id") else "tenant_id"
     project_id: str = getattr(subnet_request, name)
     return project_id
 
 
 def wants_gateway(subnet_request: Any) -> bool:
-    """Neutron 26.0 gives a gateway to every subnet that it carves from a pool."""
+    """Whether a subnet from a pool gets a gateway. In Neutron 26.0 it always does."""
     return bool(getattr(subnet_request, "set_gateway_ip", True))

@@ -1,4 +1,4 @@
-"""Short transactions on SQLite, MariaDB or PostgreSQL, with errors sorted by remedy."""
+"""Short transactions on SQLite, MariaDB or PostgreSQL, with errors classified by remedy."""
 
 import contextlib
 import re
@@ -28,7 +28,8 @@ _MYSQL_REFUSALS = {
     1193: "mysql_wsrep_sync_wait",
     1231: "mysql_sql_mode",
 }
-#: The same by a pattern of the text, where the driver gives no number, or that of an outage.
+#: The option to correct, by a pattern in the error text. This covers errors for which the driver
+#: gives no number, or the same number as for an outage.
 _REFUSAL_PHRASES = {
     "authentication failed": "connection",
     "no password supplied": "connection",
@@ -56,19 +57,19 @@ class DatabaseError(Exception):
 
 
 class DatabaseUnreachable(DatabaseError):
-    """Waiting may help."""
+    """The database is down or busy. A later retry may succeed."""
 
 
 class DatabaseMisconfigured(DatabaseError):
     """The URL, the account or the schema is wrong."""
 
-    #: What to correct in [database].
+    #: The option in [database] to correct.
     option = "connection"
 
 
 class Database(Protocol):
     def run(self, work: Callable[[sa.Connection], T]) -> T:
-        """Call `work` in a transaction. It may be called again, so it calls nothing outside."""
+        """Call `work` in a transaction. It may be retried, so it must have no external effects."""
 
 
 def _driver_error(error: BaseException) -> BaseException:
@@ -92,7 +93,7 @@ class EngineDatabase:
     """A database with a connection pool of its own. It connects on first use."""
 
     def __init__(self, url: str, options: Mapping[str, Any] | None = None) -> None:
-        """`options` is the section [database], for oslo.db."""
+        """`options` holds the [database] section, which is passed to oslo.db."""
         try:
             self._engine = engines.create(url, options or {})
         except engines.WrongParameter as error:
@@ -111,7 +112,7 @@ class EngineDatabase:
 
     @property
     def is_absent_file(self) -> bool:
-        """The first use would create it."""
+        """Whether this is an SQLite file that does not exist yet. First use would create it."""
         return self.file is not None and not self.file.exists()
 
     @property
@@ -122,7 +123,7 @@ class EngineDatabase:
         self.run(lambda db: db.execute(sa.select(1)))
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
-        # SQLite's own wait for a lock is in C, where it would stall every green thread.
+        # Retry in Python: SQLite's busy timeout waits in C, which stalls every green thread.
         is_sqlite = self.is_sqlite
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_locked if is_sqlite else _lost_a_race),

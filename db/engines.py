@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sa
 from oslo_db.sqlalchemy import engines as oslo_engines
 
-#: Without the timeouts, a server that falls silent holds its callers for ever. oslo.db's own
-#: choice of character set cannot hold all that our tables can. The operator's values win.
+#: Without the timeouts, a server that stops responding blocks its callers for ever. oslo.db's
+#: default character set cannot hold all that our tables can. Operator settings take precedence.
 _DRIVER_DEFAULTS: dict[str, dict[str, object]] = {
     "pymysql": {"read_timeout": 120, "write_timeout": 120, "charset": "utf8mb4"},
     "psycopg": {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 120_000},
@@ -22,15 +22,15 @@ _DEFAULT_DRIVERS = {
 
 
 class UnusableUrl(Exception):
-    """The message never quotes the password."""
+    """The database URL cannot be used. The message never quotes the password."""
 
 
 class WrongParameter(UnusableUrl):
-    """It stands in the URL, or in `connection_parameters`."""
+    """A parameter in the URL or in `connection_parameters` is wrong."""
 
 
 def create(text: str, options: Mapping[str, Any]) -> sa.Engine:
-    """Nothing connects yet. Connecting may raise WrongParameter too."""
+    """Create an engine without connecting. Connecting later may also raise WrongParameter."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -58,7 +58,7 @@ def _server_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
     # oslo.db's facade pairs options and arguments in the same way, but reads only cfg.CONF.
     accepted = inspect.signature(oslo_engines.create_engine).parameters
     arguments = {name: options[name] for name in options if name in accepted}
-    # Each caller has its own way to wait for a database that is down.
+    # No connection retries here: each caller decides how to wait for a database that is down.
     arguments |= {"max_retries": 0, "thread_checkin": False}
     engine: sa.Engine = oslo_engines.create_engine(url, **arguments)
     defaults = _DRIVER_DEFAULTS.get(url.get_driver_name(), {})
@@ -69,12 +69,12 @@ def _server_engine(url: sa.URL, options: Mapping[str, Any]) -> sa.Engine:
         try:
             return dialect.connect(*values, **parameters | unset)
         except (AttributeError, OSError, TypeError, ValueError) as error:
-            # The drivers have exceptions of their own for all that the network causes.
+            # Network failures raise the driver's exception types, so these mean a bad parameter.
             raise _wrong_parameter(error) from None
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:
-        # The allocator's next look must see what others have committed since its last.
+        # Each query of the IP allocator must see what others have committed since the previous one.
         engine.dialect.set_isolation_level(connection, "READ COMMITTED")
         if engine.dialect.name == "mysql":
             _keep_up_with_galera(connection)
@@ -89,7 +89,7 @@ def _wrong_parameter(error: Exception) -> WrongParameter:
 
 
 def _keep_up_with_galera(connection: Any) -> None:
-    """Otherwise a node that lags would say "not found" or "taken" of the past."""
+    """Make Galera catch up first. A lagging node would give a stale "not found" or "taken"."""
     with connection.cursor() as cursor:
         cursor.execute("SHOW VARIABLES LIKE 'wsrep_on'")
         if any(value == "ON" for _, value in cursor.fetchall()):
@@ -113,7 +113,7 @@ def _sqlite_engine(url: sa.URL) -> sa.Engine:
 
     @sa.event.listens_for(engine, "begin")
     def take_the_write_lock(connection: sa.Connection) -> None:
-        # A deferred transaction fails at once, rather than waits, when it starts to write late.
+        # A deferred transaction that reads and then writes fails at once if it cannot get the lock.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     return engine

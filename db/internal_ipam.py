@@ -14,7 +14,7 @@ _allocations = neutron.table("ipamallocations", "ipam_subnet_id ip_address statu
 
 @dataclass(frozen=True)
 class Contents:
-    """Rows that start with the id of Neutron's subnet."""
+    """The contents of the IPAM tables. Each row starts with the Neutron subnet id."""
 
     subnets: set[tuple[str, ...]]
     pools: set[tuple[str, ...]]
@@ -44,11 +44,11 @@ def present(db: sa.Connection) -> Contents:
 def replace_with(db: sa.Connection, contents: Contents) -> None:
     for table in (_allocations, _pools, _subnets):
         db.execute(sa.delete(table))
-    own_id = {subnet_id: str(uuid.uuid4()) for (subnet_id,) in contents.subnets}
+    row_id = {subnet_id: str(uuid.uuid4()) for (subnet_id,) in contents.subnets}
     rows: dict[sa.TableClause, list[tuple[str, ...]]] = {
-        _subnets: [(own, subnet_id) for subnet_id, own in own_id.items()],
-        _pools: [(str(uuid.uuid4()), own_id[key], *bounds) for key, *bounds in contents.pools],
-        _allocations: [(own_id[key], address, "ALLOCATED") for key, address in contents.addresses],
+        _subnets: [(ipam_id, subnet_id) for subnet_id, ipam_id in row_id.items()],
+        _pools: [(str(uuid.uuid4()), row_id[key], *bounds) for key, *bounds in contents.pools],
+        _allocations: [(row_id[key], address, "ALLOCATED") for key, address in contents.addresses],
     }
     for table, values in rows.items():
         if values:

@@ -23,7 +23,7 @@ class LsnRecords:
         return found
 
     def add_lsn(self, network_id: str, lsn_id: str) -> str:
-        """Returns the LSN that is recorded afterwards: an existing row stays."""
+        """Record the LSN unless the network already has one. Returns the recorded LSN's id."""
         row: dict[str, object] = {"lsn_id": lsn_id, "net_id": network_id}
         if self._database.run(lambda db: insert_if_absent(db, lsn, row)):
             return lsn_id
@@ -66,5 +66,5 @@ class LsnRecords:
             "cidr": port.spec.cidr,
         }
         parent = sa.select(lsn.c.lsn_id).where(lsn.c.lsn_id == port.lsn_id)
-        # The port waits for the row of its LSN: only that knows the network.
+        # Skip the port until its LSN has a row: only that row links the port to a network.
         self._database.run(lambda db: db.scalar(parent) and insert_if_absent(db, lsn_port, row))

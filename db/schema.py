@@ -11,7 +11,7 @@ from alembic.script import ScriptDirectory
 from . import tables
 from .database import Database, DatabaseMisconfigured
 
-#: Our own, so that the tables can share Neutron's database.
+#: Separate from Neutron's version table, so that our tables can share Neutron's database.
 VERSION_TABLE = "neutron_lsn_alembic_version"
 
 
@@ -37,7 +37,8 @@ def require_current(database: Database) -> None:
 
 def _upgrade(connection: sa.Connection) -> None:
     _known_revision(connection)
-    # Alembic makes this table first, so the tables beside it are from a run that broke off.
+    # Alembic creates the version table first. If it exists, tables with our names are ours, even
+    # after an interrupted run.
     if not sa.inspect(connection).has_table(VERSION_TABLE):
         _refuse_strangers_tables(connection)
     config = _config()

@@ -1,4 +1,4 @@
-"""Each network's side, and the progress of its move."""
+"""Records of each network's side (DHCP agents or an LSN), and of any move between the two."""
 
 import time
 from collections.abc import Collection
@@ -17,7 +17,7 @@ _columns = network_side.c
 
 @dataclass(frozen=True)
 class SideRecord:
-    """The default is what no row means."""
+    """The defaults describe a network that has no row."""
 
     side: Side = Side.LEGACY
     step: str = ""
@@ -26,10 +26,10 @@ class SideRecord:
 
 
 class SideRecords:
-    """Ids may come in either case, and go out in canonical form.
+    """Network ids are accepted in either case, and returned in canonical form.
 
-    Earlier releases stored some in upper case. That took a database which ignores case, as
-    Neutron would otherwise have refused the id, so queries still find those rows.
+    Earlier releases stored some ids in upper case. Queries still find those rows: Neutron accepted
+    such an id only if the database was case-insensitive.
     """
 
     def __init__(self, database: Database) -> None:
@@ -44,7 +44,7 @@ class SideRecords:
         return SideRecord(Side(row.side), row.step, tuple(row.legacy_hosts), is_held)
 
     def sides(self, network_ids: Collection[str] | None = None) -> dict[str, Side]:
-        """Of the networks that have a row."""
+        """Sides by network id. Networks without a row are left out."""
         query = sa.select(_columns.network_id, _columns.side)
         if network_ids is not None:
             query = query.where(_columns.network_id.in_([canonical_id(i) for i in network_ids]))
@@ -52,13 +52,13 @@ class SideRecords:
         return {canonical_id(network_id): Side(side) for network_id, side in rows}
 
     def add(self, network_id: str, side: Side) -> None:
-        """An existing row stays as it is."""
+        """Insert a row for the network, unless it already has one."""
         row: dict[str, object] = {"network_id": canonical_id(network_id), "side": side.value}
         row |= {"step": "", "legacy_hosts": [], "holder": "", "held_until": 0}
         self._database.run(lambda db: insert_if_absent(db, network_side, row))
 
     def give_to_lsn(self, network_id: str) -> None:
-        """Unless it is being moved."""
+        """Put the network on the LSN side, unless a move is in progress."""
         self.add(network_id, Side.LSN)
         on_agents = _columns.side.in_([side.value for side in Side if side.is_on_agents])
         self._update(network_id, on_agents, side=Side.LSN.value)
@@ -73,14 +73,14 @@ class SideRecords:
         self._database.run(lambda db: db.execute(statement))
 
     def hold(self, network_id: str, holder: str, seconds: int) -> bool:
-        """Take the right to move the network, unless someone else has it."""
+        """Lock the network for a move, for `seconds`. False if it is already locked."""
         self.add(network_id, Side.LEGACY)
         now = int(time.time())
         is_free = _columns.held_until <= now
         return self._update(network_id, is_free, holder=holder, held_until=now + seconds)
 
     def write(self, network_id: str, holder: str, **values: object) -> bool:
-        """False if the network has passed to another holder, or is gone."""
+        """Update the row. False if another holder has taken the lock, or the row is gone."""
         return self._update(network_id, _columns.holder == holder, **values)
 
     def _update(

@@ -7,9 +7,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 
 def insert_if_absent(connection: sa.Connection, table: sa.Table, row: dict[str, object]) -> bool:
-    """Whether the row went in. A duplicate raises nothing, so the transaction stays usable.
+    """Return whether the row was inserted. A duplicate leaves the transaction usable.
 
-    MariaDB also answers False when the row's parent is missing.
+    On MariaDB, a missing parent row also gives False instead of an exception.
     """
     return connection.execute(_insert(connection.dialect.name, table), row).rowcount == 1
 

@@ -41,7 +41,7 @@ ipam_subnet_pool = sa.Table(
     metadata,
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("prefixes", sa.JSON, nullable=False),
-    # Raised by whoever takes a prefix, so that two of them conflict, on Galera too.
+    # Incremented by each prefix allocation, so that concurrent ones conflict, on Galera too.
     sa.Column("generation", sa.BigInteger, nullable=False),
     **_MYSQL,
 )
@@ -86,7 +86,7 @@ ipam_address = sa.Table(
     **_MYSQL,
 )
 
-# Which store the driver `netbox` chose for each subnet.
+# Which store, NetBox or SQL, the `netbox` driver chose for each subnet.
 ipam_placement = sa.Table(
     "lsn_ipam_placement",
     metadata,
@@ -102,18 +102,19 @@ network_side = sa.Table(
     metadata,
     sa.Column("network_id", sa.String(36), primary_key=True),
     sa.Column("side", sa.String(16), nullable=False),
-    # The step of a move that was begun last and has not ended; otherwise empty.
+    # The current step of an unfinished migration or rollback; otherwise empty.
     sa.Column("step", sa.String(32), nullable=False),
-    # The hosts of the DHCP agents that served it last: a rollback prefers them, and a dead one
-    # stands in the way of a migration.
+    # The hosts of the DHCP agents that last served the network. A rollback prefers these agents,
+    # and a dead one blocks a migration.
     sa.Column("legacy_hosts", sa.JSON, nullable=False),
-    # Whoever is moving the network, and until when, in seconds since the epoch.
+    # The lock on moving the network: its holder, and its expiry in seconds since the epoch.
     sa.Column("holder", sa.String(36), nullable=False),
     sa.Column("held_until", sa.BigInteger, nullable=False),
     **_MYSQL,
 )
 
-# A stock server does not say what kind of agent holds a DHCP port. These are ours.
+# The hosts of LSN agents. A stock neutron-server does not say which kind of agent holds a DHCP
+# port.
 lsn_agent = sa.Table(
     "lsn_agent",
     metadata,

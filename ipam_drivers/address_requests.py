@@ -1,4 +1,4 @@
-"""Requests for addresses, and the records that they leave."""
+"""Address requests, and the records of allocated addresses."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from .subnet_requests import SpecificSubnetRequest
 
 @dataclass(frozen=True, slots=True)
 class Owner:
-    """Who holds an address. What is not known is empty."""
+    """The holder of an address. Unknown fields are empty."""
 
     port_id: str = ""
     project_id: str = ""
@@ -28,7 +28,7 @@ class Owner:
 class Allocation:
     ip_address: str
     owner: Owner
-    #: Seconds since the epoch. An audit leaves young records alone.
+    #: Seconds since the epoch. Audits skip recent records.
     allocated_at: float
 
 
@@ -37,7 +37,7 @@ class AddressRequest:
     owner: Owner = Owner()
 
     def fixed_address(self, subnet: SpecificSubnetRequest) -> str | None:
-        """The one address that satisfies the request, checked; None if the driver chooses."""
+        """The validated address that the request demands, or None if the driver may choose."""
         return None
 
 
@@ -48,7 +48,7 @@ class AnyAddressRequest(AddressRequest):
 
 @dataclass(frozen=True)
 class LowestFreeAddressRequest(AddressRequest):
-    """The lowest free address of the allocation pools. Neutron asks so for DHCP ports."""
+    """The lowest free address of the allocation pools. Neutron requests this for DHCP ports."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,9 @@ class BulkAddressRequest:
         return cls((AnyAddressRequest(owner=owner or Owner()),) * count)
 
     def in_safe_order(self, subnet: SpecificSubnetRequest) -> list[tuple[int, AddressRequest]]:
-        """The requests with their positions. Fixed ones lead, lest a free choice take theirs."""
+        """The requests with their positions, ordered with fixed addresses first.
+
+        Otherwise the driver might choose an address that a later request names.
+        """
         numbered = enumerate(self.requests)
         return sorted(numbered, key=lambda entry: entry[1].fixed_address(subnet) is None)

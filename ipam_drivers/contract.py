@@ -21,11 +21,11 @@ from .subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
 
 @dataclass(frozen=True)
 class DriverContext:
-    """What the host process lends to a driver."""
+    """The resources that the host process provides to a driver."""
 
     #: The parsed configuration. A driver registers its own options on it.
     conf: cfg.ConfigOpts
-    #: The database of `[database] connection`. Only a driver that stores there needs it.
+    #: The database of `[database] connection`. Only drivers that store data there need it.
     database: Database
     instances: dict[tuple[type, str | None], "IPAMDriver"] = field(default_factory=dict, repr=False)
 
@@ -36,14 +36,14 @@ class IPAMSubnet(abc.ABC):
     def __init__(self, details: SpecificSubnetRequest, allocated_at: float) -> None:
         #: The subnet as it was last allocated or updated.
         self.details = details
-        #: Seconds since the epoch. An audit leaves young subnets alone.
+        #: Seconds since the epoch. Audits skip recently created subnets.
         self.allocated_at = allocated_at
 
     @abc.abstractmethod
     def allocate(self, request: AddressRequest) -> str:
         """Take an address for `request.owner`, and return it in canonical form.
 
-        `request.fixed_address(self.details)` gives the address, unless the choice is yours.
+        `request.fixed_address(self.details)` gives the address, or None if the driver chooses.
         Raises MalformedAddress, AddressOutsideSubnet, AddressTaken or PoolExhausted.
         """
 
@@ -69,7 +69,10 @@ class IPAMSubnet(abc.ABC):
 
     @abc.abstractmethod
     def set_owner(self, address: str, owner: Owner) -> None:
-        """Raises MalformedAddress, or AddressNotAllocated (also if the subnet is gone)."""
+        """Change the owner of an allocated address.
+
+        Raises MalformedAddress, or AddressNotAllocated (also if the subnet is gone).
+        """
 
     @abc.abstractmethod
     def list_addresses(self) -> list[Allocation]:
@@ -81,12 +84,13 @@ class IPAMSubnet(abc.ABC):
 
 
 class IPAMDriver(abc.ABC):
-    """Subnets. Only `allocate_subnet` uses the subnet pool; all else goes by id alone."""
+    """Manages subnets. Only `allocate_subnet` uses the subnet pool; other calls need only ids."""
 
-    #: True only if all that the driver stores goes through `context.database`. In neutron-server
-    #: it then shares the request's transaction; otherwise its calls are undone on a rollback.
+    #: True only if the driver stores everything through `context.database`. In neutron-server, such
+    #: a driver shares the request's transaction. For other drivers, compensating calls undo the
+    #: changes on a rollback.
     transactional: ClassVar[bool] = False
-    #: True if it needs the tables that `db-sync` makes. The host then checks them first.
+    #: True if the driver needs the tables from `db-sync`. The host process checks them first.
     needs_schema: ClassVar[bool] = False
 
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
@@ -96,7 +100,7 @@ class IPAMDriver(abc.ABC):
 
     @classmethod
     def get_instance(cls, context: DriverContext, pool: SubnetPool | None = None) -> Self:
-        """The context's one instance for a subnet pool. It is replaced when the prefixes change."""
+        """Return the context's cached driver for the pool, or a new one if its prefixes changed."""
         key = (cls, pool.id if pool else None)
         instance = context.instances.get(key)
         if instance is None or instance.pool != pool:
@@ -130,27 +134,30 @@ class IPAMDriver(abc.ABC):
         """The subnets of one network, or all, for audits."""
 
     def list_subnet_pools(self) -> list[SubnetPool]:
-        """The subnet pools whose prefixes the driver remembers, if it does, for `ipam-usage`."""
+        """For `ipam-usage`: the subnet pools whose prefixes the driver stores, if any."""
         return []
 
     def list_strays(self) -> dict[str, list[str]]:
-        """For `ipam-sync`, if the store can lose a subnet and keep its addresses: those, by id."""
+        """For `ipam-sync`: addresses whose subnet is missing from the store, by subnet id.
+
+        Override this only if the store can lose a subnet and keep its addresses.
+        """
         return {}
 
     def remove_strays(self, subnet_id: str) -> None:  # noqa: B027 (most stores have none)
-        """Remove what `list_strays` showed, unless the subnet is back."""
+        """Remove the addresses that `list_strays` reported, unless the subnet exists again."""
 
     def prepare(self) -> list[str]:
-        """For `db-sync`: create what the store lacks for this driver, and name each such thing."""
+        """For `db-sync`: create what the driver needs in its store, and list what was created."""
         return []
 
     def check(self) -> str:
-        """For `neutron-nsx-manage check`: change nothing, and say what was reached."""
+        """For `neutron-nsx-manage check`: test the store without changing it, and describe it."""
         self.list_subnets("none")
         return f"{type(self).__name__} answers"
 
     def ping(self) -> None:
-        """For the agent's health, every few seconds. Override it if `check` is costly."""
+        """The agent's health check, run every few seconds. Override it if `check` is costly."""
         self.check()
 
     def get_address_request_factory(self) -> AddressRequestFactory:

@@ -1,4 +1,4 @@
-"""What an IPAM driver raises. Absent, unreachable and refused are never confused."""
+"""IPAM driver exceptions. "Not found", "unreachable" and "refused" are always kept distinct."""
 
 
 class IPAMError(Exception):
@@ -10,7 +10,7 @@ class UnknownDriver(IPAMError):
 
 
 class BrokenDriver(UnknownDriver):
-    """It is installed, and fails to load."""
+    """The driver is installed, but fails to load."""
 
 
 class IPAMUnreachable(IPAMError):
@@ -18,11 +18,11 @@ class IPAMUnreachable(IPAMError):
 
 
 class IPAMRefused(IPAMError):
-    """The store refused us, whatever we asked: a wrong account, permission or schema."""
+    """The store refuses us regardless of the request: a wrong account, permission or schema."""
 
 
 class DriverMisconfigured(IPAMRefused):
-    """The message starts with the driver's option that is wrong."""
+    """A driver option is wrong. The message starts with that option's name."""
 
 
 class SubnetNotFound(IPAMError):
@@ -52,11 +52,11 @@ class PoolOutOfRange(InvalidSubnetRequest):
 
 
 class SubnetClash(InvalidSubnetRequest):
-    """The store allows no overlap there, and another subnet is in the way."""
+    """The subnet overlaps another one, where the store forbids overlaps."""
 
 
 class PrefixUnavailable(IPAMError):
-    """The subnet pool does not have the prefix, or has none that large, free."""
+    """The subnet pool has no free prefix with the requested CIDR or length."""
 
     def __init__(self, subnet_id: str, wanted: str, pool_id: str) -> None:
         super().__init__(f"subnet {subnet_id}: subnet pool {pool_id} has no free {wanted}")
@@ -71,7 +71,10 @@ class PoolExhausted(IPAMError):
 
 
 class PoolContended(PoolExhausted):
-    """Others took the addresses that looked free. A new transaction may see one that they freed."""
+    """Concurrent callers took every address that looked free.
+
+    A retry in a new transaction may find an address that they have freed.
+    """
 
 
 class AddressError(IPAMError):

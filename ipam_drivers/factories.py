@@ -1,7 +1,7 @@
-"""Where a driver may shape the requests that neutron-server makes of it.
+"""Factories through which a driver can customise the requests that neutron-server sends it.
 
-Only here does a driver see the port or the subnet as Neutron does. A factory may return an
-instance of the driver's own request class, to carry more of that along.
+Only these factories see Neutron's port or subnet dictionary. To pass more of its fields to the
+driver, a factory may return an instance of a driver-specific request class.
 """
 
 from collections.abc import Mapping

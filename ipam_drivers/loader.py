@@ -10,7 +10,7 @@ REFERENCE_DRIVER = "lsn_sql"
 
 
 def load_driver_class(name: str | None) -> type[IPAMDriver]:
-    """Unset means the reference driver; so does `internal`, which a neutron.conf may hold."""
+    """Load the named driver. No name, or neutron.conf's `internal`, means the reference driver."""
     if not name or name == "internal":
         name = REFERENCE_DRIVER
     failures: dict[str, BaseException] = {}

@@ -17,7 +17,7 @@ Owners = dict[str, Owner]
 def subnet_request(
     subnet: Subnet, network: Network, stored: IPAMSubnet | None = None
 ) -> SpecificSubnetRequest:
-    """With `stored`, it keeps what only the store knows."""
+    """Describe a Neutron subnet to a driver. `stored` supplies what only the driver knows."""
     scope_id = subnet.address_scope_id
     if scope_id is None and stored:
         scope_id = stored.details.address_scope_id
@@ -40,7 +40,7 @@ def owner_of(port: Port) -> Owner:
 
 
 def owners_by_subnet(snapshot: Snapshot) -> dict[str, Owners]:
-    """Without the ports that are malformed."""
+    """The owners of each subnet's addresses, by subnet id. Malformed ports are left out."""
     holders = snapshot.index.holders
     return {
         subnet_id: {
@@ -59,7 +59,7 @@ def held_owners(subnet: IPAMSubnet) -> Owners:
 def record_addresses(
     subnet: IPAMSubnet, new: Mapping[str, Owner]
 ) -> dict[str, errors.AddressError]:
-    """Returns the addresses that were rejected. One of those does not hold up the others."""
+    """Allocate the addresses, and return the rejected ones. A rejection does not stop the rest."""
     requests = [SpecificAddressRequest(address, owner=owner) for address, owner in new.items()]
     with contextlib.suppress(errors.AddressError):
         if requests:

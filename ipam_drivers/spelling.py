@@ -1,4 +1,4 @@
-"""Subnets that an earlier release recorded under ids in upper case, as a tenant had typed them."""
+"""Repairing subnets that an earlier release recorded with tenant-typed, upper-case ids."""
 
 import contextlib
 from collections.abc import Iterable
@@ -15,13 +15,16 @@ def misspelt(subnets: Iterable[SpecificSubnetRequest]) -> list[SpecificSubnetReq
 
 
 def respell(driver: IPAMDriver, subnet_id: str) -> None:
-    """Its addresses stay. Until this is done, a search by network may miss the subnet."""
+    """Canonicalise the subnet's ids, keeping its addresses.
+
+    Until this is done, a search by network may miss the subnet.
+    """
     with contextlib.suppress(SubnetNotFound):
         driver.update_subnet(_canonical(driver.get_subnet(subnet_id).details))
 
 
 def _canonical(details: SpecificSubnetRequest) -> SpecificSubnetRequest:
-    # The subnet's own id is always the server's.
+    # The server generates the subnet's id, so that one is always canonical.
     given = details.network_id, details.subnetpool_id, details.address_scope_id
     network_id, pool_id, scope_id = folded = tuple(key and canonical_id(key) for key in given)
     if folded == given:

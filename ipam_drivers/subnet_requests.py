@@ -42,7 +42,7 @@ class SubnetRequest:
     address_scope_id: str | None = None
     #: Whether the network is external.
     external: bool = False
-    #: Whether neutron-server allocates here. The agent then changes nothing but owners.
+    #: Whether neutron-server allocates the addresses. If so, the agent only updates owners.
     server_allocates: bool = False
 
 
@@ -79,7 +79,7 @@ class SpecificSubnetRequest(SubnetRequest):
         return self._without_gateway((_number(a), _number(b)) for a, b in self.pools)
 
     def in_pools(self, address: str) -> bool:
-        """Whether a request for any address could be given this one."""
+        """Whether an AnyAddressRequest could be given this address."""
         number = _number(address)
         return any(first <= number <= last for first, last in self.pool_ranges)
 
@@ -91,7 +91,7 @@ class SpecificSubnetRequest(SubnetRequest):
         return netaddr.IPSet(cidr for span in spans for cidr in span.cidrs())
 
     def canonical(self, address: object) -> str:
-        """The usual spelling of an address. Raises MalformedAddress."""
+        """The canonical form of an address. Raises MalformedAddress."""
         try:
             return as_address(str(address) if isinstance(address, netaddr.IPAddress) else address)
         except ValueError:
@@ -100,7 +100,7 @@ class SpecificSubnetRequest(SubnetRequest):
     def host_address(self, address: object) -> str:
         """As `canonical`, and raises AddressOutsideSubnet unless a port may hold it.
 
-        It need not be in a pool. The all-zero IPv6 address is valid: routers use it.
+        The address need not be in a pool. An IPv6 subnet's first address is valid: routers use it.
         """
         text = self.canonical(address)
         number, network = _number(text), self.network
@@ -166,7 +166,7 @@ class AnySubnetRequest(SubnetRequest):
             raise errors.InvalidSubnetRequest(self.subnet_id, problem)
 
     def at(self, cidr: str) -> SpecificSubnetRequest:
-        """This request, once the driver has chosen its prefix."""
+        """The specific request that results when the driver chooses `cidr`."""
         common = {field.name: getattr(self, field.name) for field in fields(SubnetRequest)}
         gateway = str(netaddr.IPNetwork(cidr).network + 1) if self.with_gateway else None
         return SpecificSubnetRequest(**common, cidr=cidr, gateway_ip=gateway)
@@ -175,7 +175,7 @@ class AnySubnetRequest(SubnetRequest):
 def place_in_pool(
     request: SubnetRequest, pool: SubnetPool | None, taken: Iterable[str]
 ) -> SpecificSubnetRequest:
-    """Settle a request against a subnet pool in which the CIDRs `taken` are in use.
+    """Choose or validate the request's CIDR in a subnet pool, where the CIDRs `taken` are in use.
 
     Like Neutron, it carves from the smallest free block that fits, to keep large ones whole.
     """

@@ -16,7 +16,7 @@ from .subnet_requests import SubnetPool
 
 @dataclass(frozen=True)
 class Usage:
-    """Counted in addresses."""
+    """The usage of one subnet or subnet pool, counted in addresses."""
 
     kind: Literal["subnet", "subnet pool"]
     id: str
@@ -31,7 +31,7 @@ class Usage:
 
     @property
     def share(self) -> Fraction | None:
-        """What has no room at all counts as full."""
+        """The fraction in use. A size of zero counts as full."""
         if self.size is None:
             return None
         return Fraction(self.used, self.size) if self.size else Fraction(1)
@@ -40,7 +40,10 @@ class Usage:
 def fullest_first(
     subnets: Iterable[IPAMSubnet], pools: Mapping[SubnetPool, Iterable[str]]
 ) -> list[Usage]:
-    """Each pool comes with the CIDRs that are known to be taken, beside those of `subnets`."""
+    """The usage of each subnet and subnet pool, fullest first.
+
+    `pools` maps each pool to the CIDRs known to be taken, in addition to those of `subnets`.
+    """
     usages = []
     carved = defaultdict(list)
     for subnet in subnets:
@@ -48,7 +51,7 @@ def fullest_first(
             usages.append(_of_subnet(subnet))
             if pool_id := subnet.details.subnetpool_id:
                 carved[pool_id].append(subnet.details.cidr)
-    carved.pop("prefix_delegation", None)  # Neutron's marker, and no pool.
+    carved.pop("prefix_delegation", None)  # Neutron's prefix delegation marker, not a pool.
     for pool, taken in pools.items():
         size, free = (
             netaddr.IPSet(pool.prefixes).size,
@@ -61,7 +64,7 @@ def fullest_first(
 
 
 def _of_subnet(subnet: IPAMSubnet) -> Usage:
-    """Only the allocation pools count: an address outside them takes no room from anyone."""
+    """A subnet's usage. Addresses outside the allocation pools do not count."""
     details = subnet.details
     size = sum(last - first + 1 for first, last in details.pool_ranges)
     return Usage("subnet", details.subnet_id, (details.cidr,), size, subnet.count_used())

@@ -36,11 +36,11 @@ Json = replies.Json
 
 _PAGE_LENGTH = 1000
 _MOST_PAGES = 1000
-#: All pages together: some 40,000 LSNs or switches.
+#: The limit for all pages of a listing together: about 40,000 LSNs or switches.
 _LARGEST_LISTING = JsonSize(length=32 * 2**20, values=1_000_000)
 #: How long a listing may go on, in multiples of the timeout of one request.
 _LISTING_TIMEOUTS = 10
-#: How many controllers are remembered that only a redirect has named.
+#: How many controllers to remember that are not configured, but were named by a redirect.
 _MOST_UNCONFIGURED = 16
 _VERSION = re.compile(r"[^/]*/(\d{1,9})\.(\d{1,9})")
 
@@ -57,18 +57,18 @@ class NsxClient:
             Origin.of(url): Controller(url, settings) for url in settings.controllers
         }
         self._unconfigured: dict[Origin, Controller] = {}
-        #: The first is in use. One that fails goes to the back.
+        #: The first controller is in use. One that fails moves to the back.
         self._preference = list(self._controllers.values())
         self._generation = Generation()
         self._server_header: str | None = None
         #: Attempts, by method and by "ok", "absent", "refused" or "unreachable".
         self.counts: Counter[tuple[str, str]] = Counter()
-        #: Called before each attempt to write. It may raise to forbid that.
+        #: Called before each write attempt. It may raise to prevent the write.
         self.before_write: Callable[[], None] = lambda: None
 
     @property
     def version(self) -> tuple[int, int]:
-        """That of the last controller to answer, so an upgrade of NSX needs no restart."""
+        """The NSX version of the last controller to answer, so an upgrade needs no restart."""
         if self._server_header is None:
             self.get(path("control-cluster", "node"))
         match = _VERSION.match(self._server_header or "")
@@ -84,7 +84,7 @@ class NsxClient:
         return self._request("PUT", target, body, secret=secret)
 
     def post(self, target: str, body: Json) -> Json:
-        """Never sent again once it may have been carried out: that raises ReplyLost."""
+        """A POST that may have been carried out is never resent: it raises ReplyLost instead."""
         return self._request("POST", target, body)
 
     def delete(self, target: str) -> None:
@@ -95,7 +95,7 @@ class NsxClient:
             LOG.debug("%s was already gone", target)
 
     def find(self, target: str, scope: str | None = None, tag: str | None = None) -> list[Json]:
-        """Every object of a collection, or those with a tag, from all pages, and unchecked."""
+        """List a collection, optionally by tag, across all pages. Objects are not validated."""
         query: dict[str, object] = {"fields": "*", "_page_length": _PAGE_LENGTH}
         if scope is not None:
             query |= {"tag_scope": scope, "tag": tag}

@@ -62,8 +62,8 @@ class Controller:
         self._connections.close()
 
     def _log_in(self, target: str, replacing: int) -> requests.Response | None:
-        """Returns a redirect for `target`, if the login is sent on to another controller."""
-        # Without a limit, each worker would sit out the slow logins of all the others.
+        """Log in. If that redirects to another controller, return a redirect for `target`."""
+        # Without a timeout, each worker would wait through the slow logins of all the others.
         if not self._login_lock.acquire(timeout=self._settings.timeout):
             raise NsxUnreachable(
                 f"{self.url} did not answer a login in {self._settings.timeout:g} s"
@@ -76,7 +76,7 @@ class Controller:
             if status == 200:
                 self._logins += 1
                 return None
-        except ReplyLost as error:  # The caller's own request has not left yet.
+        except ReplyLost as error:  # Safe to retry: the caller's request has not been sent yet.
             raise NsxUnreachable(str(error)) from error
         finally:
             self._login_lock.release()
@@ -89,7 +89,7 @@ class Controller:
         raise NotAController(f"{self.url} answers {_LOGIN} with status {status}")
 
     def _post_credentials(self, target: str) -> requests.Response:
-        """Follows redirects within this controller. Only the client may go to another."""
+        """Follow redirects within this controller. Only NsxClient follows them to another."""
         form = {"username": self._settings.user, "password": self._settings.password}
         login = _LOGIN
         for _ in range(self._settings.redirects + 1):
@@ -125,7 +125,7 @@ class Controller:
         return response
 
     def _keep_cookies(self, received: Mapping[str, str | None]) -> None:
-        """One that cannot be sent back would fail every later request, the login too."""
+        """Keep printable cookies only. Any other would fail every later request, even a login."""
         cookies = {**self._cookies, **received}.items()
         usable = [(name, value) for name, value in cookies if f"{name}{value}".isprintable()]
         self._cookies = dict(usable[-_MOST_COOKIES:])
@@ -141,7 +141,7 @@ class Controller:
             return NsxUntrusted(f"the certificate of {self.url} is not trusted: {cause}")
         if "WRONG_VERSION_NUMBER" in str(cause) or "RECORD_LAYER_FAILURE" in str(cause):
             return NotAController(f"{self.url} does not speak TLS; for plain HTTP write http://")
-        if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or refused, or no name.
+        if isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Also refused, or DNS error.
             return NsxUnreachable(f"cannot connect to {self.url}: {cause.__cause__ or cause}")
         if isinstance(cause, urllib3.exceptions.ReadTimeoutError):
             return self._timed_out()
@@ -149,7 +149,7 @@ class Controller:
 
 
 def _read_content(response: requests.Response) -> None:
-    """Stops just past the limit, which is enough for the client to see that it was passed."""
+    """Read the body, stopping just past the size limit so that the caller sees the excess."""
     limit = LARGEST_REPLY.length if response.status_code < 300 else _ERROR_PAGE_BYTES
     content = io.BytesIO()
     # We ask for no compression, and undo none: a small body could unpack to any size.

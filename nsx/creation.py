@@ -20,7 +20,7 @@ class Creator:
         self._running_until: dict[str, float] = {}
 
     def find_or_create(self, find: Callable[[], Json | None], target: str, body: Json) -> Json:
-        """Every attempt looks first."""
+        """Return the object that `find` gives, or create it. Every retry calls `find` first."""
         key = f"{target} {body['tags']}"
 
         def attempt() -> Json:

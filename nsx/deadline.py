@@ -1,8 +1,8 @@
 """A limit on the total time of an HTTP exchange.
 
-The timeout of requests starts again with every byte, so a peer that trickles never reaches it.
-Shutting the socket down ends any wait: in the TLS handshake, the headers or the body, and under
-eventlet as well as threads.
+The requests library restarts its timeout with every byte, so a peer that trickles data never
+reaches it. Shutting the socket down ends any wait: in the TLS handshake, the headers or the body,
+and under eventlet as well as threads.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ class Deadline:
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
         self._expired = False
-        #: Whether the connection was cut. What was read until then may look complete.
+        #: Whether the deadline shut the socket down. A truncated reply may still look complete.
         self.has_cut = False
 
     def __enter__(self) -> Self:
@@ -62,7 +62,7 @@ class Deadline:
 
 
 class DeadlineAdapter(HTTPAdapter):
-    """Shows each connection that it uses to the caller's Deadline."""
+    """Registers each connection that it uses with the caller's Deadline."""
 
     def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
         super().init_poolmanager(*arguments, **options)

@@ -1,4 +1,4 @@
-"""The two spellings of the LSN API."""
+"""The two dialects of the LSN API: NSX 4.1, and 4.2 or later."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -49,7 +49,7 @@ class Nsx41:
 
 
 class Nsx42:
-    """Options are objects, alike for both services."""
+    """Options are name/value objects, for both DHCP and the metadata proxy."""
 
     cluster_collection = "edge-cluster"
     cluster_field = "edge_cluster_uuid"

@@ -1,4 +1,4 @@
-"""The config generation: a controller that is asked to wait for it shows our own writes."""
+"""NSX's config generation. Asking a controller to wait for it lets us read our own writes."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ _NUMBER = re.compile(r"[0-9]{1,20}")
 
 
 class Generation:
-    """It rises with each write. It falls only when NSX is restored from a backup."""
+    """The generation rises with each write, and falls only when NSX is restored from a backup."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -23,7 +23,7 @@ class Generation:
             return
         shown = int(header)
         with self._lock:
-            # Replies overtake each other, so one below `highest` alone proves no fall.
+            # Replies arrive out of order, so only a value below `awaited` proves that it fell.
             if shown < awaited <= self.highest:
                 LOG.warning("NSX's config generation fell from %d to %d", awaited, shown)
                 self.highest = shown
@@ -31,6 +31,6 @@ class Generation:
                 self.highest = max(self.highest, shown)
 
     def forget(self) -> None:
-        """For when no controller answers: all may be waiting for one that will never come."""
+        """Reset when no controller answers: all may be awaiting a generation that never comes."""
         with self._lock:
             self.highest = 0

@@ -20,14 +20,14 @@ class Refusals(Generic[V]):
 
     def __init__(self) -> None:
         self._refused: dict[str, tuple[V, str]] = {}
-        #: For controllers that do not let a list be read back.
+        #: The last list written, for controllers that do not let a list be read back.
         self._last_written: Mapping[str, V] = {}
 
     def clear(self) -> None:
         self._refused = {}
 
     def reasons(self, wanted: Mapping[str, V]) -> dict[str, str]:
-        """By key, for the entries of `wanted` that were refused."""
+        """The reason for each refused entry of `wanted`, by key."""
         refused = self._refused.copy().items()
         return {key: reason for key, (value, reason) in refused if wanted.get(key) == value}
 
@@ -55,7 +55,7 @@ class Refusals(Generic[V]):
         return wanted
 
     def _add(self, write: Write[V], held: Mapping[str, V], new: Mapping[str, V]) -> Mapping[str, V]:
-        """NSX does not say which entry it refuses, so the new ones are halved until one is left."""
+        """Add the `new` entries, bisecting on a refusal: NSX does not say which one it refuses."""
         try:
             write({**held, **new}, held)
             return {**held, **new}

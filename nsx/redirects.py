@@ -35,7 +35,7 @@ def destination(url: str, target: str, location: str) -> tuple[Origin, str]:
         origin, parts = Origin.of(absolute), urlsplit(absolute)
     except ValueError:
         raise NsxRefused(f"{url} redirects to {location[:200]!r}, which is no HTTP URL") from None
-    # A redirect may name only a controller. Without its query, a request would mean another thing.
+    # A redirect may name only a controller. Keep the path and query, which define the request.
     asked_path, _, asked_query = target.partition("?")
     new_path = asked_path if parts.path in ("", "/") else parts.path
     query = parts.query or asked_query
@@ -50,7 +50,8 @@ def require_trust(url: str, to: Origin, settings: ConnectionSettings) -> None:
     is_plain = to.scheme == "http"
     if is_plain and (Origin.of(url).scheme == "https" or configured == {"https"}):
         raise NsxRefused(f"{url} redirects to {to.url}, which would expose the password")
-    # A public authority vouches for anybody's host. The operator's own is checked on connecting.
+    # A public CA certifies anyone's host, so only the operator's CA bundle establishes trust. The
+    # certificate is checked against it on connecting.
     is_vouched_for = not is_plain and isinstance(settings.verify, str)
     if not (configured or is_vouched_for):
         raise NsxRefused(

@@ -1,4 +1,4 @@
-"""The gate for what NSX sends: any reply gives a checked value or an NsxError."""
+"""Validating NSX's replies: each one gives a checked value or an NsxError."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 Json = dict[str, Any]
 
-#: The metadata hosts of a full /16 take about half of each.
+#: The metadata hosts of a full /16 take about half of each limit.
 LARGEST_REPLY = JsonSize(length=16 * 2**20, values=500_000)
 
 
@@ -45,7 +45,7 @@ def page(body: Json, target: str) -> tuple[list[Any], str | None]:
 
 
 def is_resource(body: object) -> bool:
-    """Whether it has an id and readable tags. Without both, nobody can tell whose it is."""
+    """Whether the object has an id and readable tags. Both are needed to tell who owns it."""
     try:
         fields = Fields(body, "resource")
         fields.required("uuid", as_id)
@@ -68,7 +68,8 @@ def readable(results: list[Any], target: str) -> list[Json]:
 def matching(results: list[Any], target: str, wanted: Callable[[Json], bool]) -> list[Json]:
     """The well-formed objects that are `wanted`. An empty list means that there is none.
 
-    A malformed object may be the one that is looked for. To call it absent would double it.
+    If nothing matches but an object is malformed, this raises MalformedReply. That object may be
+    the wanted one, and reporting it absent would make the caller create a duplicate.
     """
     found = list(filter(wanted, readable(results, target)))
     if not found and not all(map(is_resource, results)):
@@ -77,13 +78,13 @@ def matching(results: list[Any], target: str, wanted: Callable[[Json], bool]) ->
 
 
 def tagged_ids(resources: Iterable[Json], scope: str) -> set[str]:
-    """The ids in their tags, as spelled: only that spelling finds the object again."""
+    """The ids in the resources' `scope` tags. Case is kept, since tag lookups match exactly."""
     values = (tags.value(resource, scope) for resource in resources)
     return {value for value in values if value and _or_empty(as_id, value)}
 
 
 def configuration(body: Json, target: str, parse: Callable[[Fields], T]) -> T | None:
-    """None if it is malformed. That equals nothing that we want, so it is written anew."""
+    """Parse a configuration. A malformed one gives None, which makes the caller rewrite it."""
     try:
         return parse(Fields(body, "reply"))
     except MalformedPayload as error:
@@ -104,7 +105,7 @@ def metadata_hosts(body: Fields) -> MetadataHosts:
 
 
 def port_spec(port: Json) -> PortSpec:
-    """A malformed part reads as empty. No wanted port has that, so the port is replaced."""
+    """Parse an LSN port. A malformed field reads as empty, so the port gets replaced."""
     return PortSpec(
         _or_empty(as_id, tags.value(port, tags.SUBNET)),
         _or_empty(_as_subnet, port.get("ip_address")),
@@ -123,7 +124,7 @@ def _hosts(
 
 
 def _as_subnet(value: object) -> str:
-    """With host bits, the LSN might answer from a guest's address."""
+    """Parse a CIDR, refusing host bits: the LSN might then answer from a guest's address."""
     cidr = as_cidr(value)
     if as_address(as_text(value).partition("/")[0]) != cidr.partition("/")[0]:
         raise ValueError("has host bits")

@@ -31,7 +31,7 @@ def port_path(port: LsnPort, *rest: str) -> str:
 
 
 class LsnServices:
-    """Readers give None where the controller does not allow a GET, or holds nonsense."""
+    """The read methods give None if the controller disallows the GET, or returns malformed data."""
 
     def __init__(self, client: NsxClient) -> None:
         self.client = client
@@ -55,7 +55,7 @@ class LsnServices:
     def set_dhcp(
         self, port: LsnPort, wanted: DhcpConfig, present: DhcpConfig | None = None
     ) -> None:
-        """Knowing what is `present` lets a small change be sent alone."""
+        """Write the port's DHCP configuration. Given `present`, a small change is sent alone."""
         target = port_path(port, "dhcp")
         if (
             present is not None
@@ -75,7 +75,7 @@ class LsnServices:
             self.client.put(target, {"hosts": [_metadata_host(*host) for host in wanted.items()]})
 
     def remove_metadata_host(self, port: LsnPort, ip_address: str, identity: Identity) -> None:
-        """Exactly this entry, and never by writing the whole list. It may be gone already."""
+        """Remove exactly this entry, if it still exists, without rewriting the whole list."""
         target = f"{port_path(port, 'metadata-proxy')}?action=remove_host"
         try:
             self.client.post(target, _metadata_host(ip_address, identity))
@@ -130,7 +130,10 @@ class LsnServices:
         wanted: Mapping[str, V],
         encode: Callable[[str, V], Json],
     ) -> bool:
-        """Whether that sufficed. An entry cannot change in place: it is removed, then added."""
+        """Add and remove hosts one by one. Returns False if the whole list must be written.
+
+        An entry cannot change in place: it is removed, then added.
+        """
         keys = differing(present, wanted)
         changes = [("remove_host", (key, present[key])) for key in keys if key in present]
         changes += [("add_host", (key, wanted[key])) for key in keys if key in wanted]

@@ -15,14 +15,14 @@ class ConnectionSettings:
     connections: int = 10
     #: False turns verification off; a path names a CA bundle.
     verify: bool | str = True
-    #: Seconds before the first retry. They double from there.
+    #: The longest wait before the first retry, in seconds. The limit doubles with each retry.
     retry_wait: float = 0.2
 
 
 @dataclass(frozen=True)
 class Placement:
     service_cluster_id: str
-    #: With a transport zone we make missing logical switches; without, we wait for them.
+    #: With a transport zone, we create missing logical switches. Without one, we wait for them.
     transport_zone_id: str | None = None
     transport_type: str = "stt"
     deployment_id: str = "default"

@@ -23,13 +23,13 @@ class Switches:
         self._left: set[str] = set()
 
     def network_ids(self) -> set[str]:
-        """Those for which we made the switch."""
+        """The ids of the networks whose logical switch we created."""
         marked = self._client.find(path("lswitch"), tags.OWNER, self._placement.deployment_id)
         ours = filter(self._is_ours, replies.readable(marked, path("lswitch")))
         return replies.tagged_ids(ours, tags.SWITCH_NETWORK)
 
     def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
-        """The id of the switch port for a Neutron port. The L2 plugin's own is preferred."""
+        """Find or create the switch port of a Neutron port, preferring the L2 plugin's."""
         neutron_port_id = neutron_port_id or _METADATA_PORT_ID
         ports = path("lswitch", self._ensure_switch(network), "lport")
         values = {tags.NEUTRON_PORT: neutron_port_id, tags.PROJECT: network.project_id}
@@ -50,7 +50,7 @@ class Switches:
             self._delete_our_ports(switch["uuid"])
 
     def delete_all_ours(self, network_id: str) -> None:
-        """Our switch ports, and the switch if we made it and nobody else has ports on it."""
+        """Delete our switch ports, and the switch if we made it and no other ports remain."""
         if switch := self._find_switch(network_id):
             others = self._delete_our_ports(switch["uuid"])
             if self._is_ours(switch) and not others:
@@ -61,7 +61,7 @@ class Switches:
                 self._left.add(switch["uuid"])
 
     def _delete_our_ports(self, switch_id: str) -> list[Json]:
-        """Returns the ports that remain."""
+        """Delete our ports on the switch, and return the ports that remain."""
         ports = self._client.find(path("lswitch", switch_id, "lport"))
         for port in filter(self._is_ours, ports):
             self._client.delete(path("lswitch", switch_id, "lport", port["uuid"]))

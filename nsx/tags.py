@@ -27,7 +27,7 @@ def value(resource: dict[str, Any], scope: str) -> str | None:
 
 
 def has(resource: dict[str, Any], scope: str, tag: str) -> bool:
-    """Exactly as spelled, however loosely the controller's own filter may match."""
+    """Whether the resource has exactly this tag. The controller's filter may match loosely."""
     pairs = ((held.get("scope"), held.get("tag")) for held in resource.get("tags") or ())
     return (scope, tag) in pairs
 

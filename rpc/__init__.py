@@ -1,1 +1,1 @@
-"""The message bus: what neutron-server tells us, and what we ask of it."""
+"""The message bus: events from neutron-server, and our RPC calls to it."""

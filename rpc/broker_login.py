@@ -1,4 +1,4 @@
-"""Logging in to the broker as oslo.messaging would, but once, and with the cause of a failure."""
+"""Logging in to the broker as oslo.messaging would, but without retries and with a clear error."""
 
 import contextlib
 import copy
@@ -20,7 +20,7 @@ _BROKEN_OFF = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 class _Unopened(impl_rabbit.Connection):  # type: ignore[misc]
-    """oslo.messaging's own connection, so that it alone decides what URL and options mean."""
+    """An oslo.messaging connection that never connects. It only interprets the URL and options."""
 
     def ensure_connection(self) -> None:
         pass
@@ -31,7 +31,7 @@ class BrokerLogin:
         """Raises BusMisconfigured for options that oslo.messaging would refuse later."""
         try:
             overlaid = common.ConfigOptsProxy(conf, url, _GROUP)
-            #: The section's options, under those of the URL's query, such as `?ssl=1`.
+            #: The section's options, overridden by the URL's query, such as `?ssl=1`.
             self.options = overlaid.oslo_messaging_rabbit
         except (cfg.Error, ValueError):
             problem = f"what follows its ? is not a list of valid [{_GROUP}] options"
@@ -49,7 +49,7 @@ class BrokerLogin:
         self._check_files()
 
     def connect(self) -> kombu.Connection:
-        """To the first broker that answers. Raises BrokerUnreachable if waiting may help."""
+        """Connect to the first live broker. Raises BrokerUnreachable if a retry may help."""
         problems, tls_faults = [], 0
         for url in self._urls:
             connection = self._connection(url)
@@ -108,7 +108,7 @@ def name_of(connection: kombu.Connection) -> str:
 
 
 def _speaks_tls(connection: kombu.Connection) -> bool:
-    """It sends nothing but the handshake, so any certificate will do."""
+    """Whether the port speaks TLS. Only a handshake is sent, so any certificate is accepted."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with (

@@ -1,4 +1,4 @@
-"""Looking at the broker through kombu. Unlike oslo.messaging, it neither waits nor creates."""
+"""Inspecting the broker through kombu, without oslo.messaging's retries or queue creation."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _TRANSIENT = {"durable": False}
 
 
 class BrokerProbe:
-    """Its methods raise BusMisconfigured, also for a broker that is down."""
+    """Methods raise BusMisconfigured, or its subclass BrokerUnreachable if the broker is down."""
 
     def __init__(self, conf: cfg.ConfigOpts, url: str | None = None) -> None:
         self._conf = conf
@@ -29,12 +29,12 @@ class BrokerProbe:
         self._rabbit = self._login.options
 
     def log_in(self) -> str:
-        """Returns the broker that answered."""
+        """Log in, and return the name of the broker that answered."""
         with self._connected() as connection:
             return name_of(connection)
 
     def consumers(self, queue: str) -> int | None:
-        """None if there is no such queue."""
+        """The queue's number of consumers, or None if there is no such queue."""
         with self._connected() as connection:
             try:
                 return int(connection.channel().queue_declare(queue, passive=True).consumer_count)
@@ -42,7 +42,10 @@ class BrokerProbe:
                 return None
 
     def compare_settings(self, queues: Iterable[str]) -> str:
-        """Of the exchange, and of those queues that exist. Declaring them alike changes nothing."""
+        """Check that the exchange, and those of `queues` that exist, match our settings.
+
+        The check redeclares them, which changes nothing if the settings match.
+        """
         exchange, rabbit = self._conf.control_exchange, self._rabbit
         kind = {
             "durable": rabbit.amqp_durable_queues or rabbit.rabbit_quorum_queue,
@@ -57,7 +60,7 @@ class BrokerProbe:
                 for queue in queues
                 if not _refusal(connection, "queue_declare", queue, passive=True)
             ]
-            # oslo.messaging makes do with an exchange that is not durable.
+            # oslo.messaging falls back to a non-durable exchange, so accept one here too.
             if _refusal(connection, "exchange_declare", exchange, "topic", **kind | _TRANSIENT):
                 refusals.append(_refusal(connection, "exchange_declare", exchange, "topic", **kind))
             if refusal := next(filter(None, refusals), None):

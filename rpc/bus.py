@@ -31,7 +31,7 @@ _RABBIT_SCHEMES = ("rabbit", "kombu")
 
 
 class Bus:
-    """Nothing connects until it is used; from then on, a broker that is down is waited for."""
+    """Connects lazily. Once in use, it waits for a broker that is down."""
 
     def __init__(self, conf: cfg.ConfigOpts, host: str, url: str | None = None) -> None:
         self._conf = conf
@@ -50,14 +50,14 @@ class Bus:
 
     @property
     def notification_topic(self) -> str:
-        """The server sends the same to each of its topics, so one is enough."""
+        """The first topic. neutron-server sends the same notifications to each of its topics."""
         return str((self._conf.oslo_messaging_notifications.topics or ["notifications"])[0])
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)
 
     def check_options(self) -> None:
-        """Without connecting."""
+        """Validate the messaging options without connecting."""
         _ = self._rpc_probe, self._notification_probe
         _ = self.rpc_transport, self.notification_transport
         rabbit = self._conf.oslo_messaging_rabbit
@@ -69,13 +69,13 @@ class Bus:
                 raise BusMisconfigured(option, f"it cannot keep its counter: {error}") from None
 
     def probe(self) -> str:
-        """Log in once, for whoever must not wait for the broker."""
+        """Try to log in once, for callers that must not wait for the broker."""
         answered = self._rpc_probe.log_in() if self._rpc_probe else "no RabbitMQ is in use"
         self._probe_notifications()
         return answered
 
     def compare_settings(self) -> str:
-        """With those of neutron-server's queue, and of ours if they exist."""
+        """Compare our queue settings with neutron-server's queue, and with ours if they exist."""
         if self._rpc_probe is None:
             return self.probe()
         topics = (DHCP_AGENT_TOPIC, EVENTS_TOPIC, CONTROL_TOPIC)
@@ -85,11 +85,11 @@ class Bus:
         return found
 
     def consumers(self, queue: str) -> int | None:
-        """How many read the queue. None if it does not exist."""
+        """The queue's number of consumers. None if it does not exist, or without RabbitMQ."""
         return self._rpc_probe.consumers(queue) if self._rpc_probe else None
 
     def consume_casts(self, receiver: CastReceiver) -> None:
-        """Casts to our host, and those fanned out to every DHCP agent."""
+        """Consume casts to our host, and fanout casts to every DHCP agent."""
         self._start(self._server(DHCP_AGENT_TOPIC, DhcpAgentEndpoint(receiver)))
 
     def consume_plugin_events(self, receiver: EventReceiver) -> None:
@@ -102,7 +102,7 @@ class Bus:
         DhcpAgentsClient(self.rpc_transport).cast(context, host, methodname, data)
 
     def consume_notifications(self, receiver: NotificationReceiver) -> None:
-        # With a pool of our own we get copies, and take nothing from Ceilometer or another agent.
+        # A separate listener pool gets copies, so we take nothing from Ceilometer or another agent.
         listener = oslo_messaging.get_notification_listener(
             self.notification_transport,
             [oslo_messaging.Target(topic=self.notification_topic)],
@@ -113,7 +113,7 @@ class Bus:
 
     def stop_consuming(self) -> None:
         """Returns when every message that was taken from the broker has been handled."""
-        # Each takes up to a second to stop.
+        # Stop the consumers in parallel: each takes up to a second.
         with ThreadPoolExecutor(len(self._consumers) or 1) as threads:
             list(threads.map(lambda consumer: (consumer.stop(), consumer.wait()), self._consumers))
         self._consumers.clear()
@@ -128,7 +128,7 @@ class Bus:
 
     @functools.cached_property
     def _notification_probe(self) -> BrokerProbe | None:
-        """None if notifications go through the broker of the calls."""
+        """The probe for a separate notification broker. None if notifications use the RPC one."""
         url = self._own_notification_url()
         with self._blaming_the_notification_url():
             return self._probe_of(url) if url else None
@@ -160,7 +160,7 @@ class Bus:
         except (oslo_messaging.MessagingException, ValueError):
             # These errors quote the URL, and so the password.
             raise BusMisconfigured("transport_url", "it is not a usable broker URL") from None
-        except RuntimeError as error:  # The driver's only such check.
+        except RuntimeError as error:  # The rabbit driver raises this only for the pool size.
             raise BusMisconfigured(
                 "[oslo_messaging_rabbit] rpc_conn_pool_size", str(error)
             ) from None
@@ -170,7 +170,7 @@ class Bus:
         return oslo_messaging.get_rpc_server(self.rpc_transport, target, [endpoint])
 
     def _start(self, consumer: Any, threads: int = 1) -> None:
-        """One thread keeps events in order. Their handlers hardly ever wait, so it is enough."""
+        """Start a consumer. One thread keeps events in order, and their handlers rarely block."""
         if threads == 1:
             _handle_in_the_listener(consumer)
         try:
@@ -188,10 +188,11 @@ class Bus:
 
 
 def _handle_in_the_listener(consumer: Any) -> None:
-    """Then one message at a time is in memory, and a backlog stays in the broker.
+    """Handle messages in the listener's thread, so that a backlog stays in the broker.
 
-    oslo.messaging would decode all that the broker sends, and queue it for its executor without
-    a limit. No option changes that: it acknowledges casts at once, which defeats the prefetch.
+    Only one message at a time is then in memory. By default, oslo.messaging decodes all that the
+    broker sends, and queues it for its executor without a limit. No option changes that: it
+    acknowledges casts at once, which defeats the prefetch limit.
     """
     process = consumer._process_incoming
 

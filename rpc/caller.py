@@ -12,12 +12,12 @@ from .errors import CallFailed, NeutronRefused, NeutronUnreachable, NoSuchQueue
 
 LOG = logging.getLogger(__name__)
 
-#: The longest that a call may take while the server keeps saying that it is working on it.
+#: The longest that a call may take while the server keeps sending call-monitor heartbeats.
 _LONGEST_CALL_SECONDS = 1800
 _DESCRIBE_SECONDS = 10
 _ADMIN = {"is_admin": True, "roles": ["admin", "service"]}
 _BROKER_LOST = (ConnectionError, TimeoutError, kombu.exceptions.OperationalError)
-#: RabbitMQ tells only neutron-server that it has dropped a reply. To us, that is a timeout.
+#: RabbitMQ reports a dropped reply only to neutron-server. We see a timeout.
 _TOO_LARGE = (
     "; if it answers other calls, the reply may exceed RabbitMQ's max_message_size, which is "
     "16 MiB from RabbitMQ 4 on, or about 14,000 ports: raise that"
@@ -75,7 +75,8 @@ class BusCaller:
 
 def _sorted(method: str, error: Exception) -> Exception:
     kind, detail = type(error).__name__, _first_line(error)
-    # The server's built-in exceptions are raised again here as themselves, with its traceback.
+    # oslo.messaging re-raises the server's built-in exceptions under their original types, with the
+    # server's traceback in the message.
     if kind.endswith("_Remote") or "Traceback (most recent call last)" in str(error.args[:1]):
         return NeutronRefused(method, kind, detail)
     if isinstance(error, _BROKER_LOST):

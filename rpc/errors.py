@@ -1,4 +1,4 @@
-"""What can go wrong on the bus. An absent resource is an answer, not one of these."""
+"""Errors of the message bus. A missing resource is a normal reply, not an error."""
 
 
 class NeutronError(Exception):
@@ -10,7 +10,7 @@ class NeutronUnreachable(NeutronError):
 
 
 class NoSuchQueue(NeutronUnreachable):
-    """Nobody has ever listened for the call, or the broker has forgotten that."""
+    """The call's queue does not exist: no server ever declared it, or the broker has lost it."""
 
 
 class NeutronRefused(NeutronError):
@@ -31,4 +31,4 @@ class BusMisconfigured(Exception):
 
 
 class BrokerUnreachable(BusMisconfigured):
-    """Waiting may help, though the URL may just as well be wrong."""
+    """The broker does not answer. It may be down, or the URL may be wrong."""

@@ -1,6 +1,6 @@
 """Watching what oslo.messaging hides: reconnections, and messages before they are decoded.
 
-It has no hook for either, so it is given a kombu transport with a channel of our own.
+oslo.messaging has no hook for either, so we install a kombu transport with a custom channel.
 """
 
 import logging
@@ -27,7 +27,7 @@ class Intake:
         """`on_loss` is called whenever an event may have been lost.
 
         If a refused message is the cause, `on_refusal` is called instead. A tenant may be able to
-        cause that at will, so what it sets off should be limited in rate.
+        cause refusals at will, so `on_refusal` should rate-limit its work.
         """
         self._on_loss = on_loss
         self._on_refusal = on_refusal or on_loss
@@ -37,15 +37,15 @@ class Intake:
         self.resubscriptions = 0
 
     def install(self) -> None:
-        """For the whole process, and before its first connection."""
+        """Install the transport process-wide. Call this before the first connection."""
         intake = self
 
         class Channel(pyamqp.Channel):
-            #: Messages that arrive meanwhile are decoded, but not yet handled.
+            #: True during basic_consume. Messages that arrive then are decoded, but not handled.
             is_subscribing = False
 
             def basic_consume(self, queue: str, callback: Any, **options: Any) -> Any:
-                # Replies answer our own calls, and are as large as the cloud.
+                # Do not screen replies: we asked for them, and they grow with the cloud.
                 if queue.startswith("reply_"):
                     return super().basic_consume(queue, callback=callback, **options)
                 screened = intake._screened(self, queue, callback)
@@ -88,7 +88,7 @@ class Intake:
             if verdict.is_delivered:
                 deliver(message)
                 return
-            channel.basic_ack(message.delivery_tag)  # A stream takes no rejection.
+            channel.basic_ack(message.delivery_tag)  # Stream queues do not support reject.
             if verdict.refusal:
                 LOG.warning("Refusing a message on %s: %s; resyncing", queue, verdict.refusal)
                 self.refused += 1
@@ -98,6 +98,6 @@ class Intake:
 
 
 def _truncating_handler(connection: Any, on_method: Callable[..., None]) -> Truncator:
-    """One byte beyond the limit is kept, so that the message is then refused for its size."""
+    """Truncate bodies one byte past the limit, so that they are still refused as too large."""
     handle = frame_handler(connection, on_method)
     return Truncator(handle, connection.screened_channels, LARGEST_BYTES + 1)

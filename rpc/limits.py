@@ -1,4 +1,4 @@
-"""How large and how deep a message may be. A real one has a few kB for each port."""
+"""Limits on a message's size and nesting. A legitimate message has a few kB for each port."""
 
 import bz2
 import json
@@ -27,7 +27,7 @@ _WRAPPED_MEMBER = re.compile(rb'\\"(\w+)\\": ?(?:\\"([^"\\]*)\\"|null), ?')
 
 
 def unpack(body: bytes | str, compression: object, most: int = LARGEST_BYTES + 1) -> bytes:
-    """At most its first `most` bytes. Raises ValueError."""
+    """Decompress the body, and return at most its first `most` bytes. Raises ValueError."""
     content = body.encode() if isinstance(body, str) else bytes(body)
     if not compression:
         return content[:most]
@@ -38,10 +38,10 @@ def unpack(body: bytes | str, compression: object, most: int = LARGEST_BYTES + 1
 
 
 def heading(body: bytes | str, compression: object = None) -> dict[str, str]:
-    """The plain members with which the message begins, such as `event_type` or `method`.
+    """The string and null JSON members that begin the message, such as `event_type` or `method`.
 
-    oslo.messaging writes those before the payload. Reading goes member by member from the first
-    byte, and stops at anything else, so no text in a payload is ever taken for one.
+    oslo.messaging writes these before the payload. Parsing goes member by member from the first
+    byte and stops at any other kind of value, so payload text is never mistaken for a member.
     """
     try:
         head = unpack(body, compression, _HEAD_BYTES)
@@ -59,13 +59,13 @@ def heading(body: bytes | str, compression: object = None) -> dict[str, str]:
 
 
 def objection(body: bytes | str, compression: object = None) -> str | None:
-    """Why the message is refused, if it is."""
+    """The reason to refuse the message, or None if it is acceptable."""
     try:
-        # One that is too large even packed was cut short on its way in.
+        # A body that is too large even when compressed was truncated on arrival: do not unpack it.
         content = unpack(body, compression if len(body) <= LARGEST_BYTES else None)
         if reason := _oversize(content):
             return reason
-        # Counting is enough for nearly every message. An escape could hide a bracket from it.
+        # Counting brackets settles nearly every message, unless a Unicode escape could hide one.
         if content.count(b"{") + content.count(b"[") <= DEEPEST_LEVEL and b"\\u" not in content:
             return None
         message = json.loads(content)
@@ -84,7 +84,7 @@ def _oversize(content: bytes) -> str | None:
     excess = JsonSize.of(content).excess_over(LARGEST)
     if excess is None:
         return None
-    # It must not be parsed, but plain nesting shows without that.
+    # The message is too large to parse, but a run of brackets shows deep nesting anyway.
     return _TOO_DEEP if b"[" * (DEEPEST_LEVEL + 1) in content else f"it {excess}"
 
 

@@ -11,9 +11,9 @@ import oslo_messaging
 from ..model.fields import as_id
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
 
-#: Calls to one agent, from the plugin and `net-sync`. They wait, so they have their own threads.
+#: Calls to one agent, from the plugin and `net-sync`. They block, so they get a thread pool.
 CONTROL_TOPIC = "lsn_agent"
-#: The plugin's casts: to all agents, or to whichever takes them.
+#: The plugin's casts: fanned out to all LSN agents, or taken by any one of them.
 EVENTS_TOPIC = "lsn_events"
 #: How long the agent works on a call before it answers that it has failed.
 PATIENCE_SECONDS = 45
@@ -38,10 +38,10 @@ class LsnReport:
 
 class Control(Protocol):
     def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
-        """Read the network and act on its side. Returns why that failed, if it did."""
+        """Reread the network and reconcile it with its stored side. Returns the error, if any."""
 
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
-        """As `catch_up`, but it audits IPAM and the back end, and also returns what is unserved."""
+        """Like `catch_up`, but also audit IPAM and the back end, and report what is unserved."""
 
     def report(self, network_id: str) -> LsnReport: ...
 
@@ -53,7 +53,10 @@ class EventReceiver(Protocol):
 
 
 class ControlEndpoint:
-    """The stored side says what to do, so a call that is late or repeated does no harm."""
+    """The agent's control API. Late or repeated calls are harmless.
+
+    The agent acts on the network's stored side (DHCP agents or LSN), not on the call alone.
+    """
 
     target = oslo_messaging.Target(version="1.0")
 
@@ -87,7 +90,7 @@ class EventEndpoint:
 
 
 class DhcpAgentsClient:
-    """Casts to DHCP agents of either kind, as neutron-server's own notifier would."""
+    """Casts to stock DHCP agents and LSN agents alike, as neutron-server's notifier would."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         target = oslo_messaging.Target(topic=DHCP_AGENT_TOPIC, version="1.0")
@@ -99,7 +102,7 @@ class DhcpAgentsClient:
 
 
 class LsnAgentClient:
-    """The caller's side. Calls raise AgentFailed."""
+    """The client for calls and casts to LSN agents. Calls raise AgentFailed."""
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._client = oslo_messaging.get_rpc_client(
@@ -123,19 +126,19 @@ class LsnAgentClient:
         self._order(host, "sync", network_id, may_delete=may_delete)
 
     def tell_all(self, context: Mapping[str, object], name: str, payload: object) -> None:
-        """Every LSN agent caches the networks that none of them hosts."""
+        """Cast an event to all LSN agents: each caches the networks scheduled to none of them."""
         prepared = self._client.prepare(topic=EVENTS_TOPIC, fanout=True)
         try:
             prepared.cast(context, "event", name=name, payload=payload)
         except oslo_messaging.MessageDeliveryFailure as error:
-            # The exchange goes with the last agent, and the next resyncs when it starts.
+            # The fanout exchange is deleted with the last agent. The next agent resyncs at start.
             if "NOT_FOUND" not in str(error):
                 raise
 
     def relay(
         self, context: Mapping[str, object], name: str, payload: object, hosts: Sequence[str]
     ) -> None:
-        """One LSN agent casts the event on to the DHCP agents of `hosts`."""
+        """Ask any one LSN agent to forward the event to the DHCP agents on `hosts`."""
         prepared = self._client.prepare(topic=EVENTS_TOPIC)
         prepared.cast(context, "event", name=name, payload=payload, hosts=list(hosts))
 
@@ -146,7 +149,7 @@ class LsnAgentClient:
     def _call(
         self, host: str, method: str, network_id: str, seconds: int, **arguments: object
     ) -> Any:
-        # The agent's keep-alives tell a dead one from one that waits for its back end.
+        # Call-monitor heartbeats distinguish a dead agent from one that waits for its back end.
         prepared = self._client.prepare(
             topic=CONTROL_TOPIC, server=host, timeout=seconds, call_monitor_timeout=_REPORT_SECONDS
         )

@@ -1,4 +1,4 @@
-"""What a DHCP agent may ask of neutron-server, in our own types."""
+"""The DHCP agent's RPC calls to neutron-server, with replies parsed into our model types."""
 
 import contextlib
 import datetime
@@ -46,7 +46,7 @@ class AgentState:
 
 @dataclass(frozen=True)
 class PluginSettings:
-    """What neutron-server is configured with, as our plugin tells it."""
+    """neutron-server's configuration, as our plugin reports it."""
 
     agent_mode: str
     scheduler: str
@@ -70,18 +70,18 @@ class CloudFacts:
     runs_ovn: bool
     dns_domain: str
     dhcp_lease_duration: int
-    #: Of both kinds, alive or not.
+    #: Stock DHCP agents and LSN agents, alive or not.
     dhcp_agents: Sequence[RegisteredAgent]
 
 
 class NeutronClient:
     def __init__(self, caller: Caller, host: str, *, side: Side | None = Side.LSN) -> None:
-        """`side` is that of all networks. With None, each read asks our plugin for theirs."""
+        """`side` applies to every network. If None, each read asks our plugin for the side."""
         self._caller = caller
         self.side = side
         self.host = host
         self._port_description = f"{CLAIM_PREFIX}{host}"[:255]
-        #: Whether our plugin tells who hosts each network.
+        #: Whether our plugin is loaded, and so reports which agent hosts each network.
         self.has_plugin = side is None
 
     @property
@@ -89,7 +89,7 @@ class NeutronClient:
         return next(mode for mode in AgentMode if mode.side is self.side)
 
     def plugin_settings(self) -> PluginSettings | None:
-        """None from a server that has never had our plugin."""
+        """The server's settings, or None if the server has never loaded our plugin."""
         try:
             reply = self._call_plugin("describe")
         except NoSuchQueue:
@@ -97,11 +97,11 @@ class NeutronClient:
         return PluginSettings(**reply) if reply else None
 
     def cloud_facts(self) -> CloudFacts | None:
-        """None without our plugin, or from one that predates the call."""
+        """Facts about the cloud, or None if our plugin is absent or predates this call."""
         try:
             reply = self._call_plugin("describe_cloud")
         except NeutronUnreachable as error:
-            # Where the plugin is optional, silence may be the queue that a removed one left.
+            # If the plugin is optional, a timeout may mean that it was removed and left its queue.
             if isinstance(error, NoSuchQueue) or self.mode is not AgentMode.COMBINED:
                 return None
             raise
@@ -112,14 +112,14 @@ class NeutronClient:
         return _cloud_facts(Fields(reply, "describe_cloud")) if reply else None
 
     def look_for_plugin(self) -> None:
-        """Learn whether our plugin is loaded. Only in agentless mode does that vary and matter."""
+        """Detect whether our plugin is loaded. That varies and matters only in agentless mode."""
         if self.mode is AgentMode.AGENTLESS:
-            # Silence proves nothing: the server may be busy, or the queue a removed plugin's.
+            # A timeout proves nothing: the server may be busy, or a removed plugin left its queue.
             with contextlib.suppress(NeutronUnreachable):
                 self.has_plugin = self.plugin_settings() is not None
 
     def report_state(self, state: AgentState) -> str | None:
-        """Returns new, alive or revived; None if the server took the report for stale."""
+        """Send a heartbeat. Returns new, alive or revived; None if the server found it stale."""
         report = {
             "binary": AGENT_BINARY,
             "host": self.host,
@@ -138,7 +138,7 @@ class NeutronClient:
     def networks(self, network_id: str | None = None) -> dict[str, Network]:
         """Every network of the cloud, or just one, without subnets and ports.
 
-        One that is malformed is listed with its `defect`, so that it does not pass for deleted.
+        A malformed network is listed with its `defect`, so that it is not mistaken for deleted.
         """
         filters = {"id": [network_id]} if network_id else None
         reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
@@ -152,7 +152,7 @@ class NeutronClient:
         return {net.id: self._with_side_and_owner(net, reply) for net in networks}
 
     def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
-        """None means that it is gone. Passing a freshly listed `network` saves a call."""
+        """Read a network; None if it is gone. Passing a freshly listed `network` saves a call."""
         reply = self._call(
             "1.0", "get_network_info", host=self.host, network_id=network_id, enable_dhcp=None
         )
@@ -166,13 +166,13 @@ class NeutronClient:
         return _snapshot(reply.child("reply"), network)
 
     def claim_networks(self) -> None:
-        """Have our plugin bind to us the networks that lack an agent."""
+        """Ask our plugin to schedule to this agent the networks that have no agent."""
         self._call_plugin("claim_networks", host=self.host)
 
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
-        """The networks scheduled to us. Asking also binds to us those that lack an agent.
+        """The networks scheduled to this agent. The call also auto-schedules unhosted networks.
 
-        A network that is missing from `networks`, or malformed, has None and needs a read.
+        A network that is malformed or missing from `networks` maps to None, and needs a read.
         """
         reply = self._call(
             "1.1", "get_active_networks_info", host=self.host, enable_dhcp_filter=False
@@ -193,7 +193,7 @@ class NeutronClient:
         return dhcp_device_id(self.host, network_id)
 
     def create_dhcp_port(self, network: Network, subnet: Subnet) -> Port | None:
-        """None means that the network or the subnet changed meanwhile."""
+        """Create our DHCP port. Returns None if the network or the subnet changed meanwhile."""
         port = {
             "name": "",
             "description": self._port_description,
@@ -207,7 +207,7 @@ class NeutronClient:
         return _port(self._call("1.1", "create_dhcp_port", host=self.host, port={"port": port}))
 
     def claim_dhcp_port(self, port: Port, subnet: Subnet) -> Port | None:
-        """Make a reserved port ours, with an address on `subnet`. None: someone was first."""
+        """Take over a reserved DHCP port, with an address on `subnet`. None if we lost a race."""
         changes: dict[str, object] = {
             "network_id": port.network_id,
             "device_id": self.dhcp_device_id(port.network_id),
@@ -283,7 +283,7 @@ def _listed_network(body: Fields) -> Network:
 
 
 def _snapshot(info: Fields, listed: Network) -> Snapshot:
-    """`info` lacks many of the network's fields, but is newer than `listed` in those it has."""
+    """Merge `info` into `listed`. `info` is newer, but lacks many of the network's fields."""
     if listed.defect:
         field, _, problem = listed.defect.partition(" ")
         raise MalformedPayload(field, problem)

@@ -1,12 +1,12 @@
-"""Sharing the processor: under eventlet, a listener with a backlog would let nothing else run."""
+"""Yielding the CPU: under eventlet, a listener with a backlog would starve other threads."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 
-#: A message that takes more processor time than this to read is followed by as long a pause.
+#: If reading a message takes more CPU time than this, the listener pauses for the time it took.
 COSTLY_SECONDS = 0.02
-#: Cheap messages are read for this long at a stretch. If the listener gave way after each, the
+#: Cheap messages are read for this long at a stretch. If the listener yielded after each, the
 #: workers would take the events of a burst one by one, and send NSX ten times the requests.
 TIME_SLICE_SECONDS = 0.25
 

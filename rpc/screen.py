@@ -8,7 +8,7 @@ from ..model.events import is_used
 from ..model.json_size import JsonSize
 from . import limits
 
-#: A cast or call of up to this size cannot have stopped the agent by being decoded.
+#: A cast or call of up to this size is too small for its decoding to have crashed the agent.
 _HARMLESS_BYTES = 64 * 2**10
 #: Before a message of this size is decoded, the memory of earlier ones is reclaimed.
 _LARGE_BYTES = 2**20
@@ -22,7 +22,7 @@ class Verdict:
 
 
 class Screen:
-    """One for each queue, for the life of the process."""
+    """Screens the messages of one queue, for the life of the process."""
 
     def __init__(self) -> None:
         self._has_judged = False
@@ -36,11 +36,14 @@ class Screen:
         redelivered: bool = False,
         piling_up: bool = False,
     ) -> Verdict:
-        """`piling_up` says that nothing is being handled, so the message would wait in memory."""
+        """Decide whether to deliver a message to oslo.messaging.
+
+        `piling_up` means that nothing is being handled yet, so the message would wait in memory.
+        """
         heading = limits.heading(body, compression)
         if "event_type" in heading and not is_used(heading["event_type"]):
             return Verdict()
-        # Messages are handled in order, so one that stopped the agent comes back first. That
+        # Messages are handled in order, so one that crashed the agent is redelivered first. It
         # cannot be a small cast: casts are acknowledged before they are handled.
         is_harmless = "method" in heading and not compression and len(body) <= _HARMLESS_BYTES
         is_suspect = redelivered and not is_harmless and not self._has_judged
@@ -59,11 +62,11 @@ class Screen:
         return Verdict(refusal is None, refusal)
 
     def _pile_up(self, body: bytes | str, compression: object) -> str | None:
-        """Counts the message, unless the pile would then be larger than one message may be."""
+        """Add the message to the backlog's size, unless that would exceed one message's limit."""
         try:
             pile = self._piled_up + JsonSize.of(limits.unpack(body, compression))
         except ValueError:
-            return None  # It is about to be refused for that.
+            return None  # `limits.objection` will refuse a body that cannot be unpacked.
         excess = pile.excess_over(limits.LARGEST)
         if excess is None:
             self._piled_up = pile
@@ -71,9 +74,10 @@ class Screen:
 
 
 def _make_room_for(body: bytes | str, compression: object) -> None:
-    """A read that timed out leaves its traceback in a reference cycle, with the next message.
+    """Collect garbage before a large message is decoded.
 
-    Python times its collections by the number of objects, so it could keep 100 MB of text for long.
+    A read that timed out leaves its traceback in a reference cycle, which also holds the next
+    message. Python triggers collections by object count, so 100 MB of text could linger.
     """
     with contextlib.suppress(ValueError):
         if len(limits.unpack(body, compression, _LARGE_BYTES)) == _LARGE_BYTES:

@@ -1,13 +1,13 @@
 """Cutting an oversized message short while it arrives.
 
-The AMQP client gathers a whole body, and copies it once, before anybody can look at it. RabbitMQ 3
-passes on 128 MiB.
+The AMQP client buffers a whole body, and copies it once, before we can inspect it. RabbitMQ 3
+accepts messages of up to 128 MiB.
 """
 
 import struct
 from collections.abc import Callable, Container
 
-#: Its type, its channel and its content.
+#: An AMQP frame: its type, channel and content.
 Frame = tuple[int, int, bytes]
 
 _HEADER, _BODY = 2, 3
@@ -16,7 +16,7 @@ _HEADER_START = struct.Struct(">HHQ")
 
 
 class Truncator:
-    """Stands before a connection's frame handler, which sees at most `most` bytes of a body."""
+    """Wraps a connection's frame handler, which then sees at most `most` bytes of a body."""
 
     def __init__(
         self, handle: Callable[[Frame], bool], channels: Container[int], most: int
@@ -24,7 +24,7 @@ class Truncator:
         self._handle = handle
         self._channels = channels
         self._most = most
-        #: By channel, how much more is passed on of a body that is being cut.
+        #: For each channel with a body being truncated, how many more bytes to pass on.
         self._room: dict[int, int] = {}
 
     def __call__(self, frame: Frame) -> bool:

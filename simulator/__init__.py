@@ -1,1 +1,1 @@
-"""A stand-in NSX controller. It shares no code with the client, so neither its mistakes."""
+"""A stand-in NSX controller. It shares no code with the client, so as not to share its bugs."""

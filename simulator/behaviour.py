@@ -1,4 +1,4 @@
-"""What can be switched: the readings of what is unknown about NSX, and faults."""
+"""The simulator's switches: alternatives where NSX's behaviour is unknown, and injected faults."""
 
 import dataclasses
 import re
@@ -21,7 +21,7 @@ class Behaviour:
     #: The most results on one page.
     page_length: int = 1000
 
-    #: Faults hit only the requests whose "METHOD /path?query body" holds this expression.
+    #: Faults affect only requests whose "METHOD /path?query body" matches this regular expression.
     match: str = ""
     #: Seconds before a request is carried out.
     delay: float = 0
@@ -31,7 +31,8 @@ class Behaviour:
     lost_replies: int = 0
     #: Whether writes get 403, as during maintenance.
     read_only: bool = False
-    #: Writes whose body holds this expression get 400, whatever `match` is. Empty is none.
+    #: Writes whose body matches this regular expression get 400, regardless of `match`. Empty turns
+    #: this off.
     refuse: str = ""
     #: The URL of a controller to which the other controllers redirect.
     redirect_to: str = ""
@@ -50,7 +51,7 @@ class Behaviour:
             setattr(self, name, value)
 
     def spend(self, counter: str) -> bool:
-        """Whether a counted fault strikes now."""
+        """Whether the fault named `counter` applies to this request. If so, count it down."""
         left: int = getattr(self, counter)
         if left > 0:
             setattr(self, counter, left - 1)

@@ -34,7 +34,7 @@ class Reply:
 
 
 class Cluster:
-    """What all controllers share. A session is valid only on the controller that made it."""
+    """The state that all controllers share. A session is valid only on the one that issued it."""
 
     def __init__(self, version: str = "4.1", cluster_id: str = DEFAULT_CLUSTER_ID) -> None:
         if not re.fullmatch(r"\d+\.\d+(\.\d+)?", version):
@@ -45,7 +45,7 @@ class Cluster:
         self.password = "admin"
         self.state = State()
         self.behaviour = Behaviour()
-        #: API requests by method, and the writes among them that were carried out.
+        #: API requests by method. `generation` counts the writes that were carried out.
         self.requests: Counter[str] = Counter()
         self.generation = 0
         #: Called under the lock after each write.
@@ -67,7 +67,7 @@ class Cluster:
     def handle(
         self, controller: str, method: str, target: str, headers: Mapping[str, str], body: str
     ) -> Reply | None:
-        """Header names are in lower case. None means that the connection is to be dropped."""
+        """Answer a request, or return None to drop the connection. Header names are lower case."""
         faulty = re.search(self.behaviour.match, f"{method} {target} {body}") is not None
         if faulty:
             time.sleep(self.behaviour.delay)

@@ -1,4 +1,4 @@
-"""Real service for what the API holds: a bridge for each switch, a namespace for each LSN port."""
+"""Real DHCP and metadata service: a bridge for each switch, a namespace for each LSN port."""
 
 import contextlib
 import logging
@@ -80,7 +80,7 @@ class DataPlane:
         self._nodes: dict[str, _Node] = {}
 
     def follow(self, state: State) -> None:
-        """What fails is logged, and tried again after the next write."""
+        """Make the host match `state`. Failures are logged, and retried after the next write."""
         bridges = set(map(bridge_name, state.switches))
         plugged = {
             port.id: (lsn, port, bridge_name(port.switch_id))

@@ -36,8 +36,8 @@ class DhcpServer:
             return
         self.stop()
         self._config_file.write_text(config)
-        # Told of every lease, it renews those of other servers. Being "authoritative" would do
-        # that too, but would also refuse guests that chose another server's offer.
+        # With every host in its lease file, dnsmasq renews leases that other servers granted.
+        # "dhcp-authoritative" would too, but would refuse guests that chose another server's offer.
         self._lease_file.write_text(
             "".join(f"0 {h['mac_address']} {ip} * *\n" for ip, h in port.dhcp_hosts.items())
         )
@@ -75,7 +75,7 @@ class DhcpServer:
         lines = ["port=0", "user=root", f"dhcp-leasefile={self._lease_file}", "no-ping"]
         lines += ["dhcp-lease-max=1000000", f"interface={self._device}", "bind-interfaces"]
         lines.append(f"dhcp-range={subnet.network_address},static,{subnet.netmask},{lease}")
-        # Without a value, dnsmasq would offer itself as the router.
+        # Always set the router option, even if empty, or dnsmasq offers itself as the router.
         for name, value in ({"routers": ""} | port.dhcp_options).items():
             if name in _DNSMASQ_NAMES:
                 lines.append(f"dhcp-option=option:{_DNSMASQ_NAMES[name]},{value}".rstrip(","))

@@ -1,4 +1,4 @@
-"""The metadata proxy of one LSN port: it tells Nova who is asking, and signs that."""
+"""The metadata proxy of one LSN port. It adds the instance's signed id to requests for Nova."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ _TIMEOUT_SECONDS = 30
 
 
 class MetadataProxy(ThreadingHTTPServer):
-    """Listens inside the port's namespace, and reaches Nova from the simulator's own."""
+    """Listens inside the port's namespace, and reaches Nova from the simulator's namespace."""
 
     def __init__(self, listener: socket.socket, lsn: Lsn, port: LsnPort) -> None:
         super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         secret, instance_id = proxy.options.get(SECRET, ""), host["instance_id"]
         signature = hmac.new(secret.encode(), instance_id.encode(), hashlib.sha256).hexdigest()
-        # None of the guest's headers is passed on, so it cannot claim another identity.
+        # None of the guest's headers is passed on, so it cannot impersonate another instance.
         headers = {
             "X-Forwarded-For": address,
             "X-Instance-ID": instance_id,

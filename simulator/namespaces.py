@@ -22,14 +22,14 @@ def ip(*arguments: str) -> None:
 
 
 def bring_up_silently(device: str, *namespace: str) -> None:
-    """Without an IPv6 link-local address, the host itself says and hears nothing on the link."""
+    """Bring a device up without an IPv6 link-local address, so the host stays off the link."""
     if Path("/proc/sys/net/ipv6").exists():
         ip(*namespace, "link", "set", device, "addrgenmode", "none")
     ip(*namespace, "link", "set", device, "up")
 
 
 def listen_in(namespace: str, address: tuple[str, int]) -> socket.socket:
-    """A socket belongs to the namespace that it was made in, whichever thread then uses it."""
+    """Listen in a namespace. The socket stays in that namespace, whichever thread uses it."""
 
     def enter_and_listen() -> socket.socket:
         with Path("/run/netns", namespace).open() as handle:

@@ -1,4 +1,4 @@
-"""From a method and a path to a handler, and the collections that handlers share."""
+"""Routing requests to handlers, and the collection helpers that the handlers share."""
 
 import re
 from collections.abc import Callable, Mapping, MutableMapping

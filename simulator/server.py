@@ -48,7 +48,7 @@ class ControllerServer(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if isinstance(sys.exception(), OSError):  # The client left, or distrusts us.
+        if isinstance(sys.exception(), OSError):  # The client left, or rejected our certificate.
             LOG.debug("Lost %s: %s", client_address, sys.exception())
         else:
             LOG.exception("Failed to answer %s", client_address)

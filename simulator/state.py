@@ -8,13 +8,13 @@ from .checks import Json
 
 @dataclass
 class Resource:
-    #: As it was created, with its uuid.
+    #: The body of the create request, plus the uuid.
     body: Json
 
     def __post_init__(self) -> None:
         self.body = {"uuid": str(uuid.uuid4()), "tags": [], **self.body}
         tags = [(tag["scope"], tag["tag"]) for tag in self.body["tags"]]
-        #: The pairs of scope and tag that find it. None stands for a part that is not asked for.
+        #: The (scope, tag) filters that match this resource. None stands for an omitted filter.
         self.found_by = {(s, t) for scope, tag in tags for s in (scope, None) for t in (tag, None)}
 
     @property
@@ -32,7 +32,7 @@ class Switch(Resource):
 
 @dataclass
 class LsnPort(Resource):
-    #: The switch and the switch port that it is patched to.
+    #: The switch and the switch port that this LSN port is patched to.
     switch_id: str | None = None
     peer_id: str | None = None
     dhcp_options: dict[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""`replay`."""
+"""The `replay` command."""
 
 import argparse
 import ipaddress

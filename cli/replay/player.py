@@ -1,4 +1,4 @@
-"""The real agent between an in-process bus, a temporary database and the simulator."""
+"""Runs the real agent against an in-process bus, a temporary database and the simulator."""
 
 import contextlib
 import itertools
@@ -30,7 +30,7 @@ _LONGEST_STEP_SECONDS = 300
 class NetworkResult:
     id: str
     name: str
-    #: As read back from the simulator.
+    #: The LSN as read back from the simulator.
     lsn: LsnState | None
     unserved: list[str]
 
@@ -41,7 +41,10 @@ def play(
     nsx_version: str,
     on_malformed: Callable[[Message, MalformedPayload], None],
 ) -> list[NetworkResult]:
-    """Of `conf`, only the DHCP and metadata options count: nothing real is touched."""
+    """Replay the messages without touching any real service.
+
+    Only the DHCP and metadata options of `conf` take effect.
+    """
     with contextlib.ExitStack() as stack:
         controller = ControllerServer(Cluster(nsx_version))
         stack.callback(controller.stop)

@@ -20,7 +20,7 @@ class BadRecording(Exception):
 @dataclass(frozen=True)
 class Message:
     line: int
-    #: The user's action that caused it. The agent settles between steps.
+    #: The user action that caused the message. Replay waits for the agent to go idle between steps.
     step: str
     is_cast: bool
     method: str
@@ -28,7 +28,7 @@ class Message:
 
     @property
     def event_type(self) -> str:
-        """The method as a notification spells it."""
+        """The method in the dotted form that notifications use."""
         return self.method.replace("_", ".") if self.is_cast else self.method
 
 

@@ -18,19 +18,22 @@ Json = dict[str, Any]
 
 
 class IpAddressGenerationFailure(oslo_messaging.RemoteError):  # type: ignore[misc]
-    """As Neutron's error of this name reaches a caller. The in-process bus converts nothing."""
+    """Neutron's error of this name, in the form in which an RPC caller receives it.
+
+    The in-process bus does not convert exceptions to RemoteError itself.
+    """
 
     def __init__(self, message: str = "") -> None:
         super().__init__(type(self).__name__, message)
 
 
 class StandInServer:
-    """The RPC endpoint. Every network counts as scheduled to whoever asks."""
+    """The RPC endpoint. It treats every network as scheduled to the calling agent."""
 
     target = oslo_messaging.Target(version="1.10")
 
     def __init__(self, spoken_for: Collection[str] = ()) -> None:
-        """DHCP ports get none of the addresses `spoken_for`, which later events will use."""
+        """DHCP ports never get an address in `spoken_for`, because later events use those."""
         self._spoken_for = spoken_for
         self._lock = threading.RLock()
         self._deleted: set[str] = set()
@@ -40,7 +43,7 @@ class StandInServer:
         self.ready: list[str] = []
 
     def learn(self, event_type: str, payload: Any) -> None:
-        """Raises MalformedPayload, and then learns nothing."""
+        """Apply an event. A malformed one raises MalformedPayload and changes nothing."""
         parsed = events.parse_events(event_type, payload)
         resource = event_type.partition(".")[0]
         with self._lock:
@@ -57,7 +60,7 @@ class StandInServer:
                         self._delete(resource_id)
 
     def describe(self, context: object) -> Json | None:
-        """It stands in for a server without our plugin."""
+        """Answer as a server without our plugin."""
         return None
 
     def describe_cloud(self, context: object) -> Json | None:
@@ -156,7 +159,7 @@ def _on(network_id: str, resources: Iterable[Json]) -> list[Json]:
 
 
 def _with_canonical_ids(body: Json) -> Json:
-    """A copy. Neutron's database finds an id in either case; our dictionaries would not."""
+    """Copy the body with canonical ids. Neutron's database ignores their case; dicts do not."""
     body = copy.deepcopy(body)
     fixed_ips = body.get("fixed_ips")
     for holder in (body, *(fixed_ips if isinstance(fixed_ips, list) else ())):

@@ -1,6 +1,6 @@
-"""Steps that can run twice. MySQL commits each one, so a migration can break off between any two.
+"""Idempotent migration steps. MySQL commits each step, so a migration can stop between any two.
 
-Released migrations call these: what they leave in the database must never change.
+Released migrations call these functions, so their effect on the database must never change.
 """
 
 import sqlalchemy as sa

@@ -12,4 +12,4 @@ from .subnets import SubnetConformance  # noqa: E402
 
 
 class DriverConformance(SubnetConformance, AddressConformance):
-    """`driver` is an instance without a subnet pool. Its store need not be empty."""
+    """The fixture `driver` is a driver without a subnet pool. Its store need not be empty."""

@@ -1,4 +1,4 @@
-"""Addresses and their owners."""
+"""Conformance tests for addresses and their owners."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""What the conformance tests share."""
+"""Helpers for the conformance tests."""
 
 import threading
 import uuid
@@ -18,7 +18,7 @@ def new_id() -> str:
 
 
 def subnet_request(cidr: str = "192.0.2.0/24", **fields: Any) -> SpecificSubnetRequest:
-    """On a network of its own."""
+    """A request for a subnet, by default on a new network."""
     ids: dict[str, Any] = {"subnet_id": new_id(), "network_id": new_id()}
     return SpecificSubnetRequest(cidr=cidr, **(ids | fields))
 
@@ -36,7 +36,7 @@ def held(subnet: IPAMSubnet) -> list[str]:
 
 
 def at_once(*calls: Callable[[], T]) -> list[T | IPAMError]:
-    """The result or the error of each call, all started together."""
+    """Start the calls concurrently, and return the result or IPAMError of each."""
     start = threading.Barrier(len(calls))
 
     def outcome(call: Callable[[], T]) -> T | IPAMError:

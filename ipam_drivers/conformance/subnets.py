@@ -1,4 +1,4 @@
-"""Subnets and subnet pools."""
+"""Conformance tests for subnets and subnet pools."""
 
 import dataclasses
 import time

@@ -1,7 +1,7 @@
 """The address records of one subnet.
 
-One that a port holds has a request key. The gateway has a record even while no port holds it,
-without a key, so that people see it and keep off.
+The record of an allocated address has a request key. The gateway has a record even while no port
+holds it, without a key, so that NetBox's users see the address and do not take it.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ _OWNER_FIELDS = {
     "device_id": marks.DEVICE,
     "device_owner": marks.KIND,
 }
-#: By the start of `device_owner`. The first match counts.
+#: Descriptions by `device_owner` prefix. The first match wins.
 _DESCRIPTIONS = {
     "compute:": "Instance",
     "baremetal:": "Bare-metal node",
@@ -52,7 +52,7 @@ def key_of(record: Record) -> str | None:
 def allocation_of(record: Record) -> Allocation:
     parts = {part: marks.value_of(record, field) or "" for part, field in _OWNER_FIELDS.items()}
     owner = Owner(**parts | {"port_id": canonical_id(parts["port_id"])})
-    # The gateway's record is older than a port's hold on it.
+    # The gateway's record exists before a port takes it, so its creation time is too early.
     since = record["last_updated" if marks.value_of(record, marks.GATEWAY) else "created"]
     return Allocation(address_of(record), owner, datetime.datetime.fromisoformat(since).timestamp())
 
@@ -71,13 +71,13 @@ class Addresses:
         return [record for record in self.find(address=address) if address_of(record) == address]
 
     def made_by(self, bodies: Sequence[Record]) -> list[Record]:
-        """What an earlier copy of a request created, in the order of its bodies."""
+        """The records that an earlier attempt of a request created, in the order of `bodies`."""
         keys = [key_of(body) for body in bodies]
         found = {key_of(record): record for record in self.find(**{f"cf_{marks.REQUEST}": keys})}
         return [found[key] for key in keys if key in found]
 
     def recorded_by_anyone(self, **filters: object) -> set[str]:
-        """At least the addresses of our VRF that match."""
+        """The matching addresses in our VRF, whoever recorded them. It may return extra ones."""
         found = self._cloud.client.find(Kind.ADDRESS, "address,vrf", vrf_id=self._vrf_id, **filters)
         return {address_of(record) for record in found if marks.vrf_id_of(record) == self._vrf_id}
 
@@ -105,20 +105,23 @@ class Addresses:
 
     @property
     def marked_gateway(self) -> str | None:
-        """None if it lies outside the subnet, or is the only address that a port could get."""
+        """The gateway address that gets a record, if any.
+
+        None if the gateway is outside the subnet, or is the only address that a port could get.
+        """
         details, gateway = self._details, self._details.gateway_ip
         is_inside = gateway and netaddr.IPAddress(gateway) in details.network
         return gateway if gateway and is_inside and not details.in_pools(gateway) else None
 
     def add_gateway(self) -> None:
         if gateway := self.marked_gateway:
-            with contextlib.suppress(Rejected):  # Someone has recorded it, and that will do.
+            with contextlib.suppress(Rejected):  # An existing record of the gateway is enough.
                 self._cloud.client.create(
                     Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)]
                 )
 
     def fit_gateway(self) -> None:
-        """Mark the gateway, and nothing else."""
+        """Ensure that the current gateway, and no other address, is marked as the gateway."""
         gateway = self.marked_gateway
         marked = [r for r in self.find(**{f"cf_{marks.GATEWAY}": True}) if _is_marked(r)]
         for record in marked:
@@ -131,7 +134,7 @@ class Addresses:
                 self.add_gateway()
 
     def fit_network(self) -> None:
-        """Have every record name the subnet's network."""
+        """Set the network id on every address record to that of the subnet."""
         network_id = self._details.network_id
         for record in self.find():
             if marks.value_of(record, marks.NETWORK) != network_id:

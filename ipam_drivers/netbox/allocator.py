@@ -1,4 +1,4 @@
-"""Taking addresses: all of them, or none. An ordinary allocation is one request."""
+"""All-or-nothing address allocation. An ordinary allocation costs one NetBox request."""
 
 import contextlib
 from collections import Counter
@@ -25,14 +25,14 @@ class Subnets(Protocol):
     def read(self, subnet_id: str) -> ClaimedPrefix: ...
 
     def refit(self, subnet_id: str) -> ClaimedPrefix:
-        """Read it, and mend its ranges and gateway."""
+        """Read the subnet, and repair its IP ranges and its gateway record."""
 
     def confirm(self, subnet_id: str) -> None:
-        """Unless there is cause for doubt, this costs no request."""
+        """Check that the subnet exists. Asks NetBox only if our database cannot confirm it."""
 
 
 class Allocator:
-    """Good for one call of `take_all`."""
+    """Single use: create an Allocator for each call of `take_all`."""
 
     def __init__(self, cloud: Cloud, subnets: Subnets, claimed: ClaimedPrefix) -> None:
         self._cloud = cloud
@@ -51,7 +51,7 @@ class Allocator:
         try:
             self._take_named(named)
             self._take_any([r for address, r in zip(fixed, requests, strict=True) if not address])
-            self._subnets.confirm(self._id)  # Its removal may have swept before we wrote.
+            self._subnets.confirm(self._id)  # A concurrent removal may have missed our records.
         except errors.IPAMError as error:
             with contextlib.suppress(errors.IPAMError):  # The caller needs the first error.
                 self._undo(subnet_is_gone=isinstance(error, errors.SubnetNotFound))
@@ -62,7 +62,7 @@ class Allocator:
     def _undo(self, *, subnet_is_gone: bool) -> None:
         if subnet_is_gone:
             for record in self._taken:
-                with contextlib.suppress(Rejected):  # The removal got to it.
+                with contextlib.suppress(Rejected):  # The subnet's removal has already deleted it.
                     self._cloud.client.delete(Kind.ADDRESS, [record])
         else:
             self._addresses.free(self._taken)
@@ -79,11 +79,11 @@ class Allocator:
             del pending[:BATCH]
 
     def _take_gateway(self, body: Record) -> bool:
-        """Whether there was a vacant record of ours to take over."""
+        """Take over our vacant gateway record. Returns False if there is none."""
         gateway = address_of(body)
 
         def occupy(record: Record) -> Record:
-            if key_of(record) not in (None, key_of(body)):  # Ours, if a reply was lost.
+            if key_of(record) not in (None, key_of(body)):  # Our key, if a reply was lost.
                 raise errors.AddressTaken(gateway, self._id)
             return {name: value for name, value in body.items() if name != "tags"}
 
@@ -94,7 +94,10 @@ class Allocator:
         return False
 
     def _refuse_reserved(self, addresses: list[str]) -> None:
-        """NetBox itself accepts an address in a reserved range. None can lie within one of ours."""
+        """Raise AddressTaken for an address in a reserved range, which NetBox would accept.
+
+        Ranges cannot overlap, so addresses inside our ranges need no check.
+        """
         layout = self._claimed.claim.layout
         if layout and not layout.has_gaps:
             addresses = [address for address in addresses if not self._details.in_pools(address)]
@@ -131,14 +134,14 @@ class Allocator:
                 trouble = error
             if not pending:
                 return
-            # "Full" is believed only of the ranges that the subnet has now.
+            # The ranges may have changed, so reread them before reporting the pool as exhausted.
             self._claimed = self._subnets.refit(self._id)
             if self._claimed.claim.layout == layout:
                 raise trouble or errors.PoolExhausted(self._id, self._details.cidr, len(requests))
         raise LostRace(f"the ranges of {self._details.cidr}")
 
     def _take_from(self, range_id: int, pending: list[Record]) -> None:
-        """As many as the range has room for. They leave `pending`."""
+        """Allocate as many of `pending` as fit in the range, and remove them from `pending`."""
         size = BATCH
         while bodies := pending[:size]:
             try:

@@ -1,6 +1,7 @@
-"""A claim is all that the driver knows of a subnet, kept in a custom field of its prefix.
+"""Prefix claims: the driver's record of a subnet, kept in a custom field of its NetBox prefix.
 
-Being in NetBox, it is the same for neutron-server and the agent, whatever their databases.
+A prefix claim holds all that the driver knows of the subnet. It is stored in NetBox so that
+neutron-server and the agent see the same data, even if they use different databases.
 """
 
 import dataclasses
@@ -15,7 +16,7 @@ from .client import Kind, Record
 from .marks import Cloud
 from .ranges import Layout
 
-#: What we read of a prefix.
+#: The prefix fields that we request from NetBox.
 PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
 
 
@@ -23,7 +24,7 @@ PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
 class Claim:
     details: SpecificSubnetRequest
     allocated_at: float
-    #: None until its ranges and its gateway are made.
+    #: None until the subnet's IP ranges and gateway record have been created.
     layout: Layout | None = None
 
     def as_text(self) -> str:
@@ -57,12 +58,12 @@ class ClaimedPrefix:
 
 
 def of_subnet(cloud: Cloud, subnet_id: str) -> list[ClaimedPrefix]:
-    """Oldest first. There are two only for a moment, in a race or as the CIDR changes."""
+    """The subnet's prefixes, oldest first. Two exist only briefly, in a race or a CIDR change."""
     return [c for c in mentioning(cloud, subnet_id) if c.claim.details.subnet_id == subnet_id]
 
 
 def mentioning(cloud: Cloud, text: str) -> list[ClaimedPrefix]:
-    """At least those of our claims that hold `text`."""
+    """The prefixes whose claim by this cloud contains `text`. It may return extra ones."""
     prefixes = cloud.client.find(
         Kind.PREFIX, PREFIX_FIELDS, **{f"cf_{cloud.claim_field}__ic": text}
     )

@@ -1,7 +1,7 @@
-"""NetBox's records as plain dictionaries.
+"""A NetBox API client that handles records as plain dictionaries.
 
-Any request whose reply is lost is sent again, a create too. So whatever we create has something
-unique in it, and its maker reads again when NetBox rejects it.
+A request whose reply is lost is resent, even a create. Every record that we create therefore has a
+unique value, and the caller rereads when NetBox rejects the create.
 """
 
 import functools
@@ -35,7 +35,7 @@ class Kind(StrEnum):
 
 
 def plain(value: Any) -> Any:
-    """NetBox shows a choice as its value and a label."""
+    """Unwrap a choice field, which NetBox returns as a value with a label."""
     return value["value"] if isinstance(value, dict) else value
 
 
@@ -44,8 +44,8 @@ class Client:
         self._connection = connection
 
     def find(self, kind: Kind, fields: str, **filters: object) -> Iterator[Record]:
-        """NetBox ignores a filter that it does not know, so check each record. Oldest first."""
-        # By id rather than offset: a deletion between two pages would make us skip a record.
+        """Yield records, oldest first. Check each one: NetBox ignores unknown filters."""
+        # Page by id: with offsets, a deletion between two pages would make us skip a record.
         query = {name: "null" if value is None else value for name, value in filters.items()}
         query |= {"fields": f"id,{fields}", "limit": _PAGE}
         start = 0
@@ -60,16 +60,19 @@ class Client:
             start = page[-1]["id"] + 1
 
     def get(self, kind: Kind, record_id: int) -> tuple[Record, str | None]:
-        """With its version, for `if_match`. It is Rejected if it is gone."""
+        """Return the record and its ETag, for `if_match`. Raises Rejected if it is gone."""
         return self._send("view", kind, _with_etag, key=record_id)
 
     def create(self, kind: Kind, bodies: Sequence[Record]) -> list[Record]:
-        """All of them, or none."""
+        """Create all of the records, or none."""
         # No `fields` here: on a write, NetBox would also ignore the rest of the body.
         return self._send("add", kind, lambda call: list(call.post(bodies)))
 
     def create_in_range(self, range_id: int, bodies: Sequence[Record]) -> list[Record]:
-        """The lowest free addresses, chosen under NetBox's lock. Too few is Rejected with 409."""
+        """Create the range's lowest free addresses, which NetBox chooses under its lock.
+
+        Raises Rejected with status 409 if too few are free.
+        """
         path = f"{Kind.RANGE}/{range_id}/available-ips"
         return self._send("add", Kind.ADDRESS, lambda call: list(call.post(bodies)), path=path)
 
@@ -77,12 +80,12 @@ class Client:
         self._write_one("change", kind, record_id, lambda call: call.patch(body), if_match)
 
     def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
-        """Change a record by what it holds now. It is Rejected if someone else comes between."""
+        """Read, modify and write a record. Raises Rejected if it changes in between."""
         record, etag = self.get(kind, record_id)
         self.change(kind, record_id, changes(record), etag)
 
     def delete(self, kind: Kind, records: Sequence[Record]) -> None:
-        """It is Rejected if one of them is gone already."""
+        """Delete the records. Raises Rejected if one of them is already gone."""
         for start in range(0, len(records), BATCH):
             ids = [{"id": record["id"]} for record in records[start : start + BATCH]]
             self._send("delete", kind, functools.partial(Request.delete, data=ids))
@@ -91,7 +94,7 @@ class Client:
         self._write_one("delete", kind, record_id, Request.delete, if_match)
 
     def try_writing_nothing(self, kind: Kind, action: str) -> None:
-        """NetBox checks the permission before it sees that the list is empty."""
+        """Test a write permission with an empty list. NetBox checks the permission first."""
         method = {"add": Request.post, "change": Request.patch, "delete": Request.delete}[action]
         try:
             self._send(action, kind, functools.partial(method, data=[]))
@@ -112,7 +115,7 @@ class Client:
         except Rejected:
             raise
         except IPAMRefused:
-            self.get(kind, record_id)  # NetBox also says 403 of a record that went just then.
+            self.get(kind, record_id)  # NetBox also answers 403 for a record just deleted.
             raise
 
     def _send(
@@ -129,7 +132,7 @@ class Client:
         url = f"{connection.url}/api/{path or kind}"
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(IPAMUnreachable),
-            # A second timeout ends it: an API request, and its transaction, may be waiting.
+            # Stop after two timeouts: a Neutron API request and its transaction may be waiting.
             stop=tenacity.stop_after_attempt(3)
             | tenacity.stop_after_delay(connection.timeout * 1.5),
             wait=tenacity.wait_random(0.05, 0.25),
@@ -149,7 +152,7 @@ def _page(call: Any) -> tuple[list[Record], bool]:
     content = call.http_session.reply.json()
     if not (isinstance(content, dict) and "results" in content):
         raise _not_netbox()
-    if content.get("count") is not None:  # It has ignored the cursor, and would ignore If-Match.
+    if content.get("count") is not None:  # NetBox ignored the cursor, so it would ignore If-Match.
         raise IPAMRefused("NetBox is too old for this driver: upgrade it to 4.7")
     return page, bool(page and content.get("next"))
 

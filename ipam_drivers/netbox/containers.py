@@ -1,4 +1,4 @@
-"""Showing a subnet pool as container prefixes. They are for people: no allocation needs them."""
+"""Container prefixes that show a subnet pool to NetBox's users. Allocation does not need them."""
 
 import netaddr
 
@@ -12,7 +12,7 @@ from .races import until_settled
 
 def ensure(cloud: Cloud, vrf_id: int | None, pool: SubnetPool) -> None:
     cidrs = [cidr for cidr in pool.prefixes if not cidr.endswith("/0")]  # NetBox refuses a /0.
-    for start in range(0, len(cidrs), BATCH):  # Or the query would be too long.
+    for start in range(0, len(cidrs), BATCH):  # One query for all would be too long.
         _ensure(cloud, vrf_id, pool.id, cidrs[start : start + BATCH])
 
 
@@ -41,7 +41,7 @@ def _ensure(cloud: Cloud, vrf_id: int | None, pool_id: str, cidrs: list[str]) ->
 
 
 def delete_if_unused(cloud: Cloud, pool_id: str) -> None:
-    """They go with the pool's last subnet, since no driver is told when a pool is deleted."""
+    """Delete the containers with the pool's last subnet: no driver is told of pool deletions."""
 
     def step() -> None:
         found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool_id)

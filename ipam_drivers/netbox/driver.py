@@ -1,6 +1,6 @@
 """The driver `netbox`: each subnet is kept either in NetBox or by the reference driver.
 
-Nothing that concerns only the reference driver's subnets sends a request to NetBox.
+Operations on only the reference driver's subnets send no request to NetBox.
 """
 
 import contextlib
@@ -31,8 +31,9 @@ class NetBoxIPAM(IPAMDriver):
         self._placements = Placements(context.database)
         self._netbox = NetBoxStore(self._cloud, self._mapping, self._placements, pool)
         self._sql = NeutronIPAM.get_instance(context, pool)
-        #: Networks by subnet id, from the last full listing of NetBox. Our database has no place
-        #: for what was written from another database, or just before a crash.
+        #: Network ids by subnet id, from the last full listing of NetBox. Our database does not
+        #: record the store of a subnet that was created by a process with another database, or just
+        #: before a crash.
         self._listed: dict[str, str] = {}
 
     def allocate_subnet(self, request: SubnetRequest) -> IPAMSubnet:
@@ -44,7 +45,7 @@ class NetBoxIPAM(IPAMDriver):
         except errors.SubnetExists:
             if chosen:
                 raise
-            # It is new only to us: lsn_sql made it, or a process with another database.
+            # Only our row is missing: lsn_sql, or a process with another database, created it.
             subnet = store.get_subnet(request.subnet_id)
             if isinstance(request, SpecificSubnetRequest) and not subnet.details.server_allocates:
                 subnet = store.update_subnet(request)
@@ -72,7 +73,7 @@ class NetBoxIPAM(IPAMDriver):
             return self._store(old).update_subnet(request)
         try:
             subnet = self._store(new).allocate_subnet(request)
-        except errors.SubnetExists:  # An earlier move broke off.
+        except errors.SubnetExists:  # An earlier move between the stores was interrupted.
             subnet = self._store(new).update_subnet(request)
         self._placements.change(subnet_id, new)
         self._store(old).remove_subnet(subnet_id)
@@ -90,7 +91,8 @@ class NetBoxIPAM(IPAMDriver):
             except errors.IPAMError:
                 self._placements.change(subnet_id, Place.NETBOX)
                 raise
-        # Even of a subnet in NetBox: after a move from lsn_sql, its copy would block the prefix.
+        # Do this for NetBox subnets too. After a switch from lsn_sql, the old SQL copy would keep
+        # the prefix allocated.
         with contextlib.suppress(errors.SubnetNotFound):
             self._sql.remove_subnet(subnet_id)
             was_there = True

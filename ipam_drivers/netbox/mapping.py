@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 from ..subnet_requests import SpecificSubnetRequest, SubnetRequest
 
-#: What Neutron gives every subnet that still waits for a delegated prefix.
+#: The CIDR that Neutron gives a subnet while it waits for a delegated prefix.
 _PLACEHOLDER = "::/64"
 _NO_REAL_POOL = "prefix_delegation"
 
 
 @dataclass(frozen=True)
 class ExistingVrf:
-    """The operator's. We neither make nor delete it."""
+    """A VRF that the operator manages. The driver neither creates nor deletes it."""
 
     name: str
 
@@ -22,7 +22,7 @@ class ExistingVrf:
 
 @dataclass(frozen=True)
 class OwnVrf:
-    """Ours, for one of Neutron's resources."""
+    """A VRF that the driver creates for one Neutron resource."""
 
     kind: str
     id: str
@@ -30,7 +30,7 @@ class OwnVrf:
 
 @dataclass(frozen=True)
 class Mapping:
-    #: Of networks, subnet pools and address scopes, as are the keys of `vrfs`.
+    #: Ids of networks, subnet pools and address scopes. `vrfs` has the same kinds of keys.
     only_ids: frozenset[str] = frozenset()
     only_external: bool = False
     default_vrf: str = "global"
@@ -45,7 +45,10 @@ class Mapping:
         return (self.sends_everything or is_wanted) and not is_placeholder(request)
 
     def vrf_of(self, request: SubnetRequest) -> ExistingVrf | OwnVrf:
-        """Tenants choose their own CIDRs, so only the operator can put one among the company's."""
+        """Choose the subnet's VRF.
+
+        Tenants pick their CIDRs freely, so only the operator can send a subnet to an existing VRF.
+        """
         for key in _ids(request):
             if key in self.vrfs:
                 return ExistingVrf(self.vrfs[key])
@@ -71,6 +74,6 @@ def is_placeholder(request: SubnetRequest) -> bool:
 
 
 def _ids(request: SubnetRequest) -> list[str]:
-    """The most specific first."""
+    """The subnet's network, subnet pool and address scope ids, most specific first."""
     ids = request.network_id, request.subnetpool_id, request.address_scope_id
     return [key for key in ids if key]

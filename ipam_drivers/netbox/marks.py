@@ -1,4 +1,4 @@
-"""The tag and the custom fields by which one cloud knows its records."""
+"""The tag and the custom fields that identify one cloud's records in NetBox."""
 
 import re
 from collections.abc import Iterator
@@ -18,9 +18,10 @@ PORT = "neutron_port"
 DEVICE = "neutron_device"
 KIND = "neutron_kind"
 GATEWAY = "neutron_gateway"
-#: Unique, so that a request that is sent twice makes one address.
+#: The request key. It is unique, so that a resent request creates only one address.
 REQUEST = "neutron_request"
-#: Followed by a deployment id. Each cloud has its own, so that two can use one prefix.
+#: A deployment id completes this field name. Each cloud has a separate field for its prefix claim,
+#: so that two clouds can share a prefix.
 CLAIM_STEM = "neutron_claim_"
 
 DB_SYNC = "run neutron-nsx-manage db-sync"
@@ -33,12 +34,12 @@ def tag_of(deployment_id: str) -> str:
 def value_of(record: Record, name: str) -> Any:
     try:
         return record["custom_fields"][name]
-    except KeyError:  # NetBox then ignores our filter too, and this record may be anyone's.
+    except KeyError:  # NetBox then ignored our filter too, so the record may not be ours.
         raise IPAMRefused(f"NetBox lacks the custom field {name}: {DB_SYNC}") from None
 
 
 def storable(text: str) -> str:
-    """A tenant's text, without what PostgreSQL cannot store: NUL, and half a surrogate pair."""
+    """Replace the characters that PostgreSQL cannot store: NUL and lone surrogates."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
@@ -48,7 +49,7 @@ def vrf_id_of(record: Record) -> int | None:
 
 @dataclass(frozen=True)
 class Cloud:
-    """NetBox as one cloud uses it."""
+    """A NetBox client, with the deployment id that marks one cloud's records."""
 
     client: Client
     deployment_id: str
@@ -65,19 +66,19 @@ class Cloud:
         return any(tag["slug"] == self.tag for tag in record["tags"])
 
     def marked(self, custom_fields: Record, **body: object) -> Record:
-        """The body of a record of ours."""
+        """Build the body of a record that carries this cloud's tag."""
         return {**body, "tags": [{"slug": self.tag}], "custom_fields": custom_fields}
 
     def find_own(
         self, kind: Kind, name: str, value: str, fields: str = "id", **filters: object
     ) -> Iterator[Record]:
-        """Our records with a value in a custom field, each checked whatever the filter did."""
+        """Yield our records with `value` in a custom field, rechecking NetBox's filtering."""
         filters |= {"tag": self.tag, f"cf_{name}": value}
         try:
             for record in self.client.find(kind, f"tags,custom_fields,{fields}", **filters):
                 if value_of(record, name) == value and self.owns(record):
                     yield record
-        except Rejected as rejection:  # Of our filters, only an unknown tag is an error.
+        except Rejected as rejection:  # An unknown tag is the only filter that NetBox rejects.
             raise IPAMRefused(f"{rejection}; {DB_SYNC}") from None
 
     def delete_own(self, kind: Kind, name: str, value: str) -> None:

@@ -1,4 +1,4 @@
-"""Which store was chosen for each subnet. It is in SQL, so that it is known during an outage."""
+"""Which store, NetBox or SQL, holds each subnet. Kept in SQL, to be readable if NetBox is down."""
 
 from enum import StrEnum
 
@@ -14,7 +14,7 @@ from ..subnet_requests import SubnetRequest
 class Place(StrEnum):
     SQL = "sql"
     NETBOX = "netbox"
-    #: In NetBox, and being removed. An allocation that finds this withdraws its address.
+    #: In NetBox, and being removed. An allocation that sees this state deletes its new address.
     LEAVING = "leaving"
 
 
@@ -28,7 +28,7 @@ class Placements:
         return Place(store) if store else None
 
     def on(self, network_id: str | None) -> dict[str, Place]:
-        """By subnet id. None means every network."""
+        """The store of each of a network's subnets, by subnet id. None means every network."""
         query = sa.select(table.c.subnet_id, table.c.store)
         if network_id is not None:
             query = query.where(table.c.network_id == network_id)
@@ -36,7 +36,7 @@ class Placements:
         return {row.subnet_id: Place(row.store) for row in rows}
 
     def add(self, subnet: SubnetRequest, place: Place) -> None:
-        """An earlier choice stands."""
+        """Record the subnet's store, unless one is already recorded."""
         row: dict[str, object] = {
             "subnet_id": subnet.subnet_id,
             "network_id": subnet.network_id,

@@ -1,9 +1,10 @@
-"""Giving a subnet its prefix, and taking it back.
+"""Claiming a NetBox prefix for a subnet, and releasing it.
 
 NetBox lets two simultaneous creates of one prefix succeed, and accepts any nesting. So we write,
-read again, and withdraw if a rival shows. Of two racers, at least the later reader sees the
-other, so they never both stay. The lower id does not simply win, as NetBox does not commit in that
-order; it only waits for the others to withdraw.
+read again, and withdraw our prefix claim if a conflicting prefix has appeared. Of two racing
+writers, at least the later reader sees the other, so they never both keep the prefix. The lower id
+does not win outright, because NetBox does not commit in id order; its writer only waits for the
+others to withdraw.
 """
 
 import time
@@ -22,7 +23,7 @@ from .vrfs import Vrf
 
 
 class Prefixes:
-    """Those of one VRF."""
+    """The prefixes of one VRF."""
 
     def __init__(self, cloud: Cloud, vrf: Vrf, pool: SubnetPool | None = None) -> None:
         self._cloud = cloud
@@ -30,7 +31,7 @@ class Prefixes:
         self._pool = pool
 
     def take(self, request: SubnetRequest) -> ClaimedPrefix:
-        """One attempt. It raises LostRace or Rejected if another may do better."""
+        """Try once to claim a prefix. Raises LostRace or Rejected if a retry may succeed."""
         nearby = [] if self._vrf.is_new else self._nearby(request)
         if not self._held_by(request, nearby):
             details = self._settle(request, nearby)
@@ -81,11 +82,11 @@ class Prefixes:
             cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf.id}])
 
     def _nearby(self, request: SubnetRequest) -> list[Record]:
-        """At least the prefixes that could overlap the request, oldest first."""
+        """Every prefix that could overlap the request, and perhaps others, oldest first."""
         cidrs = self._pool.prefixes if self._pool else [place_in_pool(request, None, ()).cidr]
         queries = [{relation: cidr} for cidr in cidrs for relation in ("contains", "within")]
         if self._vrf.is_ours and (self._pool or not request.subnetpool_id):
-            queries = [{}]  # It holds little else, and one request is cheaper than two.
+            queries = [{}]  # Our VRF holds little else, and one request is cheaper than two.
         client, vrf_id = self._cloud.client, self._vrf.id
         found = {
             prefix["id"]: prefix
@@ -115,13 +116,16 @@ class Prefixes:
                 return claim.details.subnet_id != details.subnet_id
             if self._pool:
                 return self._is_taken_from_pool(prefix)
-            # Two clouds may share a prefix, as they may a provider network, but only whole.
+            # Two clouds may share an identical prefix, as on a shared provider network.
             return bool(claims.claimants(prefix)) and (_network(prefix) != ours or twins > 1)
 
         return list(filter(is_rival, overlapping))
 
     def _is_taken_from_pool(self, prefix: Record) -> bool:
-        """Every prefix is, but the pool's own containers and what people filed them under."""
+        """Whether the prefix uses up space in the subnet pool.
+
+        All prefixes do, except the pool's containers and the parent prefixes above them.
+        """
         if claims.claimants(prefix) or self._pool is None:
             return True
         network, is_container = _network(prefix), plain(prefix["status"]) == "container"
@@ -130,14 +134,14 @@ class Prefixes:
 
 
 def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
-    """Of someone else's prefix, only our own field changes."""
+    """The changes that store `claim`. On a prefix we do not own, only our custom field changes."""
     if cloud.owns(prefix):
         return {"custom_fields": _fields(cloud, claim)}
     return {"custom_fields": {cloud.claim_field: claim.as_text()}}
 
 
 def release(cloud: Cloud, prefix: Record) -> None:
-    """Drop the claim that `prefix` shows, unless that has been done."""
+    """Remove our claim from the prefix, unless it is gone or is now another subnet's."""
 
     def subnet_on(record: Record) -> str | None:
         claim = Claim.on(cloud, record)
@@ -161,7 +165,7 @@ def release(cloud: Cloud, prefix: Record) -> None:
 
 def _released(cloud: Cloud, prefix: Record, others: list[str]) -> Record:
     body: Record = {"custom_fields": {cloud.claim_field: None}}
-    if cloud.owns(prefix):  # A cloud that still uses it inherits it, to delete it in its turn.
+    if cloud.owns(prefix):  # Hand it to a cloud that still uses it, which deletes it later.
         slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
         body |= {"tags": [{"slug": slug} for slug in sorted(slugs)], "description": ""}
         body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))

@@ -1,4 +1,4 @@
-"""What NetBox must have before the driver can work: making it, and checking for it."""
+"""Creating and checking the tag, custom fields and other prerequisites in NetBox."""
 
 from ..errors import IPAMRefused
 from . import marks, vrfs
@@ -14,12 +14,12 @@ _WRITES = {
     Kind.RANGE: ("add", "delete"),
     Kind.VRF: ("add", "delete"),
 }
-#: The driver depends on these. The rest of a field is for the operator to change.
+#: The driver depends on these attributes of a custom field. The operator may change the others.
 _ESSENTIALS = ("type", "filter_logic", "unique")
 
 
 def prepare(cloud: Cloud) -> list[str]:
-    """Returns what was missing."""
+    """Create the missing tag and custom fields, and return their descriptions."""
     missing = _missing(cloud)
 
     def create() -> None:

@@ -18,7 +18,10 @@ class LostRace(IPAMUnreachable):
 
 
 def until_settled(step: Callable[[], T]) -> T:
-    """`step` reads before it writes. A rejection may be a race too, unless it keeps coming."""
+    """Retry `step`, which must read before it writes, until it stops losing races.
+
+    Rejected may also mean a lost race, so it is retried too, but only a few times.
+    """
     rejections = itertools.count(1)
 
     def may_pass(error: BaseException) -> bool:

@@ -14,7 +14,7 @@ from .races import LostRace
 
 LOG = logging.getLogger(__name__)
 
-#: The size of a range is a 32-bit column. A larger pool is served from its lowest addresses.
+#: NetBox stores a range's size in a 32-bit column. A larger pool uses only its lowest addresses.
 LARGEST = 2**31 - 1
 _FIELDS = "start_address,end_address,vrf,status,mark_populated,mark_utilized,tags,custom_fields"
 
@@ -27,7 +27,7 @@ class Range:
     span: Span
     #: Whether we made it for this subnet.
     is_ours: bool = False
-    #: Whether its addresses are there to be handed out.
+    #: Whether addresses may be allocated from the range.
     is_open: bool = True
 
 
@@ -44,12 +44,15 @@ class Plan:
     use: list[Range]
     create: list[Span]
     delete: list[Range]
-    #: Other people's, which take addresses away from the pools.
+    #: Ranges that take addresses away from the pools: other people's, and ours if closed.
     avoid: list[Range]
 
 
 def plan(pools: Iterable[Span], present: list[Range]) -> Plan:
-    """Ranges cannot overlap. Another's is shared if it equals a pool, and otherwise left out."""
+    """Plan the ranges for the pools. NetBox does not let ranges overlap.
+
+    Someone else's range is shared if it is open and equals a pool. Otherwise we avoid it.
+    """
     wanted: list[Span] = []
     theirs, avoid = [r for r in present if not r.is_ours], []
     for pool in pools:
@@ -63,13 +66,13 @@ def plan(pools: Iterable[Span], present: list[Range]) -> Plan:
     oldest = {r.span: r for r in sorted(present, key=lambda r: -r.id)}
     use = [oldest[span] for span in wanted if span in oldest]
     create = [span for span in wanted if span not in oldest]
-    avoid += [r for r in use if not r.is_open]  # A person has closed one of ours.
+    avoid += [r for r in use if not r.is_open]  # A NetBox user has closed one of our ranges.
     return Plan(use, create, [r for r in present if r.is_ours and r not in use], avoid)
 
 
 def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
     """Make the ranges match the pools."""
-    for _ in range(3):  # The second pass learns the ids; a third follows a racer's doubles.
+    for _ in range(3):  # Pass 2 reads the new ids; pass 3 is needed if a race left duplicates.
         todo = plan(details.pool_ranges, _read(cloud, vrf_id, details))
         if not (todo.create or todo.delete):
             for other in todo.avoid:
@@ -85,7 +88,7 @@ def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Lay
 
 
 def lay_out(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
-    """As `fit`, in a VRF that is taken to have no ranges. It is Rejected if one is in the way."""
+    """Like `fit`, but assume that the VRF has no ranges. Raises Rejected if one overlaps."""
     return Layout(_create(cloud, vrf_id, details, plan(details.pool_ranges, []).create), False)
 
 
@@ -96,7 +99,7 @@ def avoided(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) ->
 def covered(
     cloud: Cloud, vrf_id: int | None, addresses: Sequence[str], **state: object
 ) -> list[str]:
-    """Those of the addresses that lie in a range with the given state."""
+    """Return the addresses that lie in a range with the given state."""
     if not addresses:
         return []
     version = netaddr.IPAddress(addresses[0]).version
@@ -118,7 +121,7 @@ def _create(
 
 
 def _read(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> list[Range]:
-    # The whole VRF: no filter finds a range that reaches into the subnet from outside.
+    # Read the whole VRF: no filter finds a range that reaches into the subnet from outside.
     version = details.network.version
     return [
         Range(
@@ -154,7 +157,7 @@ def _capped(span: Span) -> Span:
 
 
 def _without(span: Span, holes: Iterable[Span]) -> list[Span]:
-    """`holes` are in order."""
+    """The parts of `span` that lie outside `holes`, which must be sorted."""
     pieces, first = [], span[0]
     for start, end in holes:
         pieces.append((first, start - 1))

@@ -1,4 +1,4 @@
-"""The section [netbox], checked. neutron-server does not check our options for us."""
+"""Reading and validating the [netbox] section. neutron-server does not validate it for us."""
 
 import re
 import urllib.parse
@@ -21,7 +21,7 @@ _EVERY_EXTERNAL_NETWORK = "external"
 class Connection:
     url: str
     token: str = field(repr=False)
-    #: As requests takes it: whether to verify, or the file of authorities.
+    #: The `verify` argument of requests: a boolean, or the path of a CA bundle.
     verify: bool | str
     timeout: float
 
@@ -34,7 +34,7 @@ class Settings:
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
-        # Only once: registering empties the cache of all of neutron-server's options.
+        # Register only once: each registration clears neutron-server's whole option cache.
         if NETBOX[-1].dest not in getattr(conf, "netbox", ()):
             conf.register_opts(NETBOX, "netbox")
         values = {option.dest: _value(conf, option) for option in NETBOX}
@@ -69,7 +69,7 @@ def _url(text: str | None) -> str:
 
 
 def _token(text: str | None) -> str:
-    # NetBox shows a new token with the header's first word, so it is often pasted along.
+    # NetBox shows a new token with its "Bearer" or "Token" prefix, which is often pasted too.
     match = re.fullmatch(r"(?:Bearer +|Token +)?([!-~]+)", text or "")
     if not match:
         raise _wrong("token", "give one of NetBox's API tokens, as nbt_KEY.SECRET")
@@ -86,7 +86,7 @@ def _ca_file(path: str | None) -> bool | str:
 
 
 def _deployment_id(text: str) -> str:
-    # It becomes part of a custom field's name, and these are NetBox's rules for those.
+    # The id becomes part of a custom field's name, so NetBox's naming rules apply.
     if not re.fullmatch(r"[a-z0-9]+(_[a-z0-9]+)*", text) or len(text) > 30:
         problem = f"{text!r} is not up to 30 small letters, digits and single underscores"
         raise _wrong("deployment_id", problem)
@@ -113,7 +113,7 @@ def _ids(option: str, texts: Iterable[str]) -> frozenset[str]:
 def _id(option: str, text: str) -> str:
     try:
         return str(uuid.UUID(text))
-    except ValueError:  # A name would match nothing, in silence.
+    except ValueError:  # A name would silently match nothing.
         raise _wrong(option, f"{text!r} is not a UUID") from None
 
 

@@ -1,7 +1,7 @@
 """The subnets that NetBox holds.
 
-A claim is written first and removed last, so that whatever an outage leaves half done is listed,
-and is then finished or removed.
+A subnet's prefix claim is written first and removed last. A subnet that an outage leaves half done
+is therefore still listed, and can be finished or removed later.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ from .vrfs import Vrf
 
 
 class NetBoxStore:
-    """Its subnet methods keep the contract of IPAMDriver."""
+    """Implements the subnet methods of IPAMDriver on NetBox."""
 
     def __init__(
         self, cloud: Cloud, mapping: Mapping, placements: Placements, pool: SubnetPool | None
@@ -41,11 +41,11 @@ class NetBoxStore:
             raise errors.SubnetExists(request.subnet_id)
         if self._pool:
             request = replace(request, subnetpool_id=self._pool.id)
-        place_in_pool(request, self._pool, ())  # What can never fit is refused before any write.
+        place_in_pool(request, self._pool, ())  # Refuse an impossible request before any write.
         vrf = Vrf(None)
 
         def take() -> ClaimedPrefix:
-            nonlocal vrf  # Found anew each time: it goes with its last subnet.
+            nonlocal vrf  # Looked up on each try: a VRF is deleted with its last subnet.
             vrf = vrfs.ensure(self._cloud, self._mapping.vrf_of(request))
             return Prefixes(self._cloud, vrf, self._pool).take(request)
 
@@ -70,7 +70,7 @@ class NetBoxStore:
     def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
         claimed = self.read(request.subnet_id)
         claim, old = replace(claimed.claim, details=request), claimed.claim.details
-        if request.network_id != old.network_id:  # Before the claim, which shows that it is due.
+        if request.network_id != old.network_id:  # First: the old prefix claim triggers a retry.
             until_settled(Addresses(self._cloud, claimed.vrf_id, request).fit_network)
         if request.cidr != old.cidr:
             left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
@@ -86,7 +86,7 @@ class NetBoxStore:
 
     def remove_subnet(self, subnet_id: str) -> None:
         held = claims.of_subnet(self._cloud, subnet_id)
-        # Even without a claim: a person who deletes a prefix leaves these behind.
+        # Even without a prefix claim: deleting a prefix by hand leaves its ranges and addresses.
         self._cloud.delete_own(Kind.RANGE, marks.SUBNET, subnet_id)
         self._cloud.delete_own(Kind.ADDRESS, marks.SUBNET, subnet_id)
         if not held:
@@ -113,7 +113,7 @@ class NetBoxStore:
         return held[0]
 
     def refit(self, subnet_id: str) -> ClaimedPrefix:
-        self.confirm(subnet_id)  # Or we would put back what a removal has just deleted.
+        self.confirm(subnet_id)  # Otherwise we could recreate what a removal has just deleted.
         return self._fitted(self.read(subnet_id))
 
     def confirm(self, subnet_id: str) -> None:
@@ -124,7 +124,7 @@ class NetBoxStore:
             self.read(subnet_id)
 
     def _laid_out(self, claimed: ClaimedPrefix, vrf: Vrf) -> ClaimedPrefix:
-        """As `_fitted`, with the fewer requests that a new subnet needs."""
+        """Like `_fitted`, but for a new subnet, which needs fewer requests."""
         cloud, details, layout = self._cloud, claimed.claim.details, None
         if vrf.is_ours:
             with contextlib.suppress(Rejected):
@@ -134,7 +134,7 @@ class NetBoxStore:
         return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
 
     def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
-        """Once its ranges and its gateway are as its details say."""
+        """Make the subnet's ranges and gateway record match its details, and save the layout."""
         cloud, vrf_id, details = self._cloud, claimed.vrf_id, claimed.claim.details
         layout = until_settled(lambda: ranges.fit(cloud, vrf_id, details))
         until_settled(Addresses(cloud, vrf_id, details).fit_gateway)
@@ -151,7 +151,7 @@ class NetBoxStore:
             present = Claim.on(self._cloud, record)
             if present is None or present.details.subnet_id != subnet_id:
                 raise errors.SubnetNotFound(subnet_id)
-            # An update that came between must not be undone.
+            # Do not overwrite a concurrent update of the subnet's details.
             new = replace(present, layout=claim.layout) if only_layout else claim
             return prefixes.changes_for(self._cloud, record, new)
 
@@ -161,7 +161,7 @@ class NetBoxStore:
             nonlocal prefix
             try:
                 self._cloud.client.amend(Kind.PREFIX, prefix["id"], changes)
-            except Rejected:  # Of two workers that import one subnet, one's prefix is dropped.
+            except Rejected:  # If two workers import one subnet, one prefix is dropped.
                 prefix = self.read(subnet_id).prefix
                 raise
 
@@ -169,10 +169,13 @@ class NetBoxStore:
         return ClaimedPrefix(prefix, claim)
 
     def _abandon(self, request: SubnetRequest, vrf_id: int | None) -> None:
-        """A finished claim stays: another worker made it, while importing the same subnet."""
+        """Clean up after a failed `allocate_subnet`.
+
+        A prefix claim with a layout stays: another worker made it while importing the same subnet.
+        """
         held = claims.of_subnet(self._cloud, request.subnet_id)
         if held and all(claimed.claim.layout is None for claimed in held):
-            with contextlib.suppress(errors.IPAMRefused):  # Perhaps the very cause of the failure.
+            with contextlib.suppress(errors.IPAMRefused):  # Perhaps the original failure again.
                 self._cloud.delete_own(Kind.RANGE, marks.SUBNET, request.subnet_id)
                 Addresses(self._cloud, vrf_id, held[0].claim.details).delete_vacant_gateway()
             for claimed in held:

@@ -13,7 +13,8 @@ from .marks import Cloud
 
 def find(cloud: Cloud) -> dict[str, list[str]]:
     by_subnet = defaultdict(list)
-    # Addresses first: a subnet that is made meanwhile has its claim before it has any.
+    # Read addresses first. A new subnet gets its prefix claim before any address, so it is never
+    # mistaken for a deleted one.
     for record in cloud.client.find(Kind.ADDRESS, "address,tags,custom_fields", tag=cloud.tag):
         if cloud.owns(record) and (subnet_id := marks.value_of(record, marks.SUBNET)):
             by_subnet[subnet_id].append(address_of(record))

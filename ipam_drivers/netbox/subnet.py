@@ -40,7 +40,7 @@ class NetBoxSubnet(IPAMSubnet):
             records = self._held(address)
             if not records:
                 raise errors.AddressNotAllocated(address, self._id)
-            if allocation_of(records[0]).owner != owner:  # Each write is a line of its change log.
+            if allocation_of(records[0]).owner != owner:  # Each write adds a change log entry.
                 changes = self._addresses.held_by(owner, address, key_of(records[0]))
                 self._cloud.client.change(Kind.ADDRESS, records[0]["id"], changes)
 
@@ -53,7 +53,7 @@ class NetBoxSubnet(IPAMSubnet):
         return sorted(held, key=lambda allocation: netaddr.IPAddress(allocation.ip_address))
 
     def count_used(self) -> int:
-        """Other people's addresses and ranges take room too."""
+        """Count the used pool addresses, including other NetBox users' addresses and ranges."""
         details = self.details
         used = netaddr.IPSet(self._addresses.recorded_by_anyone(parent=details.cidr))
         used |= details.as_set(ranges.avoided(self._cloud, self._claimed.vrf_id, details))

@@ -1,4 +1,4 @@
-"""HTTP as pynetbox should do it, and what its failures mean."""
+"""The HTTP session that pynetbox uses, and the mapping of its failures to IPAM errors."""
 
 import functools
 import os
@@ -15,7 +15,10 @@ _ABOUT_THE_RECORD = {400, 404, 409, 412}
 
 
 class Rejected(IPAMRefused):
-    """NetBox will not do this to this record. Its reasons are translated: read again to know."""
+    """NetBox rejected a request because of the record concerned.
+
+    Its error messages are localised, so callers reread the record to find the cause.
+    """
 
     #: Whether an earlier copy of the request got no reply, and so may have taken effect.
     was_resent = False
@@ -33,13 +36,13 @@ class Rejected(IPAMRefused):
 
 
 class Session(requests.Session):
-    """For one exchange, so that threads share nothing but the connections."""
+    """A session for one request, so that threads share only the connection pool."""
 
     def __init__(self, connection: Connection, action: str, if_match: str | None) -> None:
         super().__init__()
         self._connection = connection
         self._action = action
-        #: pynetbox passes on neither its headers nor its link to the next page.
+        #: The last reply. pynetbox exposes neither its headers nor its link to the next page.
         self.reply: requests.Response | None = None
         self.auth = lambda request: request  # Or a .netrc would replace our token.
         self.mount(connection.url, _connections(connection, os.getpid()))
@@ -75,7 +78,7 @@ class Session(requests.Session):
 
 @functools.cache
 def _connections(connection: Connection, process_id: int) -> HTTPAdapter:
-    """They outlive a driver, which lasts one API request, and must not cross a fork."""
+    """The connection pool. It outlives a driver (one API request), but must not cross a fork."""
     return HTTPAdapter(pool_maxsize=32)
 
 
@@ -91,5 +94,8 @@ def _no_reply(error: requests.RequestException, timeout: float) -> IPAMError:
 
 
 def _is_root(error: BaseException) -> bool:
-    """The context of a socket's own error is whatever our caller was handling at the time."""
+    """Whether to stop following `__context__`, which for a socket error is unrelated.
+
+    That context is whatever exception our caller was handling at the time.
+    """
     return not type(error).__module__.startswith(("requests", "urllib3"))

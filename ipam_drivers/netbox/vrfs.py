@@ -10,7 +10,7 @@ from .mapping import ExistingVrf, OwnVrf
 from .marks import Cloud
 from .transport import Rejected
 
-#: From the block for documentation.
+#: An address from the IPv6 documentation prefix.
 _PROBE = "2001:db8::1/128"
 
 
@@ -18,7 +18,7 @@ _PROBE = "2001:db8::1/128"
 class Vrf:
     id: int | None
     is_ours: bool = False
-    #: Whether we have just made it, so that there is nothing to read in it.
+    #: Whether we have just created the VRF, so that it is known to be empty.
     is_new: bool = False
 
 
@@ -36,7 +36,7 @@ def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
 
 
 def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf:
-    """Of two racers, one is Rejected, and finds the VRF on its next try."""
+    """Find or create the VRF. The loser of a race gets Rejected, and finds the VRF on retry."""
     if isinstance(vrf, ExistingVrf):
         return Vrf(existing(cloud, vrf))
     name = f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
@@ -57,7 +57,10 @@ def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
 
 
 def _require_unique_global_table(cloud: Cloud) -> None:
-    """The API does not show that setting. Offer an address twice, in a batch that must fail."""
+    """Raise IPAMRefused unless NetBox's ENFORCE_GLOBAL_UNIQUE is on.
+
+    The API does not show that setting, so submit an address twice in a batch that must fail.
+    """
     twice = [{"address": _PROBE}] * 2
     try:
         cloud.client.create(Kind.ADDRESS, [*twice, {"address": "not an address"}])

@@ -79,7 +79,7 @@ class NeutronIPAM(IPAMDriver):
 
 
 def _lock_pool(connection: sa.Connection, pool: SubnetPool) -> list[str]:
-    """Keep others from carving until we commit, and return the CIDRs in use."""
+    """Lock the subnet pool until we commit, and return the CIDRs in use."""
     table = ipam_subnet_pool
     lock = (
         sa.update(table)

@@ -1,8 +1,8 @@
 """Finding free addresses without a free list, and without reading the subnet.
 
-Only held addresses are stored. A search probes the primary key at random, so its cost depends
-on the share that is free and not on the number held, and concurrent callers rarely meet.
-What it yields is only a candidate: the INSERT decides.
+Only allocated addresses are stored. A search probes the primary key at random, so its cost depends
+on the fraction that is free and not on the number allocated, and concurrent callers rarely collide.
+A search yields only candidates: the INSERT decides.
 """
 
 import bisect
@@ -16,12 +16,12 @@ import sqlalchemy as sa
 
 from ...db.tables import ipam_address
 
-#: Addresses in the first query, which nearly always suffices.
+#: How many addresses the first query probes. That query nearly always finds a free one.
 _FIRST_PROBE = 4
 #: The widest range whose addresses are read rather than counted.
 _WINDOW = 128
 _RANDOM_WINDOWS = 4
-#: Addresses in each further query. All miss only when under about 0.1% is free.
+#: How many addresses each further query probes. All miss only when under about 0.1% is free.
 _PROBES = (64, 128, 256, 512, 1024)
 
 _key = ipam_address.c.sort_key
@@ -37,7 +37,7 @@ def sort_key(number: int) -> str:
 
 
 def _is_eui64(key: str) -> bool:
-    """Neutron would take such an address for SLAAC's, and replace it when the MAC changes."""
+    """Whether Neutron would treat the address as SLAAC, and replace it when the MAC changes."""
     return key[22:26] == "fffe"
 
 
@@ -62,7 +62,7 @@ class FreeAddressSearch:
         self._ends = list(itertools.accumulate(last - first + 1 for first, last in ranges))
 
     def anywhere(self) -> Iterator[int]:
-        """Free addresses in no order. It ends only after every address was considered."""
+        """Yield free addresses in no order, and stop only after considering every address."""
         if not self._ends:
             return
         yield from self._probe(_FIRST_PROBE)
@@ -80,13 +80,14 @@ class FreeAddressSearch:
                 width *= 2
 
     def _in_a_crowded_subnet(self, last_find: int | None) -> Iterator[int]:
-        # Neighbours are cheap to read. They find holes that are scattered, or beside the last one.
+        # Adjacent addresses are cheap to read. Such windows find free addresses that are scattered,
+        # or next to the last one found.
         if last_find is not None:
             yield from self._around(last_find)
         if self._ends[-1] > _WINDOW:
             for _ in range(_RANDOM_WINDOWS):
                 yield from self._around(self._random_address())
-        # Single addresses cost more each, but find a free block wherever it lies.
+        # Random probes cost more per address, but find a free block wherever it lies.
         for count in _PROBES:
             if count <= self._ends[-1] // 4:
                 yield from self._probe(count)

@@ -83,7 +83,7 @@ class SqlSubnet(IPAMSubnet):
                     )
                 taken[position] = address
         except (errors.AddressTaken, errors.PoolExhausted):
-            # Inside neutron-server the transaction is not ours, and may commit all the same.
+            # Undo explicitly: in neutron-server, the request's transaction may still commit.
             for address in taken.values():
                 connection.execute(sa.delete(ipam_address).where(self._is(address)))
             raise

@@ -1,4 +1,4 @@
-"""Transactions whose failures speak the contract's language."""
+"""Transactions that translate database errors to IPAM errors."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,1 +1,1 @@
-"""Lets neutron-server allocate through any driver that keeps our IPAM contract."""
+"""Lets neutron-server allocate through any driver that implements our IPAM contract."""

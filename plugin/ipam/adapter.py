@@ -35,7 +35,10 @@ from .stores import OutsideStore, Store
 
 @functools.cache
 def _driver_class(name: str) -> type[IPAMDriver]:
-    """Neutron makes a Pool for every call. A failure is not cached, so db-sync needs no restart."""
+    """Load the driver and check its schema once, since Neutron creates a Pool for every call.
+
+    Failures are not cached, so neutron-server needs no restart after db-sync.
+    """
     driver_class = load_driver_class(name)
     if driver_class.needs_schema:
         schema.require_current(SeparateDatabase())
@@ -74,7 +77,10 @@ class Subnet(native_driver.Subnet):
 
 
 class _SubnetInReader(native_driver.Subnet):
-    """A reader cannot import a subnet that the driver lacks, so that waits for the first write."""
+    """A subnet obtained in a read-only transaction.
+
+    Such a transaction cannot import a subnet into the driver, so that waits for the first write.
+    """
 
     def __init__(self, pool: "Pool", details: SpecificSubnetRequest) -> None:
         self._details = details
@@ -94,7 +100,7 @@ class _SubnetInReader(native_driver.Subnet):
 
 
 class Pool(subnet_alloc.SubnetAllocator):
-    """The base class holds a subnet pool's limits, quota and lock."""
+    """Neutron's IPAM driver. The base class handles a subnet pool's limits, quota and lock."""
 
     def __init__(self, subnetpool: Any, context: Any) -> None:
         super().__init__(subnetpool, context)
@@ -103,7 +109,7 @@ class Pool(subnet_alloc.SubnetAllocator):
         with as_neutron_errors():
             driver_class = _driver_class(cfg.CONF.ipam_driver)
             if driver_class.transactional:
-                # It knows of no prefix that Neutron does not, so Neutron's choice is final.
+                # Such a driver knows only Neutron's prefixes, so Neutron's choice of CIDR is final.
                 self._store = Store(driver_class.get_instance(DriverContext(cfg.CONF, database)))
             else:
                 driver_context = DriverContext(cfg.CONF, SeparateDatabase())
@@ -125,7 +131,7 @@ class Pool(subnet_alloc.SubnetAllocator):
         return self.open_subnet(subnet_id)
 
     def open_subnet(self, subnet_id: str) -> Subnet:
-        """For writing."""
+        """Get the subnet in a write transaction, importing it into the driver if necessary."""
         with _in_request(self._context):
             return self._wrap(self._store.get_subnet(canonical_id(subnet_id)))
 
@@ -150,7 +156,7 @@ class Pool(subnet_alloc.SubnetAllocator):
         return requests.AddressRequestFactory(self._store.driver)
 
     def needs_rollback(self) -> bool:
-        """The transaction, or else the journal, undoes more than Neutron would."""
+        """False: the transaction or the Journal undoes more than Neutron's IPAM rollback would."""
         return False
 
     def _checked_request(self, order: requests.SubnetOrder) -> SubnetRequest:

@@ -1,4 +1,4 @@
-"""From the contract's errors to those that Neutron's own driver raises."""
+"""Translating the contract's errors to those that Neutron's `internal` driver raises."""
 
 import contextlib
 from collections.abc import Iterator

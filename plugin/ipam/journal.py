@@ -1,7 +1,8 @@
-"""Tying calls to an outside store to the fate of Neutron's transaction.
+"""Making calls to an external IPAM store follow the commit or rollback of Neutron's transaction.
 
-Neutron's own undo misses failures after the allocation, and it releases a port's old address
-before it knows that the new one is free. So: take at once and undo on rollback; release on commit.
+Neutron's IPAM rollback misses failures after the allocation. Neutron also releases a port's old
+address before it knows that the new one is free. So we allocate at once and undo that on rollback,
+and we defer releases until commit.
 """
 
 import logging
@@ -21,7 +22,7 @@ class Journal:
         self._committed = False
         #: Run in reverse on rollback.
         self.undo: list[Step] = []
-        #: Run on commit. By subnet and address; the subnet itself has the address None.
+        #: Run on commit. Keyed by subnet id and address; the address None removes the subnet.
         self.releases: dict[tuple[str, str | None], Step] = {}
         sa.event.listen(session, "after_commit", self._after_commit)
         sa.event.listen(session, "after_transaction_end", self._after_end)
@@ -48,5 +49,5 @@ def _run_all(steps: Iterable[Step]) -> None:
     for step in steps:
         try:
             step()
-        except Exception:  # The request's outcome is settled, and its caller must see that one.
+        except Exception:  # The request is already decided; this must not mask its outcome.
             LOG.exception("IPAM holds a stale record until the next neutron-nsx-manage ipam-sync")

@@ -1,4 +1,4 @@
-"""From Neutron's requests to the contract's, and back."""
+"""Converting between Neutron's IPAM requests and those of our driver contract."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _PORT_FIELDS = ("id", "network_id", "project_id", "mac_address", "device_id", "d
 
 @dataclass(frozen=True)
 class SubnetOrder:
-    """Neutron's own request, with the API body that names the network."""
+    """Neutron's SubnetRequest, together with the API body, which names the network."""
 
     request: Any
     body: Mapping[str, Any]
@@ -51,7 +51,7 @@ class AddressRequestFactory:
 
 
 def address_request(request: Any) -> AddressRequest:
-    """Callers that bypass the factory bring Neutron's own requests, which name no owner."""
+    """Convert Neutron's native requests, which bypass our factory and so name no owner."""
     if isinstance(request, AddressRequest):
         return request
     if isinstance(request, native.SpecificAddressRequest):

@@ -1,4 +1,4 @@
-"""A driver as one API request uses it: inside the request's transaction, or beside it."""
+"""Wrappers through which an API request uses a driver, inside its transaction or outside it."""
 
 import contextlib
 import dataclasses
@@ -21,14 +21,14 @@ LOG = logging.getLogger(__name__)
 
 
 class Store:
-    """For a transactional driver: a rollback undoes its writes by itself."""
+    """Wraps a transactional driver, whose writes roll back with the request's transaction."""
 
     def __init__(self, driver: IPAMDriver) -> None:
         self.driver = driver
         self._tables = NeutronTables(driver.context.database)
 
     def get_subnet(self, subnet_id: str) -> IPAMSubnet:
-        """A subnet that the server has not allocated from yet is first brought up to date."""
+        """Get the subnet. On the server's first use of it, import it from Neutron's tables."""
         try:
             stored = self.driver.get_subnet(subnet_id)
         except errors.SubnetNotFound:
@@ -50,7 +50,8 @@ class Store:
         address, subnet_id = subnet.allocate(request), subnet.details.subnet_id
         if self._tables.port_holding(subnet_id, address) in (None, request.owner.port_id):
             return address
-        # Another driver was in use meanwhile. Neutron would retry this address for minutes.
+        # Neutron gave out this address while another driver was configured. Without a repair,
+        # Neutron would retry the address for minutes.
         LOG.warning(
             "IPAM lacked addresses of subnet %s; run neutron-nsx-manage ipam-sync", subnet_id
         )
@@ -71,10 +72,11 @@ class Store:
         wanted = recording.owners_by_subnet(snapshot)[subnet_id]
         self._drop_stale(stored, wanted)
         _add_missing(stored, wanted)
-        # Last, so that an import that breaks off is begun again.
+        # Set server_allocates last, so that an interrupted import starts again.
         stored = self.driver.update_subnet(dataclasses.replace(request, server_allocates=True))
         if not stored.details.server_allocates:
-            # Our snapshot hides a write that changed nothing: another worker was first.
+            # Another worker imported it first. Our UPDATE changed nothing, so our transaction's
+            # snapshot still shows the old row.
             raise errors.SubnetExists(subnet_id)
         return stored
 
@@ -91,7 +93,7 @@ class Store:
 
 
 class OutsideStore(Store):
-    """For a driver whose writes take effect at once."""
+    """Wraps a non-transactional driver, whose writes take effect at once."""
 
     def __init__(self, driver: IPAMDriver, session: Callable[[], orm.Session]) -> None:
         super().__init__(driver)
@@ -134,11 +136,11 @@ class OutsideStore(Store):
         self._journal.releases[key] = functools.partial(subnet.deallocate, address)
 
     def _drop_stale(self, stored: IPAMSubnet, wanted: recording.Owners) -> None:
-        """With no lock on the store, a surplus record may be another worker's new one."""
+        """Drop nothing: without a lock, a surplus record may be another worker's new allocation."""
 
 
 def _add_missing(subnet: IPAMSubnet, wanted: recording.Owners) -> None:
-    # What is rejected is held by someone, or could never be handed out.
+    # Ignore rejections: such an address is already allocated, or could never be handed out.
     recording.record_addresses(
         subnet, diff_addresses(recording.held_owners(subnet), wanted).missing
     )
