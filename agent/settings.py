@@ -56,19 +56,23 @@ def differences_from_server(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> l
     """What guests would notice, beyond what `config_warnings` has found in the files."""
     if facts is None:
         return []
-    ours, known = _dhcp_settings(conf), set(_differences_from_files(conf))
-    found = differences_from_neutron(ours, facts.dns_domain, facts.dhcp_lease_duration)
+    known = set(_differences_from_files(conf))
+    found = _differences(conf, facts.dns_domain, facts.dhcp_lease_duration)
     return [difference for difference in found if difference not in known]
 
 
 def _differences_from_files(conf: cfg.ConfigOpts) -> Iterator[str]:
-    ours = service_settings(conf)
-    yield from differences_from_neutron(ours.dhcp, conf.dns_domain, conf.dhcp_lease_duration)
+    yield from _differences(conf, conf.dns_domain, conf.dhcp_lease_duration)
     for name in ("enable_isolated_metadata", "force_metadata"):
-        if conf[name] and not ours.isolated_metadata:
+        if conf[name] and not service_settings(conf).isolated_metadata:
             option = sources.as_spelled(conf, "lsn_metadata", "enable_isolated_metadata")
             problem = f"{name} gives metadata to networks without a router, and LSNs give none"
             yield f"{problem} ({option})"
+
+
+def _differences(conf: cfg.ConfigOpts, domain: str | None, duration: int | None) -> Iterator[str]:
+    spell = functools.partial(sources.as_spelled, conf, "lsn_dhcp")
+    return differences_from_neutron(_dhcp_settings(conf), domain, duration, spell)
 
 
 def _dhcp_settings(conf: cfg.ConfigOpts) -> DhcpSettings:

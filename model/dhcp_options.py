@@ -1,6 +1,6 @@
 """The values that the stock DHCP agent gives the guests of an IPv4 subnet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import netaddr
@@ -37,22 +37,28 @@ def lease_time_for(dhcp_lease_duration: int) -> int:
 
 
 def differences_from_neutron(
-    ours: DhcpSettings, dns_domain: str | None, dhcp_lease_duration: int | None
+    ours: DhcpSettings,
+    dns_domain: str | None,
+    dhcp_lease_duration: int | None,
+    spell: Callable[[str], str] = "[lsn_dhcp] {}".format,
 ) -> Iterator[str]:
-    """What a guest would notice between a DHCP agent and an LSN. None stands for "unknown"."""
+    """What a guest would notice between a DHCP agent and an LSN. None stands for "unknown".
+
+    `spell` gives the name of one of our options with its section.
+    """
     if dns_domain is not None:
         theirs = domain_name_for(dns_domain)
         if theirs.lower() != domain_name_for(ours.domain_name).lower():
             yield (
                 f"Neutron's dns_domain gives guests the domain {theirs!r}, and LSNs give "
-                f"{ours.domain_name!r} ([lsn_dhcp] domain_name)"
+                f"{ours.domain_name!r} ({spell('domain_name')})"
             )
     if dhcp_lease_duration is not None:
         seconds = lease_time_for(dhcp_lease_duration)
         if seconds != ours.default_lease_time:
             yield (
                 f"Neutron's dhcp_lease_duration gives guests leases of {seconds} s, and LSNs give "
-                f"{ours.default_lease_time} s ([lsn_dhcp] default_lease_time)"
+                f"{ours.default_lease_time} s ({spell('default_lease_time')})"
             )
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import servers
 from tests.support.deployment import Simulator
-from tests.support.documented_driver import install_documented_driver
+from tests.support.documented import install_documented
 from tests.support.netbox_server import netbox_server
 from tests.support.neutron_server import neutron_server
 
@@ -34,7 +34,12 @@ def database_url(request, tmp_path):
 @pytest.fixture(scope="session")
 def documented_driver(tmp_path_factory):
     """The folder in which it is installed."""
-    return install_documented_driver(tmp_path_factory.mktemp("driver"))
+    return install_documented("writing-a-driver.md", tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture(scope="session")
+def documented_backend(tmp_path_factory):
+    return install_documented("writing-a-backend.md", tmp_path_factory.mktemp("backend"))
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from neutron_lsn.backend.contract import Backend, Checked, Drift, Lsn, Mode, Result
 from neutron_lsn.backend.errors import BackendUnreachable, IncompleteSnapshot
 from neutron_lsn.model.capabilities import Capabilities
+from neutron_lsn.model.lsn import Unserved
 from neutron_lsn.model.serving import needs_lease
 
 EVERYTHING = Capabilities(
@@ -47,6 +48,14 @@ class MemoryBackend(Backend):
             raise BackendUnreachable("both servers are down")
         return list(self.servers.values())
 
+    def addresses(self, network_id, mac_address):
+        held = (entry for server in self.up() for entry in server.get(network_id, ()))
+        return {address for mac, address in held if mac == mac_address}
+
+    def lose(self, network_id):
+        for server in self.up():
+            server[network_id] = {}
+
     def restart(self, name):
         self.servers[name] = {}
         self.agent.resync_at_once()
@@ -65,9 +74,12 @@ class MemoryLsn(Lsn):
         for server in self._differing(desired):
             self._backend.agent.require_write_access()
             server[self._id] = wanted
+        if desired.mode is not Mode.ACTIVE:
+            return Result(corrected=corrected)
         macs = {mac for mac, _ in wanted}
+        unserved = [Unserved("whole network", "it has no metadata")]
         return Result(
-            lambda p: p.mac_address in macs or not needs_lease(snapshot, p), (), corrected
+            lambda p: p.mac_address in macs or not needs_lease(snapshot, p), unserved, corrected
         )
 
     def diff(self, desired):

@@ -53,15 +53,19 @@ class World:
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
         agent = Agent(settings, neutron, self.driver, None if mode == "agent" else manager, forward)
-        self._running.append((agent, client))
+        return self.run(agent, client)
+
+    def run(self, agent, *clients):
+        self._running.append((agent, clients))
         agent.start()
         return agent
 
     def stop(self):
         while self._running:
-            agent, client = self._running.pop()
+            agent, clients = self._running.pop()
             agent.stop()
-            client.close()
+            for client in clients:
+                client.close()
         self.agent = None
 
     def close(self):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from neutron_lsn.model.capabilities import Capabilities
@@ -7,10 +9,12 @@ from neutron_lsn.model.eligibility import (
     why_not_dhcp,
     why_not_external,
     why_not_routed,
+    why_unservable,
 )
 from neutron_lsn.model.fields import Fields
 from neutron_lsn.model.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.serving import ServiceSettings
+from neutron_lsn.nsx.backend import NsxBackend
 from tests.support.memory_backend import EVERYTHING
 from tests.support.payloads import network, port, router_port, subnet, subnet_v6
 
@@ -112,3 +116,33 @@ def test_a_change_of_the_first_subnet_is_refused_if_guests_would_lose_service(
     change = snapshot.subnets[subnets[0]["id"]], snapshot, settings or ServiceSettings()
     assert bool(rule(*change, Capabilities())) == is_refused
     assert rule(*change, EVERYTHING) is None
+
+
+def test_a_back_end_that_can_serve_a_network_has_no_obstacles():
+    subnets = [
+        ON_SEGMENT | {"enable_dhcp": True},
+        subnet("second", prefix="203.0.113"),
+        subnet_v6(mode="dhcpv6-stateful"),
+    ]
+    snapshot = snapshot_of(subnets, [port("A", extra_dhcp_opts=[{"opt_name": "mtu"}])])
+    snapshot = replace(snapshot, network=replace(snapshot.network, external=True))
+    assert migration_obstacles(snapshot, ServiceSettings(), EVERYTHING) == []
+    for each in snapshot.subnets.values():
+        assert why_unservable(each, snapshot.subnets.values(), True, EVERYTHING) is None
+    for name in (
+        "several_subnets",
+        "dhcpv6",
+        "port_options",
+        "external_networks",
+        "routed_networks",
+    ):
+        assert migration_obstacles(
+            snapshot, ServiceSettings(), replace(EVERYTHING, **{name: False})
+        )
+    [loss] = migration_obstacles(snapshot, ISOLATED, EVERYTHING)
+    assert "no metadata" in loss.reason
+
+
+@pytest.mark.parametrize("reported", [None, {}, [], {"from_the_future": True}, {"dhcpv6": "no"}])
+def test_an_agent_that_reports_no_known_capabilities_counts_as_nsx(reported):
+    assert Capabilities.from_dict(reported) == NsxBackend.capabilities

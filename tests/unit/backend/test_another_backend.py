@@ -1,0 +1,101 @@
+"""The agent on a back end that is unlike NSX, of which it knows nothing."""
+
+import pytest
+from prometheus_client import CollectorRegistry
+
+from neutron_lsn.agent.core import Agent
+from neutron_lsn.agent.monitoring.health import Health
+from neutron_lsn.agent.monitoring.metrics import AgentMetrics
+from neutron_lsn.agent.monitoring.probes import probes
+from neutron_lsn.agent.sync.drift import Inspector
+from neutron_lsn.backend.errors import RetryLater
+from neutron_lsn.model.capabilities import Capabilities
+from neutron_lsn.rpc.bus import Bus
+from neutron_lsn.rpc.intake import Intake
+from neutron_lsn.rpc.neutron import NeutronClient
+from tests.support.fake_neutron import PLUGIN
+from tests.support.memory_backend import EVERYTHING, MemoryBackend
+from tests.support.payloads import NET, mac, network, port, subnet, subnet_v6
+from tests.support.world import SETTINGS
+
+A = "192.0.2.10"
+
+
+@pytest.fixture
+def backend():
+    return MemoryBackend()
+
+
+@pytest.fixture
+def world(make_world, backend):
+    world = make_world()
+    world.neutron.plugin = PLUGIN
+    world.put(network(), subnet(), port("A"))
+    world.agent = Agent(SETTINGS, NeutronClient(world.neutron, "lsn-1"), world.driver, backend)
+    world.run(world.agent)
+    world.idle()
+    return world
+
+
+def test_subnets_dhcpv6_and_options_of_an_external_network_are_served_without_a_dhcp_port(
+    world, backend
+):
+    world.put(network(**{"router:external": True}))
+    world.put(subnet("second", prefix="203.0.113"), subnet_v6(mode="dhcpv6-stateful"))
+    addresses = ("second", "203.0.113.5"), ("subnet-v6", "2001:db8:1::5")
+    world.put(port("B", *addresses, extra_dhcp_opts=[{"opt_name": "bootfile-name"}]))
+    for server in backend.servers.values():
+        assert server[NET] == {
+            (mac("A"), A): (),
+            **{(mac("B"), address): ("bootfile-name",) for _, address in addresses},
+        }
+    assert set(world.neutron.ready) == {"A", "B"}
+    assert world.neutron.dhcp_ports() == []
+
+
+def test_the_heartbeat_carries_its_capabilities(world):
+    reported = world.neutron.reports[-1]["configurations"]
+    assert reported["backend"] == "memory"
+    assert Capabilities.from_dict(reported["capabilities"]) == EVERYTHING
+
+
+def test_with_one_server_down_ports_are_served_and_health_is_degraded(world, backend):
+    del backend.servers["two"]
+    world.put(port("B", "192.0.2.11"))
+    assert "B" in world.neutron.ready
+    with pytest.raises(RetryLater, match="degraded: two is down"):
+        probes(world.agent, Bus(None, "lsn-1"), world.database)["memory"]()
+
+
+def test_a_server_that_restarts_is_refilled_without_an_event(world, backend):
+    backend.restart("two")
+    world.idle()
+    assert backend.servers["two"] == {NET: {(mac("A"), A): ()}}
+    registry = CollectorRegistry()
+    registry.register(AgentMetrics(world.agent, Intake(lambda: None), Health({}, 10)))
+    assert registry.get_sample_value("neutron_lsn_repairs_total", {"store": "memory"}) == 1
+
+
+def test_drift_and_orphans_are_named_and_then_repaired(world, backend):
+    inspector = Inspector(world.driver, backend, None, SETTINGS.services)
+    snapshot = NeutronClient(world.neutron, "lsn-1").read_network(NET)
+    backend.lose(NET)
+    backend.servers["one"]["orphan"] = {}
+    assert {drift.store for drift in inspector.inspect(NET, snapshot)} == {"memory"}
+    assert inspector.inspect("orphan", None)
+    world.resync()
+    assert inspector.inspect(NET, snapshot) == inspector.inspect("orphan", None) == []
+
+
+def test_networks_that_vanish_during_an_outage_are_not_deleted_unconfirmed(world, backend):
+    for number in range(7):
+        world.add_network(f"net-{number + 2}", f"subnet-{number + 2}")
+    servers, backend.servers = backend.servers, {}
+    for stored in world.driver.list_subnets():  # Or IPAM's own count would hold them back.
+        world.driver.remove_subnet(stored.details.subnet_id)
+    for network_id in list(world.neutron.networks):
+        world.delete("network", network_id, tell=False)
+    world.resync()
+    backend.servers = servers
+    world.resync()
+    assert len(backend.network_ids()) == len(world.agent.orphans.held_back) == 8
