@@ -47,7 +47,7 @@ def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> No
 def admit(
     conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend
 ) -> CloudFacts | None:
-    """Raises NeutronError while the server is down. Returns what the plugin said, if anything."""
+    """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
     neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
     facts = neutron.cloud_facts()
     if not (backend.capabilities.needs_dhcp_port or facts or neutron.plugin_settings()):

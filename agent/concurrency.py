@@ -22,6 +22,6 @@ def select() -> str:
 
 
 def silence_notices() -> None:
-    """The oslo libraries import eventlet in any case. No operator can act on what that prints."""
+    """Hide the warnings that oslo's import of eventlet prints. No operator can act on them."""
     warnings.filterwarnings("ignore", message=r"(?is).*eventlet")
     warnings.filterwarnings("ignore", module=r"dns\.|openstack\.")

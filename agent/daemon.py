@@ -33,7 +33,7 @@ _MISCONFIGURED = 1
 
 
 class _StopSignal:
-    """A plain flag: a handler may interrupt the holder of any lock, or eventlet's hub."""
+    """A plain flag, since a signal handler may interrupt a lock's holder, or eventlet's hub."""
 
     def __init__(self) -> None:
         self.received = False

@@ -1,4 +1,4 @@
-"""Opening what the agent depends on. It waits for an outage, and names a wrong option."""
+"""Opening the agent's dependencies: an outage is waited out, and a wrong option is named."""
 
 import contextlib
 import logging

@@ -27,7 +27,7 @@ from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient, PluginSettings
 
 _SCHEDULER = "neutron_lsn.plugin.scheduler.LsnScheduler"
 _PATIENCE_SECONDS = 10
-#: Read from a stock server, to see whether it runs OVN.
+#: How many networks are read from a stock server, to see whether it runs OVN.
 _SAMPLED_NETWORKS = 3
 
 
@@ -81,7 +81,7 @@ class Checks:
         return self._loaded
 
     def _read_files(self) -> cfg.ConfigOpts | ConfigError:
-        """Only once, and before the first check, since they name the back end."""
+        """The files are read once, and before the first check, since they name the back end."""
         if self._conf is None:
             try:
                 self._conf = self._load_conf()
@@ -148,7 +148,7 @@ class Checks:
         return _with_warnings(found, warnings)
 
     def _admit(self, neutron: NeutronClient, backend: Backend, *, has_plugin: bool) -> list[str]:
-        """As the agent does before it registers. Returns what guests would notice."""
+        """Check as the agent does before it registers. Returns what guests would notice."""
         conf = self._parts.conf
         try:
             facts = admission.admit(conf, self._parts.bus, neutron, backend)

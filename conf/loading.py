@@ -100,7 +100,7 @@ def _own_parser(conf: cfg.ConfigOpts) -> Iterator[None]:
 
     original = cfg.ConfigParser.parse
     cfg.ConfigParser.parse = parse  # type: ignore[method-assign, assignment]
-    # Its check of options such as `debug` ends the process without naming the file. Ours follows.
+    # oslo.config would exit on a wrong `debug` without naming the file, so we check it ourselves.
     vars(conf)["_validate_cli_options"] = lambda namespace: None
     try:
         yield

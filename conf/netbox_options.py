@@ -14,7 +14,7 @@ NETBOX: "list[cfg.Opt[Any]]" = [
         default=10,
         min=1,
         max=600,
-        help="Seconds to wait for a reply. A request that gets none is sent once more.",
+        help="Seconds to wait for a reply. A request that times out is sent once more.",
     ),
     cfg.StrOpt(
         "deployment_id",

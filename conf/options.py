@@ -1,4 +1,4 @@
-"""Every option. The sample configuration is generated from these."""
+"""The list of all options, and those that belong to no other module."""
 
 import socket
 

@@ -38,7 +38,7 @@ def remember(conf: cfg.ConfigOpts, files: Sequence[ConfigFile]) -> None:
 
 
 def files_read(conf: cfg.ConfigOpts) -> Sequence[ConfigFile]:
-    """In the order of reading, so that later ones win."""
+    """The files in the order in which they were read. A later one wins."""
     files: Sequence[ConfigFile] = vars(conf).get(_FILES, ())
     return files
 

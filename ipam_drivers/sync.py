@@ -83,13 +83,13 @@ class Sync:
             if (d.subnet_id, d.ip_address) in reasons
             else d
             for d in found
-            if d in seen  # Anything newer is the doing of the live cloud.
+            if d in seen  # A newer difference comes from a request that is running.
         ]
         remaining = set(found)
         return SyncResult(_faults(d for d in seen if d not in remaining), _faults(left))
 
     def strays(self) -> list[Difference]:
-        """Addresses that the driver has of subnets that it has not."""
+        """The addresses that the driver holds in subnets that it no longer has."""
         first = self._driver.list_strays()
         second = self._driver.list_strays() if first else {}
         return [
@@ -158,7 +158,7 @@ class Sync:
             by_subnet[difference.subnet_id].append(difference)
         reasons: dict[tuple[str, str | None], str] = {}
         for subnet_id, of_subnet in by_subnet.items():
-            # Someone else made or removed the subnet meanwhile: the next round sees.
+            # Someone else made or removed the subnet meanwhile: the next round will show it.
             with contextlib.suppress(errors.SubnetNotFound, errors.SubnetExists):
                 try:
                     for difference in of_subnet:

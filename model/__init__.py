@@ -1,4 +1,4 @@
-"""What Neutron holds, what an LSN should serve for it, and the difference. No I/O."""
+"""Neutron's resources and events as plain values, and the rules about them. No I/O."""
 
 from ..compat import keep_old_names
 

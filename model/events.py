@@ -31,7 +31,7 @@ class PortDeleted:
 
 @dataclass(frozen=True, slots=True)
 class SubnetChanged:
-    """The subnet itself is not carried: it can change ports silently, so a read follows."""
+    """A subnet's change can alter ports without any port event, so the network is read again."""
 
     network_id: str
     enable_dhcp: bool
@@ -52,7 +52,7 @@ class NetworkChanged:
 
 @dataclass(frozen=True, slots=True)
 class NetworkRemoved:
-    """Deleted, or only taken off this agent: a read tells which."""
+    """The network was deleted, or only unscheduled from this agent. A read shows which."""
 
     network_id: str
 
@@ -92,7 +92,7 @@ def parse_events(method: str, payload: object) -> list[Event]:
 
 
 def mentioned_ids(payload: object) -> set[str]:
-    """Every id that can be salvaged from a malformed payload, to find its network by."""
+    """The ids that can be salvaged from a malformed payload, so that its network can be found."""
     if not isinstance(payload, Mapping):
         return set()
     holders: list[object] = [payload]
@@ -115,7 +115,7 @@ def _deleted(payload: Fields, resource: str, parent: str = "network_id") -> tupl
     """The id and the network of a deleted resource. Only notifications repeat its body."""
     if not payload.has(resource):
         return payload.required(f"{resource}_id", as_id), payload.optional(parent, as_id)
-    # The body's id is the database's. The other is as the caller spelled it in the URL.
+    # Prefer the body's id, which is the database's. The outer one is spelled as in the URL.
     body = payload.child(resource)
     resource_id = body.optional("id", as_id) or payload.required(f"{resource}_id", as_id)
     return resource_id, body.optional(parent, as_id)

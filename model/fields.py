@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 _ID = re.compile(r"[A-Za-z0-9][\w.-]{0,35}", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
-# These two spare netaddr, which is slow, for what Neutron nearly always sends.
+# Neutron nearly always sends these forms, and matching them is much faster than netaddr.
 _CANONICAL_IPV4 = re.compile(r"\.".join([r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"] * 4), re.ASCII)
 _CANONICAL_MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 

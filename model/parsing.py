@@ -101,7 +101,7 @@ def parse_snapshot(info: Fields, network: Network) -> Snapshot:
         try:
             ports.append(parse_port(item))
         except MalformedPayload as error:
-            defect = str(error).partition(f".ports[{position}].")[2]  # Alike in every reply.
+            defect = str(error).partition(f".ports[{position}].")[2]  # Without the position.
             ports.append(_salvage_port(item, network.id, position, f"its {defect}"))
     by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
     return Snapshot(network, by_id, {port.id: port for port in ports})
@@ -140,7 +140,7 @@ def _fixed_ip(fields: Fields) -> FixedIp:
 
 
 def _device_id(text: str, owner: str) -> str:
-    """That of Neutron's own ports ends in a router's or network's id. A guest's is just text."""
+    """On Neutron's own ports it ends in a router's or a network's id. On others it is any text."""
     if owner.startswith("network:"):
         return text[:-_UUID_LENGTH] + canonical_id(text[-_UUID_LENGTH:])
     return text

@@ -40,7 +40,7 @@ class BySubnet(Generic[V]):
 
 @dataclass
 class PortIndex:
-    """Never changed once `updated` has returned it, so its tables can be kept and compared."""
+    """An index never changes once `updated` has returned it, so callers may keep its tables."""
 
     ports: Mapping[str, Port] = field(default_factory=dict)
     #: The project of ports that name none.

@@ -38,7 +38,7 @@ class Snapshot:
         return any(port.is_ovn_metadata for port in self.index.service_ports.values())
 
     def subnet_ids_in_use(self) -> set[str]:
-        """More than `subnets`: on a routed network, RPC replies omit those without a segment."""
+        """Including those that only ports name: a routed network's reply omits segmentless ones."""
         return {*self.subnets, *self.index.holders}
 
     def has_clash(self) -> bool:

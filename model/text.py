@@ -2,7 +2,7 @@
 
 
 def escaped(text: str) -> str:
-    """With Python's escapes for all that could start a line, or steer a terminal."""
+    """The text, with Python's escape for any character that could break a line or steer a tty."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -59,15 +59,15 @@ class Notifier:
         }
 
     def notify(self, context: object, data: object, methodname: str) -> None:
-        """Take a cast, by a name such as `port.create.end`."""
+        """Handle a cast. `methodname` is a name such as `port.create.end`."""
         self._take(context, data, methodname, self.casts, self._on_cast)
 
     def observe(self, context: object, data: object, event_type: str) -> None:
-        """Take a notification. These come for every network, whoever hosts it."""
+        """Handle a notification. These come for every network, whoever hosts it."""
         self._take(context, data, event_type, self.notifications, self._on_notification)
 
     def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:
-        """Take the plugin's cast about a network that no LSN agent hosts."""
+        """Handle the plugin's cast about a network that no LSN agent hosts."""
         self._take(context, data, methodname, self.plugin_events, self._on_plugin_event)
 
     def agent_updated(self, context: object, data: object) -> None:

@@ -7,7 +7,7 @@ from .base import Notifier
 
 class DhcpAgentNotifyAPI(Notifier):
     def _on_cast(self, event: Event, cause: Cause) -> None:
-        # The server casts only to the agents that host a network, until it takes it away.
+        # The server casts only to a network's agents, so any cast but a removal means it is ours.
         self._sink.apply(event, cause, hosted=not isinstance(event, NetworkRemoved))
 
     def _on_notification(self, event: Event, cause: Cause) -> None:

@@ -50,7 +50,7 @@ class LsnManager(LsnServices):
         self._find_dialect()
 
     def inventory(self) -> Inventory:
-        """Only what carries our deployment's mark."""
+        """The networks with objects that carry our deployment's mark."""
         return Inventory(self.networks_with_lsn(), self.networks_with_switch())
 
     def networks_with_lsn(self) -> set[str]:
@@ -67,7 +67,7 @@ class LsnManager(LsnServices):
         return LsnManager(self.client, self._placement)
 
     def lsn_ids(self, network_id: str) -> list[str]:
-        """Asks NSX. More than one is a fault: two agents, or a late request, made one each."""
+        """The network's LSNs in NSX. Two agents, or a late request, can have made several."""
         return [lsn["uuid"] for lsn in self._tagged_lsns(network_id) if self._may_use(lsn)]
 
     def delete_double(self, lsn_id: str) -> None:
@@ -87,7 +87,7 @@ class LsnManager(LsnServices):
         return str(lsn["uuid"])
 
     def delete_lsn(self, network_id: str) -> bool:
-        """With its ports, and what we added to its switch. Returns whether there was one."""
+        """Delete the LSN, its ports and our part of its switch. Returns whether it existed."""
         lsn_ids = self.lsn_ids(network_id)
         for lsn_id in lsn_ids:
             self.client.delete(lsn_path(lsn_id))
@@ -153,7 +153,7 @@ class LsnManager(LsnServices):
         return replace(self.read_lsn(lsn_id), doubles=doubles)
 
     def _find_dialect(self) -> Dialect:
-        """That of the collection which has our cluster. Some 4.1 controllers speak like 4.2."""
+        """The dialect under whose URL our cluster exists. Some 4.1 controllers speak like 4.2."""
         version, cluster_id = self.client.version, self._placement.service_cluster_id
         usual = dialect_for(version)
         first = self._dialects.get(version, usual)
@@ -174,7 +174,7 @@ class LsnManager(LsnServices):
 
     def _tagged_lsns(self, network_id: str) -> list[Json]:
         tagged = self.client.find_tagged(_LSNS, tags.NETWORK, network_id)
-        # One that is tagged with two networks belongs to the first.
+        # An LSN that is tagged with two networks belongs to the first.
         return [lsn for lsn in tagged if tags.value(lsn, tags.NETWORK) == network_id]
 
     def _find_lsn(self, network_id: str) -> Json | None:

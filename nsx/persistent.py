@@ -11,7 +11,7 @@ from .settings import Placement
 
 
 class PersistentLsnManager(LsnManager):
-    """Look-ups answer from the tables; with `sync_on_missing_data`, a miss is put to NSX.
+    """Look-ups answer from the tables; with `sync_on_missing_data`, a miss then asks NSX.
 
     Creating and deleting always look at NSX, so a lost row neither doubles nor leaks an LSN.
     Existing LSNs can still be found and changed while the database is down.
@@ -43,7 +43,7 @@ class PersistentLsnManager(LsnManager):
         return lsn_id, self.records.ports(lsn_id) if lsn_id else []
 
     def register_host(self) -> None:
-        """Other agents then know that a DHCP port of this host is no DHCP agent's."""
+        """Record our host, so that peers do not take our DHCP ports for a DHCP agent's."""
         if self._host and self._host not in self.agent_hosts():
             self.records.add_agent(self._host)
 

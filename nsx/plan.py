@@ -69,7 +69,7 @@ Change = (
 
 
 def plan(state: LsnState, wanted: LsnConfig) -> list[Change]:
-    """In the order to apply them: a port is plugged in last, when it can answer every guest."""
+    """The changes, in order. A port is plugged in last, when it can answer every guest."""
     return list(_changes(state, wanted))
 
 

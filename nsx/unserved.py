@@ -46,7 +46,7 @@ def is_served(snapshot: Snapshot, port: Port, config: LsnConfig) -> bool:
 
 
 def _guests_to_check(snapshot: Snapshot, config: LsnConfig) -> dict[str, Port]:
-    """By id. The ordinary ports of the served subnet, which are most, lack nothing."""
+    """The guests that may lack something, by id. An ordinary port of the served subnet cannot."""
     index, served = snapshot.index, config.dhcp_enabled and config.port and config.port.subnet_id
     guests = dict(index.unusual)
     for subnet_id in index.holders:

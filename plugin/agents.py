@@ -93,7 +93,7 @@ def legacy(context: Any) -> list[Agent]:
 
 
 def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:
-    """Those of the hosts whose legacy agent is registered, and silent."""
+    """The hosts among these whose stock DHCP agent is registered, and is dead."""
     return sorted(a.host for a in legacy(context) if a.host in hosts and not a.is_active)
 
 
@@ -117,7 +117,7 @@ def lsn_agents_of(context: Any, network_ids: Collection[str]) -> dict[str, Agent
 
 
 def adopt(context: Any, network_ids: Collection[str]) -> None:
-    """A network that only an LSN agent hosts has an LSN, from agentless mode: store that."""
+    """Store the side `lsn` for networks that only an LSN agent hosts, as after agentless mode."""
     ours, bindings = _lsn_agents(context), _bindings(context, network_ids)
     with_ours = {network_id for network_id, agent_id in bindings if agent_id in ours}
     with_others = {network_id for network_id, agent_id in bindings if agent_id not in ours}
@@ -131,7 +131,7 @@ def _lsn_agents(context: Any) -> dict[str, Agent]:
 
 
 def _bindings(context: Any, network_ids: Collection[str]) -> list[tuple[str, str]]:
-    """The ids of network and agent. A binding made by hand spells the network as was typed."""
+    """Pairs of network id and agent id. A binding made by hand may be in upper case."""
     binding = network_objects.NetworkDhcpAgentBinding
     found = binding.get_objects(context, network_id=list(network_ids))
     return [(canonical_id(each.network_id), each.dhcp_agent_id) for each in found]

@@ -1,4 +1,4 @@
-"""Casting the changes that the stock server keeps to itself."""
+"""Casting the changes for which the stock server sends no cast."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ _DEVICE_FIELDS = ("device_id", "device_owner")
 
 
 class Announcer:
-    """An LSN agent hears of every change, and each DHCP agent of its own exactly once.
+    """An LSN agent hears of every change. A DHCP agent hears of its networks' changes just once.
 
     With `dhcp_agent_notification`, the server casts to the hosting agents itself, and we only
     fill in. Without it we also schedule, and an LSN agent casts on to the DHCP agents.
@@ -39,7 +39,7 @@ class Announcer:
         registry.subscribe(self._remember_hosts, resources.NETWORK, events.BEFORE_DELETE)
 
     def _remember_hosts(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
-        # The bindings go with the network.
+        # The bindings are deleted along with the network.
         payload.context.lsn_last_hosts = agents.hosting(
             payload.context.elevated(), payload.resource_id
         )
@@ -67,7 +67,7 @@ class Announcer:
         self._send(context, name, _message(resource, name, body), hosting, server_has_cast)
 
     def _announce_network(self, context: Any, network_id: str) -> None:
-        # At once: Neutron holds a port back for DHCP only if an agent hosts its network.
+        # Schedule at once: Neutron blocks a port for DHCP only if its network has an agent.
         if agents.side_of(context, network_id).takes_lsn_agent:
             self._schedule(context, network_id)
 
@@ -104,7 +104,7 @@ def _calls_for_scheduling(name: str, body: Any) -> bool:
 
 
 def _message(resource: str, name: str, body: Any) -> dict[str, Any]:
-    """In the shape of the server's own casts."""
+    """The payload, in the shape of the server's own casts."""
     if not name.endswith(".delete.end"):
         return {resource: body}
     kept = {key: body[key] for key in ("network_id", "fixed_ips") if key in body}

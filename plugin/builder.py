@@ -46,7 +46,7 @@ class DhcpMetadataBuilder:
         self._bind([agent])
 
     def release_dhcp_agents(self) -> None:
-        """Their ports become reserved, whereupon the LSN agent claims one and starts to answer."""
+        """Unbind them. Their ports become reserved, and the LSN agent claims one and answers."""
         self._spare_ports.tidy()  # Or a port that was once spare would keep its old deadline.
         self._unbind(self._hosting(lsn=False))
         self._reserve_ownerless_ports()
@@ -55,7 +55,7 @@ class DhcpMetadataBuilder:
         self._client.activate(agent.host, self._network_id)
 
     def delete_spare_ports(self) -> None:
-        """Give each a deadline, one lease time away. Until then, guests may use its address."""
+        """Delete each spare port after one lease time. Until then, guests may use its address."""
         self._spare_ports.tidy()
 
     def release_lsn_agent(self) -> None:
@@ -64,7 +64,7 @@ class DhcpMetadataBuilder:
         self._reserve_ownerless_ports()
 
     def choose_dhcp_agents(self, preferred_hosts: Collection[str]) -> list[Agent]:
-        """Those that served it last if they are alive; else as Neutron's scheduler would choose."""
+        """The live agents that served the network last, or else the choice of Neutron's rules."""
         live = agents.available(self._context, lsn=False)
         if former := [agent for agent in live if agent.host in preferred_hosts]:
             return former
@@ -76,9 +76,9 @@ class DhcpMetadataBuilder:
         return list(scheduler.select(self._core, self._context, fit, [], count))
 
     def start_dhcp_agents(self, chosen: Collection[Agent]) -> None:
-        """Returns once one of them serves the network, if it needs serving."""
+        """Bind the agents, and wait until one serves the network, if it needs serving."""
         bound = {agent.id for agent in self._hosting(lsn=False)}
-        # An agent reports every port ready once its dnsmasq runs. A block on one shows us when.
+        # An agent reports every port ready once its dnsmasq runs. So we block one, and wait.
         ports = self._dhcp_ports() if self.needs_dhcp() else []
         watched = [port for port in ports if port["device_id"] == RESERVED_DHCP_DEVICE]
         if len(watched) < len(ports):  # An agent has its port: it never stopped, or has started.
@@ -89,7 +89,7 @@ class DhcpMetadataBuilder:
             )
         if new := [agent for agent in chosen if agent.id not in bound]:
             self._bind(new)
-            # A busy stock agent may handle our unbinding after our binding. This comes after both.
+            # A busy stock agent may handle our unbinding after our binding. This cast comes last.
             agents.nudge(self._context, self._network_id)
         if watched and not self._wait_for_ready(watched[0]):
             raise AgentFailed(

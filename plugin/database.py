@@ -34,7 +34,7 @@ class ReadingDatabase:
 
 
 def is_reading(context: Any) -> bool:
-    """Whether the request is inside a reader. oslo.db tells only by refusing a writer."""
+    """Whether the request is inside a reader. oslo.db shows that only by refusing a writer."""
     try:
         with db_api.CONTEXT_WRITER.using(context):
             return False

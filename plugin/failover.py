@@ -11,7 +11,7 @@ from .database import RequestDatabase
 
 
 def watch_for_failovers() -> None:
-    """Their dnsmasq may live on, and once the binding is gone nothing else would show that."""
+    """A dead agent's dnsmasq may live on. Once the agent is unbound, only our record shows that."""
     registry.subscribe(_after_port_update, resources.PORT, events.AFTER_UPDATE)
 
 

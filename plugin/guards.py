@@ -22,7 +22,7 @@ _Rule = Callable[[Subnet, Snapshot, ServiceSettings, Capabilities], str | None]
 
 
 def check_subnet(context: Any, body: Mapping[str, Any], before: Mapping[str, Any] | None) -> None:
-    """Only what is new counts, so what a forced migration left unserved can still be edited."""
+    """Only the change is judged, so a subnet that a forced move left unserved can be edited."""
     subnet, old = snapshots.subnet(body), snapshots.subnet(before) if before else None
     gains_dhcp = subnet.needs_dhcp and not (old and old.needs_dhcp)
     gains_segment = bool(subnet.segment_id) and not (old and old.segment_id)
@@ -69,7 +69,7 @@ def _check_policy(resource: str, event: str, trigger: Any, payload: Any) -> None
     if (policy["object_type"], policy["action"]) != ("network", "access_as_external"):
         return
     try:
-        # As the caller, so that our refusal tells nothing of a network that is hidden from them.
+        # Read as the caller, so that a refusal reveals nothing of a network they cannot see.
         network = directory.get_plugin().get_network(payload.context, policy["object_id"])
     except exceptions.NetworkNotFound:
         return

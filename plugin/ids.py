@@ -12,7 +12,7 @@ _ID_FIELDS = ("id", "network_id", "subnet_id", "subnetpool_id", "segment_id")
 
 
 def with_canonical_ids(body: Mapping[str, Any]) -> dict[str, Any]:
-    """A shallow copy. What `snapshots` parses is canonical already."""
+    """A shallow copy with UUIDs in lower case. What `snapshots` parses needs no such copy."""
     ids = {key: canonical_id(body[key]) for key in _ID_FIELDS if isinstance(body.get(key), str)}
     return {**body, **ids}
 

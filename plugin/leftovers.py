@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 
 
 def collect() -> None:
-    """It raises nothing: that would end the worker's loop."""
+    """This must not raise, since an exception would end the periodic worker's loop."""
     try:
         suspects = _suspect_networks(neutron_context.get_admin_context())
     except Exception:
@@ -33,7 +33,7 @@ def collect() -> None:
 
 
 def _suspect_networks(context: Any) -> set[str]:
-    """In a few statements, however many networks there are."""
+    """The networks that may need tidying. It takes a few statements, however many there are."""
     ports = spare_ports.dhcp_ports()
     sides = agents.sides(context, {port.network_id for port in ports})
     legacy_devices = tuple(dhcp_device_id(agent.host, "") for agent in agents.legacy(context))
@@ -51,7 +51,7 @@ def _is_suspect(port: DescribedPort, side: Side, legacy_devices: tuple[str, ...]
 def _tidy(context: Any, network_id: str) -> None:
     spares = spare_ports.SparePorts(context, network_id)
     if spares.needs_tidying():
-        # The hold keeps out other servers, and a move whose agent is about to claim a port.
+        # Holding the move keeps out other servers, and a move whose agent is about to claim a port.
         move = Move(SideRecords(SeparateDatabase()), network_id)
         with contextlib.suppress(LsnConflict), move.held():
             spares.tidy()

@@ -45,7 +45,7 @@ class LsnMechanismDriver(api.MechanismDriver):
             guards.check_dhcp_port(context.plugin_context.elevated(), context.current)
 
     def bind_port(self, context: Any) -> None:
-        """Nothing has to be wired for an LSN's DHCP port. Unbound, it is logged as a fault."""
+        """Bind an LSN's DHCP port. It needs no wiring, but ML2 would log a failed binding."""
         if context.current["device_owner"] != DHCP_OWNER or not context.segments_to_bind:
             return
         filters = {"host": [context.host], "agent_type": ["DHCP agent"]}
@@ -82,7 +82,7 @@ def _records(context: Any) -> SideRecords:
 
 
 def _serves_external_networks(context: Any) -> bool:
-    """Whether any LSN agent does. If none does, such a network stays with DHCP agents."""
+    """Whether any LSN agent's back end does. If not, external networks stay with DHCP agents."""
     live = agents.available(context.plugin_context.elevated(), lsn=True)
     return any(capabilities.of(agent).external_networks for agent in live)
 

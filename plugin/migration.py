@@ -27,7 +27,7 @@ _SPARE_PORTS = "set spare ports aside"
 
 
 class MigrationManager:
-    """For one network, and one request."""
+    """Migrates, rolls back or reports on one network, for one API request."""
 
     def __init__(self, context: Any, network_id: str, client: LsnAgentClient) -> None:
         self._context = context
@@ -124,7 +124,7 @@ class MigrationManager:
         move.begin("", side=Side.LSN.value)
 
     def _to_agents(self, move: Move) -> None:
-        """This needs neither the back end nor the LSN agent, whose failure may be its reason."""
+        """A rollback needs neither the back end nor the LSN agent, since they may have failed."""
         agent, builder = self._lsn_agent(), self._builder
         move.begin("release the LSN agent", side=Side.LEAVING.value)
         builder.release_lsn_agent()

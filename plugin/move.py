@@ -46,7 +46,7 @@ class Move:
             self._records.write(self.network_id, self._holder, held_until=0)
 
     def begin(self, step: str, **values: object) -> None:
-        """Store the next step; none at the end. Raises LsnConflict if our hold ran out."""
+        """Store the next step, or an empty one. Raises LsnConflict if our hold ran out."""
         if not self._records.write(self.network_id, self._holder, step=step, **values):
             raise busy(self.network_id)
         LOG.info("Moving network %s: %s", self.network_id, step or "done")

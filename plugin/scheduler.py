@@ -20,7 +20,7 @@ LOG = logging.getLogger(__name__)
 
 
 class _LegacyFilter(stock.DhcpFilter):
-    """Neutron's own rules, kept to DHCP agents and their networks."""
+    """Neutron's own rules, restricted to stock DHCP agents and their networks."""
 
     def filter_agents(self, plugin: Any, context: Any, network: Any) -> dict[str, Any]:
         found: dict[str, Any] = super().filter_agents(plugin, context, network)

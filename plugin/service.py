@@ -78,7 +78,7 @@ def _manager(context: Any, network_id: str) -> MigrationManager:
 
 
 def _require_the_other_parts() -> None:
-    """With only some of them, a network could end up served by both sides."""
+    """Without our mechanism driver and scheduler, both sides could end up serving one network."""
     if "lsn" not in cfg.CONF.ml2.mechanism_drivers:
         raise SystemExit("The service plugin lsn needs lsn in [ml2] mechanism_drivers")
     if not isinstance(getattr(directory.get_plugin(), "network_scheduler", None), LsnScheduler):

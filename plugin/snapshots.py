@@ -35,7 +35,7 @@ def subnets(context: Any, network_id: str) -> list[Subnet]:
 
 
 def hidden_cidrs(context: Any, network_id: str) -> list[str]:
-    """Of the subnets that Neutron tells no agent of, as it stored their network in upper case."""
+    """The subnets that Neutron omits from its RPC replies, as their network id is in upper case."""
     bodies = directory.get_plugin().get_subnets(context, {"network_id": [network_id]})
     return sorted(str(body["cidr"]) for body in bodies if body["network_id"] != network_id)
 

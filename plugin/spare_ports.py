@@ -31,14 +31,14 @@ LOG = logging.getLogger(__name__)
 _NOTE = "Spare DHCP port, which neutron-lsn deletes after %Y-%m-%dT%H:%M:%S%z"
 _NEVER = datetime.datetime.max.replace(tzinfo=datetime.UTC)
 #: On a subnet without name servers, dnsmasq gives guests every DHCP port as a resolver, so there a
-#: spare port gets this device. Its owner is another that Neutron deletes along with the network.
+#: spare port gets this device. Neutron still deletes a port of this owner with its network.
 _HIDDEN = {"device_owner": constants.DEVICE_OWNER_DISTRIBUTED, "device_id": "spare_dhcp_port"}
 
 _Chore = Callable[[], None]
 
 
 def dhcp_ports(network_id: str = "") -> list[DescribedPort]:
-    """Of one network or of all, with the spare ones that are hidden from dnsmasq."""
+    """The DHCP ports of one network or of all, including spare ones hidden from dnsmasq."""
     tables = NeutronTables(SeparateDatabase())
     found = tables.ports_owned_by(DHCP_OWNER, _HIDDEN["device_owner"], network_id=network_id)
     return [port for port in found if port.device_owner == DHCP_OWNER or _is_hidden(port)]
@@ -61,7 +61,7 @@ def is_unclaimed(port: DescribedPort) -> bool:
 
 
 class SparePorts:
-    """Those of one network. Only whoever holds its `Move` may tidy them."""
+    """One network's spare ports. Only the holder of its `Move` may tidy them."""
 
     def __init__(self, context: Any, network_id: str) -> None:
         self._context = context
@@ -144,7 +144,7 @@ class SparePorts:
         )
 
     def _evict(self, port: DescribedPort, agent: Agent) -> None:
-        """As Neutron unbinds an agent: the port first, or the agent would delete it."""
+        """Stop the agent as Neutron would. Reserve its port first, or the agent would delete it."""
         LOG.warning(
             "Telling the DHCP agent on %s to stop serving network %s, which has an LSN",
             *(agent.host, self._network_id),
@@ -167,9 +167,9 @@ class SparePorts:
         self._core.update_port(self._context, port.id, {"port": changes})
 
     def _note(self, *more_hosts: str) -> str:
-        """With the end of the longest lease that the network's DHCP agents may just have given."""
+        """A description whose deadline outlasts any lease that a DHCP agent has just given."""
         hosts = {*SideRecords(SeparateDatabase()).get(self._network_id).legacy_hosts, *more_hosts}
-        # dhcp_agent.ini may override the server's duration, and the heartbeat tells.
+        # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
         default = cfg.CONF.dhcp_lease_duration
         durations = [
             agent.configurations.get("dhcp_lease_duration", default)

@@ -11,7 +11,7 @@ class Watchdog:
     """It does nothing unless the unit has WatchdogSec."""
 
     def __init__(self, makes_progress: Callable[[float], bool]) -> None:
-        """`makes_progress` is told for how many seconds one piece of work may run."""
+        """`makes_progress` is given the seconds that one pass may take."""
         self._makes_progress = makes_progress
         self._seconds = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6
         self._due_at = 0.0

@@ -88,7 +88,7 @@ class Audit:
     def _why_left(self, network_id: str) -> str:
         subnets = self.inspector.driver.list_subnets(network_id)
         if any(subnet.details.server_allocates for subnet in subnets):
-            return "neutron-server allocates its addresses, so only ipam-sync mends IPAM"
+            return "neutron-server allocates its addresses, so only ipam-sync repairs IPAM"
         return "it still differs, though the agent has been over it"
 
     def _inspect(self, network_id: str) -> list[Drift] | None:

@@ -536,7 +536,7 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
 
 def test_agentless_schedules_no_dhcp_agent_and_still_reports(cloud):
     cloud.agent.stop()
-    cloud.restart_server("dhcp_agents_per_network = 2\n[nsx]\nagent_mode = agentless")
+    cloud.restart_server("dhcp_agents_per_network = 2\n[lsn]\nagent_mode = agentless")
     cloud.start_agent("agentless")
     subnet = cloud.add_subnet(cloud.add_network(legacy=True))
     network_id, port = subnet["network_id"], cloud.add_instance(subnet)

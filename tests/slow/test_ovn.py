@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import last_release
-from tests.support.combined_cloud import PLUGIN_CONFIG
+from tests.support.combined_cloud import OLD_PLUGIN_CONFIG, PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
 from tests.support.netbox_drivers import netbox_config
 from tests.support.ovn import Ovn
@@ -86,7 +86,7 @@ def test_the_plugin_loads_with_lsn_sql_and_refuses_nsx(cloud, ovn):
 
 def test_an_lsn_that_the_last_release_built_can_be_rolled_back(cloud, ovn, tmp_path):
     release = last_release.install(tmp_path)
-    server = f"ipam_driver = lsn_sql\n{PLUGIN_CONFIG}", "ovn,lsn", "ovn-router,lsn"
+    server = f"ipam_driver = lsn_sql\n{OLD_PLUGIN_CONFIG}", "ovn,lsn", "ovn-router,lsn"
     restart(cloud, ovn, *server, **release)
     # The next restart of the server may lose a call, which holds up the network until it times out.
     cloud.start_agent("combined", "rpc_response_timeout = 5", **release)

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from neutron_lsn.db import tables
 from tests.support import last_release, payloads
-from tests.support.combined_cloud import PLUGIN_CONFIG
+from tests.support.combined_cloud import OLD_PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
 from tests.support.deployment import AgentProcess, write_config
 from tests.support.dhcp_agents import STOCK_HOST
@@ -132,7 +132,7 @@ def test_either_of_server_and_agent_can_go_first(release, tmp_path):
         assert cloud.hosts(moved["network_id"]) == [STOCK_HOST]
         assert cloud.migrate(moved["network_id"])[0] == 201
 
-    config = f"ipam_driver = lsn_sql\n{PLUGIN_CONFIG}"
+    config = f"ipam_driver = lsn_sql\n{OLD_PLUGIN_CONFIG}"
     with DeployedCloud(tmp_path) as cloud:
         cloud.start("juju")
         cloud.restart_server(**release)

@@ -22,6 +22,8 @@ from tests.support.waiting import soon
 RUNBOOK = (Path(__file__).parents[2] / "docs/migration.md").read_text()
 RUNBOOK_COMMANDS = re.findall(r"^neutron-nsx-manage (.*)$", RUNBOOK, re.M)
 [PLUGIN_CONFIG] = re.findall(r"^```ini\n(.*?)^```", RUNBOOK, re.M | re.S)
+#: As the last release spells it.
+OLD_PLUGIN_CONFIG = PLUGIN_CONFIG.replace("[lsn]", "[nsx]")
 RESOLVER = {"dns_nameservers": ["198.51.100.53"]}
 INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
 

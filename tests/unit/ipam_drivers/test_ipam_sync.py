@@ -1,4 +1,4 @@
-"""Comparing and mending while the cloud changes."""
+"""Comparing and repairing while the cloud changes."""
 
 import dataclasses
 

@@ -129,14 +129,14 @@ def test_an_agent_that_comes_back_writes_no_old_identity_over_the_new_hosts(worl
     assert world.metadata() == {A: "instance-B"}
 
 
-def test_a_network_that_is_ceded_during_a_withdrawal_keeps_its_other_identities(world):
-    def cede_and_write():
+def test_a_network_that_is_released_during_a_withdrawal_keeps_its_other_identities(world):
+    def drop_and_write():
         world.agent.cache.drop_deleted(NET)
         before_write()
 
     world.put(port("B", "192.0.2.11"))
     client = world.agent.backend.manager.client
-    before_write, client.before_write = client.before_write, cede_and_write
+    before_write, client.before_write = client.before_write, drop_and_write
     with hanging(world.database, "run"):
         tell(world, "port.delete.end", {"port_id": "A", "network_id": NET})
         eventually(lambda: not world.agent.cache.get(NET))

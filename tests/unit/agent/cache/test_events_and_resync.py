@@ -1,4 +1,4 @@
-"""Late, lost and repeated events, and the resync that mends them."""
+"""Late, lost and repeated events, and the resync that repairs them."""
 
 import dataclasses
 import threading

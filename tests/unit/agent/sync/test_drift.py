@@ -1,4 +1,4 @@
-"""What a resync mends, what `net-sync` calls it, and what is not deleted unasked."""
+"""What a resync repairs, what `net-sync` calls it, and what is not deleted unasked."""
 
 import dataclasses
 import logging
@@ -57,7 +57,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("difference", DAMAGE)
-def test_damage_is_named_without_a_write_and_then_mended(world, difference):
+def test_damage_is_named_without_a_write_and_then_repaired(world, difference):
     world.put(router_port(), port("A"))
     DAMAGE[difference](world)
     before = writes(world)
