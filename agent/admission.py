@@ -50,8 +50,7 @@ def admit(
     """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
     neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
     facts = neutron.cloud_facts()
-    if not (backend.capabilities.needs_dhcp_port or facts or neutron.plugin_settings()):
-        # Only a DHCP port shows who owns a network on a stock server.
+    if backend.capabilities.needs_plugin and not (facts or neutron.plugin_settings()):
         problem = f"{backend.name} needs our plugin; add lsn to neutron-server's service_plugins"
         raise ConfigError(f"[lsn] backend: {problem}")
     require_no_ovn(conf, facts)

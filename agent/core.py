@@ -6,13 +6,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..backend.errors import RetryLater
 from ..backend.loader import as_backend
 from ..backend.null import NullBackend
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.serving import ServiceSettings
 from ..model.sides import AgentMode
-from ..model.snapshot import Snapshot
 from ..notifiers import combined, nvp
 from ..notifiers.base import Notifier
 from ..rpc.errors import NeutronError
@@ -22,6 +20,7 @@ from .cache.store import NetworkCache
 from .control import AgentControl
 from .ownership.fence import WriteFence, fence_seconds
 from .ownership.heartbeat import Heartbeat
+from .ownership.link import Link
 from .ownership.resolvers import Resolver
 from .reconcile.actions import Actions
 from .reconcile.dhcp_ports import DhcpPorts
@@ -38,6 +37,8 @@ from .sync.orphans import OrphanCollector
 from .sync.resync import Resync
 
 LOG = logging.getLogger(__name__)
+
+_MOST_PASSES_HERE = 5
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Agent:
         self.readiness = Readiness(neutron, cache, triggers)
         self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
         self.control = AgentControl(cache, self.resyncs, status, backend)
-        resolver = Resolver(neutron.host, self.mode, backend)
+        resolver = Resolver(neutron, self.mode, backend)
         self.orphans = OrphanCollector(neutron, cache, resolver, self.ipam.driver, backend)
         self._heartbeat = Heartbeat(neutron, self.fence, cache, triggers)
         handler = EventHandler(neutron, cache, triggers)
@@ -87,10 +88,10 @@ class Agent:
             if forward
             else nvp.DhcpAgentNotifyAPI(handler)
         )
-        backend.attach(_Link(self.fence, cache, triggers))
+        backend.attach(Link(self.fence, cache, resolver, triggers))
 
         dhcp_ports = DhcpPorts(neutron, cache, resolver, backend)
-        actions = Actions(backend, settings.services, dhcp_ports, triggers, status)
+        actions = Actions(backend, self.mode, settings.services, dhcp_ports, triggers, status)
         ipam = IpamFollower(self.ipam.driver, status)
         reconciler = Reconciler(
             neutron, cache, triggers, self.fence, resolver, ipam, actions, self.readiness, status
@@ -99,7 +100,7 @@ class Agent:
         count, withdraw = settings.workers, reconciler.withdraw_identities
         self._workers = [
             Workers("worker", count, triggers.passes, self._run_pass),
-            Workers("identities", count, triggers.withdrawals, withdraw),
+            Workers("identities", count if registers else 1, triggers.withdrawals, withdraw),
         ]
         task = functools.partial(Task, backoff=settings.backoff)
         self._reporter = task("report of ready ports", self.readiness.report, triggers.ready_report)
@@ -113,6 +114,7 @@ class Agent:
         (self._tasks[0].trigger if registers else triggers.resync).fire()
 
     def start(self) -> None:
+        self.backend.start()
         self.start_workers()
         for task in self._tasks:
             task.start()
@@ -130,6 +132,7 @@ class Agent:
         self.resyncs.stop()
         for workers in self._workers:
             workers.stop()
+        self.backend.stop()
         self._reporter.join()
         self._report_ready()
 
@@ -144,8 +147,16 @@ class Agent:
         """As `control.sync`, on the caller's thread, for an agent that is not started."""
         self.fence.renew(self.fence.clock())  # The pass begins by reading who owns the network.
         self.cache.mark_stale(network_id, scheduled)
-        run_pass = functools.partial(self._run_pass, network_id)
-        problem = self.control.sync(network_id, may_delete=may_delete, run_here=run_pass)
+
+        def run_passes() -> None:
+            """A pass may queue another, as when it has made a DHCP port that IPAM must record."""
+            passes, remaining = self.triggers.passes, _MOST_PASSES_HERE
+            while remaining and (key := passes.poll()):
+                if key == network_id:
+                    remaining = 0 if self._run_pass(key).error else remaining - 1
+                passes.done(key)
+
+        problem = self.control.sync(network_id, may_delete=may_delete, run_here=run_passes)
         self._report_ready()
         return problem
 
@@ -203,24 +214,3 @@ class Agent:
             self.readiness.report()
         except NeutronError as error:
             LOG.warning("Some ports will be reported ready only after the next start: %s", error)
-
-
-@dataclass(frozen=True)
-class _Link:
-    """The back end's `AgentLink`."""
-
-    fence: WriteFence
-    cache: NetworkCache
-    triggers: Triggers
-
-    def require_write_access(self) -> None:
-        self.fence.require()
-
-    def latest(self, network_id: str) -> Snapshot:
-        if view := self.cache.view(network_id):
-            return view.snapshot
-        # An empty snapshot would withdraw the identities of guests that may be a peer's by now.
-        raise RetryLater("it is no longer known")
-
-    def resync_at_once(self) -> None:
-        self.triggers.resync_at_once()

@@ -19,6 +19,7 @@ from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings
 from ..model.snapshot import Snapshot
+from .errors import RetryLater
 
 
 class Mode(enum.Enum):
@@ -54,12 +55,15 @@ class Desired:
 class Result:
     """What `Lsn.apply` has achieved."""
 
-    #: Whether a port is answered now, or needs no answer. None: no port may be reported ready.
+    #: Whether a port is answered now, or needs no answer. None means that the LSN has not been
+    #: brought up to date: no port is reported ready, and its DHCP port is kept.
     is_served: Callable[[Port], bool] | None = None
     #: What Neutron asks for and guests do not get, each with its reason.
     unserved: Sequence[Unserved] = ()
     #: What was found wrong on reading the servers, and has been put right.
     corrected: Sequence[str] = ()
+    #: Why the pass must be repeated after a back-off, though its ports may be reported ready.
+    retry: RetryLater | None = None
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,9 @@ class AgentLink(Protocol):
     def latest(self, network_id: str) -> Snapshot:
         """The network as it is known by now. Raises RetryLater if the agent has dropped it."""
 
+    def authority(self, network_id: str) -> Authority | None:
+        """Which of the network's identities may be withdrawn now. None: touch nothing."""
+
     def resync_at_once(self) -> None:
         """Have every network invalidated and applied again, as after a server's restart."""
 
@@ -120,7 +127,8 @@ class Lsn(abc.ABC):
     """One network's LSN, which need not exist yet.
 
     The agent keeps this object while it follows the network, so remember here whatever spares a
-    read. Calls never overlap, except for the last two methods, which come from other threads.
+    read. Calls never overlap, except that `withdraw_identities` and `invalidate_identities` come
+    from other threads.
     """
 
     @abc.abstractmethod
@@ -139,10 +147,14 @@ class Lsn(abc.ABC):
         """Delete all that is held for the network. Returns whether there was an LSN."""
 
     def invalidate(self) -> None:
-        """Forget what the servers hold, and what they have refused. The next `apply` reads."""
+        """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""
 
     def exists(self) -> bool:
         return any(self.diff(None))
+
+    def may_exist(self) -> bool:
+        """Without asking the servers. If not, an outage does not keep a deleted network queued."""
+        return True
 
     def prefetch(self, *, create: bool) -> None:
         """Read the LSN now, and have the next `apply` compare with this reading.
@@ -155,8 +167,8 @@ class Lsn(abc.ABC):
         """Those whose guest may hold its lease already. IPAM's rejection does not take it away."""
         return (port for port in ports if port.is_active)
 
-    def withdraw_identities(self, authority: Authority) -> None:
-        """Remove the identities that `AgentLink.latest` no longer has. Required for metadata.
+    def withdraw_identities(self) -> None:
+        """Remove the identities that `AgentLink.latest` lacks, as far as its `authority` allows.
 
         A stale identity gives one tenant another's secrets, so this must not wait for a database.
         An `apply` that runs meanwhile must check `latest` before it writes an identity.
@@ -172,7 +184,7 @@ class Backend(abc.ABC):
     #: That of the entry point. It labels metrics, `/health` and the output of commands.
     name: str
     capabilities: Capabilities = DEFAULT_CAPABILITIES
-    #: Set by `attach`.
+    #: Set by `attach`. `diff` must work without it.
     agent: AgentLink
 
     @classmethod
@@ -186,7 +198,7 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def lsn(self, network_id: str) -> Lsn:
-        """A new object for the network, made without I/O."""
+        """A new object for the network. The agent holds a lock meanwhile, so do no I/O."""
 
     @abc.abstractmethod
     def network_ids(self) -> set[str]:
@@ -203,8 +215,14 @@ class Backend(abc.ABC):
         return ()
 
     def attach(self, agent: AgentLink) -> None:
-        """Called once, before any write. A command that only reads does not call it."""
+        """Called once, before any write. It must start nothing: commands call it too."""
         self.agent = agent
+
+    def start(self) -> None:
+        """Start any threads of its own, such as one that notices a server's restart."""
+
+    def stop(self) -> None:
+        """Called after the last pass."""
 
     def report(self, network_id: str) -> Report:
         """Without asking the servers, so that it works while they are down."""

@@ -8,8 +8,8 @@ from typing import Any
 from ..agent import settings
 from ..agent.repairer import Repairer
 from ..agent.service import Service
-from ..agent.sync.audit import Audit
 from ..agent.sync.drift import Inspector
+from ..agent.sync.net_sync import DriftCheck
 from ..conf.loading import ConfigError
 from ..db import schema
 from .listing import ListCommand
@@ -39,14 +39,14 @@ class NetSync(ListCommand):
             _connect(service)
             services = settings.service_settings(self.app.conf)
             inspector = Inspector(service.agent.ipam.driver, service.backend, None, services)
-            audit = Audit(service.neutron, inspector, self.app.LOG.error, self.progress)
-            findings = audit.run(
+            check = DriftCheck(service.neutron, inspector, self.app.LOG.error, self.progress)
+            findings = check.run(
                 parsed_args.network,
                 None if parsed_args.dry_run else Repairer(service).repair,
                 confirm_deletions=parsed_args.confirm_deletions,
             )
         left = sum(not finding.is_repaired for finding in findings)
-        self.failed = bool(left or audit.skipped)
+        self.failed = bool(left or check.skipped)
         self.app.LOG.info("%d differences mended, %d left", len(findings) - left, left)
         return _COLUMNS, findings
 

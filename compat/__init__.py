@@ -48,9 +48,10 @@ def keep_old_names(module_name: str) -> None:
 
     def look_up(name: str) -> object:
         old, new = f"{module}.{name}", MOVED.get(f"{module}.{name}")
-        if name == "__all__" and module in MOVED:  # For `import *`.
-            names = vars(importlib.import_module(_ROOT + MOVED[module]))
-            return [each for each in names if not each.startswith("_")]
+        if name == "__all__":  # For `import *`.
+            names = vars(importlib.import_module(_ROOT + MOVED.get(module, module)))
+            lost = (key.rpartition(".") for key, target in MOVED.items() if ":" in target)
+            return [n for n in names if n[0] != "_"] + [n for at, _, n in lost if at == module]
         if new is None and module in MOVED and not name.startswith("__"):
             new = f"{MOVED[module]}:{name}"
         if new is None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from oslo_config import cfg, iniparser
 from oslo_log import versionutils
 
-from . import libraries, sources
+from . import libraries, lsn_options, sources
 
 PROJECT = "neutron-lsn"
 
@@ -70,7 +70,7 @@ def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt, one_line: b
     if setting and _swallows_a_line(option, setting.text, one_line):
         raise ConfigError(f"{name}: the line below it is indented, and so continues its value")
     try:
-        value = (conf[group] if group else conf)[option.dest]
+        value = lsn_options.read(conf, group, option.dest)
     except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
         raise ConfigError(f"{name}: a $ refers to another option; write $$ for the sign") from None
     except cfg.Error as error:

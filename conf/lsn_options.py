@@ -3,6 +3,7 @@
 Files may also set them in [nsx*] and [nvp*], and programs may read and override them in [nsx*].
 """
 
+import os
 from typing import Any
 
 from oslo_config import cfg
@@ -25,6 +26,14 @@ OLD_GROUPS: dict[str, Options] = {group: [] for group in OLD_SECTIONS.values()}
 def value(conf: cfg.ConfigOpts, group: str, name: str) -> Any:
     """Read one of these options, whichever way it was set."""
     return conf[_deciding_group(conf, group, name)][name]
+
+
+def read(conf: cfg.ConfigOpts, group: str | None, name: str) -> Any:
+    """Read any option. For one of these, under either group, only the value that decides counts."""
+    for new, old in OLD_SECTIONS.items():
+        if group in (new, old) and any(option.name == name for option in OLD_GROUPS[old]):
+            return value(conf, new, name)
+    return (conf[group] if group else conf)[name]
 
 
 def is_set(conf: cfg.ConfigOpts, group: str, name: str) -> bool:
@@ -50,15 +59,21 @@ def _deciding_group(conf: cfg.ConfigOpts, group: str, name: str) -> str:
 
 
 def _origin(conf: cfg.ConfigOpts, group: str, name: str) -> cfg.Locations:
-    place = conf.get_location(name, group)
+    try:
+        place = conf.get_location(name, group)
+    except (cfg.Error, RecursionError):  # The value is wrong, which matters only if it decides.
+        is_variable = f"OS_{group}__{name}".upper() in os.environ
+        return cfg.Locations.environment if is_variable else cfg.Locations.user
     return place.location if place else cfg.Locations.opt_default
 
 
-def _define(group: str, kind: type[Any], name: str, **arguments: Any) -> Option:
+def _define(
+    group: str, kind: type[Any], name: str, *, in_nvp: bool = True, **arguments: Any
+) -> Option:
     """Add the option to its group, and to that group's old name. Returns the latter's copy."""
-    old, oldest = OLD_SECTIONS[group], group.replace("lsn", "nvp")
-    GROUPS[group].append(also_in([old, oldest], kind, name, **arguments))
-    OLD_GROUPS[old].append(also_in([group, oldest], kind, name, **arguments))
+    old, oldest = OLD_SECTIONS[group], [group.replace("lsn", "nvp")] if in_nvp else []
+    GROUPS[group].append(also_in([old, *oldest], kind, name, **arguments))
+    OLD_GROUPS[old].append(also_in([group, *oldest], kind, name, **arguments))
     return OLD_GROUPS[old][-1]
 
 
@@ -85,6 +100,7 @@ _define(
     "lsn",
     cfg.StrOpt,
     "deployment_id",
+    in_nvp=False,
     default="default",
     regex=r"^[A-Za-z0-9_.-]{1,40}$",
     help="Marks what this cloud keeps in the back end. Give each cloud that shares a back end its "
@@ -103,6 +119,7 @@ _define(
     "lsn",
     cfg.IntOpt,
     "rollback_timeout",
+    in_nvp=False,
     default=45,
     min=1,
     max=LONGEST_ROLLBACK_TIMEOUT,
@@ -113,6 +130,7 @@ _define(
     "lsn",
     cfg.IntOpt,
     "leftover_check_interval",
+    in_nvp=False,
     default=60,
     min=1,
     help="For neutron-server. Seconds between searches for what moves have left behind: spare "

@@ -19,12 +19,16 @@ class Capabilities:
     external_networks: bool = False
     routed_networks: bool = False
     metadata: bool = True
-    #: Whether an LSN takes its MAC from a Neutron DHCP port. A back end that does not needs our
-    #: plugin, since a stock server shows who owns a network only through that port.
+    #: Whether an LSN takes its MAC from a Neutron DHCP port.
     needs_dhcp_port: bool = True
     #: Names the servers, if several agents cannot share them. Of the agents that report the same
-    #: name, the plugin schedules networks to only one, and the others stand by.
+    #: name, the plugin makes one the writer. The others are passive, and get no networks.
     writer_group: str = ""
+
+    @property
+    def needs_plugin(self) -> bool:
+        """A stock server shows a network's owner only by its DHCP port, and chooses no writer."""
+        return bool(self.writer_group) or not self.needs_dhcp_port
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -17,7 +17,16 @@ from .fields import (
     as_text,
     canonical_id,
 )
-from .resources import CLAIM_PREFIX, DHCP_OWNER, FixedIp, HostRoute, Network, Port, Subnet
+from .resources import (
+    CLAIM_PREFIX,
+    DHCP_OWNER,
+    DhcpOption,
+    FixedIp,
+    HostRoute,
+    Network,
+    Port,
+    Subnet,
+)
 from .snapshot import Snapshot
 
 _UUID_LENGTH = 36
@@ -69,6 +78,7 @@ def parse_subnet(fields: Fields) -> Subnet:
 def parse_port(fields: Fields) -> Port:
     # Thousands of ports repeat the same network, subnet, project and owner: intern those.
     owner = sys.intern(fields.optional("device_owner", as_text) or "")
+    options = tuple(map(_dhcp_option, fields.children("extra_dhcp_opts")))
     return Port(
         id=fields.required("id", as_id),
         network_id=sys.intern(fields.required("network_id", as_id)),
@@ -77,9 +87,9 @@ def parse_port(fields: Fields) -> Port:
         project_id=_project(fields),
         device_id=_device_id(fields.optional("device_id", as_text) or "", owner),
         device_owner=owner,
-        extra_dhcp_options=tuple(
-            option.required("opt_name", as_text) for option in fields.children("extra_dhcp_opts")
-        ),
+        extra_dhcp_options=tuple(option.name for option in options),
+        dhcp_options=options,
+        dns_name=fields.optional("dns_name", as_text) or "",
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
         host=fields.optional("binding:host_id", as_text) or "" if owner == DHCP_OWNER else "",
@@ -137,6 +147,13 @@ def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -
 def _fixed_ip(fields: Fields) -> FixedIp:
     subnet_id = sys.intern(fields.required("subnet_id", as_id))
     return FixedIp(subnet_id, fields.required("ip_address", as_address))
+
+
+def _dhcp_option(fields: Fields) -> DhcpOption:
+    # The API accepts the version as text too, and an event may repeat it so.
+    version = 6 if fields.optional("ip_version", str) == "6" else 4
+    value = fields.optional("opt_value", as_text) or ""
+    return DhcpOption(fields.required("opt_name", as_text), value, version)
 
 
 def _device_id(text: str, owner: str) -> str:

@@ -101,6 +101,15 @@ class FixedIp:
 
 
 @dataclass(frozen=True, slots=True)
+class DhcpOption:
+    """One of a port's `extra_dhcp_opts`. A tenant chooses both texts freely."""
+
+    name: str
+    value: str
+    ip_version: int = 4
+
+
+@dataclass(frozen=True, slots=True)
 class Cause:
     """The message that announced a change."""
 
@@ -119,7 +128,7 @@ class Port:
     project_id: str = ""
     device_id: str = ""
     device_owner: str = ""
-    #: The names of the port's own DHCP options.
+    #: The names of `dhcp_options`.
     extra_dhcp_options: tuple[str, ...] = ()
     revision: int | None = None
     #: For a DHCP port: the LSN agent that last claimed it, by its description.
@@ -132,6 +141,8 @@ class Port:
     is_active: bool = field(default=False, compare=False)
     #: Why it could not be parsed in a reply. The other fields then hold what could be.
     defect: str = ""
+    dhcp_options: tuple[DhcpOption, ...] = ()
+    dns_name: str = ""
 
     @property
     def is_ovn_metadata(self) -> bool:

@@ -9,7 +9,7 @@ from ..backend.contract import AgentLink, Backend, Checked, Report
 from ..db.database import Database
 from ..db.lsn_records import LsnRecords
 from . import from_config
-from .identities import Identities, WriteCheck
+from .identities import WRITE_CHECK, Identities
 from .lsn import NsxLsn
 from .manager import LsnManager
 from .persistent import PersistentLsnManager
@@ -24,7 +24,6 @@ class NsxBackend(Backend):
         self.manager = manager
         self._records = manager.records if isinstance(manager, PersistentLsnManager) else records
         self._nsx = manager.without_tables()
-        self._write_check = WriteCheck()
 
     @classmethod
     def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:
@@ -37,7 +36,7 @@ class NsxBackend(Backend):
     def attach(self, agent: AgentLink) -> None:
         def before_write() -> None:
             agent.require_write_access()
-            self._write_check.run()
+            WRITE_CHECK.get()()
 
         super().attach(agent)
         self.manager.client.before_write = before_write
@@ -50,9 +49,7 @@ class NsxBackend(Backend):
         return Checked(summary, [warning] if (major, minor) > (4, 1) else [])
 
     def lsn(self, network_id: str) -> NsxLsn:
-        identities = Identities(
-            network_id, self._nsx, lambda: self.agent.latest(network_id), self._write_check
-        )
+        identities = Identities(network_id, self._nsx, self)
         writer = LsnWriter(network_id, self.manager, identities)
         return NsxLsn(network_id, writer, identities, self._nsx, self._records)
 

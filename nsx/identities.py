@@ -7,14 +7,14 @@ database meanwhile, so each of its writes is checked against the cache just befo
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ..backend.contract import Authority
+from ..backend.contract import Authority, Backend
 from ..model.lsn import Identity, LsnPort, MetadataHosts
 from ..model.port_index import BySubnet, differing
-from ..model.snapshot import Snapshot
 from .errors import NsxNotFound
 from .host_lists import Refusals
 from .manager import LsnManager
@@ -22,24 +22,8 @@ from .state import LsnState, PortState
 
 State = TypeVar("State", bound=LsnState | None)
 
-
-class WriteCheck:
-    """What this thread must check before each attempt to write: a retry may come much later."""
-
-    def __init__(self) -> None:
-        self._thread = threading.local()
-
-    def run(self) -> None:
-        if check := getattr(self._thread, "check", None):
-            check()
-
-    @contextlib.contextmanager
-    def using(self, check: Callable[[], None]) -> Iterator[None]:
-        self._thread.check = check
-        try:
-            yield
-        finally:
-            self._thread.check = None
+#: What this thread must check before each attempt to write, since a retry may come much later.
+WRITE_CHECK: ContextVar[Callable[[], None]] = ContextVar("write_check", default=lambda: None)
 
 
 class _Superseded(Exception):
@@ -55,14 +39,11 @@ class _HostList:
 
 
 class Identities:
-    def __init__(
-        self, network_id: str, nsx: LsnManager, latest: Callable[[], Snapshot], check: WriteCheck
-    ) -> None:
-        """`nsx` must not use the database. `latest` gives the network as it is cached now."""
+    def __init__(self, network_id: str, nsx: LsnManager, backend: Backend) -> None:
+        """`nsx` must not use the database."""
         self._network_id = network_id
         self._nsx = nsx
-        self._latest = latest
-        self._check = check
+        self._backend = backend
         self.refusals: Refusals[Identity] = Refusals()
         #: Held across requests to NSX, and never across any other wait.
         self._lock = threading.Lock()
@@ -72,10 +53,12 @@ class Identities:
         #: The cache's identities at the last withdrawal.
         self._last_seen: BySubnet[Identity] = BySubnet()
 
-    def withdraw_stale(self, authority: Authority) -> None:
+    def withdraw_stale(self) -> None:
         """Remove or replace each identity that the cache no longer has."""
         with self._lock:
-            seen = self._latest().index.identities
+            if (authority := self._backend.agent.authority(self._network_id)) is None:
+                return
+            seen = self._backend.agent.latest(self._network_id).index.identities
             has_read = self._lists is not None
             try:
                 if authority is Authority.OWNER or (
@@ -166,8 +149,11 @@ class Identities:
             if wanted != present:
                 self._writes += 1
                 hosts.held = None
-                with self._check.using(lambda: self._require_current(port, wanted)):
+                token = WRITE_CHECK.set(lambda: self._require_current(port, wanted))
+                try:
                     self._nsx.set_metadata_hosts(port, wanted, present)
+                finally:
+                    WRITE_CHECK.reset(token)
 
         while True:
             wanted, held = self.refusals.accepted(self._wanted(port, hosts.admitted)), hosts.held
@@ -192,7 +178,7 @@ class Identities:
         return {address: current[address] for address in admitted if address in current}
 
     def _current(self, port: LsnPort) -> MetadataHosts:
-        return self._latest().index.identities[port.spec.subnet_id]
+        return self._backend.agent.latest(self._network_id).index.identities[port.spec.subnet_id]
 
     def _require_current(self, port: LsnPort, wanted: MetadataHosts) -> None:
         current = self._current(port)

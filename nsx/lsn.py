@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from ..backend.contract import Authority, Desired, Drift, Lsn, Mode, Result
+from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import IncompleteSnapshot, RetryLater
 from ..db.lsn_records import LsnRecords
 from ..model.lsn import Unserved
@@ -82,6 +82,9 @@ class NsxLsn(Lsn):
     def exists(self) -> bool:
         return self._writer.find_lsn() is not None
 
+    def may_exist(self) -> bool:
+        return self._records is None or self._records.lsn_id(self._network_id) is not None
+
     def prefetch(self, *, create: bool) -> None:
         self._writer.invalidate()
         if create:
@@ -102,8 +105,8 @@ class NsxLsn(Lsn):
             or leases.get(port.mac_address) in [fixed.ip_address for fixed in port.fixed_ips]
         ]
 
-    def withdraw_identities(self, authority: Authority) -> None:
-        self._identities.withdraw_stale(authority)
+    def withdraw_identities(self) -> None:
+        self._identities.withdraw_stale()
 
     def invalidate_identities(self) -> None:
         self._identities.invalidate()

@@ -15,7 +15,7 @@ def of(agent: Agent | None) -> Capabilities:
 
 
 def writers(context: Any) -> list[Agent]:
-    """The available LSN agents, the idlest first, without those that stand by for another."""
+    """The available LSN agents, the idlest first, without the passive ones."""
     live = agents.available(context, lsn=True)
     groups = defaultdict(list)
     for agent in live:
@@ -26,11 +26,12 @@ def writers(context: Any) -> list[Agent]:
         """Whoever has networks keeps writing. Every server worker breaks a tie the same way."""
         return -agents.network_count(context, agent), agent.host
 
-    standing_by = {a.id for group in groups.values() for a in sorted(group, key=precedence)[1:]}
-    return [agent for agent in live if agent.id not in standing_by]
+    passive = {a.id for group in groups.values() for a in sorted(group, key=precedence)[1:]}
+    return [agent for agent in live if agent.id not in passive]
 
 
-def stands_by(context: Any, agent: Agent) -> bool:
+def is_passive(context: Any, agent: Agent) -> bool:
+    """Whether another agent is the writer of this one's `writer_group`."""
     group = of(agent).writer_group
     return bool(group) and any(
         of(writer).writer_group == group and writer.id != agent.id for writer in writers(context)

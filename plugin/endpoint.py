@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from ..model.fields import canonical_id
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
-from . import agents
+from . import agents, capabilities
 from .settings import agent_mode, runs_ovn
 
 
@@ -39,6 +39,11 @@ class AgentEndpoint:
 
     def claim_networks(self, context: Any, host: str) -> None:
         directory.get_plugin().auto_schedule_networks(context, host)
+
+    def is_passive(self, context: Any, host: str) -> bool:
+        filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "host": [host]}
+        found = directory.get_plugin().get_agent_objects(context, filters=filters)
+        return any(capabilities.is_passive(context, agent) for agent in found)
 
     def get_placements(self, context: Any, network_ids: list[str]) -> dict[str, dict[str, Any]]:
         """Each network's side, and its LSN agent if it has one."""

@@ -79,12 +79,24 @@ class LsnScheduler:
         writers = capabilities.writers(context)
         agent = next((writer for writer in writers if writer.host == host), None)
         if agent is None:
+            for passive in agents.available(context, lsn=True):
+                if passive.host == host:
+                    _hand_over(plugin, context, passive, writers)
             if any(a.host == host for a in agents.available(context, lsn=False)):
                 self._legacy.auto_schedule_networks(plugin, context, host)
             return
         for network in _unhosted_lsn_networks(plugin, context):
             if any(each is agent for each in _candidates(context, network, writers)):
                 _bind_alone(context, agent, network["id"])
+
+
+def _hand_over(plugin: Any, context: Any, passive: Agent, writers: list[Agent]) -> None:
+    """Give a passive agent's networks to its writer. It has some if it was briefly down."""
+    group = capabilities.of(passive).writer_group
+    for writer in (each for each in writers if capabilities.of(each).writer_group == group):
+        for network in plugin.list_networks_on_dhcp_agent(context, passive.id)["networks"]:
+            plugin.remove_network_from_dhcp_agent(context, passive.id, network["id"])
+            plugin.add_network_to_dhcp_agent(context, writer.id, network["id"])
 
 
 def _candidates(context: Any, network: Any, writers: list[Agent]) -> list[Agent]:
@@ -125,6 +137,6 @@ def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
         return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
     if agents.hosting(context, network_id, lsn=True):
         return "it has an LSN agent already; take it off that one first"
-    if capabilities.stands_by(context, agent):
-        return "another agent writes to the same servers, and this one stands by"
+    if capabilities.is_passive(context, agent):
+        return "another agent writes to the same servers, and this one is passive"
     return None

@@ -169,6 +169,10 @@ class NeutronClient:
         """Ask our plugin to schedule to this agent the networks that have no agent."""
         self._call_plugin("claim_networks", host=self.host)
 
+    def is_passive(self) -> bool:
+        """Whether our plugin has made another agent the only writer of our back end."""
+        return bool(self._call_plugin("is_passive", host=self.host))
+
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
         """The networks scheduled to this agent. The call also auto-schedules unhosted networks.
 

@@ -62,6 +62,14 @@ class CachedNetwork:
             self.network, self.subnets, self.frozen_ports, self.index, self.may_lack_ports
         )
 
+    def begin_pass(self) -> None:
+        """Hand a due audit to this pass alone. What it writes after an event is no repair."""
+        if self.audit_due:
+            self.state.ipam_subnets = None
+            self.state.invalidate_lsn()
+        self.state.auditing = (self.state.auditing or self.audit_due) and not self.changed_by_event
+        self.audit_due = self.changed_by_event = False
+
     def set_scheduled(self, scheduled: bool, as_of: int) -> None:
         if as_of >= self.scheduled_at:
             self.scheduled, self.scheduled_at = scheduled, as_of

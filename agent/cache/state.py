@@ -55,8 +55,13 @@ class NetworkState:
     waiting: str | None = None
     waits_for_backend: bool = False
     unserved: Sequence[Unserved] = ()
-    #: Whether what this pass writes is a repair, since no event asked for it.
+    #: Whether what this pass writes is a repair, since no event asked for it. The search for
+    #: orphans sets this too.
     auditing: bool = False
+
+    def invalidate_lsn(self) -> None:
+        self.lsn_removed = False
+        self.lsn.invalidate()
 
 
 @dataclass(frozen=True)
@@ -70,5 +75,3 @@ class View:
     stale: bool
     #: Whether our heartbeats have lapsed since the last read, so that it may be a peer's by now.
     may_be_lost: bool
-    audit_due: bool
-    changed_by_event: bool

@@ -61,7 +61,7 @@ class NetworkCache:
             return cached.subnets is subnets or cached.subnets == subnets
 
     def view(self, network_id: str, *, for_a_pass: bool = False) -> View | None:
-        """None if the network has not been read. A due audit is handed to just one pass."""
+        """None if the network has not been read."""
         with self._lock:
             cached = self.get(network_id)
             if cached is None or (snapshot := cached.snapshot()) is None:
@@ -73,11 +73,9 @@ class NetworkCache:
                 cached.schedule_confirmed,
                 cached.stale,
                 cached.read_began < self._table.all_invalidated_at,
-                cached.audit_due,
-                cached.changed_by_event,
             )
             if for_a_pass:
-                cached.audit_due = cached.changed_by_event = False
+                cached.begin_pass()
         # Outside the lock, since it may take long. An older index only costs the next reader time.
         cached.index = snapshot.index
         return view
@@ -91,7 +89,7 @@ class NetworkCache:
             if named in self._table.released:
                 if scheduled is None and not isinstance(event, events.NetworkRemoved):
                     return set()
-                self._table.invalidate([named], now)
+                self._table.mark_stale([named], now)
             changed = self._table.apply(event, now)
             if cached := self.get(named):
                 was_scheduled = cached.scheduled
@@ -114,7 +112,7 @@ class NetworkCache:
     def mark_stale(self, network_id: str, scheduled: bool | None = None) -> None:
         """As `invalidate`, for a caller that runs the pass itself, or that queues an audit."""
         with self._lock:
-            self._table.invalidate([network_id], now := next(self._ticks))
+            self._table.mark_stale([network_id], now := next(self._ticks))
             if scheduled is not None:
                 self._table.networks[network_id].set_scheduled(scheduled, now)
 
@@ -126,7 +124,7 @@ class NetworkCache:
             )
             return networks | self._table.holders(resource_ids)
 
-    def invalidate_all(self) -> None:
+    def mark_all_stale(self) -> None:
         """For when any network may have gone to a peer unnoticed, and come back. Resync after."""
         with self._lock:
             self._table.all_invalidated_at = now = next(self._ticks)
@@ -146,7 +144,7 @@ class NetworkCache:
         """If the next read does not find the network, all that we hold for it is deleted."""
         with self._lock:
             now = next(self._ticks)
-            self._table.invalidate([network_id], now)
+            self._table.mark_stale([network_id], now)
             if is_orphan and network_id not in self._table.deleted:
                 self._table.networks[network_id].state.auditing = True  # No event announced it.
             self._table.deleted.add(network_id, now)
@@ -195,11 +193,6 @@ class NetworkCache:
                 if before != (cached.scheduled, cached.schedule_confirmed):
                     changed.add(network_id)
             return changed
-
-    def note_complete(self, network_id: str) -> None:
-        """Neither IPAM nor the back end knows of a port that the cache lacks."""
-        with self._lock:
-            self._table.ensure(network_id).may_lack_ports = False
 
     # Dropping
 

@@ -34,27 +34,27 @@ class NetworkTable:
                     return set()
                 cached = self.ensure(port.network_id)
                 if port.id in self.vanished and port.id not in cached.ports:
-                    return self.invalidate([port.network_id], now)
+                    return self.mark_stale([port.network_id], now)
                 return {port.network_id} if cached.put_port(port, now) else set()
             case events.PortDeleted(port_id, network_id):
                 self.deleted.add(port_id, now)
                 holders = self.holders([port_id], within=network_id)
                 return {key for key in holders if self.networks[key].drop_port(port_id, now)}
             case events.SubnetChanged(network_id):
-                return self.invalidate([network_id], now)
+                return self.mark_stale([network_id], now)
             case events.SubnetDeleted(subnet_id, network_id):
                 self.deleted.add(subnet_id, now)
-                return self.invalidate(self.holders([subnet_id], within=network_id), now)
+                return self.mark_stale(self.holders([subnet_id], within=network_id), now)
             case events.NetworkChanged(network_id, network):
                 known = self.networks.get(network_id)
                 if network and known and not known.needs_read and known.network == network:
                     return set()
-                return self.invalidate([network_id], now)
+                return self.mark_stale([network_id], now)
             case events.NetworkRemoved(network_id):
                 self.deleted.add(network_id, now)
-                return self.invalidate(self.networks.keys() & {network_id}, now)
+                return self.mark_stale(self.networks.keys() & {network_id}, now)
             case events.DeviceChanged():
-                return self.invalidate(self._networks_of_device(event), now)
+                return self.mark_stale(self._networks_of_device(event), now)
             case _:
                 assert_never(event)
 
@@ -69,10 +69,10 @@ class NetworkTable:
     def new_state(self, network_id: str) -> NetworkState:
         return NetworkState(network_id, self._backend.lsn(network_id))
 
-    def invalidate(self, network_ids: Iterable[str], now: int) -> set[str]:
-        for network_id in (invalidated := set(network_ids)):
+    def mark_stale(self, network_ids: Iterable[str], now: int) -> set[str]:
+        for network_id in (stale := set(network_ids)):
             self.ensure(network_id).invalidated_at = now
-        return invalidated
+        return stale
 
     def holders(self, resource_ids: Collection[str], within: str | None = None) -> set[str]:
         candidates = self.networks.keys() & {within} if within else self.networks.keys()

@@ -10,9 +10,9 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 import prometheus_client
 from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.registry import Collector
 
 from .health import Health
-from .metrics import AgentMetrics
 
 LOG = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class _Ipv6Server(ThreadingWSGIServer):
 
 
 class MonitoringServer:
-    def __init__(self, host: str, port: int, metrics: AgentMetrics, health: Health) -> None:
+    def __init__(self, host: str, port: int, metrics: Collector, health: Health) -> None:
         """Raises OSError if it cannot listen."""
         registry = prometheus_client.CollectorRegistry()
         registry.register(metrics)

@@ -1,7 +1,7 @@
-"""Who may write to a network's LSN, and what. Nothing else in the agent decides this.
+"""Who may write to a network's LSN, and what.
 
 `resolvers` gathers the facts, and `reconcile.actions` carries the decision out. Whatever is decided
-here, `fence` forbids every write while neutron-server has missed our heartbeats.
+here, `fence` stops a pass from writing while neutron-server has missed our heartbeats.
 """
 
 import enum
@@ -25,6 +25,10 @@ class Situation:
     owner: NetworkOwner | None = NetworkOwner.OURS
     side: Side = Side.LSN
     admin_state_up: bool = True
+    #: Neutron has deleted it. `owner` is then the one that it last had.
+    deleted: bool = False
+    #: Another agent is the only writer of our back end. This is set only if it is not ours.
+    passive: bool = False
     #: It is external, and the back end serves no external networks.
     unsupported: bool = False
     #: It has guests on IPv4. This is set only for a network that is `unsupported`.
@@ -106,8 +110,10 @@ def _action(facts: Situation) -> tuple[Action, Unserved | None]:
         return Action.AWAIT_LISTING, None
     if facts.owner is NetworkOwner.PEER:
         return Action.RELEASE_TO_PEER, None
-    if facts.side is Side.LEGACY:
+    if facts.side is Side.LEGACY or facts.passive:
         return Action.IPAM_ONLY, None
+    if facts.deleted:
+        return Action.REMOVE, None
     if facts.owner is NetworkOwner.DHCP_AGENTS:
         return Action.REMOVE, NOT_OURS
     if facts.side is Side.RETURNED or (facts.unsupported and not facts.has_guests):

@@ -31,7 +31,7 @@ class Heartbeat:
             raise RetryLater("neutron-server took the report for stale: compare the two clocks")
         is_back = self._fence.has_lapsed or (status != "alive" and not self.is_first)
         if is_back:
-            self._cache.invalidate_all()
+            self._cache.mark_all_stale()
             self._fence.begin_term()
         self._fence.renew(sent_at)
         if self.is_first or is_back:

@@ -10,19 +10,20 @@ from ...model.resources import RESERVED_DHCP_DEVICE, Port
 from ...model.serving import has_guests
 from ...model.sides import AgentMode, NetworkOwner, Side
 from ...model.snapshot import Snapshot
-from ...rpc.neutron import dhcp_device_id
-from ..cache.state import View
+from ...rpc.neutron import NeutronClient, dhcp_device_id
+from ..cache.state import NetworkState, View
 from .decision import Situation
 
 
 class Resolver:
-    def __init__(self, host: str, mode: AgentMode, backend: Backend) -> None:
-        self._host = host
+    def __init__(self, neutron: NeutronClient, mode: AgentMode, backend: Backend) -> None:
+        self._neutron = neutron
+        self._host = neutron.host
         self._mode = mode
         self._backend = backend
 
-    def situation(self, view: View, *, use_database: bool = True) -> Situation:
-        """Without `use_database` this does no I/O, and may know only whether it is ours."""
+    def situation(self, view: View, *, offline: bool = False) -> Situation:
+        """With `offline` this does no I/O, and may know only whether the network is ours."""
         if self._mode is AgentMode.AGENT:
             return Situation(NetworkOwner.NOBODY, Side.LEGACY)
         facts = replace(
@@ -32,9 +33,13 @@ class Resolver:
             stale=view.stale,
             may_be_lost=view.may_be_lost or not view.scheduled,
         )
-        if reported_by_plugin := view.snapshot.network.owner:
-            return replace(facts, owner=reported_by_plugin)
-        return self._from_dhcp_ports(view, facts, use_database)
+        if reported := view.snapshot.network.owner:
+            return self._from_plugin(replace(facts, owner=reported), offline)
+        return self._from_dhcp_ports(view, facts, offline)
+
+    def of_deleted(self, state: NetworkState) -> Situation:
+        owner = NetworkOwner.OURS if state.was_ours else NetworkOwner.NOBODY
+        return self._from_plugin(Situation(owner, deleted=True), offline=False)
 
     def ports_of_peers(self, snapshot: Snapshot) -> list[Port]:
         """A stock server can schedule one network to two LSN agents. Our plugin never does."""
@@ -43,13 +48,18 @@ class Resolver:
         by_host = ports_of_lsn_agents(snapshot, self._backend.agent_hosts())
         return [port for host, port in by_host.items() if host != self._host]
 
-    def _from_dhcp_ports(self, view: View, facts: Situation, use_database: bool) -> Situation:
+    def _from_plugin(self, facts: Situation, offline: bool) -> Situation:
+        is_unowned = facts.owner is NetworkOwner.NOBODY and facts.side is not Side.LEGACY
+        must_ask = is_unowned and bool(self._backend.capabilities.writer_group) and not offline
+        return replace(facts, passive=must_ask and self._neutron.is_passive())
+
+    def _from_dhcp_ports(self, view: View, facts: Situation, offline: bool) -> Situation:
         """A stock server says only what is scheduled to us, and a cast that says so may be old."""
         snapshot, ours = view.snapshot, dhcp_device_id(self._host, view.snapshot.network.id)
         is_taken = facts.others_hold_ports and all(p.device_id != ours for p in snapshot.dhcp_ports)
         if view.scheduled and (view.schedule_confirmed or not is_taken):
             return replace(facts, owner=NetworkOwner.OURS)
-        if view.scheduled or not use_database:
+        if view.scheduled or offline:
             return replace(facts, owner=None)
         if is_taken and self.ports_of_peers(snapshot):
             return replace(facts, owner=NetworkOwner.PEER)

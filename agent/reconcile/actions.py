@@ -1,18 +1,17 @@
 """Carrying out a decision on a network's LSN, through the back-end contract."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from ...backend.contract import Backend, Desired, Mode
+from ...backend.contract import Backend, Desired, Mode, Result
 from ...backend.errors import BackendUnreachable, RetryLater
-from ...model.lsn import Unserved
 from ...model.resources import Port
 from ...model.serving import ServiceSettings, needs_lease
-from ...model.sides import NetworkOwner, Side
+from ...model.sides import AgentMode, NetworkOwner, Side
 from ...model.unserved import on_external_network, suspect_ports
 from ..cache.state import NetworkState, View
-from ..ownership.decision import MODES, Action, Decision, Situation, decide
+from ..ownership.decision import MODES, Action, Situation, decide
 from ..ownership.resolvers import awaits_scheduling, awaits_takeover
 from ..runtime.triggers import Triggers
 from .dhcp_ports import DhcpPortRequest, DhcpPorts
@@ -22,19 +21,9 @@ LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    #: Whether a port may be reported ready, as far as DHCP goes. None: no port may.
-    is_ready: Callable[[Port], bool] | None = None
-    unserved: Sequence[Unserved] = ()
-    #: Why the pass has to be repeated, though its writes have succeeded.
-    retry: RetryLater | None = None
-    #: Whether it has had to change an LSN that other agents may be writing to.
-    must_look_again: bool = False
-
-
-@dataclass(frozen=True)
 class Actions:
     backend: Backend
+    agent_mode: AgentMode
     settings: ServiceSettings
     dhcp_ports: DhcpPorts
     triggers: Triggers
@@ -42,84 +31,68 @@ class Actions:
 
     def carry_out(
         self, view: View, facts: Situation, unchecked_by_ipam: Collection[Port] | None = None
-    ) -> Outcome:
-        """`unchecked_by_ipam` is None unless IPAM is down."""
+    ) -> Result:
+        """The result has `is_served` only if this agent may report the network's ports ready.
+
+        `unchecked_by_ipam` is None unless IPAM is down.
+        """
         state, is_ours = view.state, facts.owner is NetworkOwner.OURS
         if is_ours and not state.was_ours:  # Another agent may have written to the LSN meanwhile.
-            self.invalidate_lsn(state)
+            state.invalidate_lsn()
             facts = replace(facts, has_lsn=None)
         state.was_ours = is_ours
         decision = decide(facts)
         if decision.action is Action.LOOK_UP_LSN:
             decision = decide(replace(facts, has_lsn=state.lsn.exists()))
         if decision.action in MODES:
-            outcome = self._apply(view, facts, decision, unchecked_by_ipam)
+            result = self._apply(view, facts, MODES[decision.action], unchecked_by_ipam)
         elif decision.action is Action.REMOVE:
-            outcome = self._remove(view, facts)
-        else:
-            outcome = Outcome(unserved=suspect_ports(view.snapshot))
+            result = self._remove(view, facts)
+        else:  # In agent mode, IPAM is all that a port can miss.
+            is_agent_mode = self.agent_mode is AgentMode.AGENT
+            result = Result(unserved=suspect_ports(view.snapshot) if is_agent_mode else ())
         return replace(
-            outcome,
-            is_ready=outcome.is_ready if decision.reports_ready else None,
-            unserved=[decision.why] if decision.why else outcome.unserved,
+            result,
+            is_served=result.is_served if decision.reports_ready else None,
+            unserved=[decision.why] if decision.why else result.unserved,
         )
 
-    def prefetch(self, state: NetworkState, facts: Situation) -> None:
-        state.lsn_removed = False
-        state.lsn.prefetch(create=decide(facts).action is Action.SERVE)
-
-    def invalidate_lsn(self, state: NetworkState) -> None:
-        state.lsn_removed = False
-        state.lsn.invalidate()
-
-    def remove_deleted(self, state: NetworkState) -> None:
-        """Remove the LSN of a network that Neutron has deleted."""
+    def remove_deleted(self, state: NetworkState, facts: Situation) -> None:
         try:
-            self._remove_lsn(state)
+            if decide(facts).action is Action.REMOVE:
+                self._remove_lsn(state)
         except BackendUnreachable:
             # Or each network that came and went during the outage would stay in memory.
-            if self.backend.report(state.network_id).lsn_id:
+            if state.lsn.may_exist():
                 raise
 
     def _apply(
-        self, view: View, facts: Situation, decision: Decision, unchecked: Collection[Port] | None
-    ) -> Outcome:
-        snapshot, state, mode = view.snapshot, view.state, MODES[decision.action]
+        self, view: View, facts: Situation, mode: Mode, unchecked: Collection[Port] | None
+    ) -> Result:
+        snapshot, state, is_unowned = view.snapshot, view.state, mode is Mode.IDENTITIES_ONLY
         state.lsn_removed = False
         self._warn_of_ovn(state, facts)
-        self._ask_to_be_scheduled(
-            state, mode is Mode.IDENTITIES_ONLY and awaits_scheduling(snapshot)
-        )
+        self._ask_to_be_scheduled(state, is_unowned and awaits_scheduling(snapshot))
         request = DhcpPortRequest(self.dhcp_ports, snapshot, may_claim=mode is Mode.ACTIVE)
         left_out = _left_out(view, unchecked)
         result = state.lsn.apply(Desired(snapshot, mode, self.settings, left_out, request))
         for correction in result.corrected:
             self.status.note_repair(state, self.backend.name, correction)
-        unserved, retry = list(result.unserved), request.refusal
-        if mode is Mode.ACTIVE and result.is_served:
-            unserved += suspect_ports(snapshot)
-            if not request.was_made:
-                self.dhcp_ports.release(snapshot)
-        if mode is Mode.IDENTITIES_ONLY and awaits_takeover(snapshot):
-            retry = RetryLater("no agent has taken it over")  # Poll, to delete the LSN in time.
-        is_served, suspects = result.is_served, snapshot.index.suspects
-        return Outcome(
-            is_served and (lambda port: port.id not in suspects and is_served(port)),
-            unserved,
-            retry,
-            must_look_again=decision.contested and bool(result.corrected),
-        )
+        if is_unowned and awaits_takeover(snapshot):  # Poll, so as to delete the LSN in time.
+            return replace(result, retry=RetryLater("no agent has taken it over"))
+        if mode is not Mode.ACTIVE or not result.is_served:
+            return result
+        if not request.was_made:
+            self.dhcp_ports.release(snapshot)
+        unserved = [*result.unserved, *suspect_ports(snapshot)]
+        return replace(result, unserved=unserved, retry=request.refusal or result.retry)
 
-    def _remove(self, view: View, facts: Situation) -> Outcome:
-        snapshot, suspects = view.snapshot, view.snapshot.index.suspects
+    def _remove(self, view: View, facts: Situation) -> Result:
         self._remove_lsn(view.state)
-        self.dhcp_ports.release(snapshot)
-        return Outcome(
-            lambda port: port.id not in suspects and not needs_lease(snapshot, port),
-            on_external_network(snapshot)
-            if facts.unsupported and facts.side is not Side.RETURNED
-            else [],
-        )
+        self.dhcp_ports.release(view.snapshot)
+        is_external = facts.unsupported and facts.side is not Side.RETURNED
+        unserved = on_external_network(view.snapshot) if is_external else ()
+        return Result(lambda port: not needs_lease(view.snapshot, port), unserved)
 
     def _remove_lsn(self, state: NetworkState) -> None:
         if not state.lsn_removed and state.lsn.remove():

@@ -60,13 +60,12 @@ class Readiness:
             for port_id in changed & state.served.keys():
                 del state.served[port_id]
                 state.unreported.pop(port_id, None)
+                self._queue.pop(port_id, None)
         return [snapshot.ports[port_id] for port_id in changed if port_id in snapshot.ports]
 
     def add(self, state: NetworkState, ports: Iterable[Port]) -> None:
         by_id = {port.id: port for port in ports}
         with self._lock:
-            for port_id in by_id.keys() & self._queue.keys():
-                del self._queue[port_id]  # So that it moves to the front.
             for each in (state.served, state.unreported, self._queue):
                 each.update(by_id)
         if self._queue:
@@ -75,6 +74,8 @@ class Readiness:
     def reset(self, state: NetworkState) -> None:
         """None of the network's ports counts as served any more."""
         with self._lock:
+            for port_id in state.unreported:
+                self._queue.pop(port_id, None)
             state.served, state.unreported = {}, {}
 
     def report(self) -> None:

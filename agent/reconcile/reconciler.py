@@ -3,9 +3,11 @@
 import logging
 from dataclasses import dataclass
 
+from ...backend.contract import Result
 from ...backend.errors import IncompleteSnapshot, RetryLater
 from ...model.lsn import Unserved
 from ...rpc.neutron import NeutronClient
+from ..cache.network import CachedNetwork
 from ..cache.state import NetworkState, View
 from ..cache.store import NetworkCache
 from ..ownership.decision import Action, Situation, decide
@@ -13,7 +15,7 @@ from ..ownership.fence import WriteFence
 from ..ownership.resolvers import Resolver
 from ..runtime.triggers import Triggers
 from ..runtime.workers import WorkResult, attempt
-from .actions import Actions, Outcome
+from .actions import Actions
 from .ipam_follower import IpamFollower
 from .readiness import Readiness
 from .status import StatusBoard
@@ -41,7 +43,7 @@ class Reconciler:
             return WorkResult()
         state = cached.state
         self.fence.begin_pass()
-        result = attempt(network_id, lambda: self._reconcile(state, cached.needs_read))
+        result = attempt(network_id, lambda: self._reconcile(cached))
         self.status.set_waiting(state, result)
         if not result.error and self.cache.is_stale(network_id):  # An event overtook the read.
             self.triggers.passes.add(network_id)
@@ -49,29 +51,25 @@ class Reconciler:
 
     def withdraw_identities(self, network_id: str) -> WorkResult:
         """This runs beside the passes, and uses neither IPAM nor the database, which may hang."""
-
-        def withdraw() -> None:
-            if view := self.cache.view(network_id):
-                facts = self.resolver.situation(view, use_database=False)
-                if authority := decide(facts).authority:
-                    view.state.lsn.withdraw_identities(authority)
-
+        if (cached := self.cache.get(network_id)) is None:
+            return WorkResult()
         self.fence.begin_pass()
-        result = attempt(network_id, withdraw)
+        result = attempt(network_id, cached.state.lsn.withdraw_identities)
         if result.error:  # The network's pass meets the same failure, and reports it.
             LOG.debug("Network %s keeps a stale identity for now: %s", network_id, result.problem)
         return result
 
-    def _reconcile(self, state: NetworkState, needs_read: bool) -> None:
-        view = None if needs_read else self._view(state)
+    def _reconcile(self, cached: CachedNetwork) -> None:
+        state = cached.state
+        view = None if cached.needs_read else self.cache.view(state.network_id, for_a_pass=True)
         if view is None or view.snapshot.has_clash():
             view = self._read(state)
         try:
             self._settle(view)
         except IncompleteSnapshot:
             self._settle(self._read(state))
-        if view and view.snapshot.may_lack_ports:
-            self.cache.note_complete(state.network_id)
+        if view and view.snapshot.may_lack_ports:  # Neither IPAM nor the back end knew of more.
+            cached.may_lack_ports = False
         state.auditing = False
 
     def _settle(self, view: View | None) -> None:
@@ -84,14 +82,15 @@ class Reconciler:
         # Read the LSN before the network, so that all it holds is older than our snapshot. No event
         # announces another agent's write, so whoever has had to write looks once more.
         for _ in range(_CONTESTED_ROUNDS):
-            self.actions.prefetch(view.state, facts)
+            view.state.lsn_removed = False
+            view.state.lsn.prefetch(create=decide(facts).action is Action.SERVE)
             if (view := self._read(view.state)) is None:
                 return
             facts = self.resolver.situation(view)
-            if not self._act(view, facts).must_look_again:
+            if not (self._act(view, facts).corrected and decide(facts).contested):
                 return
 
-    def _act(self, view: View, facts: Situation) -> Outcome:
+    def _act(self, view: View, facts: Situation) -> Result:
         state, action = view.state, decide(facts).action
         if action is Action.AWAIT_LISTING:
             self.triggers.listing.fire()
@@ -101,7 +100,7 @@ class Reconciler:
         if action is Action.RELEASE_TO_PEER:
             if self.cache.release_to_peer(state.network_id):
                 LOG.info("Network %s is left to the LSN agent that hosts it", state.network_id)
-            return Outcome()
+            return Result()
         self.fence.require()
         pending = self.readiness.pending_ports(view)
         try:
@@ -111,26 +110,18 @@ class Reconciler:
         except Exception:  # Guests are served during an IPAM outage, but not reported ready.
             self.actions.carry_out(view, facts, unchecked_by_ipam=pending)
             raise
-        outcome = self.actions.carry_out(view, facts)
-        self.status.set_unserved(state, [*outcome.unserved, *_rejected_by_ipam(state)])
-        if outcome.is_ready:
+        result = self.actions.carry_out(view, facts)
+        self.status.set_unserved(state, [*result.unserved, *_rejected_by_ipam(state)])
+        if result.is_served:
             self.fence.require()
-            accepted = (port for port in pending if port.id not in state.ipam_rejections)
-            self.readiness.add(state, filter(outcome.is_ready, accepted))
+            barred = {*state.ipam_rejections, *view.snapshot.index.suspects}
+            served = filter(result.is_served, (port for port in pending if port.id not in barred))
+            self.readiness.add(state, served)
         else:
             self.readiness.reset(state)
-        if outcome.retry:
-            raise outcome.retry
-        return outcome
-
-    def _view(self, state: NetworkState) -> View | None:
-        view = self.cache.view(state.network_id, for_a_pass=True)
-        if view and view.audit_due:
-            state.auditing, state.ipam_subnets = True, None
-            self.actions.invalidate_lsn(state)
-        if view and view.changed_by_event:  # What the pass writes is then no repair.
-            state.auditing = False
-        return view
+        if result.retry:
+            raise result.retry
+        return result
 
     def _read(self, state: NetworkState) -> View | None:
         """Read the network from neutron-server. None means that it is gone."""
@@ -139,7 +130,7 @@ class Reconciler:
         began = self.cache.begin_read()
         if snapshot := self.neutron.read_network(network_id):
             self.cache.merge(snapshot, began)
-            view = self._view(state)
+            view = self.cache.view(network_id, for_a_pass=True)
             if view and view.snapshot.has_clash() and not snapshot.has_clash():
                 # An event came during the read, and may be a late one. The pass goes on without
                 # the ports that clash, so that a stream of such events holds up no other port.
@@ -148,7 +139,7 @@ class Reconciler:
         self.readiness.reset(state)
         if self.cache.is_marked_deleted(network_id):
             self.ipam.remove_network(state)
-            self.actions.remove_deleted(state)
+            self.actions.remove_deleted(state, self.resolver.of_deleted(state))
             self.cache.drop_deleted(network_id)
             LOG.info("Network %s is gone, and so is all that we held for it", network_id)
         else:  # One read is too little evidence: the search for orphans limits mass deletions.

@@ -1,1 +1,1 @@
-"""Work on the whole cloud: resyncs, the search for orphans, and the audit of `net-sync`."""
+"""Work on the whole cloud: resyncs, the search for orphans, and the work of `net-sync`."""

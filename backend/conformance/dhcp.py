@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ...model.resources import DhcpOption
 from ..contract import Backend, Mode
 from ..errors import IncompleteSnapshot, RetryLater
 from .harness import FakeAgent, FakeNetwork, Fixtures, Servers, is_served
@@ -201,7 +202,8 @@ class DhcpConformance(Fixtures):
     def test_a_ports_options_are_served_or_reported(
         self, backend: Backend, network: FakeNetwork
     ) -> None:
-        port = network.put(replace(network.add_port(A), extra_dhcp_options=("bootfile-name",)))
+        option, port = DhcpOption("bootfile-name", "pxelinux.0"), network.add_port(A)
+        port = network.put(replace(port, extra_dhcp_options=(option.name,), dhcp_options=(option,)))
         result = network.apply()
         assert is_served(result, port)
         is_reported = any(port.id in each.subject for each in result.unserved)

@@ -10,7 +10,7 @@ import pytest
 from ...model.resources import DHCP_OWNER, FixedIp, Network, Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.snapshot import Snapshot
-from ..contract import Backend, Desired, Mode, Result
+from ..contract import Authority, Backend, Desired, Mode, Result
 from ..errors import RetryLater
 
 
@@ -31,6 +31,7 @@ class FakeAgent:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.may_write = True
+        self.granted: Authority | None = Authority.OWNER
         self.networks: dict[str, FakeNetwork] = {}
         backend.attach(self)
 
@@ -40,6 +41,9 @@ class FakeAgent:
 
     def latest(self, network_id: str) -> Snapshot:
         return self.networks[network_id].snapshot
+
+    def authority(self, network_id: str) -> Authority | None:
+        return self.granted
 
     def resync_at_once(self) -> None:
         """No test waits for a resync."""

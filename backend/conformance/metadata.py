@@ -4,7 +4,7 @@ import pytest
 
 from ..contract import Authority, Backend, Mode
 from .dhcp import A, B
-from .harness import FakeNetwork, Fixtures, Servers
+from .harness import FakeAgent, FakeNetwork, Fixtures, Servers
 
 
 class MetadataConformance(Fixtures):
@@ -35,29 +35,31 @@ class MetadataConformance(Fixtures):
         self, network: FakeNetwork, proxy: Servers
     ) -> None:
         network.apply(Mode.ACTIVE, network.add_port(A))
-        network.lsn.withdraw_identities(Authority.OWNER)
+        network.lsn.withdraw_identities()
         assert proxy.instance(network.id, A) is None
 
     @pytest.mark.parametrize("authority", Authority)
     def test_an_identity_is_withdrawn_without_an_apply(
-        self, network: FakeNetwork, proxy: Servers, authority: Authority
+        self, agent: FakeAgent, network: FakeNetwork, proxy: Servers, authority: Authority
     ) -> None:
+        agent.granted = authority
         gone, kept = network.add_port(A), network.add_port(B)
         network.apply()
-        network.lsn.withdraw_identities(authority)
+        network.lsn.withdraw_identities()
         network.delete(gone)
-        network.lsn.withdraw_identities(authority)
+        network.lsn.withdraw_identities()
         assert proxy.instance(network.id, A) is None
         assert proxy.instance(network.id, B) == kept.device_id
 
-    @pytest.mark.parametrize("authority", Authority)
+    @pytest.mark.parametrize("authority", [*Authority, None])
     def test_only_a_sure_owner_withdraws_what_it_has_never_seen(
-        self, backend: Backend, network: FakeNetwork, proxy: Servers, authority: Authority
+        self, agent: FakeAgent, network: FakeNetwork, proxy: Servers, authority: Authority | None
     ) -> None:
+        agent.granted = authority
         port = network.add_port(A)
         network.apply()
         network.delete(port)
-        backend.lsn(network.id).withdraw_identities(authority)
+        agent.backend.lsn(network.id).withdraw_identities()
         expected = None if authority is Authority.OWNER else port.device_id
         assert proxy.instance(network.id, A) == expected
 
@@ -69,7 +71,7 @@ class MetadataConformance(Fixtures):
         backend.lsn(network.id).apply(network.desired())
         network.delete(port)
         network.lsn.invalidate_identities()
-        network.lsn.withdraw_identities(Authority.OWNER)
+        network.lsn.withdraw_identities()
         assert proxy.instance(network.id, A) is None
 
     def test_a_slow_apply_brings_back_no_stale_identity(

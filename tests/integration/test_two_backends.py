@@ -21,6 +21,7 @@ EXTERNAL = {"router:external": True}
 
 def start_files_agent(directory, transport_url, installed, mode="combined"):
     port = free_port()
+    (directory / "default").mkdir()
     more = (
         f"host = files-1\nnsx_controllers =\n[lsn]\nagent_mode = {mode}\nbackend = files\n"
         f"[files]\nfolder = {directory}\n[monitoring]\nenabled = true\nbind_port = {port}"
@@ -48,9 +49,11 @@ def files(cloud, tmp_path, documented_backend):
     with start_files_agent(tmp_path, cloud.neutron.transport_url, documented_backend) as agent:
         agent.wait_for_log(" networks; we host")
         cloud.files_agent = agent
-        yield lambda key: [n for f in tmp_path.glob(f"{key}.hosts") for n in f.read_text().split()]
+        yield lambda key: [
+            n for f in tmp_path.glob(f"*/{key}.hosts") for n in f.read_text().split()
+        ]
         cloud.clear()
-        soon(lambda: not list(tmp_path.glob("*.hosts")))
+        soon(lambda: not list(tmp_path.glob("*/*.hosts")))
     assert "Traceback" not in agent.log
     cloud.rest.delete("agent", cloud.dhcp_agent("files-1"))
 
@@ -79,7 +82,7 @@ def test_an_external_network_goes_to_the_back_end_that_serves_it(cloud, files, d
         "\nok      files           it writes to"
         in manage(*agent.config_arguments, "check", **path).stdout
     )
-    [file] = agent.config_file.parent.glob("*.hosts")
+    [file] = agent.config_file.parent.glob("*/*.hosts")
     file.write_text("")
     result = manage(*agent.config_arguments, "net-sync", network_id, "-f", "value", **path)
     assert result.stdout == f"{network_id} files {file.name} differs True\n", result.stderr
@@ -123,13 +126,18 @@ def test_of_the_agents_that_share_servers_only_one_gets_networks(cloud):
         writer, standby = (bindings(cloud.dhcp_agent(a.host)["id"]) for a in (second, first))
         assert cloud.rest.send("DELETE", f"{writer}/{network_ids[0]}")[0] == 204
         status, error = cloud.rest.send("POST", standby, {"network_id": network_ids[0]})
-        assert (status, "stands by" in error["message"]) == (409, True)
+        assert (status, "is passive" in error["message"]) == (409, True)
         first.list_networks()
         assert cloud.hosts(network_ids[0]) == []
 
         cloud.mark_dead("pair-2")
         first.list_networks()
         assert cloud.hosts(network_ids[0]) == ["pair-1"]
+
+        second.report()
+        assert (first.is_passive(), second.is_passive()) == (True, False)
+        first.list_networks()
+        assert [cloud.hosts(key) for key in network_ids] == [["pair-2"]] * 3
 
 
 def test_a_back_end_without_dhcp_ports_refuses_a_stock_server(tmp_path, documented_backend):

@@ -90,6 +90,7 @@ def test_an_old_name_gives_the_new_object_and_a_warning(old):
     [
         "from neutron_lsn.model.plan import plan",
         "from neutron_lsn.model.plan import *; plan",
+        "from neutron_lsn.model.resources import *; Port, Snapshot",
         "from neutron_lsn.model import gaps; gaps.unserved",
         "import neutron_lsn.agent.work_queue as queue; queue.WorkQueue",
         "from neutron_lsn.cli.menders import Menders; Menders.mend",

@@ -33,6 +33,6 @@ def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
 
 
 def test_an_agent_that_leaves_identities_to_its_passes_is_caught(monkeypatch):
-    monkeypatch.setattr(Identities, "withdraw_stale", lambda self, authority: None)
+    monkeypatch.setattr(Identities, "withdraw_stale", lambda self: None)
     failures = (run(seed, operations=200).failure for seed in range(SEEDS))
     assert "after its end" in next(filter(None, failures))

@@ -10,7 +10,7 @@ import oslo_messaging
 
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.endpoints import DhcpAgentEndpoint
-from neutron_lsn.rpc.neutron import dhcp_device_id
+from neutron_lsn.rpc.neutron import NeutronClient, dhcp_device_id
 from tests.support.neutron_server import PROJECT, report_state, transport_for
 from tests.support.processes import SlowToStop, installed
 from tests.support.servers import program
@@ -74,7 +74,14 @@ class ListeningDhcpAgent:
             self._transport, target, [DhcpAgentEndpoint(self)]
         )
         self._server.start(override_pool_size=1)
-        report_state(self._caller, host, "DHCP agent", binary, topic="dhcp_agent", **state)
+        self._state = {"agent_type": "DHCP agent", "binary": binary, "topic": "dhcp_agent", **state}
+        self.report()
+
+    def report(self):
+        report_state(self._caller, self.host, **self._state)
+
+    def is_passive(self):
+        return NeutronClient(self._caller, self.host).is_passive()
 
     def notify(self, context, data, methodname):
         self.casts.append((methodname, data))

@@ -27,6 +27,7 @@ class FakeNeutron(StandInServer):
         #: The plugin's stored sides.
         self.sides = {}
         self.agent_enabled = True
+        self.passive_hosts = set()
         self.agent_status = "alive"
         self.reports = []
         #: By method, a function that runs after the answer is made and before it arrives.
@@ -56,6 +57,9 @@ class FakeNeutron(StandInServer):
 
     def claim_networks(self, context, host):
         pass
+
+    def is_passive(self, context, host):
+        return host in self.passive_hosts
 
     def get_placements(self, context, network_ids):
         return {

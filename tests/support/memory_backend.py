@@ -24,7 +24,7 @@ class MemoryBackend(Backend):
     capabilities = EVERYTHING
 
     def __init__(self):
-        #: Of each server that is up: by network, the names of each MAC and address's options.
+        #: Of each server that is up: by network, the options of each MAC and address.
         self.servers = {"one": {}, "two": {}}
 
     @classmethod
@@ -36,6 +36,12 @@ class MemoryBackend(Backend):
         return Checked(
             f"{len(self.up())} servers", degraded=f"{min(down)} is down" if down else None
         )
+
+    def start(self):
+        self.is_running = True
+
+    def stop(self):
+        self.is_running = False
 
     def lsn(self, network_id):
         return MemoryLsn(self, network_id)
@@ -105,7 +111,7 @@ class MemoryLsn(Lsn):
 def _wanted(desired):
     snapshot = desired.snapshot
     return {
-        (port.mac_address, address): port.extra_dhcp_options
+        (port.mac_address, address): port.dhcp_options
         for subnet in snapshot.subnets.values()
         if subnet.needs_dhcp and desired.mode is Mode.ACTIVE
         for address, port in snapshot.index.holders[subnet.id].items()

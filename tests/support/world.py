@@ -46,6 +46,11 @@ class World:
     def start_agent(
         self, host, mode="agentless", placement=PLACEMENT, settings=SETTINGS, **services
     ):
+        return self.run(*self.build_agent(host, mode, placement, settings, **services))
+
+    def build_agent(
+        self, host, mode="agentless", placement=PLACEMENT, settings=SETTINGS, **services
+    ):
         client = client_for(self.controller.url)
         manager = PersistentLsnManager(client, placement, LsnRecords(self.database), host=host)
         settings = dataclasses.replace(settings, services=ServiceSettings(**services))
@@ -53,7 +58,7 @@ class World:
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
         agent = Agent(settings, neutron, self.driver, None if mode == "agent" else manager, forward)
-        return self.run(agent, client)
+        return agent, client
 
     def run(self, agent, *clients):
         self._running.append((agent, clients))

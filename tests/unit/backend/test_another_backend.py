@@ -10,6 +10,7 @@ from neutron_lsn.agent.monitoring.probes import probes
 from neutron_lsn.agent.sync.drift import Inspector
 from neutron_lsn.backend.errors import RetryLater
 from neutron_lsn.model.capabilities import Capabilities
+from neutron_lsn.model.resources import DhcpOption
 from neutron_lsn.rpc.bus import Bus
 from neutron_lsn.rpc.intake import Intake
 from neutron_lsn.rpc.neutron import NeutronClient
@@ -43,11 +44,17 @@ def test_subnets_dhcpv6_and_options_of_an_external_network_are_served_without_a_
     world.put(network(**{"router:external": True}))
     world.put(subnet("second", prefix="203.0.113"), subnet_v6(mode="dhcpv6-stateful"))
     addresses = ("second", "203.0.113.5"), ("subnet-v6", "2001:db8:1::5")
-    world.put(port("B", *addresses, extra_dhcp_opts=[{"opt_name": "bootfile-name"}]))
+    world.put(
+        port(
+            "B",
+            *addresses,
+            extra_dhcp_opts=[{"opt_name": "59", "opt_value": "a,b", "ip_version": 6}],
+        )
+    )
     for server in backend.servers.values():
         assert server[NET] == {
             (mac("A"), A): (),
-            **{(mac("B"), address): ("bootfile-name",) for _, address in addresses},
+            **{(mac("B"), address): (DhcpOption("59", "a,b", 6),) for _, address in addresses},
         }
     assert set(world.neutron.ready) == {"A", "B"}
     assert world.neutron.dhcp_ports() == []
@@ -99,3 +106,29 @@ def test_networks_that_vanish_during_an_outage_are_not_deleted_unconfirmed(world
     backend.servers = servers
     world.resync()
     assert len(backend.network_ids()) == len(world.agent.orphans.held_back) == 8
+
+
+def test_a_network_that_is_deleted_during_an_outage_is_removed_after_it(world, backend):
+    servers, backend.servers = backend.servers, {}
+    world.delete("network", NET)
+    assert world.agent.status.waiting == {NET: "both servers are down"}
+    backend.servers = servers
+    world.settle()
+    assert backend.network_ids() == set()
+
+
+def test_a_passive_agent_writes_nothing_until_it_is_the_writer(world, backend):
+    world.neutron.passive_hosts, world.neutron.agent_hosts[NET] = {"lsn-1"}, None
+    backend.servers["one"]["orphan"] = {}
+    world.put(network(admin_state_up=False), tell=False)
+    world.resync()
+    assert (backend.addresses(NET, mac("A")), backend.network_ids()) == ({A}, {NET, "orphan"})
+    world.neutron.passive_hosts = set()
+    world.resync()
+    assert (backend.addresses(NET, mac("A")), backend.network_ids()) == (set(), {NET})
+
+
+def test_the_agent_starts_and_stops_its_back_end(world, backend):
+    assert backend.is_running
+    world.stop()
+    assert not backend.is_running

@@ -13,7 +13,7 @@ from cliff import lister
 from oslo_config import cfg
 from oslo_log import formatters, log
 
-from neutron_lsn.agent.sync.audit import _network_id
+from neutron_lsn.agent.sync.net_sync import _network_id
 from neutron_lsn.cli import net_move, net_report
 from neutron_lsn.cli.app import ManageApp
 from neutron_lsn.cli.ipam_command import IpamCommand

@@ -14,7 +14,7 @@ EVERYTHING = """\
 fatal_deprecations = true
 [{0}]
 agent_mode = combined
-deployment_id = staging
+concurrent_connections = 3
 [{0}_dhcp]
 domain_name = example.org
 [{0}_metadata]
@@ -41,7 +41,7 @@ def test_each_spelling_works_without_a_warning(arguments, caplog, section):
         "203.0.113.10",
     )
     assert conf.lsn.agent_mode == conf.nsx.agent_mode == lsn_options.agent_mode(conf) == "combined"
-    assert conf.lsn.deployment_id == conf.nsx.deployment_id == "staging"
+    assert conf.lsn.concurrent_connections == conf.nsx.concurrent_connections == 3
     assert conf.lsn_dhcp.domain_name == conf.nsx_dhcp.domain_name
     assert (list(settings.config_warnings(conf)), caplog.text) == ([], "")
 
@@ -98,3 +98,26 @@ def test_an_unknown_back_end_is_refused_unless_it_is_unused(arguments):
     assert Service(load(arguments("[lsn]\nbackend = other"))).lsns is None
     with pytest.raises(ConfigError, match=r"\[lsn\] backend: 'other' .* ones are: nsx"):
         Service(load(arguments("[lsn]\nbackend = other\nagent_mode = agentless")))
+
+
+@pytest.mark.parametrize(
+    ("section", "mark"), [("lsn", "east"), ("nsx", "east"), ("NVP", "default")]
+)
+def test_a_deployment_id_that_was_ignored_stays_so(arguments, section, mark):
+    conf = load(arguments(f"[{section}]\ndeployment_id = east"))
+    assert lsn_options.value(conf, "lsn", "deployment_id") == mark
+    assert any("is ignored" in each for each in settings.config_warnings(conf)) == (mark != "east")
+
+
+@pytest.mark.parametrize("in_file", ["lsn", "nsx"])
+@pytest.mark.parametrize("in_variable", ["LSN", "NSX"])
+def test_a_variable_hides_a_placeholder_and_is_checked_itself(
+    arguments, monkeypatch, in_file, in_variable
+):
+    variable = f"OS_{in_variable}_DHCP__DEFAULT_LEASE_TIME"
+    monkeypatch.setenv(variable, "600")
+    conf = load(arguments(f"[{in_file}_dhcp]\ndefault_lease_time = @LEASE@"))
+    assert settings.service_settings(conf).dhcp.default_lease_time == 600
+    monkeypatch.setenv(variable, "soon")
+    with pytest.raises(ConfigError, match=f"default_lease_time: .*soon.*{variable}"):
+        load(arguments(f"[{in_file}_dhcp]\ndefault_lease_time = 600"))

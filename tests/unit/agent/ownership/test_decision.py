@@ -44,6 +44,12 @@ CASES = {
         *(Action.REMOVE, NOT_OURS),
     ),
     "never moved": ({"owner": NOBODY, "side": Side.LEGACY}, Action.IPAM_ONLY),
+    "nobody's, while we are passive": ({"owner": NOBODY, "passive": True}, Action.IPAM_ONLY),
+    "deleted": ({"owner": NOBODY, "deleted": True}, Action.REMOVE, CONTESTED),
+    "deleted, while we are passive": (
+        {"owner": NOBODY, "deleted": True, "passive": True},
+        Action.IPAM_ONLY,
+    ),
     "migrating, before we are bound": (
         {"owner": NOBODY, "side": Side.MIGRATING},
         *(Action.STAND_BY, CONTESTED),

@@ -122,7 +122,7 @@ def test_a_listing_from_before_a_lapse_proves_nothing(world):
     cache = NetworkCache(NullBackend(), Triggers(1, Backoff()))
     neutron = NeutronClient(world.neutron, "lsn-1")
     began, snapshot = cache.begin_read(), neutron.read_network(NET)
-    cache.invalidate_all()
+    cache.mark_all_stale()
     cache.merge(snapshot, began)
     cache.merge_schedule({NET}, began)
     assert cache.get(NET).needs_read
@@ -244,3 +244,19 @@ def test_two_agents_that_both_host_a_network_share_one_lsn_and_one_dhcp_port(mak
     world.idle()
     assert peer.configurations()["networks"] == 1
     assert (world.nsx.generation, len(world.neutron.dhcp_ports())) == (generation, 1)
+
+
+def test_a_network_that_goes_to_a_peer_before_its_first_pass_stays_released(make_world):
+    world = start(make_world(), plugin=None)
+    world.stop()
+    agent, _ = world.build_agent("lsn-1")
+    agent.resyncs.list_scheduled()
+    hand_to_peer(world)
+    agent.cache.mark_stale(NET, scheduled=False)
+    agent.cache.merge(
+        NeutronClient(world.neutron, "lsn-1").read_network(NET), agent.cache.begin_read()
+    )
+    agent.cache.get(NET).may_lack_ports = True
+    world.run(agent)
+    world.idle()
+    assert (agent.cache.all(), agent.cache.is_released(NET)) == ({}, True)

@@ -183,3 +183,11 @@ def test_while_nsx_is_down_what_came_and_went_leaves_nothing_in_memory(world, ca
     eventually(lambda: world.agent.cache.all().keys() == {NET})
     assert world.agent.cache.port_count() == 1
     assert sum(world.agent.triggers.passes.depths().values()) == 1
+
+
+def test_an_agent_that_is_not_started_repairs_a_network_on_the_callers_thread(make_world):
+    world = make_world()
+    world.put(network(), subnet(), port("A"))
+    agent, _ = world.build_agent("lsn-1")
+    assert agent.sync_here(NET, scheduled=True, may_delete=False) is None
+    assert (differences(world), "A" in world.neutron.ready) == ("", True)

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
 
 
 @dataclass
-class Audit:
+class DriftCheck:
     neutron: NeutronClient
     inspector: Inspector
     #: Is told why a network is skipped, or stays as it is.

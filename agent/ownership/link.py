@@ -1,0 +1,36 @@
+"""The agent as its back end sees it: the contract's `AgentLink`."""
+
+from dataclasses import dataclass
+
+from ...backend.contract import Authority
+from ...backend.errors import RetryLater
+from ...model.snapshot import Snapshot
+from ..cache.store import NetworkCache
+from ..runtime.triggers import Triggers
+from .decision import decide
+from .fence import WriteFence
+from .resolvers import Resolver
+
+
+@dataclass(frozen=True)
+class Link:
+    fence: WriteFence
+    cache: NetworkCache
+    resolver: Resolver
+    triggers: Triggers
+
+    def require_write_access(self) -> None:
+        self.fence.require()
+
+    def latest(self, network_id: str) -> Snapshot:
+        if view := self.cache.view(network_id):
+            return view.snapshot
+        # An empty snapshot would withdraw the identities of guests that may be a peer's by now.
+        raise RetryLater("it is no longer known")
+
+    def authority(self, network_id: str) -> Authority | None:
+        view = self.cache.view(network_id)
+        return decide(self.resolver.situation(view, offline=True)).authority if view else None
+
+    def resync_at_once(self) -> None:
+        self.triggers.resync_at_once()
