@@ -32,13 +32,17 @@ class TwoAgents(WatchedCloud):
         return {network["id"] for network in networks}
 
     def move(self, network_id, source, target):
-        def attempt():  # A resync between the two requests may claim it first.
-            self.rest.send(
-                "DELETE", f"agents/{self.agent(source)['id']}/dhcp-networks/{network_id}"
-            )
-            path = f"agents/{self.agent(target)['id']}/dhcp-networks"
-            self.rest.send("POST", path, {"network_id": network_id})
-            return network_id in self.hosted_by(target)
+        """Only a binding by hand is sure to come after Neutron has reserved the DHCP port.
+
+        A listing may claim the network earlier. Its agent then shares the source's port until the
+        next resync, and these agents have none.
+        """
+
+        def attempt():
+            paths = [f"agents/{self.agent(host)['id']}/dhcp-networks" for host in (source, target)]
+            for path in paths:
+                self.rest.send("DELETE", f"{path}/{network_id}")
+            return self.rest.send("POST", paths[1], {"network_id": network_id})[0] == 201
 
         soon(attempt)
 
