@@ -86,6 +86,9 @@ class NetworkCache:
         """Returns the networks that have changed. `scheduled` is what the event implies, if any."""
         with self._lock:
             named, now = event.network_id or "", next(self._ticks)
+            if isinstance(event, events.PortDeleted):
+                # Also on a peer's network, which may be ours by the time that a late update comes.
+                self._table.deleted.add(event.port_id, now)
             if named in self._table.released:
                 if scheduled is None and not isinstance(event, events.NetworkRemoved):
                     return set()

@@ -37,7 +37,6 @@ class NetworkTable:
                     return self.mark_stale([port.network_id], now)
                 return {port.network_id} if cached.put_port(port, now) else set()
             case events.PortDeleted(port_id, network_id):
-                self.deleted.add(port_id, now)
                 holders = self.holders([port_id], within=network_id)
                 return {key for key in holders if self.networks[key].drop_port(port_id, now)}
             case events.SubnetChanged(network_id):

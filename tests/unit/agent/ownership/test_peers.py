@@ -260,3 +260,14 @@ def test_a_network_that_goes_to_a_peer_before_its_first_pass_stays_released(make
     world.run(agent)
     world.idle()
     assert (agent.cache.all(), agent.cache.is_released(NET)) == ({}, True)
+
+
+def test_a_port_that_was_deleted_at_a_peer_is_not_revived_by_a_late_event(world):
+    hand_to_peer(world)
+    world.cast("network.delete.end", {"network_id": NET})
+    world.delete("port", "A", tell=False)
+    world.notify("port.delete.end", {"port_id": "A", "network_id": NET})
+    world.neutron.move(NET, "lsn-1")
+    world.cast("network.create.end", {"network": {"id": NET}})
+    world.notify("port.update.end", {"port": port("A", revision=2)})
+    assert (world.hosts(), world.metadata()) == ({}, {})
