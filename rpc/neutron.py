@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import functools
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
@@ -260,7 +261,12 @@ class NeutronClient:
 
 def dhcp_device_id(host: str, network_id: str) -> str:
     """The `device_id` by which the server knows an agent's DHCP port."""
-    return f"dhcp{uuid.uuid5(uuid.NAMESPACE_DNS, short_host(host))}-{network_id}"
+    return f"{_device_id_prefix(host)}-{network_id}"
+
+
+@functools.lru_cache(maxsize=256)  # Each pass asks several times.
+def _device_id_prefix(host: str) -> str:
+    return f"dhcp{uuid.uuid5(uuid.NAMESPACE_DNS, short_host(host))}"
 
 
 def short_host(host: str) -> str:

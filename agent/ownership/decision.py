@@ -5,7 +5,7 @@ here, `fence` stops a pass from writing while neutron-server has missed our hear
 """
 
 import enum
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...backend.contract import Authority, Mode
 from ...model.eligibility import NO_LSN_UNDER_OVN
@@ -17,8 +17,7 @@ ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=Tr
 ON_OVN = Unserved("whole network", NO_LSN_UNDER_OVN)
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(NamedTuple):
     """The facts. The defaults describe an ordinary network that is ours."""
 
     #: None if only a listing, or our database, could tell.
@@ -76,8 +75,7 @@ MODES = {
 }
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(NamedTuple):
     action: Action
     #: Why this agent does not serve the network, if an operator should be told.
     why: Unserved | None

@@ -1,7 +1,6 @@
 """Gathering the facts for `decide`: from our plugin if it is loaded, and else from DHCP ports."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from ...backend.contract import Backend
 from ...db.database import DatabaseUnreachable
@@ -26,15 +25,14 @@ class Resolver:
         """With `offline` this does no I/O, and may know only whether the network is ours."""
         if self._mode is AgentMode.AGENT:
             return Situation(NetworkOwner.NOBODY, Side.LEGACY)
-        facts = replace(
-            describe(view.snapshot, self._backend.capabilities),
+        facts = describe(view.snapshot, self._backend.capabilities)._replace(
             has_lsn=False if view.state.lsn_removed else None,
             others_hold_ports=bool(self._ports_of_others(view.snapshot)),
             stale=view.stale,
             may_be_lost=view.may_be_lost or not view.scheduled,
         )
         if reported := view.snapshot.network.owner:
-            return self._from_plugin(replace(facts, owner=reported), offline)
+            return self._from_plugin(facts._replace(owner=reported), offline)
         return self._from_dhcp_ports(view, facts, offline)
 
     def of_deleted(self, state: NetworkState) -> Situation:
@@ -51,22 +49,22 @@ class Resolver:
     def _from_plugin(self, facts: Situation, offline: bool) -> Situation:
         is_unowned = facts.owner is NetworkOwner.NOBODY and facts.side is not Side.LEGACY
         must_ask = is_unowned and bool(self._backend.capabilities.writer_group) and not offline
-        return replace(facts, passive=must_ask and self._neutron.is_passive())
+        return facts._replace(passive=must_ask and self._neutron.is_passive())
 
     def _from_dhcp_ports(self, view: View, facts: Situation, offline: bool) -> Situation:
         """A stock server says only what is scheduled to us, and a cast that says so may be old."""
         snapshot, ours = view.snapshot, dhcp_device_id(self._host, view.snapshot.network.id)
         is_taken = facts.others_hold_ports and all(p.device_id != ours for p in snapshot.dhcp_ports)
         if view.scheduled and (view.schedule_confirmed or not is_taken):
-            return replace(facts, owner=NetworkOwner.OURS)
+            return facts._replace(owner=NetworkOwner.OURS)
         if view.scheduled or offline:
-            return replace(facts, owner=None)
+            return facts._replace(owner=None)
         if is_taken and self.ports_of_peers(snapshot):
-            return replace(facts, owner=NetworkOwner.PEER)
+            return facts._replace(owner=NetworkOwner.PEER)
         if is_taken and any(map(is_held_by_an_agent, self._ports_of_others(snapshot))):
-            return replace(facts, owner=NetworkOwner.DHCP_AGENTS)
+            return facts._replace(owner=NetworkOwner.DHCP_AGENTS)
         has_peers = facts.never_scheduled and not facts.unsupported and self._may_have_peers()
-        return replace(facts, owner=NetworkOwner.NOBODY, has_peers=has_peers)
+        return facts._replace(owner=NetworkOwner.NOBODY, has_peers=has_peers)
 
     def _ports_of_others(self, snapshot: Snapshot) -> list[Port]:
         unclaimed = (RESERVED_DHCP_DEVICE, dhcp_device_id(self._host, snapshot.network.id))

@@ -39,11 +39,11 @@ class Actions:
         state, is_ours = view.state, facts.owner is NetworkOwner.OURS
         if is_ours and not state.was_ours:  # Another agent may have written to the LSN meanwhile.
             state.invalidate_lsn()
-            facts = replace(facts, has_lsn=None)
+            facts = facts._replace(has_lsn=None)
         state.was_ours = is_ours
         decision = decide(facts)
         if decision.action is Action.LOOK_UP_LSN:
-            decision = decide(replace(facts, has_lsn=state.lsn.exists()))
+            decision = decide(facts._replace(has_lsn=state.lsn.exists()))
         if decision.action in MODES:
             result = self._apply(view, facts, MODES[decision.action], unchecked_by_ipam)
         elif decision.action is Action.REMOVE:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...backend.contract import Backend, Desired
 from ...backend.contract import Drift as Drift
@@ -63,10 +63,10 @@ class Inspector:
         facts = describe(snapshot, self.backend.capabilities)
         is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
         if is_held and not (network.owner or self.host_of(snapshot)):
-            facts = replace(facts, owner=NetworkOwner.DHCP_AGENTS)
+            facts = facts._replace(owner=NetworkOwner.DHCP_AGENTS)
         if decide(facts).action is Action.LOOK_UP_LSN:  # Not `exists`, which may repair tables.
             has_lsn = any(drift.store == self.backend.name for drift in lsn.diff(None))
-            facts = replace(facts, has_lsn=has_lsn)
+            facts = facts._replace(has_lsn=has_lsn)
         lacking: list[Subnet] = []
 
         def dhcp_port(subnet: Subnet, macs: Collection[str]) -> Port | None:

@@ -1,6 +1,5 @@
 """Who may write to a network, case by case."""
 
-import dataclasses
 import itertools
 
 import pytest
@@ -115,7 +114,7 @@ def test_the_table_has_every_action():
 
 def test_what_holds_for_all_facts():
     choices = {"owner": [None, *NetworkOwner], "side": Side, "has_lsn": [None, False, True]}
-    fields = [choices.get(field.name, [False, True]) for field in dataclasses.fields(Situation)]
+    fields = [choices.get(name, [False, True]) for name in Situation._fields]
     for facts in itertools.starmap(Situation, itertools.product(*fields)):
         decision, is_ours = decide(facts), facts.owner is NetworkOwner.OURS
         assert is_ours or not decision.reports_ready
