@@ -8,7 +8,7 @@ import time
 import pytest
 import requests
 
-from neutron_lsn.conf.options import ROLLBACK_TIMEOUT
+from neutron_lsn.conf.lsn_options import GROUPS
 from neutron_lsn.rpc.lsn_api import DhcpAgentsClient
 from neutron_lsn.rpc.neutron import AGENT_BINARY, dhcp_device_id
 from tests.support.combined_cloud import CombinedCloud
@@ -18,6 +18,7 @@ from tests.support.waiting import soon
 
 #: The stock agent's, which overrides the server's.
 LEASE_SECONDS = 20
+[ROLLBACK_TIMEOUT] = (option for option in GROUPS["lsn"] if option.name == "rollback_timeout")
 ROLLBACK_SECONDS = 20
 SERVER_CONFIG = f"""\
 dhcp_lease_duration = 1
