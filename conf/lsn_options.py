@@ -44,6 +44,11 @@ def agent_mode(conf: cfg.ConfigOpts) -> AgentMode:
     return AgentMode(value(conf, "lsn", "agent_mode"))
 
 
+def variable_name(group: str, name: str) -> str:
+    """The environment variable from which oslo.config reads an option."""
+    return f"OS_{group}__{name}".upper()
+
+
 def register_for_plugin(conf: cfg.ConfigOpts) -> None:
     for group, options in (("lsn", GROUPS["lsn"]), ("nsx", OLD_GROUPS["nsx"])):
         conf.register_opts([option for option in options if option.name in PLUGIN_OPTIONS], group)
@@ -62,7 +67,7 @@ def _origin(conf: cfg.ConfigOpts, group: str, name: str) -> cfg.Locations:
     try:
         place = conf.get_location(name, group)
     except (cfg.Error, RecursionError):  # The value is wrong, which matters only if it decides.
-        is_variable = f"OS_{group}__{name}".upper() in os.environ
+        is_variable = variable_name(group, name) in os.environ
         return cfg.Locations.environment if is_variable else cfg.Locations.user
     return place.location if place else cfg.Locations.opt_default
 

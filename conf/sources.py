@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from .lsn_options import OLD_SECTIONS
+from .lsn_options import OLD_SECTIONS, variable_name
 
 _FILES = "neutron_lsn_files"
 _SECTION_OR_OPTION = re.compile(r"\[(\w+)\]|(\w+)")
@@ -70,7 +70,7 @@ def find(conf: cfg.ConfigOpts, group: str | None, name: str) -> Setting | None:
     """The line that counts, or the environment variable that overrides it."""
     section = (group or "DEFAULT").lower()
     for each in filter(None, (section, OLD_SECTIONS.get(section))):
-        if (variable := f"OS_{each}__{name}".upper()) in os.environ:
+        if (variable := variable_name(each, name)) in os.environ:
             return Setting(f"the variable {variable}", each, name, os.environ[variable])
     try:
         wanted = spellings(group, conf._get_opt_info(name, group)["opt"])
