@@ -75,10 +75,15 @@ def hosting(context: Any, network_id: str, *, lsn: bool | None = None) -> list[A
     return [agent for agent in bound if lsn in (None, is_lsn_agent(agent))]
 
 
+def registered(context: Any, **filters: list[Any]) -> list[Agent]:
+    """The DHCP agents of both kinds that match, including dead and disabled ones."""
+    filters["agent_type"] = [constants.AGENT_TYPE_DHCP]
+    return list(directory.get_plugin().get_agent_objects(context, filters=filters))
+
+
 def available(context: Any, *, lsn: bool) -> list[Agent]:
     """The live, enabled agents of one kind, the one with the fewest networks first."""
-    filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "admin_state_up": [True]}
-    agents = directory.get_plugin().get_agent_objects(context, filters=filters)
+    agents = registered(context, admin_state_up=[True])
     return sorted(
         (agent for agent in agents if agent.is_active and is_lsn_agent(agent) == lsn),
         key=lambda agent: network_count(context, agent),
@@ -87,9 +92,7 @@ def available(context: Any, *, lsn: bool) -> list[Agent]:
 
 def legacy(context: Any) -> list[Agent]:
     """Every DHCP agent that is not ours; dead and disabled ones too."""
-    filters = {"agent_type": [constants.AGENT_TYPE_DHCP]}
-    found = directory.get_plugin().get_agent_objects(context, filters=filters)
-    return [agent for agent in found if not is_lsn_agent(agent)]
+    return [agent for agent in registered(context) if not is_lsn_agent(agent)]
 
 
 def dead_dhcp_hosts(context: Any, hosts: Collection[str]) -> list[str]:

@@ -30,12 +30,16 @@ def writers(context: Any) -> list[Agent]:
     return [agent for agent in live if agent.id not in passive]
 
 
+def writer_in_place_of(context: Any, agent: Agent) -> Agent | None:
+    """The writer of this agent's `writer_group`, if that is another agent."""
+    if not (group := of(agent).writer_group):
+        return None
+    others = (writer for writer in writers(context) if writer.id != agent.id)
+    return next((writer for writer in others if of(writer).writer_group == group), None)
+
+
 def is_passive(context: Any, agent: Agent) -> bool:
-    """Whether another agent is the writer of this one's `writer_group`."""
-    group = of(agent).writer_group
-    return bool(group) and any(
-        of(writer).writer_group == group and writer.id != agent.id for writer in writers(context)
-    )
+    return writer_in_place_of(context, agent) is not None
 
 
 def best_for(context: Any, network_id: str, candidates: Sequence[Agent]) -> list[Agent]:

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import oslo_messaging
-from neutron_lib import constants
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
@@ -28,10 +27,9 @@ class AgentEndpoint:
         return dataclasses.asdict(settings)
 
     def describe_cloud(self, context: Any) -> dict[str, Any]:
-        filters = {"agent_type": [constants.AGENT_TYPE_DHCP]}
         registered = [
             RegisteredAgent(agent.host, agents.is_lsn_agent(agent))
-            for agent in directory.get_plugin().get_agent_objects(context, filters=filters)
+            for agent in agents.registered(context)
         ]
         conf = cfg.CONF
         facts = CloudFacts(runs_ovn(), conf.dns_domain or "", conf.dhcp_lease_duration, registered)
@@ -41,8 +39,7 @@ class AgentEndpoint:
         directory.get_plugin().auto_schedule_networks(context, host)
 
     def is_passive(self, context: Any, host: str) -> bool:
-        filters = {"agent_type": [constants.AGENT_TYPE_DHCP], "host": [host]}
-        found = directory.get_plugin().get_agent_objects(context, filters=filters)
+        found = agents.registered(context, host=[host])
         return any(capabilities.is_passive(context, agent) for agent in found)
 
     def get_placements(self, context: Any, network_ids: list[str]) -> dict[str, dict[str, Any]]:

@@ -48,10 +48,7 @@ class LsnMechanismDriver(api.MechanismDriver):
         """Bind an LSN's DHCP port. It needs no wiring, but ML2 would log a failed binding."""
         if context.current["device_owner"] != DHCP_OWNER or not context.segments_to_bind:
             return
-        filters = {"host": [context.host], "agent_type": ["DHCP agent"]}
-        on_host = directory.get_plugin().get_agent_objects(
-            context.plugin_context.elevated(), filters
-        )
+        on_host = agents.registered(context.plugin_context.elevated(), host=[context.host])
         if any(map(agents.is_lsn_agent, on_host)):
             context.set_binding(context.segments_to_bind[0]["id"], portbindings.VIF_TYPE_OTHER, {})
 

@@ -81,7 +81,7 @@ class LsnScheduler:
         if agent is None:
             for passive in agents.available(context, lsn=True):
                 if passive.host == host:
-                    _hand_over(plugin, context, passive, writers)
+                    _hand_over(plugin, context, passive)
             if any(a.host == host for a in agents.available(context, lsn=False)):
                 self._legacy.auto_schedule_networks(plugin, context, host)
             return
@@ -90,10 +90,9 @@ class LsnScheduler:
                 _bind_alone(context, agent, network["id"])
 
 
-def _hand_over(plugin: Any, context: Any, passive: Agent, writers: list[Agent]) -> None:
+def _hand_over(plugin: Any, context: Any, passive: Agent) -> None:
     """Give a passive agent's networks to its writer. It has some if it was briefly down."""
-    group = capabilities.of(passive).writer_group
-    for writer in (each for each in writers if capabilities.of(each).writer_group == group):
+    if writer := capabilities.writer_in_place_of(context, passive):
         for network in plugin.list_networks_on_dhcp_agent(context, passive.id)["networks"]:
             plugin.remove_network_from_dhcp_agent(context, passive.id, network["id"])
             plugin.add_network_to_dhcp_agent(context, writer.id, network["id"])
