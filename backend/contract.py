@@ -120,7 +120,13 @@ class AgentLink(Protocol):
         """Which of the network's identities may be withdrawn now. None: touch nothing."""
 
     def resync_at_once(self) -> None:
-        """Have every network invalidated and applied again, as after a server's restart."""
+        """Have every network read from Neutron, invalidated and applied again."""
+
+    def audit(self, network_id: str) -> None:
+        """Have one network invalidated and applied again, or removed if it is gone."""
+
+    def audit_all(self) -> None:
+        """The same for every network, as after a server's restart. Events and `audit` go first."""
 
 
 class Lsn(abc.ABC):

@@ -100,6 +100,10 @@ class Checks:
         settings.require_host(conf)
         settings.service_settings(conf)
         check_logging(conf)
+        try:
+            lsn_options.pilot_projects(conf)
+        except ValueError as error:
+            raise ConfigError(f"[lsn] new_networks: {error}") from None
         bus, database = Bus(conf, conf.host), startup.open_database(conf)
         bus.check_options()
         if database.file:

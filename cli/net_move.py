@@ -92,7 +92,8 @@ class NetMigrate(_Move):
         return parser
 
     def _is_due(self, network: NetworkRef, report: Report) -> bool:
-        return not network.external and bool(report["type"] == "agent" or report["unfinished"])
+        is_suited = report.get("qualifies", True) and (report["can_force"] or not network.external)
+        return bool(is_suited and (report["type"] == "agent" or report["unfinished"]))
 
     def _obstacles(self, report: Report, arguments: argparse.Namespace) -> list[str]:
         return [] if arguments.force and report["can_force"] else list(report["why_not"])

@@ -4,6 +4,7 @@ Files may also set them in [nsx*] and [nvp*], and programs may read and override
 """
 
 import os
+import re
 from typing import Any
 
 from oslo_config import cfg
@@ -16,7 +17,7 @@ DOMAIN_NAME = r"^[A-Za-z0-9_.-]{0,253}$"
 #: Seconds. The command line must outwait the server, whose options it cannot see.
 LONGEST_ROLLBACK_TIMEOUT = 900
 #: neutron-server reads these options of [lsn], and no others of ours.
-PLUGIN_OPTIONS = ("agent_mode", "rollback_timeout", "leftover_check_interval")
+PLUGIN_OPTIONS = ("agent_mode", "rollback_timeout", "leftover_check_interval", "new_networks")
 
 OLD_SECTIONS = {"lsn": "nsx", "lsn_dhcp": "nsx_dhcp", "lsn_metadata": "nsx_metadata"}
 GROUPS: dict[str, Options] = {group: [] for group in OLD_SECTIONS}
@@ -42,6 +43,17 @@ def is_set(conf: cfg.ConfigOpts, group: str, name: str) -> bool:
 
 def agent_mode(conf: cfg.ConfigOpts) -> AgentMode:
     return AgentMode(value(conf, "lsn", "agent_mode"))
+
+
+def pilot_projects(conf: cfg.ConfigOpts) -> frozenset[str] | None:
+    """The ids that `new_networks` lists, or None for all. Raises ValueError."""
+    items = frozenset(item.lower() for item in conf.lsn.new_networks if item)
+    if items in ({"all"}, {"none"}):
+        return None if "all" in items else frozenset()
+    for item in sorted(items) or [""]:
+        if not re.fullmatch(r"[0-9a-f-]{32,64}", item):
+            raise ValueError(f"{item!r} is no project's id; write all, none, or ids with commas")
+    return items
 
 
 def variable_name(group: str, name: str) -> str:
@@ -98,7 +110,17 @@ GROUPS["lsn"].append(
     cfg.StrOpt(
         "backend",
         default=DEFAULT_BACKEND,
-        help="What runs the LSNs, by its name in the entry-point group neutron_lsn.backends.",
+        help="What runs the LSNs: kea, nsx, or another name in the entry-point group "
+        "neutron_lsn.backends.",
+    )
+)
+GROUPS["lsn"].append(
+    cfg.ListOpt(
+        "new_networks",
+        default=["all"],
+        help="For neutron-server. Which new networks get LSNs in combined mode: all that an LSN "
+        "agent can serve; none, so that only net-migrate moves any; or those of the projects "
+        "whose ids are listed.",
     )
 )
 _define(

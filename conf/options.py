@@ -6,6 +6,7 @@ import oslo_messaging
 from oslo_config import cfg, types
 
 from . import lsn_options
+from .kea_options import KEA
 from .lsn_options import AGENT_MODE as AGENT_MODE
 from .lsn_options import DOMAIN_NAME
 from .netbox_options import NETBOX
@@ -132,6 +133,7 @@ def sample_opts() -> list[tuple[str | None, Options]]:
         (None, _DEFAULT + NSX_DEFAULT + _NEUTRON),
         ("agent", _AGENT),
         ("database", _DATABASE),
+        ("kea", KEA),
         *lsn_options.GROUPS.items(),
         ("ml2", _ML2),
         ("monitoring", _MONITORING),

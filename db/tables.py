@@ -1,4 +1,4 @@
-"""The current schema. A change here needs a revision in migrations/versions."""
+"""The current schema. A change here needs a revision in migrations/versions, or see UNVERSIONED."""
 
 from typing import Any
 
@@ -121,3 +121,27 @@ lsn_agent = sa.Table(
     sa.Column("host", sa.String(255), primary_key=True),
     **_MYSQL,
 )
+
+# The back end of a network on the LSN side, so that a failover never changes it.
+network_backend = sa.Table(
+    "lsn_network_backend",
+    metadata,
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("backend", sa.String(255), nullable=False),
+    sa.Column("is_provider", sa.Boolean, nullable=False),
+    **_MYSQL,
+)
+
+# The prefixes that a set of Kea servers serves, so that after a restart no later subnet takes one.
+served_prefix = sa.Table(
+    "lsn_served_prefix",
+    metadata,
+    sa.Column("server_set", sa.String(40), primary_key=True),
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("cidr", sa.String(64), primary_key=True),
+    **_MYSQL,
+)
+
+#: Tables that no revision creates. The last release refuses a database whose revision it does not
+#: know, and ignores a table that it does not know. So with these it still opens the database.
+UNVERSIONED = (network_backend, served_prefix)

@@ -1,8 +1,11 @@
 """What a back end can serve. The heartbeat carries it, so the plugin needs to know no back end."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
+
+#: A network type, and a physical network if the type has one.
+Segment = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,19 +27,37 @@ class Capabilities:
     #: Names the servers, if several agents cannot share them. Of the agents that report the same
     #: name, the plugin makes one the writer. The others are passive, and get no networks.
     writer_group: str = ""
+    #: Whether `dhcpv6` depends on the agent's options. A subnet that needs it is then accepted
+    #: while it is off, and reported, since the operator can turn it on.
+    dhcpv6_is_optional: bool = False
+    #: If any are named, it serves only flat and VLAN networks on these, and only those that an
+    #: administrator has put there or has migrated.
+    physical_networks: tuple[str, ...] = ()
+    #: Whether subnets of different networks may share addresses, within one `writer_group`.
+    overlapping_subnets: bool = True
+    #: If any are named, it serves only subnets inside these.
+    allowed_prefixes: tuple[str, ...] = ()
 
     @property
     def needs_plugin(self) -> bool:
         """A stock server shows a network's owner only by its DHCP port, and chooses no writer."""
         return bool(self.writer_group) or not self.needs_dhcp_port
 
+    def reaches(self, segments: Collection[Segment]) -> bool:
+        """Whether it can serve a network that has these segments."""
+        return not self.physical_networks or all(
+            kind in ("flat", "vlan") and physical_network in self.physical_networks
+            for kind, physical_network in segments
+        )
+
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
 
     @classmethod
     def from_dict(cls, reported: object) -> Self:
         """The agent may be older or newer than the reader, so keys may be missing or unknown."""
-        values = reported if isinstance(reported, Mapping) else {}
+        given = reported.items() if isinstance(reported, Mapping) else ()
+        values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in given}
         usable = (f.name for f in fields(cls) if type(values.get(f.name)) is type(f.default))
         return cls(**{name: values[name] for name in usable})
 

@@ -1,6 +1,6 @@
 """The values that the stock DHCP agent gives the guests of an IPv4 subnet."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import netaddr
@@ -79,7 +79,9 @@ def name_servers(subnet: Subnet, settings: DhcpSettings) -> list[str]:
     return list(dict.fromkeys(usable))
 
 
-def static_routes(snapshot: Snapshot, subnet: Subnet) -> list[HostRoute]:
+def static_routes(
+    snapshot: Snapshot, subnet: Subnet, more: Iterable[HostRoute] = ()
+) -> list[HostRoute]:
     on_link = sorted(
         other.cidr
         for other in snapshot.subnets.values()
@@ -87,6 +89,7 @@ def static_routes(snapshot: Snapshot, subnet: Subnet) -> list[HostRoute]:
     )
     routes = [HostRoute(cidr, _UNSPECIFIED) for cidr in on_link]
     routes += [route for route in subnet.host_routes if route.destination != _DEFAULT_ROUTE]
+    routes += more
     if routes and gateway(subnet):  # RFC 3442: a client that gets routes ignores `routers`.
         routes.append(HostRoute(_DEFAULT_ROUTE, gateway(subnet)))
     return routes

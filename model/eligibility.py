@@ -12,13 +12,29 @@ import netaddr
 from .capabilities import DEFAULT_CAPABILITIES, Capabilities
 from .dhcp_options import is_ipv4_address
 from .lsn import fits_a_header
+from .prefixes import UNDELEGATED, is_allowed
 from .resources import DHCP_OWNER, Port, Subnet
-from .serving import ServiceSettings, has_guests, served_subnet, wants_metadata
+from .serving import (
+    ServiceSettings,
+    has_guests,
+    has_router,
+    lacks_resolver,
+    served_subnet,
+    wants_metadata,
+)
 from .snapshot import Snapshot
 
 NO_LSN_UNDER_OVN = "OVN answers DHCP and metadata itself, and an LSN would be a second server"
 
+#: Neither names a prefix, which may be another tenant's.
+OVERLAPS = "it overlaps a subnet that the same DHCP servers have"
+OUTSIDE_ALLOWED_PREFIXES = "it is outside the prefixes that the operator allows there"
+
 _METADATA_ACCESS_CIDR = "169.254.169.252/30"
+_NO_RESOLVER = (
+    "guests use the DHCP agent as their resolver, and an LSN resolves no names; "
+    "give the subnet other name servers, and let its guests renew"
+)
 
 
 class Severity(enum.Enum):
@@ -47,7 +63,7 @@ def why_unservable(
         return None
     if external and not capabilities.external_networks:
         return "an external network gets no LSN; use net-rollback, or turn the subnet's DHCP off"
-    if not subnet.is_ipv4 and not capabilities.dhcpv6:
+    if not (subnet.is_ipv4 or capabilities.dhcpv6 or capabilities.dhcpv6_is_optional):
         return "an LSN serves no DHCPv6; use SLAAC, or turn the subnet's DHCP off"
     if subnet.segment_id and not capabilities.routed_networks:
         return "an LSN serves no segment of a routed network; turn the subnet's DHCP off"
@@ -55,6 +71,17 @@ def why_unservable(
         if other.id != subnet.id and other.is_ipv4 and other.enable_dhcp:
             return f"an LSN gives DHCP to one IPv4 subnet, and {other.cidr} has it"
     return None
+
+
+def why_not_prefix(
+    subnet: Subnet, in_the_way: Iterable[Subnet], capabilities: Capabilities
+) -> str | None:
+    """`in_the_way` are the overlapping subnets that the same servers have."""
+    if not subnet.needs_dhcp or subnet.cidr == UNDELEGATED:
+        return None
+    if not is_allowed(subnet.cidr, capabilities.allowed_prefixes):
+        return OUTSIDE_ALLOWED_PREFIXES
+    return OVERLAPS if any(in_the_way) else None
 
 
 def why_not_dhcp(
@@ -144,6 +171,8 @@ def _subnet_losses(
     if not subnet.is_ipv4:
         if subnet.needs_dhcp and not capabilities.dhcpv6:
             yield "guests would lose DHCPv6"
+        elif subnet.needs_dhcp and has_guests(snapshot, subnet.id):
+            yield from [_NO_RESOLVER] * lacks_resolver(snapshot, subnet)
         return
     on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
     if not any(port.is_guest for port in on_subnet):
@@ -152,7 +181,7 @@ def _subnet_losses(
         if wants_metadata(snapshot, subnet, settings):
             yield "guests would get no metadata from the LSN, which serves another subnet"
         return
-    if not capabilities.metadata and wants_metadata(snapshot, subnet, settings):
+    if settings.isolated_metadata and not (capabilities.metadata or has_router(snapshot, subnet)):
         yield "guests would get no metadata from the LSN, whose back end serves none"
     agents = {
         a for p in on_subnet if p.device_owner == DHCP_OWNER for a in p.addresses_on(subnet.id)
@@ -160,10 +189,7 @@ def _subnet_losses(
     # Our extra name servers do not count: running guests learn of them only when they rebind.
     named = list(filter(is_ipv4_address, subnet.dns_nameservers))
     if subnet.enable_dhcp and (not named or agents.intersection(named)):
-        yield (
-            "guests use the DHCP agent as their resolver, and an LSN resolves no names; "
-            "give the subnet other name servers, and let its guests renew"
-        )
+        yield _NO_RESOLVER
     for route in subnet.host_routes:
         if route.nexthop in agents and netaddr.IPNetwork(route.destination).is_link_local():
             yield "guests would lose metadata, which a host route sends to the DHCP agent"

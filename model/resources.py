@@ -47,6 +47,8 @@ class Network:
     agent_host: str | None = field(default=None, compare=False)
     #: Why it could not be parsed in a listing. Only its id is then known.
     defect: str = ""
+    #: Whether it is migrating to other agents' servers, and is not yet scheduled to any of them.
+    is_meant_for_others: bool = field(default=False, compare=False)
 
     @property
     def owner(self) -> NetworkOwner | None:

@@ -57,6 +57,18 @@ def wants_metadata(snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings
     )
 
 
+def has_router(snapshot: Snapshot, subnet: Subnet) -> bool:
+    """Whether its gateway is a Neutron router. That has a metadata proxy of its own."""
+    gateway = snapshot.index.holders[subnet.id].get(subnet.gateway_ip or "")
+    return bool(gateway and gateway.is_router_interface)
+
+
+def lacks_resolver(snapshot: Snapshot, subnet: Subnet) -> bool:
+    """Guests on IPv6 can do with the name servers of any other subnet."""
+    counted = [subnet] if subnet.is_ipv4 else snapshot.subnets.values()
+    return not any(each.dns_nameservers for each in counted)
+
+
 def needs_lease(snapshot: Snapshot, port: Port) -> bool:
     """Whether the port must wait for DHCP before it is ready. An unknown subnet may need DHCP."""
     subnets = (snapshot.subnets.get(fixed.subnet_id) for fixed in port.fixed_ips)

@@ -54,6 +54,9 @@ class Announcer:
             server_has_cast = False
         else:
             server_has_cast = server_casts
+        # The server tells only the hosts of a subnet's segment, and an LSN agent need not be one.
+        if resource == resources.SUBNET and body.get("segment_id") and "delete" not in name:
+            server_has_cast = False
         network_id = body["id" if resource == resources.NETWORK else "network_id"]
         if name == "network.create.end":
             self._announce_network(context, network_id)

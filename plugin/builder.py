@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Collection
-from typing import Any
+import time
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 import tenacity
 from neutron.db import provisioning_blocks
@@ -22,6 +23,8 @@ from . import agents
 from .agents import Agent
 from .settings import rollback_timeout, runs_ovn
 from .spare_ports import SparePorts
+
+T = TypeVar("T")
 
 
 class DhcpMetadataBuilder:
@@ -71,9 +74,16 @@ class DhcpMetadataBuilder:
         hosts = [agent.host for agent in live]
         reach = self._core.filter_hosts_with_network_access(self._context, self._network_id, hosts)
         fit = [a for a in live if a.host in reach and agents.is_in_zones(a, self.zones)]
-        count = min(len(fit), cfg.CONF.dhcp_agents_per_network)
         scheduler = dhcp_agent_scheduler.AZAwareWeightScheduler()
-        return list(scheduler.select(self._core, self._context, fit, [], count))
+        chosen: dict[str, Agent] = {}
+        for near in self._by_segment(fit):
+            count = min(len(near), cfg.CONF.dhcp_agents_per_network)
+            chosen |= {
+                a.id: a for a in scheduler.select(self._core, self._context, near, [], count)
+            }
+            if not near:
+                return []
+        return list(chosen.values())
 
     def start_dhcp_agents(self, chosen: Collection[Agent]) -> None:
         """Bind the agents, and wait until one serves the network, if it needs serving."""
@@ -83,19 +93,18 @@ class DhcpMetadataBuilder:
         watched = [port for port in ports if port["device_id"] == RESERVED_DHCP_DEVICE]
         if len(watched) < len(ports):  # An agent has its port: it never stopped, or has started.
             watched = []
-        for port in watched:
-            provisioning_blocks.add_provisioning_component(
-                self._context, port["id"], resources.PORT, provisioning_blocks.DHCP_ENTITY
-            )
+        self._block(watched)
         if new := [agent for agent in chosen if agent.id not in bound]:
             self._bind(new)
             # A busy stock agent may handle our unbinding after our binding. This cast comes last.
             agents.nudge(self._context, self._network_id)
-        if watched and not self._wait_for_ready(watched[0]):
-            raise AgentFailed(
-                f"no DHCP agent has started to serve it in {rollback_timeout()} s "
-                "([lsn] rollback_timeout)"
-            )
+        deadline = time.monotonic() + rollback_timeout()
+        if self.needs_dhcp() and not ports:  # The LSN has had no port, so an agent makes one.
+            watched = _wait_for(self._dhcp_ports, deadline)
+            self._block(watched)
+            agents.nudge(self._context, self._network_id)
+        if watched:
+            _wait_for(lambda: not self._is_blocked(watched[0]), deadline)
 
     def discard_lsn(self, agent: Agent) -> None:
         self._client.discard(agent.host, self._network_id)
@@ -125,21 +134,27 @@ class DhcpMetadataBuilder:
         filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
         return list(self._core.get_subnets(self._context, filters))
 
-    def _wait_for_ready(self, port: Any) -> bool:
-        def is_ready() -> bool:
-            return not block_objects.ProvisioningBlock.objects_exist(
+    def _by_segment(self, candidates: list[Agent]) -> list[list[Agent]]:
+        """On a routed network, each segment needs DHCP agents of its own."""
+        segment_ids = {subnet.get("segment_id") for subnet in self._dhcp_subnets()} - {None}
+        plugin = directory.get_plugin("segments")
+        reached_by = (plugin.get_segment(self._context, key)["hosts"] for key in segment_ids)
+        return [[a for a in candidates if a.host in hosts] for hosts in reached_by] or [candidates]
+
+    def _block(self, ports: list[Any]) -> None:
+        for port in ports:
+            provisioning_blocks.add_provisioning_component(
+                self._context, port["id"], resources.PORT, provisioning_blocks.DHCP_ENTITY
+            )
+
+    def _is_blocked(self, port: Any) -> bool:
+        return bool(
+            block_objects.ProvisioningBlock.objects_exist(
                 self._context,
                 standard_attr_id=port["standard_attr_id"],
                 entity=provisioning_blocks.DHCP_ENTITY,
             )
-
-        ready: bool = tenacity.Retrying(
-            retry=tenacity.retry_if_not_result(bool),
-            wait=tenacity.wait_fixed(0.2),
-            stop=tenacity.stop_after_delay(rollback_timeout()),
-            retry_error_callback=lambda state: False,
-        )(is_ready)
-        return ready
+        )
 
     def _hosting(self, *, lsn: bool) -> list[Agent]:
         return agents.hosting(self._context, self._network_id, lsn=lsn)
@@ -157,3 +172,17 @@ class DhcpMetadataBuilder:
         for agent in bound:
             with contextlib.suppress(scheduler_exceptions.NetworkNotHostedByDhcpAgent):
                 self._core.remove_network_from_dhcp_agent(self._context, agent.id, self._network_id)
+
+
+def _wait_for(condition: Callable[[], T], deadline: float) -> T:
+    try:
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_not_result(bool),
+            wait=tenacity.wait_fixed(0.2),
+            stop=tenacity.stop_after_delay(deadline - time.monotonic()),
+        )(condition)
+    except tenacity.RetryError:
+        raise AgentFailed(
+            f"no DHCP agent has started to serve it in {rollback_timeout()} s "
+            "([lsn] rollback_timeout)"
+        ) from None

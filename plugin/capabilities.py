@@ -57,9 +57,3 @@ def best_for(context: Any, network_id: str, candidates: Sequence[Agent]) -> list
 
     scores = list(map(obstacles, candidates))
     return [agent for agent, score in zip(candidates, scores, strict=True) if score == min(scores)]
-
-
-def serving(context: Any, network_id: str) -> Agent | None:
-    """The network's LSN agent. While it has none, the one that would be scheduled."""
-    hosting = agents.hosting(context, network_id, lsn=True)
-    return next(iter(hosting or best_for(context, network_id, writers(context))), None)

@@ -7,8 +7,9 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.dhcp_options import DhcpSettings, differences_from_neutron
+from ..model.serving import has_router
 from . import capabilities, snapshots
-from .agents import Agent
+from .agents import Agent, settings_of
 
 _PORTS_NAMED = 3
 
@@ -19,7 +20,21 @@ def for_guests(
     if not any(s.is_ipv4 and s.enable_dhcp for s in snapshots.subnets(context, network_id)):
         return []
     names = [] if capabilities.of(lsn_agent).host_names else _host_names(context, network_id)
-    return [*_options(lsn_agent, dhcp_agents), *names]
+    metadata = _metadata(context, network_id, lsn_agent) if dhcp_agents else ()
+    return [*_options(lsn_agent, dhcp_agents), *names, *metadata]
+
+
+def _metadata(context: Any, network_id: str, lsn_agent: Agent) -> Iterator[str]:
+    """DHCP agents do not report whether they serve metadata. If ours should, it is an obstacle."""
+    if capabilities.of(lsn_agent).metadata or settings_of(lsn_agent).isolated_metadata:
+        return
+    snapshot = snapshots.snapshot(context, network_id)
+    for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
+        if subnet.is_ipv4 and subnet.enable_dhcp and not has_router(snapshot, subnet):
+            yield (
+                f"guests of {subnet.cidr} would lose metadata, if DHCP agents give it to them "
+                "(enable_isolated_metadata or force_metadata): the LSN serves none"
+            )
 
 
 def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:

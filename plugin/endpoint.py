@@ -8,8 +8,9 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.fields import canonical_id
+from ..model.sides import Side
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
-from . import agents, capabilities
+from . import agents, capabilities, placement
 from .settings import agent_mode, runs_ovn
 
 
@@ -48,10 +49,18 @@ class AgentEndpoint:
         if on_agents := [key for key, side in sides.items() if side.is_on_agents]:
             agents.adopt(context, on_agents)
             sides |= agents.sides(context, on_agents)
-        placements = {key: {"side": side.value} for key, side in sides.items()}
+        placements: dict[str, dict[str, Any]] = {
+            key: {"side": side.value} for key, side in sides.items()
+        }
         hosting = agents.lsn_agents_of(context, network_ids)
-        return {k: side | _host(hosting.get(canonical_id(k))) for k, side in placements.items()}
+        for key, side in sides.items():
+            if agent := hosting.get(canonical_id(key)):
+                placements[key] |= {"host": agent.host, "enabled": agents.is_enabled(agent)}
+            elif side is Side.MIGRATING:  # Or every back end would build an LSN for it.
+                placements[key]["candidates"] = _candidates(context, key)
+        return placements
 
 
-def _host(agent: agents.Agent | None) -> dict[str, Any]:
-    return {"host": agent.host, "enabled": agents.is_enabled(agent)} if agent else {}
+def _candidates(context: Any, network_id: str) -> list[str]:
+    found = directory.get_plugin().get_networks(context, {"id": [network_id]})
+    return [agent.host for network in found for agent in placement.eligible(context, network)]

@@ -34,5 +34,12 @@ class LsnCannotServe(exceptions.Conflict):
     )
 
 
+class LsnCannotReach(exceptions.Conflict):
+    message = (
+        "Network %(network)s is served by an LSN, which reaches only flat and VLAN segments on "
+        "%(physical_networks)s; add the physical network to its agent, or use net-rollback."
+    )
+
+
 class WrongKindOfDhcpAgent(exceptions.Conflict):
     message = "The agent on %(host)s cannot host network %(network)s: %(reason)s."

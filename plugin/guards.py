@@ -14,8 +14,8 @@ from ..model.resources import Subnet
 from ..model.serving import ServiceSettings
 from ..model.snapshot import Snapshot
 from ..rpc.neutron import dhcp_device_id
-from . import agents, capabilities, snapshots
-from .exceptions import LsnCannotServe, WrongKindOfDhcpAgent
+from . import agents, capabilities, placement, snapshots
+from .exceptions import LsnCannotReach, LsnCannotServe, WrongKindOfDhcpAgent
 
 #: Gives the reason why a network cannot have a subnet, judging by its guests.
 _Rule = Callable[[Subnet, Snapshot, ServiceSettings, Capabilities], str | None]
@@ -33,8 +33,12 @@ def check_subnet(context: Any, body: Mapping[str, Any], before: Mapping[str, Any
         return
     subnets = snapshots.subnets(context, subnet.network_id)
     is_external = bool(network.get("router:external"))
-    abilities = capabilities.of(capabilities.serving(context, subnet.network_id))
+    agent = placement.serving(context, subnet.network_id)
+    abilities = capabilities.of(agent)
     _refuse(subnet, eligibility.why_unservable(subnet, subnets, is_external, abilities))
+    if gains_dhcp:
+        served = placement.subnets_in_the_way(context, agent, subnet)
+        _refuse(subnet, eligibility.why_not_prefix(subnet, served, abilities))
     if gains_segment and not is_external:
         _apply(context, eligibility.why_not_routed, [subnet])
     elif gains_dhcp and any(other.is_ipv4 and other.id != subnet.id for other in subnets):
@@ -56,6 +60,23 @@ def check_dhcp_port(context: Any, port: Mapping[str, Any]) -> None:
         hosting = {agent.host for agent in agents.hosting(context, network_id)}
         if host not in hosting and any(agent.host == host for agent in agents.legacy(context)):
             raise WrongKindOfDhcpAgent(host=host, network=network_id, reason="an LSN serves it")
+
+
+def watch_segments() -> None:
+    """One agent serves all segments of a network. ML2's drivers are not asked about a new one."""
+    registry.subscribe(_check_segment, resources.SEGMENT, events.PRECOMMIT_CREATE)
+
+
+def _check_segment(resource: str, event: str, trigger: Any, payload: Any) -> None:
+    segment, context = payload.latest_state, payload.context.elevated()
+    network_id = canonical_id(segment.network_id)
+    # A dynamic segment only carries another one, and a new network has no back end yet.
+    record = None if segment.is_dynamic else placement.records(context).get(network_id)
+    if record and record.backend and _has_lsn(context, network_id):
+        abilities = capabilities.of(placement.serving(context, network_id))
+        if not abilities.reaches([(segment.network_type, segment.physical_network)]):
+            names = ", ".join(abilities.physical_networks)
+            raise LsnCannotReach(network=network_id, physical_networks=names)
 
 
 def watch_rbac_policies() -> None:
@@ -105,7 +126,7 @@ def _apply(context: Any, rule: _Rule, subnets: list[Subnet]) -> None:
     """Judge subnets of one network. This reads all its ports, so cheaper checks come first."""
     network_id = subnets[0].network_id
     snapshot = snapshots.snapshot(context, network_id)
-    agent = capabilities.serving(context, network_id)
+    agent = placement.serving(context, network_id)
     for subnet in subnets:
         _refuse(subnet, rule(subnet, snapshot, agents.settings_of(agent), capabilities.of(agent)))
 

@@ -9,20 +9,19 @@ from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from ..model.sides import Side
-from . import agents, capabilities, guards
+from . import agents, guards, new_networks, placement
 from .database import RequestDatabase
-from .settings import agent_mode, new_networks_get_lsns
+from .settings import agent_mode, pilot
 
 
 class LsnMechanismDriver(api.MechanismDriver):
     def initialize(self) -> None:
         agent_mode()  # A wrong value stops the start, rather than the first request.
+        pilot()
+        new_networks.watch_for_provider_networks()
 
     def create_network_precommit(self, context: Any) -> None:
-        is_external = context.current.get("router:external")
-        if new_networks_get_lsns() and (not is_external or _serves_external_networks(context)):
-            _records(context).add(context.current["id"], Side.LSN)
+        new_networks.choose_side(context.plugin_context.elevated(), context.current)
 
     def update_network_precommit(self, context: Any) -> None:
         new, old = context.current, context.original
@@ -32,7 +31,8 @@ class LsnMechanismDriver(api.MechanismDriver):
             _refuse_for_other_drivers(context.plugin_context.elevated(), new["id"])
 
     def delete_network_precommit(self, context: Any) -> None:
-        _records(context).remove(context.current["id"])
+        SideRecords(RequestDatabase(context.plugin_context)).remove(context.current["id"])
+        placement.records(context.plugin_context).remove(context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
         guards.check_subnet(context.plugin_context.elevated(), context.current, None)
@@ -72,16 +72,6 @@ class LsnMechanismDriver(api.MechanismDriver):
         return True
 
     check_vlan_qinq = check_vlan_transparency
-
-
-def _records(context: Any) -> SideRecords:
-    return SideRecords(RequestDatabase(context.plugin_context))
-
-
-def _serves_external_networks(context: Any) -> bool:
-    """Whether any LSN agent's back end does. If not, external networks stay with DHCP agents."""
-    live = agents.available(context.plugin_context.elevated(), lsn=True)
-    return any(capabilities.of(agent).external_networks for agent in live)
 
 
 def _refuse_for_other_drivers(context: Any, network_id: str) -> None:

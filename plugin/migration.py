@@ -1,17 +1,26 @@
 """Moving a network from DHCP agents to an LSN, and back. The new side is always built first."""
 
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from neutron_lib import exceptions
+from neutron_lib.plugins import directory
 
+from ..db.backend_records import BackendRecords
 from ..db.side_records import SideRecords
-from ..model.eligibility import NO_LSN_UNDER_OVN, Obstacle, Severity, migration_obstacles
+from ..model.eligibility import (
+    NO_LSN_UNDER_OVN,
+    Obstacle,
+    Severity,
+    migration_obstacles,
+    why_not_prefix,
+)
 from ..model.fields import canonical_id
 from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, capabilities, differences, snapshots
+from . import agents, capabilities, differences, placement, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
@@ -24,6 +33,9 @@ LOG = logging.getLogger(__name__)
 
 _DISCARD = "discard the LSN"
 _SPARE_PORTS = "set spare ports aside"
+_UNREACHED = Obstacle(
+    Severity.UNSUITABLE, "it is not a flat or VLAN network on an LSN agent's physical networks"
+)
 
 
 class MigrationManager:
@@ -51,6 +63,10 @@ class MigrationManager:
             self.validate(force=force)  # Someone else may have finished before we took hold.
             if not is_resumed:
                 hosts = [agent.host for agent in self._hosting(lsn=False)]
+                backend = placement.backend_of(self._lsn_agent(combined=True))
+                BackendRecords(SeparateDatabase()).put(
+                    self._network_id, backend=backend, is_provider=True
+                )
                 move.begin("check", side=Side.MIGRATING.value, legacy_hosts=hosts)
 
             def check_and_go() -> None:
@@ -76,7 +92,8 @@ class MigrationManager:
         side, record = self._side(), self._records.get(self._network_id)
         ours, legacy = self._hosting(lsn=True), self._hosting(lsn=False)
         obstacles = self._obstacles(side)
-        if side is not Side.LSN and self._lsn_agent(combined=True) is None:
+        qualifies = _UNREACHED not in obstacles
+        if qualifies and side is not Side.LSN and self._lsn_agent(combined=True) is None:
             obstacles.append(Obstacle(Severity.CONFLICT, self._no_lsn_agent()))
         on_lsn = side is Side.LSN or (not side.is_on_agents and bool(ours) and not legacy)
         warnings = SparePorts(self._context, self._network_id).warnings()
@@ -99,6 +116,7 @@ class MigrationManager:
             "services": sorted(services),
             "ports": sorted(ports),
             "unserved": list(unserved),
+            "qualifies": qualifies,
             "can_migrate": not obstacles,
             "can_force": all(obstacle.severity is Severity.LOSS for obstacle in obstacles),
             "why_not": [obstacle.reason for obstacle in obstacles],
@@ -171,9 +189,17 @@ class MigrationManager:
             return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
         if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
             return []
+        eligible = placement.eligible(self._context, self._network, placement.FOR_A_MIGRATION)
+        if not eligible and placement.lsn_agents(self._context):
+            return [_UNREACHED]
         snapshot = snapshots.snapshot(self._context, self._network_id)
-        agent = self._lsn_agent(combined=True)
+        agent = self._lsn_agent(combined=True) or next(iter(eligible), None)
         obstacles = migration_obstacles(snapshot, agents.settings_of(agent), capabilities.of(agent))
+        for subnet in snapshot.subnets.values():
+            in_the_way = placement.subnets_in_the_way(self._context, agent, subnet)
+            if reason := why_not_prefix(subnet, in_the_way, capabilities.of(agent)):
+                obstacles.append(Obstacle(Severity.CONFLICT, f"subnet {subnet.cidr}: {reason}"))
+        obstacles.sort(key=lambda obstacle: obstacle.severity.value)
         hosts = {agent.host for agent in self._hosting(lsn=False)}
         hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [
@@ -205,6 +231,10 @@ class MigrationManager:
         if self._records.get(self._network_id).is_held:
             raise busy(self._network_id)
 
+    @functools.cached_property
+    def _network(self) -> Any:
+        return directory.get_plugin().get_network(self._context, self._network_id)
+
     def _side(self) -> Side:
         return agents.side_of(self._context, self._network_id)
 
@@ -220,9 +250,14 @@ class MigrationManager:
         if combined:
             live = [a for a in live if a.configurations.get("agent_mode") == AgentMode.COMBINED]
         bound = {agent.id for agent in self._hosting(lsn=True)}
-        fit = [agent for agent in live if agent.id in bound] or capabilities.best_for(
-            self._context, self._network_id, [a for a in live if agents.is_in_zones(a, zones)]
-        )
+        if hosting := [agent for agent in live if agent.id in bound]:
+            return hosting[0]
+        side = self._side()
+        is_new_move = side is Side.LEGACY or (combined and side is Side.RETURNED)
+        record = placement.FOR_A_MIGRATION if is_new_move else None
+        live = placement.among(self._context, self._network, live, record)
+        in_zones = [agent for agent in live if agents.is_in_zones(agent, zones)]
+        fit = capabilities.best_for(self._context, self._network_id, in_zones)
         return next(iter(fit if combined else fit or live), None)
 
     def _no_lsn_agent(self) -> str:

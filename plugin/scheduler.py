@@ -1,22 +1,28 @@
 """`network_scheduler_driver`: each network goes only to agents of its own side."""
 
+import contextlib
 import logging
 from typing import Any
 
 from neutron.objects import network as network_objects
 from neutron.scheduler import dhcp_agent_scheduler as stock
+from neutron_lib import exceptions
 from neutron_lib.objects import exceptions as object_exceptions
+from neutron_lib.plugins import directory
 from oslo_config import cfg
 from oslo_db import exception as db_exceptions
 
 from ..model.fields import canonical_id
 from ..model.sides import AgentMode
-from . import agents, capabilities
+from . import agents, capabilities, new_networks, placement
 from .agents import Agent
 from .exceptions import WrongKindOfDhcpAgent
 from .settings import agent_mode
 
 LOG = logging.getLogger(__name__)
+
+#: Another worker has moved or deleted the network first, or its new agent may not have it.
+_OVERTAKEN = (exceptions.Conflict, exceptions.NotFound)
 
 
 class _LegacyFilter(stock.DhcpFilter):
@@ -47,6 +53,8 @@ class _ByHandFilter(stock.DhcpFilter):
             if reason := _objection(context, agent, network_id):
                 raise WrongKindOfDhcpAgent(host=agent.host, network=network_id, reason=reason)
         super().bind(context, chosen, network_id, force_scheduling)
+        for agent in filter(agents.is_lsn_agent, chosen):
+            placement.records(context).put(network_id, backend=placement.backend_of(agent))
 
 
 class LsnScheduler:
@@ -78,30 +86,37 @@ class LsnScheduler:
         """An agent that lists its networks first gets the unhosted ones of its side and zone."""
         writers = capabilities.writers(context)
         agent = next((writer for writer in writers if writer.host == host), None)
+        live = agents.available(context, lsn=True)
+        if any(each.host == host for each in live):
+            for passive in (each for each in live if all(each.id != w.id for w in writers)):
+                _hand_over(plugin, context, passive)
         if agent is None:
-            for passive in agents.available(context, lsn=True):
-                if passive.host == host:
-                    _hand_over(plugin, context, passive)
             if any(a.host == host for a in agents.available(context, lsn=False)):
                 self._legacy.auto_schedule_networks(plugin, context, host)
             return
         for network in _unhosted_lsn_networks(plugin, context):
             if any(each is agent for each in _candidates(context, network, writers)):
                 _bind_alone(context, agent, network["id"])
+            elif new_networks.give_up_waiting(context, network):
+                for bound in self._legacy.schedule(plugin, context, network):
+                    agents.notifier().network_added_to_agent(context, network["id"], bound.host)
 
 
 def _hand_over(plugin: Any, context: Any, passive: Agent) -> None:
     """Give a passive agent's networks to its writer. It has some if it was briefly down."""
     if writer := capabilities.writer_in_place_of(context, passive):
         for network in plugin.list_networks_on_dhcp_agent(context, passive.id)["networks"]:
-            plugin.remove_network_from_dhcp_agent(context, passive.id, network["id"])
-            plugin.add_network_to_dhcp_agent(context, writer.id, network["id"])
+            with contextlib.suppress(*_OVERTAKEN):
+                plugin.remove_network_from_dhcp_agent(context, passive.id, network["id"])
+                plugin.add_network_to_dhcp_agent(context, writer.id, network["id"])
 
 
 def _candidates(context: Any, network: Any, writers: list[Agent]) -> list[Agent]:
     """An LSN agent needs no L2 agent beside it, so only its zone and its back end matter."""
     in_zones = [agent for agent in writers if agents.is_in_zones(agent, agents.zones_of(network))]
-    return capabilities.best_for(context, network["id"], in_zones)
+    return capabilities.best_for(
+        context, network["id"], placement.among(context, network, in_zones)
+    )
 
 
 def _unhosted_lsn_networks(plugin: Any, context: Any) -> list[Any]:
@@ -123,6 +138,7 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
     except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):
         return False
     agents.adopt(context, [network_id])
+    placement.records(context).put(network_id, backend=placement.backend_of(agent))
     return True
 
 
@@ -138,4 +154,5 @@ def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
         return "it has an LSN agent already; take it off that one first"
     if capabilities.is_passive(context, agent):
         return "another agent writes to the same servers, and this one is passive"
-    return None
+    network = directory.get_plugin().get_network(context.elevated(), network_id)
+    return placement.objection(context, agent, network)

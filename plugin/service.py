@@ -41,6 +41,7 @@ class LsnPlugin(base.ServicePluginBase):
         watch_for_failovers()
         ids.fold_new_subnets()
         guards.watch_rbac_policies()
+        guards.watch_segments()
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
         self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))

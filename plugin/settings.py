@@ -29,6 +29,20 @@ def new_networks_get_lsns() -> bool:
     return agent_mode() is not AgentMode.AGENT and not runs_ovn()
 
 
+def pilot() -> frozenset[str] | None:
+    """The projects whose new networks get LSNs in combined mode. None stands for all."""
+    agent_mode()  # This registers the options.
+    try:
+        return lsn_options.pilot_projects(cfg.CONF)
+    except ValueError as error:
+        raise SystemExit(f"[lsn] new_networks: {error}") from None
+
+
+def is_in_the_pilot(project_id: str) -> bool:
+    projects = pilot()
+    return projects is None or project_id.lower() in projects
+
+
 def _value(name: str) -> Any:
     if "lsn" not in cfg.CONF:  # Registering empties oslo.config's cache, so do it only once.
         lsn_options.register_for_plugin(cfg.CONF)

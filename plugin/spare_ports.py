@@ -22,7 +22,7 @@ from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.sides import Side
 from ..rpc.neutron import dhcp_device_id
-from . import agents, capabilities, snapshots
+from . import agents, capabilities, placement, snapshots
 from .agents import Agent
 from .database import SeparateDatabase
 
@@ -126,7 +126,7 @@ class SparePorts:
 
     def _lsn_needs_a_port(self) -> bool:
         return capabilities.of(
-            capabilities.serving(self._context, self._network_id)
+            placement.serving(self._context, self._network_id)
         ).needs_dhcp_port
 
     def _strays(self, ports: list[DescribedPort]) -> list[tuple[DescribedPort, Agent]]:

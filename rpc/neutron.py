@@ -247,9 +247,13 @@ class NeutronClient:
             else:
                 owner = NetworkOwner.PEER if host else NetworkOwner.NOBODY
             side = self.side or placement.required("side", Side)
+            is_theirs = placement.has("candidates")
+            is_theirs &= self.host not in placement.each("candidates", as_text)
         except MalformedPayload as error:
             return replace(network, defect=str(error))
-        return replace(network, side=side, custody=owner, agent_host=host)
+        return replace(
+            network, side=side, custody=owner, agent_host=host, is_meant_for_others=is_theirs
+        )
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:
         return self._caller.call(LSN_PLUGIN_TOPIC, "1.0", method, **arguments)

@@ -26,7 +26,8 @@ class Situation(NamedTuple):
     admin_state_up: bool = True
     #: Neutron has deleted it. `owner` is then the one that it last had.
     deleted: bool = False
-    #: Another agent is the only writer of our back end. This is set only if it is not ours.
+    #: Another agent is the only writer of our back end, or the network is migrating to other
+    #: servers. This is set only if it is not ours.
     passive: bool = False
     #: It is external, and the back end serves no external networks.
     unsupported: bool = False

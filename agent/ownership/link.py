@@ -34,3 +34,13 @@ class Link:
 
     def resync_at_once(self) -> None:
         self.triggers.resync_at_once()
+
+    def audit(self, network_id: str) -> None:
+        if self.cache.get(network_id) is None:
+            self.cache.mark_stale(network_id)
+        self.cache.audit(network_id)
+
+    def audit_all(self) -> None:
+        for network_id in self.cache.all():
+            self.cache.audit(network_id, background=True)
+        self.triggers.orphan_search.fire()

@@ -31,6 +31,8 @@ class Resolver:
             stale=view.stale,
             may_be_lost=view.may_be_lost or not view.scheduled,
         )
+        if view.snapshot.network.is_meant_for_others:
+            return facts._replace(owner=NetworkOwner.NOBODY, passive=True)
         if reported := view.snapshot.network.owner:
             return self._from_plugin(facts._replace(owner=reported), offline)
         return self._from_dhcp_ports(view, facts, offline)

@@ -33,6 +33,8 @@ class FakeAgent:
         self.may_write = True
         self.granted: Authority | None = Authority.OWNER
         self.networks: dict[str, FakeNetwork] = {}
+        #: The networks for which the back end has asked for a pass.
+        self.audited: list[str] = []
         backend.attach(self)
 
     def require_write_access(self) -> None:
@@ -47,6 +49,12 @@ class FakeAgent:
 
     def resync_at_once(self) -> None:
         """No test waits for a resync."""
+
+    def audit(self, network_id: str) -> None:
+        self.audited.append(network_id)
+
+    def audit_all(self) -> None:
+        self.audited.extend(self.networks)
 
     def add_network(self, prefix: str) -> "FakeNetwork":
         network = FakeNetwork(self.backend, prefix)

@@ -29,6 +29,9 @@ INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
 
 
 class CombinedCloud(contextlib.ExitStack):
+    #: For the API that lacks the plugin.
+    stock_server_config = ""
+
     def __init__(self, directory):
         super().__init__()
         require_data_plane()
@@ -45,6 +48,7 @@ class CombinedCloud(contextlib.ExitStack):
         (self.directory / "stock").mkdir()
         self._stock_api = self.neutron.twin(self.directory / "stock")
         self.callback(self._stock_api.stop)
+        self._stock_api.configure(self.stock_server_config)
         self._stock_api.start(rpc=False)
         self.restart_server(server_config, **processes)
         self.l2_agent = self.enter_context(contextlib.closing(L2Agent(self.neutron.transport_url)))

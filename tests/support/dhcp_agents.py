@@ -51,6 +51,11 @@ lock_path = {directory}
     def serves(self, network_id):
         return (self._state / network_id / "pid").exists()
 
+    def has_host(self, network_id, port):
+        file = self._state / network_id / "host"
+        hosts = file.read_text() if self.serves(network_id) else ""
+        return all(fixed["ip_address"] in hosts for fixed in port["fixed_ips"])
+
     def stop(self):
         """The agent leaves its dnsmasqs and namespaces behind, by design."""
         status = super().stop()

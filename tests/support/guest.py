@@ -13,6 +13,7 @@ from tests.support.servers import program, require
 
 # udhcpc's own script would rewrite the host's resolv.conf. This one only prints the lease.
 _PRINT_LEASE = '#!/bin/sh\n[ "$1" != bound ] || env\n'
+_ACCEPT_DAD = "/proc/sys/net/ipv6/conf/default/accept_dad"
 _FETCH = """\
 import http.client, json, sys
 connection = http.client.HTTPConnection(sys.argv[1], timeout=5)
@@ -58,39 +59,41 @@ def _ip(*arguments, check=True):
 class Guest(contextlib.ExitStack):
     def __init__(self, bridge, mac_address, directory):
         super().__init__()
-        self._name = f"guest-{uuid.uuid4().hex[:8]}"
-        self._mac_address = mac_address
+        self.name = f"guest-{uuid.uuid4().hex[:8]}"
+        self.mac_address = mac_address
         self._script = directory / "print-lease"
         self._script.write_text(_PRINT_LEASE)
         self._script.chmod(0o755)
-        _ip("netns", "add", self._name)
-        self.callback(_ip, "netns", "delete", self._name)
-        _ip("link", "add", self._name, "type", "veth", "peer", "eth0", "netns", self._name)
-        self.callback(_ip, "link", "delete", self._name)
-        _ip("link", "set", self._name, "master", bridge, "up")
-        _ip("-n", self._name, "link", "set", "eth0", "address", mac_address, "up")
+        _ip("netns", "add", self.name)
+        self.callback(_ip, "netns", "delete", self.name)
+        # Its link-local address can then be used at once.
+        _ip("netns", "exec", self.name, "sh", "-c", f"echo 0 >{_ACCEPT_DAD}", check=False)
+        _ip("link", "add", self.name, "type", "veth", "peer", "eth0", "netns", self.name)
+        self.callback(_ip, "link", "delete", self.name)
+        _ip("link", "set", self.name, "master", bridge, "up")
+        _ip("-n", self.name, "link", "set", "eth0", "address", mac_address, "up")
 
-    def lease(self, tries=5):
+    def lease(self, tries=5, more=()):
         """What udhcpc learns, or None. The guest then takes the address, and no route."""
         client = [program("udhcpc", "udhcpc"), "-i", "eth0", "-f", "-q", "-n", "-T", 1, "-t", tries]
-        client += ["-s", self._script, "-O", "staticroutes", "-O", "mtu"]
-        result = _ip("netns", "exec", self._name, "env", "-i", *client, check=False)
+        client += ["-s", self._script, "-O", "staticroutes", "-O", "mtu", *more]
+        result = _ip("netns", "exec", self.name, "env", "-i", *client, check=False)
         self.client_log = result.stderr
         if result.returncode:
             return None
         lease = dict(line.split("=", 1) for line in result.stdout.splitlines() if "=" in line)
-        _ip("-n", self._name, "address", "replace", f"{lease['ip']}/{lease['mask']}", "dev", "eth0")
+        _ip("-n", self.name, "address", "replace", f"{lease['ip']}/{lease['mask']}", "dev", "eth0")
         return lease
 
     def answers_to_rebinding(self, address):
         """Broadcast a request to extend a lease. Returns each answer's type and server."""
-        script = [sys.executable, "-I", "-S", "-c", _REBIND, self._mac_address, address]
-        return sorted(map(tuple, json.loads(_ip("netns", "exec", self._name, *script).stdout)))
+        script = [sys.executable, "-I", "-S", "-c", _REBIND, self.mac_address, address]
+        return sorted(map(tuple, json.loads(_ip("netns", "exec", self.name, *script).stdout)))
 
     def metadata(self, proxy_address):
         """The headers that reached the metadata server, or the status of a refusal."""
         fetch = [sys.executable, "-I", "-S", "-c", _FETCH, proxy_address]
-        return json.loads(_ip("netns", "exec", self._name, *fetch).stdout)
+        return json.loads(_ip("netns", "exec", self.name, *fetch).stdout)
 
 
 class _EchoHeaders(BaseHTTPRequestHandler):

@@ -174,9 +174,10 @@ class L2Agent:
         self._transport = transport_for(transport_url)
         self._caller = BusCaller(self._transport)
 
-    def report(self, host=COMPUTE_HOST):
+    def report(self, host=COMPUTE_HOST, bridge_mappings=None):
         kind = "Open vSwitch agent", "neutron-openvswitch-agent"
-        return report_state(self._caller, host, *kind, tunnel_types=["vxlan"], bridge_mappings={})
+        reach = {"tunnel_types": ["vxlan"], "bridge_mappings": bridge_mappings or {}}
+        return report_state(self._caller, host, *kind, **reach)
 
     def wire(self, port_id):
         arguments = {"device": port_id, "agent_id": "ovs", "host": COMPUTE_HOST}

@@ -1,0 +1,71 @@
+"""The options of the back end `kea`."""
+
+from oslo_config import cfg
+
+from .spellings import Options
+
+_HIGHEST_SUBNET_ID = 2**32 - 2
+
+KEA: Options = [
+    cfg.ListOpt(
+        "dhcp4_urls",
+        default=[],
+        help="The HTTP control socket of each kea-dhcp4, such as http://127.0.0.1:8004/. The agent "
+        "writes to all of them.",
+    ),
+    cfg.ListOpt(
+        "dhcp6_urls",
+        default=[],
+        help="The same for each kea-dhcp6. Without any, DHCPv6 is reported unserved.",
+    ),
+    cfg.ListOpt(
+        "physical_networks",
+        default=[],
+        help="The physical networks whose flat and VLAN networks reach these servers.",
+    ),
+    cfg.ListOpt(
+        "allowed_prefixes",
+        default=[],
+        help="If this is set, only subnets inside one of these prefixes are served. List those of "
+        "both IP versions.",
+    ),
+    cfg.BoolOpt(
+        "persist",
+        default=False,
+        help="Have Kea overwrite its configuration file after changes, so that it serves after a "
+        "restart while the agent is down. The file loses its comments and includes.",
+    ),
+    cfg.StrOpt("username", help="For Kea's basic authentication."),
+    cfg.StrOpt("password", default="", secret=True, help="Write a dollar sign twice."),
+    cfg.StrOpt("ca_file", help="The authorities that vouch for the servers, if not the system's."),
+    cfg.StrOpt("cert_file", help="The agent's client certificate, if the servers ask for one."),
+    cfg.StrOpt("key_file", help="Its key, unless cert_file holds that too."),
+    cfg.BoolOpt("insecure", default=False, help="Accept any certificate from the servers."),
+    cfg.IntOpt(
+        "timeout",
+        default=10,
+        min=1,
+        max=600,
+        help="Seconds to wait for a reply. A server that takes longer counts as down.",
+    ),
+    cfg.IntOpt(
+        "first_subnet_id",
+        default=1_000_000_000,
+        min=1,
+        max=_HIGHEST_SUBNET_ID,
+        help="Our subnets get Kea's ids from this one to last_subnet_id. Keep your own outside.",
+    ),
+    cfg.IntOpt(
+        "last_subnet_id",
+        default=1_999_999_999,
+        min=1,
+        max=_HIGHEST_SUBNET_ID,
+        help="See first_subnet_id.",
+    ),
+    cfg.StrOpt(
+        "server_set",
+        regex=r"^[A-Za-z0-9_.-]{0,40}$",
+        help="A name for these servers. Of the agents that give the same one, only one writes. It "
+        "is needed if two agents list the same servers under different URLs.",
+    ),
+]

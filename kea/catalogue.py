@@ -1,0 +1,128 @@
+"""The subnets and shared networks of one server, ours and the operator's, without their details."""
+
+import threading
+import time
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..backend.errors import BackendRefused
+from ..model.prefixes import overlap
+from .records import KeaSubnet, mark_of
+from .server import Server
+from .settings import KeaSettings
+from .subnets import network_of
+from .transport import Json
+
+#: A resync reads each network, and need not list the whole server for each.
+_REUSE_SECONDS = 1
+
+
+class Entry(NamedTuple):
+    id: int
+    cidr: str
+    link: str
+    #: None if the subnet is not ours.
+    network_id: str | None
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: list[Entry]
+    #: These two have only what is ours, by network id.
+    subnets: dict[str, list[Entry]]
+    links: dict[str, set[str]]
+
+    def overlapping(self, cidr: str) -> list[Entry]:
+        return [entry for entry in self.entries if overlap(cidr, entry.cidr)]
+
+
+class Overlap(Exception):
+    def __init__(self, entry: Entry) -> None:
+        self.entry = entry
+
+
+class Catalogue:
+    def __init__(self, server: Server, settings: KeaSettings) -> None:
+        self.server = server
+        self._settings = settings
+        #: Held from a listing to the write that relies on it.
+        self._lock = threading.Lock()
+        self._kept: tuple[Listing, int, float] | None = None
+        #: The networks that it held when we last knew, for while it is down.
+        self.network_ids: set[str] = set()
+        #: The networks that have changed while it was down.
+        self.missed: set[str] = set()
+
+    def listing(self, *, fresh: bool) -> Listing:
+        with self._lock:
+            if self._kept and not fresh:
+                listing, epoch, read_at = self._kept
+                if epoch == self.server.epoch and time.monotonic() - read_at < _REUSE_SECONDS:
+                    return listing
+            return self._list()
+
+    def details(self, entry: Entry) -> Json:
+        """Empty if the subnet is gone."""
+        found = self.server.read("subnet{}-get", {"id": entry.id})
+        return found.get(f"subnet{self.server.version}", [{}])[0]  # type: ignore[no-any-return]
+
+    def add(self, network_id: str, subnet_id: str, subnet: KeaSubnet) -> int:
+        """Returns Kea's id. Raises Overlap, since Kea itself accepts a nested prefix."""
+        with self._lock:
+            listing, self._kept = self._list(), None
+            for entry in listing.overlapping(subnet.cidr):
+                raise Overlap(entry)
+            number = self._free_id(subnet_id, {entry.id for entry in listing.entries})
+            body = subnet.as_json(self.server.version, number)
+            self.network_ids.add(network_id)
+            if subnet.link in listing.links.get(network_id, ()):
+                self.server.write("subnet{}-add", body)
+                self.server.write("network{}-subnet-add", {"name": subnet.link, "id": number})
+            else:
+                link = {"name": subnet.link, **body}
+                self.server.write("network{}-add", {"shared-networks": [link]})
+            return number
+
+    def move(self, network_id: str, entry: Entry, link: str) -> None:
+        with self._lock:
+            listing, self._kept = self._list(), None
+            if link not in listing.links.get(network_id, ()):
+                self.server.write("network{}-add", {"shared-networks": [{"name": link}]})
+            if entry.link:
+                self.server.write("network{}-subnet-del", {"name": entry.link, "id": entry.id})
+            self.server.write("network{}-subnet-add", {"name": link, "id": entry.id})
+
+    def delete(self, command: str, arguments: Json) -> None:
+        with self._lock:
+            self._kept = None
+            self.server.write(command, arguments)
+
+    def _list(self) -> Listing:
+        epoch, began, deployment = self.server.epoch, time.monotonic(), self._settings.deployment_id
+        listing = Listing([], defaultdict(list), defaultdict(set))
+        for link in self.server.read("network{}-list").get("shared-networks", ()):
+            if network_id := network_of(deployment, link["name"]):
+                listing.links[network_id].add(link["name"])
+        for body in self.server.read("subnet{}-list").get("subnets", ()):
+            link = body.get("shared-network-name") or ""
+            entry = Entry(body["id"], body["subnet"], link, network_of(deployment, link))
+            # A link's second subnet joins it in a second step, which a crash may have cut off.
+            if not link and entry.id in self._settings.subnet_ids:
+                mark = mark_of(self.details(entry))
+                if mark.get("deployment") == deployment:
+                    entry = entry._replace(network_id=mark.get("network"))
+            listing.entries.append(entry)
+            if entry.network_id:
+                listing.subnets[entry.network_id].append(entry)
+        self._kept, self.network_ids = (listing, epoch, began), {*listing.subnets, *listing.links}
+        return listing
+
+    def _free_id(self, subnet_id: str, used: set[int]) -> int:
+        """Leases outlive a restart and name their subnet by id, so it should get the same again."""
+        ids, start = self._settings.subnet_ids, zlib.crc32(subnet_id.encode())
+        for step in range(min(len(ids), len(used) + 1)):
+            if (number := ids[(start + step) % len(ids)]) not in used:
+                return number
+        raise BackendRefused(f"{self.server.url} has no free id; raise [kea] last_subnet_id")

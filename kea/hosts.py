@@ -1,0 +1,198 @@
+"""The reservations and leases of one of our subnets, on one server."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from ..model.port_index import differing
+from .records import Identifier, PortOption, Reservation, mark_of
+from .server import CommandRefused, Server
+from .transport import Json
+
+#: The host name of a lease that we have made. Kea replaces it when the guest takes the lease.
+SEEDED = "seeded.neutron-lsn.invalid"
+
+#: Kea's SQL stores drop an option's client classes, so iPXE would get the wrong file.
+_IN_MEMORY = {"operation-target": "memory"}
+_LEASED, _DECLINED = 0, 1
+_MOST_REMEMBERED = 10_000
+#: No client has this identifier.
+_TRIAL = Reservation(Identifier("flex-id", b"neutron-lsn".hex(":")), "trial")
+
+
+class Change(NamedTuple):
+    description: str
+    make: Callable[[], None]
+
+
+class Hosts:
+    def __init__(self, server: Server, subnet_id: int) -> None:
+        self._server = server
+        self.subnet_id = subnet_id
+        self.ours: dict[Identifier, Reservation] = {}
+        self._theirs: dict[Identifier, Reservation] = {}
+        #: For each of ours: by digest, why options are left out.
+        self.refused_options: dict[Identifier, Mapping[str, str]] = {}
+        #: Reservations that Kea does not take, and why. They are not tried again.
+        self.refused: dict[Identifier, tuple[Reservation, str]] = {}
+        #: By address. Guests change leases, so this is set only during the pass that has read them.
+        self.leases: dict[str, Json] | None = None
+
+    def read(self) -> None:
+        found = self._server.read(
+            "reservation-get-all", {"subnet-id": self.subnet_id, **_IN_MEMORY}
+        )
+        for body in found.get("hosts", ()):
+            each = Reservation.from_json(body)
+            (self.ours if each.port_id else self._theirs)[each.identifier] = each
+            if refusals := mark_of(body).get("refused"):
+                self.refused_options[each.identifier] = refusals
+        self.read_leases()
+
+    def read_leases(self) -> None:
+        found = self._server.read("lease{}-get-all", {"subnets": [self.subnet_id]})
+        self.leases = {lease["ip-address"]: lease for lease in found.get("leases", ())}
+
+    def removals(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
+        for key in sorted(differing(self.ours, wanted) & self.ours.keys()):
+            held, new = self.ours[key], wanted.get(key)
+            if new is None or not _keeps_its_addresses(held, new):
+                text = f"a reservation of port {held.port_id} is left over"
+                yield Change(text, functools.partial(self._delete, held))
+        if self.leases:
+            known = (*wanted.values(), *self.ours.values(), *self._theirs.values())
+            reserved = {address for each in known for address in each.addresses}
+            for address in sorted(self.leases.keys() - reserved):
+                make = functools.partial(self.delete_lease, address)
+                yield Change(f"the lease of {address} is left over", make)
+
+    def additions(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
+        self.refused = {key: why for key, why in self.refused.items() if wanted.get(key) == why[0]}
+        changed = differing(self.ours, wanted) & wanted.keys()
+        for key in sorted(changed - self.refused.keys()):
+            held, new = self.ours.get(key), wanted[key]
+            if held and new.is_held_as(held, self.refused_options.get(key, {})):
+                self.ours[key] = new  # So that the next comparison is by identity.
+            elif self._is_taken_by_the_operator(new):
+                self.refused[key] = new, "a reservation that is not ours has its MAC or its address"
+            else:
+                text = (
+                    f"the reservation of port {new.port_id} {'differs' if held else 'is missing'}"
+                )
+                yield Change(text, functools.partial(self._write, new))
+        for each in list(self.ours.values()) if self.leases else ():
+            for address in each.addresses:
+                if self._is_blocked(each, address) and wanted.get(each.identifier) == each:
+                    make = functools.partial(self._free, each, address)
+                    yield Change(f"the lease of {address} is declined, or another's", make)
+
+    def delete_lease(self, address: str) -> None:
+        self._server.write("lease{}-del", {"ip-address": address})
+        (self.leases or {}).pop(address, None)
+
+    def _is_taken_by_the_operator(self, new: Reservation) -> bool:
+        return any(
+            key == new.identifier or {*each.addresses} & {*new.addresses}
+            for key, each in self._theirs.items()
+        )
+
+    def _delete(self, held: Reservation) -> None:
+        self._delete_reservation(held.identifier)
+        del self.ours[held.identifier]
+        self.refused_options.pop(held.identifier, None)
+        for address in held.addresses:
+            self.delete_lease(address)
+
+    def _write(self, new: Reservation) -> None:
+        key, held = new.identifier, self.ours.get(new.identifier)
+        try:
+            refusals = self._refusals(new, held)
+            self._put("reservation-update" if held else "reservation-add", new, refusals)
+        except CommandRefused as error:
+            if self.leases is None:  # Read the server again before blaming the port.
+                raise
+            self.refused[key] = new, error.reason
+            if held:  # A failed update may have deleted the reservation.
+                self._delete_reservation(key)
+                self._put("reservation-add", held, self.refused_options.get(key, {}))
+            return
+        self.ours[key], self.refused_options[key] = new, refusals
+        if not refusals:
+            del self.refused_options[key]
+        for address in sorted({*new.addresses} - {*(held.addresses if held else ())}):
+            if self.leases is None or self._needs_freeing(new, address):
+                self._free(new, address)
+
+    def _refusals(self, new: Reservation, held: Reservation | None) -> dict[str, str]:
+        """One option that Kea refuses would cost the port its reservation, so each is tried."""
+        earlier = self.refused_options.get(new.identifier, {})
+        accepted = held.sent_options(earlier) if held else frozenset()
+        verdicts = {
+            option.digest: earlier.get(option.digest) or self._try(option)
+            for option in new.options
+            if not option.parts <= accepted
+        }
+        return {digest: reason for digest, reason in verdicts.items() if reason}
+
+    def _try(self, option: PortOption) -> str | None:
+        """Why Kea would not send the option as it is, judging by a reservation for nobody."""
+        if option.parts in self._server.accepted_options:
+            return None
+        try:
+            self._put("reservation-add", _TRIAL._replace(options=(option,)), {})
+        except CommandRefused as error:
+            self._put("reservation-add", _TRIAL, {})  # Raises if the option is not at fault.
+            reason = f"Kea says: {ascii(error.reason.partition(' (<')[0])[1:-1]}"
+        else:
+            body = self._server.read("reservation-get", self._address_of(_TRIAL.identifier))
+            is_intact = body and Reservation.from_json(body).sent_options({}) == option.parts
+            reason = "" if is_intact else "Kea would not send this value as it is"
+        self._delete_reservation(_TRIAL.identifier)
+        if not reason:
+            if len(self._server.accepted_options) >= _MOST_REMEMBERED:
+                self._server.accepted_options.clear()
+            self._server.accepted_options.add(option.parts)
+        return reason or None
+
+    def _is_blocked(self, reservation: Reservation, address: str) -> bool:
+        """Kea gives a reserved address to nobody while a lease of another client holds it."""
+        lease, (kind, value) = (self.leases or {}).get(address), reservation.identifier
+        if lease is None:
+            return False
+        is_anothers = kind == "hw-address" and lease.get("hw-address", value) != value
+        return lease["state"] == _DECLINED or (lease["state"] == _LEASED and is_anothers)
+
+    def _needs_freeing(self, reservation: Reservation, address: str) -> bool:
+        """A guest's own lease outlives Kea's restart, and is kept."""
+        if lease := (self.leases or {}).get(address):
+            is_its_own = lease.get("hw-address") == reservation.identifier.value
+            return not is_its_own or self._is_blocked(reservation, address)
+        return self._can_seed(reservation)
+
+    def _can_seed(self, reservation: Reservation) -> bool:
+        return self._server.version == 4 and reservation.identifier.kind == "hw-address"
+
+    def _free(self, reservation: Reservation, address: str) -> None:
+        """A seeded lease also lets a guest that comes from dnsmasq confirm its address at boot."""
+        if not self._can_seed(reservation):
+            self.delete_lease(address)
+            return
+        lease = {"ip-address": address, "hw-address": reservation.identifier.value}
+        fixed = {"subnet-id": self.subnet_id, "hostname": SEEDED, "force-create": True}
+        self._server.write("lease4-update", lease | fixed)
+        (self.leases or {}).pop(address, None)
+
+    def _put(self, command: str, reservation: Reservation, refusals: Mapping[str, str]) -> None:
+        body = reservation.as_json(self._server.version, self.subnet_id, refusals)
+        self._server.write(command, {"reservation": body, **_IN_MEMORY})
+
+    def _delete_reservation(self, identifier: Identifier) -> None:
+        self._server.write("reservation-del", self._address_of(identifier))
+
+    def _address_of(self, identifier: Identifier) -> Json:
+        named = {"identifier-type": identifier.kind, "identifier": identifier.value}
+        return {"subnet-id": self.subnet_id, **named, **_IN_MEMORY}
+
+
+def _keeps_its_addresses(held: Reservation, new: Reservation) -> bool:
+    return held.port_id == new.port_id and {*held.addresses} <= {*new.addresses}

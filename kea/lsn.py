@@ -1,0 +1,306 @@
+"""One network's LSN: the same subnets and reservations on each server that is up."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..backend.contract import Desired, Drift, Lsn, Mode, Result
+from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, RetryLater
+from ..db.database import DatabaseError
+from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
+from ..model.prefixes import UNDELEGATED, is_allowed
+from ..model.resources import Port, Subnet
+from ..model.serving import needs_lease
+from . import unserved
+from .catalogue import Catalogue, Entry
+from .claims import Claims
+from .hosts import Change
+from .records import KeaSubnet
+from .replica import Replica
+from .reservations import Plan, Planner
+from .server import CommandRefused
+from .settings import KeaSettings
+from .subnets import kea_subnet, version_of
+
+
+@dataclass
+class _Round:
+    """One attempt to bring the servers up to date. A server that fails drops out of it."""
+
+    replicas: list[Replica]
+    failures: dict[Replica, BackendError] = field(default_factory=dict)
+    #: The changes that were made, by server.
+    made: dict[Replica, list[str]] = field(default_factory=dict)
+
+    def on_each(self, step: Callable[[Replica], object]) -> None:
+        for replica in list(self.replicas):
+            try:
+                step(replica)
+            except BackendError as error:
+                replica.forget()
+                self.replicas.remove(replica)
+                self.failures[replica] = error
+
+    def make(self, changes: Callable[[Replica], Iterable[Change]]) -> None:
+        def make_all(replica: Replica) -> None:
+            for change in changes(replica):
+                change.make()
+                self.made.setdefault(replica, []).append(change.description)
+
+        self.on_each(make_all)
+
+    def holds(self, subnet_id: str) -> bool:
+        return any(replica.hosts(subnet_id) for replica in self.replicas)
+
+    def of_version(self, version: int) -> list[Replica]:
+        return [replica for replica in self.replicas if replica.server.version == version]
+
+    def failure_for(self, versions: Iterable[int]) -> BackendError | None:
+        """Why no server is left for one of these IP versions."""
+        lost = {version for version in versions if not self.of_version(version)}
+        return next((e for r, e in self.failures.items() if r.server.version in lost), None)
+
+    def corrections(self) -> list[str]:
+        return [
+            f"{replica.server.url}: {made[0]}" + f", and {len(made) - 1} more" * (len(made) > 1)
+            for replica, made in self.made.items()
+            if replica.is_fresh
+        ]
+
+
+class KeaLsn(Lsn):
+    def __init__(
+        self,
+        network_id: str,
+        catalogues: Sequence[Catalogue],
+        claims: Claims,
+        settings: KeaSettings,
+    ) -> None:
+        self._network_id = network_id
+        self._replicas = [Replica(catalogue, network_id) for catalogue in catalogues]
+        self._claims = claims
+        self._settings = settings
+        self._planner = Planner()
+        #: The prefixes that another subnet has. An audit looks again.
+        self._taken: set[str] = set()
+
+    def apply(self, desired: Desired) -> Result:
+        if desired.mode is Mode.IDENTITIES_ONLY:
+            return Result()
+        self._claims.load()
+        attempt, result = self._attempt(desired, fresh_listing=False)
+        # A refusal may only show that someone else has changed the server since we read it.
+        if any(isinstance(error, CommandRefused) for error in attempt.failures.values()):
+            attempt, result = self._attempt(desired, fresh_listing=True)
+        if isinstance(result, BackendError):
+            raise result
+        return result
+
+    def diff(self, desired: Desired | None) -> Iterator[Drift]:
+        if desired and desired.mode is Mode.IDENTITIES_ONLY:
+            return
+        self.invalidate()
+        attempt, subnets, plan = self._begin(fresh_listing=True), {}, Plan({})
+        if failure := attempt.failure_for([4]):
+            raise failure
+        if desired:
+            self._claims.load()
+            for subnet in self._candidates(desired, attempt)[0].values():
+                overlapping = self._overlapping(attempt, subnet)
+                if self._claims.rival(self._network_id, subnet.cidr, overlapping) is None:
+                    subnets[subnet.id] = subnet
+            plan = self._plan(desired, subnets, attempt)
+        for replica in attempt.replicas:
+            wanted = self._for_server(desired, subnets, replica) if desired else {}
+            for change in replica.changes(wanted, plan.tables):
+                yield Drift("kea", f"{replica.server.url}: {change.description}")
+        self.invalidate()
+
+    def remove(self) -> bool:
+        self._claims.load()
+        self.invalidate()
+        attempt = self._begin(fresh_listing=False)
+        attempt.make(lambda replica: replica.changes({}, {}))
+        self._claims.keep_only(self._network_id, (), has_deleted=bool(attempt.made))
+        for replica in attempt.replicas:
+            replica.catalogue.network_ids.discard(self._network_id)
+        self._claims.store(self._network_id)
+        # A server that is only cut off from us goes on answering guests.
+        for replica, error in attempt.failures.items():
+            if self._network_id in replica.catalogue.network_ids or not attempt.replicas:
+                replica.catalogue.missed.add(self._network_id)
+                raise error
+        return bool(attempt.made)
+
+    def invalidate(self) -> None:
+        self._taken.clear()
+        for replica in self._replicas:
+            replica.forget()
+
+    def may_exist(self) -> bool:
+        return any(self._network_id in replica.catalogue.network_ids for replica in self._replicas)
+
+    def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
+        tables = (table for replica in self._replicas for table in replica.tables.values())
+        reserved = {
+            (each.port_id, a) for t in tables for each in t.values() for a in each.addresses
+        }
+        return (
+            port
+            for port in ports
+            if port.is_active or all((port.id, f.ip_address) in reserved for f in port.fixed_ips)
+        )
+
+    def _begin(self, *, fresh_listing: bool) -> _Round:
+        attempt = _Round([])
+        for replica in self._replicas:
+            if replica.server.is_up():
+                attempt.replicas.append(replica)
+            elif failure := replica.server.failure:
+                attempt.failures[replica] = type(failure)(str(failure))  # Threads share the first.
+        attempt.on_each(lambda replica: replica.begin_pass(fresh_listing=fresh_listing))
+        return attempt
+
+    def _attempt(
+        self, desired: Desired, *, fresh_listing: bool
+    ) -> tuple[_Round, Result | BackendError]:
+        attempt = self._begin(fresh_listing=fresh_listing)
+        try:
+            return attempt, self._write(desired, attempt)
+        except RetryLater:  # It may have come between two writes that belong together.
+            self.invalidate()
+            raise
+        finally:
+            for replica in self._replicas:
+                replica.end_pass()
+            for replica in attempt.failures if attempt.made else ():
+                replica.catalogue.missed.add(self._network_id)
+
+    def _write(self, desired: Desired, attempt: _Round) -> Result | BackendError:
+        if desired.snapshot.may_lack_ports:
+            held = (t.values() for replica in attempt.replicas for t in replica.tables.values())
+            if any(each.port_id not in desired.snapshot.ports for table in held for each in table):
+                raise IncompleteSnapshot
+        candidates, refusals = self._candidates(desired, attempt)
+        # A subnet that is gone makes room first, since a new one may have its prefix.
+        attempt.make(lambda r: r.subnet_removals(self._for_server(desired, candidates, r)))
+        cidrs = {subnet.cidr for subnet in candidates.values()}
+        self._claims.keep_only(self._network_id, cidrs, has_deleted=bool(attempt.made))
+        subnets = {key: s for key, s in candidates.items() if self._claim(attempt, s)}
+        refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
+        was_held = any(map(attempt.holds, refusals))
+        plan = self._plan(desired, subnets, attempt)
+        attempt.make(lambda r: r.changes(self._for_server(desired, subnets, r), plan.tables))
+        self._claims.keep_only(self._network_id, cidrs, has_deleted=was_held)
+        for replica in attempt.replicas:
+            for obstacle in replica.obstacles.values():
+                if isinstance(obstacle, Entry):
+                    self._claims.wait_for(obstacle.network_id or "", self._network_id)
+        return self._outcome(desired, attempt, candidates, refusals, plan)
+
+    def _outcome(
+        self,
+        desired: Desired,
+        attempt: _Round,
+        candidates: Mapping[str, Subnet],
+        refusals: Mapping[str, str],
+        plan: Plan,
+    ) -> Result | BackendError:
+        failure = attempt.failure_for(set(map(version_of, candidates.values())) or [4])
+        if failure and (desired.mode is not Mode.ACTIVE or not any(map(attempt.holds, candidates))):
+            return failure
+        if desired.mode is Mode.STANDBY:  # The move is undone, before guests lose their server.
+            for key in sorted(key for key in candidates if not attempt.holds(key)):
+                reason = refusals.get(key, "no server takes it")
+                return BackendRefused(f"subnet {candidates[key].cidr} would have no DHCP: {reason}")
+        # The watcher has a server refilled that was down. One that has refused is tried again.
+        refused = (e for e in attempt.failures.values() if isinstance(e, CommandRefused))
+        problem: Exception | None = failure or next(refused, None)
+        try:
+            self._claims.store(self._network_id)
+        except DatabaseError as error:
+            problem = problem or error
+        retry = RetryLater(str(problem)) if problem else None
+        if desired.mode is not Mode.ACTIVE:
+            return Result(corrected=attempt.corrections(), retry=retry)
+        lacks = [
+            *unserved.of_subnets(desired, refusals, attempt.replicas),
+            *unserved.of_ports(desired, plan, attempt.replicas),
+        ]
+        is_served = functools.partial(_is_served, desired, plan, attempt.replicas)
+        return Result(is_served, lacks, attempt.corrections(), retry)
+
+    def _candidates(
+        self, desired: Desired, attempt: _Round
+    ) -> tuple[dict[str, Subnet], dict[str, str]]:
+        """The subnets to serve if their prefixes are free, and why others are not served."""
+        candidates, refusals = {}, {}
+        for key, subnet in sorted(desired.snapshot.subnets.items()):
+            if not subnet.needs_dhcp:
+                continue
+            if not self._settings.urls.get(version_of(subnet)):
+                refusals[key] = "DHCPv6 needs [kea] dhcp6_urls"
+            elif subnet.cidr == UNDELEGATED:
+                refusals[key] = "no prefix has been delegated to it yet"
+            elif not is_allowed(subnet.cidr, self._settings.allowed_prefixes):
+                refusals[key] = OUTSIDE_ALLOWED_PREFIXES
+            # A network that is down keeps its prefixes, and gets no new ones.
+            elif (
+                desired.mode is not Mode.DISABLED
+                or attempt.holds(key)
+                or self._claims.has(self._network_id, subnet.cidr)
+            ):
+                candidates[key] = subnet
+        return candidates, refusals
+
+    def _claim(self, attempt: _Round, subnet: Subnet) -> bool:
+        if self._claims.has(self._network_id, subnet.cidr):
+            return True
+        if subnet.cidr in self._taken:
+            return False
+        overlapping = self._overlapping(attempt, subnet)
+        if not attempt.of_version(version_of(subnet)):
+            return True  # No server could be asked, and none is written to.
+        if not self._claims.claim(self._network_id, subnet.cidr, overlapping):
+            self._taken.add(subnet.cidr)
+        return subnet.cidr not in self._taken
+
+    def _overlapping(self, attempt: _Round, subnet: Subnet) -> list[Entry]:
+        found: list[Entry] = []
+
+        def look(replica: Replica) -> None:
+            if replica.server.version == version_of(subnet):
+                listing = replica.catalogue.listing(fresh=not attempt.holds(subnet.id))
+                found.extend(listing.overlapping(subnet.cidr))
+
+        attempt.on_each(look)
+        return found
+
+    def _plan(self, desired: Desired, subnets: Mapping[str, Subnet], attempt: _Round) -> Plan:
+        if desired.mode is not Mode.ACTIVE:
+            return Plan({})
+        return self._planner.plan(desired, subnets, [each.tables for each in attempt.replicas])
+
+    def _for_server(
+        self, desired: Desired, subnets: Mapping[str, Subnet], replica: Replica
+    ) -> dict[str, KeaSubnet]:
+        deployment_id = self._settings.deployment_id
+        return {
+            key: kea_subnet(desired.snapshot, subnet, desired.settings, deployment_id)
+            for key, subnet in subnets.items()
+            if version_of(subnet) == replica.server.version
+        }
+
+
+def _is_served(desired: Desired, plan: Plan, replicas: Sequence[Replica], port: Port) -> bool:
+    """One server is enough for each of the port's reservations."""
+    planned = plan.ports.get(port.id)
+    if planned is None or not planned.reservations:
+        return not needs_lease(desired.snapshot, port)
+    return all(
+        any(
+            wanted is None or hosts.ours.get(wanted.identifier) == wanted
+            for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas))
+        )
+        for subnet_id, wanted in planned.reservations.items()
+    )

@@ -1,0 +1,166 @@
+"""One network on one server: what it holds, and the changes that would make it match."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .catalogue import Catalogue, Entry, Overlap
+from .hosts import Change, Hosts
+from .port_options import CLASSES
+from .records import KeaSubnet, mark_of
+from .reservations import Tables
+from .server import CommandRefused
+from .transport import Json
+
+
+@dataclass
+class _Held:
+    entry: Entry
+    body: Json
+    hosts: Hosts
+
+
+class Replica:
+    def __init__(self, catalogue: Catalogue, network_id: str) -> None:
+        self.catalogue = catalogue
+        self.server = catalogue.server
+        self._network_id = network_id
+        self._epoch: int | None = None
+        #: By Neutron's subnet id.
+        self._held: dict[str, _Held] = {}
+        self._links: set[str] = set()
+        self._has_classes = False
+        #: Whether this pass has read the server, so that a refusal is not due to old knowledge.
+        self.is_fresh = False
+        #: By subnet id, what stands in the way of a subnet on this server: another, or a refusal.
+        self.obstacles: dict[str, Entry | str] = {}
+
+    @property
+    def tables(self) -> Tables:
+        return {subnet_id: held.hosts.ours for subnet_id, held in self._held.items()}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._held or self._links)
+
+    def hosts(self, subnet_id: str) -> Hosts | None:
+        return held.hosts if (held := self._held.get(subnet_id)) else None
+
+    def forget(self) -> None:
+        self._epoch = None
+
+    def begin_pass(self, *, fresh_listing: bool) -> None:
+        self.is_fresh = self._epoch != self.server.epoch
+        if not self.is_fresh:
+            return
+        epoch, listing = self.server.epoch, self.catalogue.listing(fresh=fresh_listing)
+        self._held, self.obstacles, self._has_classes = {}, {}, False
+        self._links = set(listing.links.get(self._network_id, ()))
+        for entry in listing.subnets.get(self._network_id, ()):
+            body = self.catalogue.details(entry)
+            # The operator may have put a subnet of their own on our link.
+            if subnet_id := mark_of(body).get("subnet"):
+                self._held[subnet_id] = _Held(entry, body, Hosts(self.server, entry.id))
+                self._held[subnet_id].hosts.read()
+        self._epoch = epoch
+
+    def end_pass(self) -> None:
+        for held in self._held.values():
+            held.hosts.leases = None
+
+    def subnet_removals(self, wanted: Mapping[str, KeaSubnet]) -> Iterator[Change]:
+        for subnet_id, held in list(self._held.items()):
+            if subnet_id not in wanted or wanted[subnet_id].cidr != held.entry.cidr:
+                make = functools.partial(self._delete_subnet, subnet_id)
+                yield Change(f"subnet {held.entry.cidr} is left over", make)
+
+    def changes(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> Iterator[Change]:
+        """Stale entries go first. A caller that makes each change sees the next depend on it."""
+        yield from self.subnet_removals(subnets)
+        for subnet_id, held in list(self._held.items()):
+            if subnet_id in subnets:
+                yield from held.hosts.removals(tables.get(subnet_id, {}))
+        if subnets and not self._has_classes:
+            yield from self._class_changes()
+        self.obstacles = {key: why for key, why in self.obstacles.items() if key in subnets}
+        for subnet_id, subnet in subnets.items():
+            yield from self._subnet_changes(subnet_id, subnet)
+            if hosts := self.hosts(subnet_id):
+                yield from hosts.additions(tables.get(subnet_id, {}))
+        for link in sorted(self._links - {subnet.link for subnet in subnets.values()}):
+            make = functools.partial(self._delete_link, link)
+            yield Change(f"shared network {link} is left over", make)
+
+    def _class_changes(self) -> Iterator[Change]:
+        for name, test in CLASSES[self.server.version].items():
+            found = self.server.read("class-get", {"name": name}).get("client-classes")
+            if not (found and found[0].get("test") == test):
+                command = "class-update" if found else "class-add"
+                make = functools.partial(self._put_class, command, name, test)
+                yield Change(f"class {name} {'differs' if found else 'is missing'}", make)
+        self._has_classes = True
+
+    def _subnet_changes(self, subnet_id: str, subnet: KeaSubnet) -> Iterator[Change]:
+        if (held := self._held.get(subnet_id)) is None:
+            if subnet_id not in self.obstacles:
+                make = functools.partial(self._add_subnet, subnet_id, subnet)
+                yield Change(f"subnet {subnet.cidr} is missing", make)
+            return
+        if not subnet.is_held_as(held.body):
+            make = functools.partial(self._update_subnet, held, subnet)
+            yield Change(f"subnet {subnet.cidr} differs", make)
+        if held.entry.link != subnet.link:
+            make = functools.partial(self._move_subnet, held, subnet.link)
+            yield Change(f"subnet {subnet.cidr} is in the wrong shared network", make)
+
+    def _put_class(self, command: str, name: str, test: str) -> None:
+        try:
+            self.server.write(command, {"client-classes": [{"name": name, "test": test}]})
+        except CommandRefused:  # Another network's pass may have been faster.
+            if not self.server.read("class-get", {"name": name}):
+                raise
+
+    def _add_subnet(self, subnet_id: str, subnet: KeaSubnet) -> None:
+        try:
+            number = self.catalogue.add(self._network_id, subnet_id, subnet)
+        except Overlap as overlap:
+            if overlap.entry.network_id == self._network_id:  # Our listing was too old to show it.
+                raise CommandRefused(self.server.url, "a subnet", "it has it already") from None
+            self.obstacles[subnet_id] = overlap.entry
+            return
+        except CommandRefused as error:
+            if not self.is_fresh:
+                raise
+            self.obstacles[subnet_id] = error.reason
+            return
+        self._links.add(subnet.link)
+        entry = Entry(number, subnet.cidr, subnet.link, self._network_id)
+        self._held[subnet_id] = _Held(entry, self._body(subnet, number), Hosts(self.server, number))
+        self._held[subnet_id].hosts.read_leases()
+
+    def _update_subnet(self, held: _Held, subnet: KeaSubnet) -> None:
+        self.server.write("subnet{}-update", subnet.as_json(self.server.version, held.entry.id))
+        held.body = self._body(subnet, held.entry.id)
+
+    def _move_subnet(self, held: _Held, link: str) -> None:
+        """As when a network becomes a routed one. The reservations stay."""
+        self._links.add(link)
+        self.catalogue.move(self._network_id, held.entry, link)
+        held.entry = held.entry._replace(link=link)
+
+    def _delete_subnet(self, subnet_id: str) -> None:
+        """Kea would keep its leases, which would block the addresses in a later subnet."""
+        hosts = self._held[subnet_id].hosts
+        hosts.read_leases()
+        for address in list(hosts.leases or ()):
+            hosts.delete_lease(address)
+        self.catalogue.delete("subnet{}-del", {"id": hosts.subnet_id})
+        del self._held[subnet_id]
+
+    def _delete_link(self, link: str) -> None:
+        self.catalogue.delete("network{}-del", {"name": link, "subnets-action": "keep"})
+        self._links.discard(link)
+
+    def _body(self, subnet: KeaSubnet, number: int) -> Json:
+        [[body]] = subnet.as_json(self.server.version, number).values()
+        return body  # type: ignore[no-any-return]

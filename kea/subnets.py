@@ -1,0 +1,109 @@
+"""From a Neutron subnet to Kea's, with the options that the stock agent gives. No I/O."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Network, IPv6Address
+from typing import Any
+
+import netaddr
+
+from ..model import dhcp_options
+from ..model.resources import HostRoute, Subnet
+from ..model.serving import ServiceSettings, has_router
+from ..model.snapshot import Snapshot
+from . import option_codes as codes
+from . import values
+from .records import MARK, KeaSubnet, Option
+
+_FOR_EVER = 2**32 - 1
+_METADATA = "169.254.169.254/32"
+
+
+def link_name(deployment_id: str, network_id: str, segment_id: str | None = None) -> str:
+    """Kea lists subnets without their marks, so the shared network's name is the index."""
+    return ":".join(filter(None, (MARK, deployment_id, network_id, segment_id)))
+
+
+def network_of(deployment_id: str, link: str) -> str | None:
+    """None if the shared network is the operator's, or another cloud's."""
+    parts = link.split(":")
+    return parts[2] if len(parts) > 2 and parts[:2] == [MARK, deployment_id] else None
+
+
+def version_of(subnet: Subnet) -> int:
+    return 4 if subnet.is_ipv4 else 6
+
+
+def kea_subnet(
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, deployment_id: str
+) -> KeaSubnet:
+    """It has no pool, so only reserved guests get an address."""
+    network_id, seconds = snapshot.network.id, settings.dhcp.default_lease_time
+    mark = {"deployment": deployment_id, "network": network_id, "subnet": subnet.id}
+    # Whatever is not set here is inherited from the operator's global settings.
+    parameters: dict[str, Any] = {
+        "user-context": {MARK: mark},
+        "pools": [],
+        "reservations-in-subnet": True,
+        "reservations-global": False,
+        "ddns-send-updates": False,
+        "ddns-qualifying-suffix": "",
+        "ddns-replace-client-name": "never",
+        # Or a guest's request would be answered from the lease that we have seeded.
+        "cache-threshold": 0.0,
+        "calculate-tee-times": False,
+        **_lifetimes("valid", seconds),
+    }
+    if seconds != _FOR_EVER:
+        parameters |= {"renew-timer": seconds // 2, "rebind-timer": seconds * 7 // 8}
+    if subnet.is_ipv4:
+        # A machine's firmware and its system send different client identifiers.
+        parameters |= {"match-client-id": False, "authoritative": False}
+        options = _ipv4_options(snapshot, subnet, settings)
+    else:
+        parameters |= {"rapid-commit": True, **_lifetimes("preferred", seconds)}
+        options = _ipv6_options(subnet, settings)
+    link = link_name(deployment_id, network_id, subnet.segment_id)
+    return KeaSubnet(
+        subnet.cidr, link, frozenset(each for each in options if each.data), parameters
+    )
+
+
+def is_name_server_for(subnet: Subnet, text: str) -> bool:
+    if subnet.is_ipv4:
+        return dhcp_options.is_ipv4_address(text)
+    return bool(text) and text.isprintable() and netaddr.valid_ipv6(text) and "%" not in text
+
+
+def _lifetimes(kind: str, seconds: int) -> dict[str, int]:
+    return {f"{bound}{kind}-lifetime": seconds for bound in ("", "min-", "max-")}
+
+
+def _ipv4_options(
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings
+) -> Iterator[Option]:
+    servers = dhcp_options.name_servers(subnet, settings.dhcp)
+    yield Option(codes.ROUTER, _packed([dhcp_options.gateway(subnet)]))
+    yield Option(codes.DNS_SERVER, _packed(servers))
+    yield Option(codes.DOMAIN_NAME, settings.dhcp.domain_name.encode())
+    yield Option(codes.BROADCAST, IPv4Network(subnet.cidr).broadcast_address.packed)
+    if mtu := snapshot.network.mtu:
+        yield Option(codes.MTU, min(mtu, 65535).to_bytes(2), always_send=True)
+    # A Neutron router serves metadata whoever serves DHCP.
+    to_router = [HostRoute(_METADATA, subnet.gateway_ip or "")] * has_router(snapshot, subnet)
+    routes = dhcp_options.static_routes(snapshot, subnet, to_router)
+    listed = ",".join(f"{r.destination},{r.nexthop}" for r in routes if ":" not in r.destination)
+    for code in (codes.ROUTES, codes.MICROSOFT_ROUTES):
+        yield Option(code, values.routes(listed))
+
+
+def _ipv6_options(subnet: Subnet, settings: ServiceSettings) -> Iterator[Option]:
+    servers = [IPv6Address(s) for s in subnet.dns_nameservers if is_name_server_for(subnet, s)]
+    announced = (server.packed for server in servers if not server.is_unspecified)
+    yield Option(codes.DNS_SERVER_6, b"".join(announced))
+    labels = [label[:63].encode() for label in settings.dhcp.domain_name.split(".") if label]
+    search = b"".join(bytes([len(label)]) + label for label in labels)
+    yield Option(codes.DOMAIN_SEARCH_6, search and search + b"\0")
+
+
+def _packed(addresses: list[str]) -> bytes:
+    return b"".join(netaddr.IPAddress(address).packed for address in addresses if address)

@@ -1,0 +1,69 @@
+"""Sending a command to one of Kea's HTTP control sockets."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import urllib3
+
+from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
+from .settings import KeaSettings
+
+Json = Mapping[str, Any]
+
+
+class Transport(Protocol):
+    def send(self, request: Json, timeout: float) -> Json:
+        """Kea's reply, which has a `result`. Raises BackendError if there is none."""
+
+
+class HttpTransport:
+    """It uses urllib3 directly: a fill sends two requests a port, and `requests` is far slower."""
+
+    def __init__(self, url: str, settings: KeaSettings) -> None:
+        self._url = url
+        self._headers = {"Content-Type": "application/json"}
+        if settings.login:
+            # Kea reads a login as UTF-8, and urllib3 writes it as Latin-1.
+            login = settings.login.encode().decode("latin-1")
+            self._headers |= urllib3.make_headers(basic_auth=login)
+        tls = {"ssl_context": settings.tls, "cert_reqs": settings.tls and settings.tls.verify_mode}
+        self._pool = urllib3.connection_from_url(
+            url, maxsize=settings.connections + 2, **(tls if url.startswith("https:") else {})
+        )
+        self._path = urllib3.util.parse_url(url).request_uri
+
+    def send(self, request: Json, timeout: float) -> Json:
+        try:
+            response = self._pool.urlopen(
+                "POST",
+                self._path,
+                json.dumps(request).encode(),
+                self._headers,
+                retries=False,
+                redirect=False,
+                timeout=timeout,
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise self._no_reply(error, timeout) from None
+        if response.status in (401, 403):
+            raise BackendRefused(
+                f"{self._url} refuses the login; check [kea] username and password"
+            )
+        if response.status >= 500:
+            raise BackendUnreachable(f"{self._url} answers HTTP {response.status}")
+        try:
+            [reply] = json.loads(response.data)
+            return {**reply, "result": reply["result"]}
+        except (ValueError, TypeError, KeyError):
+            problem = f"answers HTTP {response.status}, and not as Kea's control socket does"
+            raise BackendRefused(f"{self._url} {problem}; check the URL") from None
+
+    def _no_reply(self, error: urllib3.exceptions.HTTPError, timeout: float) -> BackendError:
+        cause = error.__context__ or error
+        if isinstance(cause, TimeoutError):
+            return BackendUnreachable(f"{self._url} has not answered in {timeout:g} s")
+        if isinstance(error, urllib3.exceptions.SSLError) and "EOF" not in str(cause):
+            remedy = "check the URL, [kea] ca_file and cert_file"
+            return BackendRefused(f"TLS with {self._url} fails: {cause}; {remedy}")
+        return BackendUnreachable(f"{self._url} cannot be reached: {cause}")

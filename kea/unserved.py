@@ -1,0 +1,65 @@
+"""What a network asks for that Kea does not give, each with the reason."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..backend.contract import Desired
+from ..model.eligibility import OVERLAPS
+from ..model.lsn import Unserved
+from ..model.resources import Subnet
+from ..model.serving import has_router, lacks_resolver, needs_lease
+from ..model.unserved import NO_LEASE
+from .replica import Replica
+from .reservations import Plan, PortPlan
+from .subnets import is_name_server_for
+
+
+def of_subnets(
+    desired: Desired, refusals: Mapping[str, str], replicas: Sequence[Replica]
+) -> Iterator[Unserved]:
+    """`refusals` says, by subnet id, why no server gets the subnet."""
+    snapshot, settings = desired.snapshot, desired.settings
+    for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
+        subject = f"subnet {subnet.cidr}"
+        if subnet.id in refusals:
+            yield Unserved(subject, f"no DHCP, since {refusals[subnet.id]}")
+        elif subnet.needs_dhcp:
+            yield from (Unserved(subject, why) for why in _reasons(desired, subnet, replicas))
+            if subnet.is_ipv4 and not has_router(snapshot, subnet):
+                reason = "guests get no metadata: Kea serves none, and there is no Neutron router"
+                yield Unserved(subject, reason, routine=not settings.isolated_metadata)
+
+
+def of_ports(desired: Desired, plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
+    for port_id, planned in plan.ports.items():
+        if not planned.reservations and needs_lease(desired.snapshot, planned.port):
+            yield Unserved(f"port {port_id}", NO_LEASE)
+        elif planned.port.dhcp_options:
+            for name, reason in dict.fromkeys(_left_out(planned, replicas)):
+                yield Unserved(f"port {port_id}", f"its option {name!r} is left out: {reason}")
+    for replica in replicas:
+        for hosts in filter(None, map(replica.hosts, plan.tables)):
+            for reservation, reason in hosts.refused.values():
+                text = f"{replica.server.url} does not take its reservation: {reason}"
+                yield Unserved(f"port {reservation.port_id}", text, fault="kea")
+
+
+def _reasons(desired: Desired, subnet: Subnet, replicas: Sequence[Replica]) -> Iterator[str]:
+    for replica in replicas:
+        if obstacle := replica.obstacles.get(subnet.id):
+            reason = f"Kea says: {obstacle}" if isinstance(obstacle, str) else OVERLAPS
+            yield f"no DHCP from {replica.server.url}, since {reason}"
+    for server in subnet.dns_nameservers:
+        if not is_name_server_for(subnet, server):
+            yield f"name server {server!r} is not an address of the subnet's IP version"
+    has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
+    if lacks_resolver(desired.snapshot, subnet) and not has_extra_servers:
+        yield "guests get no resolver: the subnet names none, and Kea is not one"
+
+
+def _left_out(planned: PortPlan, replicas: Sequence[Replica]) -> Iterator[tuple[str, str]]:
+    yield from planned.left_out
+    for subnet_id, reservation in planned.reservations.items():
+        for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas)):
+            if reservation and (refusals := hosts.refused_options.get(reservation.identifier)):
+                refused = (each for each in reservation.options if each.digest in refusals)
+                yield from ((each.name, refusals[each.digest]) for each in refused)

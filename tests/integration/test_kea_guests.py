@@ -1,0 +1,230 @@
+"""Guests of a real neutron-server, behind a relay to two real Kea servers."""
+
+import socket
+
+import pytest
+
+from tests.support.dhcp_agents import STOCK_HOST
+from tests.support.dhcp_client import ask_ipv4, ask_ipv6
+from tests.support.kea_cloud import KEA_HOST, KeaCloud
+from tests.support.kea_lab import lease_ipv6
+from tests.support.waiting import soon
+
+STATEFUL, STATELESS = ({"ipv6_address_mode": f"dhcpv6-{m}"} for m in ("stateful", "stateless"))
+IPXE, IPXE_6 = {175: b"\x13\x01\x01"}, {15: b"\0\4iPXE"}
+SCRIPT = "http://10.0.0.9:8080/boot.ipxe"
+#: As Ironic sets them.
+BOOT = {
+    "tag:!ipxe,67": "undionly.kpxe",
+    "tag:ipxe,67": SCRIPT,
+    "66": "10.0.0.9",
+    "150": "10.0.0.9",
+    "210": "/tftpboot/",
+    "server-ip-address": "10.0.0.9",
+}
+BOOT_6 = {"tag:!ipxe6,59": "tftp://[2001:db8::9]/snp.efi", "tag:ipxe6,59": "http://[2001:db8::9]/b"}
+OTHERS = {
+    "time-offset": "-3600",
+    "dns-server": "10.0.0.53, 10.0.0.54",
+    "domain-name": "other.example.org",
+    "root-path": "iscsi:10.0.0.9::::iqn.2026-01.org.example:a",
+    "default-ttl": "33",
+    "mtu": "1400",
+    "static-route": "10.8.0.0,10.0.0.1",
+    "arp-timeout": "300",
+    "ntp-server": "10.0.0.123",
+    "43": "06:01:08:0a:02:61:62",
+    "netbios-nodetype": "8",
+    "tftp-server": "boot.example.org",
+    "bootfile-name": "pxelinux.0",
+    "tzdb-timezone": "Europe/Oslo",
+    "domain-search": "one.example.org,two.example.net",
+    "sip-server": "10.0.0.60",
+    "classless-static-route": "10.7.0.0/16,10.0.0.1,0.0.0.0/0,10.0.0.1",
+    "114": "https://example.org/portal",
+    "224": "300",
+    "225": "10.0.0.1,10.0.0.2",
+    "226": "de:ad:be:ef",
+    "227": '"42"',
+}
+OTHERS_6 = {
+    "dns-server": "[2001:db8::53],[2001:db8::54]",
+    "domain-search": "one.example.org",
+    "sntp-server": "[2001:db8::123]",
+    "ntp-server": "[2001:db8::123]",
+    "bootfile-url": "http://[2001:db8::9]/a",
+    "bootfile-param": "root=a,quiet",
+}
+
+
+def options(ipv4=None, ipv6=None):
+    return [
+        {"opt_name": name, "opt_value": value, "ip_version": version}
+        for version, named in ((4, ipv4), (6, ipv6))
+        for name, value in (named or {}).items()
+    ]
+
+
+def address_of(port, version=4):
+    addresses = (fixed["ip_address"] for fixed in port["fixed_ips"])
+    return next(address for address in addresses if (":" in address) == (version == 6))
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with KeaCloud(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud.start()
+
+
+@pytest.fixture
+def cloud(running):
+    yield running
+    running.clear()
+
+
+@pytest.fixture
+def link(cloud):
+    return cloud.lab.add_link()
+
+
+def test_real_clients_get_their_leases_and_boot_files(cloud, link, tmp_path):
+    network_id = cloud.add_provider_network(mtu=1450)
+    subnet = cloud.add_subnet(network_id, link.cidr)
+    cloud.add_subnet(network_id, link.cidr6, dns_nameservers=["2001:db8::53"], **STATEFUL)
+    port = cloud.add_ready_instance(subnet, dns_name="node-7", extra_dhcp_opts=options(BOOT, BOOT_6))
+    assert (cloud.hosts(network_id), cloud.dhcp_ports(network_id)) == ([KEA_HOST], [])
+    with link.guest(port["mac_address"]) as guest:
+        pxe = guest.lease(more=["-V", "PXEClient:Arch:00000", "-O", "bootfile"])
+        expected = {"ip": address_of(port), "router": f"10.{link.number}.0.1", "mtu": "1450"}
+        expected |= {"dns": "198.51.100.53", "hostname": "node-7", "lease": "600"}
+        expected |= {"bootfile": "undionly.kpxe", "siaddr": "10.0.0.9"}
+        assert expected.items() <= pxe.items()
+        ipxe = guest.lease(more=["-x", "0xaf:130101", "-x", "0x3d:ff0102", "-O", "bootfile"])
+        assert (ipxe["ip"], ipxe["bootfile"]) == (address_of(port), SCRIPT)
+        assert "boot_file" not in ipxe
+        lease = lease_ipv6(guest, tmp_path)
+        assert lease["new_ip6_address"] == address_of(port, 6)
+        assert lease["new_dhcp6_name_servers"] == "2001:db8::53"
+    names = {daemon.lease(address_of(port))["hostname"] for daemon in cloud.lab.daemons[:2]}
+    assert "node-7" in names
+    with link.guest("fa:16:3f:00:00:01") as stranger:
+        mac = stranger.mac_address
+        assert stranger.lease(tries=2) is None
+        assert ask_ipv4(stranger.name, mac, reboot_with=address_of(port), patience=1) is None
+        assert ask_ipv6(stranger.name, mac, patience=1) is None
+
+
+def test_a_reused_address_is_leased_at_once(cloud, link):
+    network_id = cloud.add_provider_network()
+    subnet = cloud.add_subnet(network_id, link.cidr)
+    cloud.add_subnet(network_id, link.cidr6, **STATEFUL)
+    fields = {}
+    for _ in range(2):
+        port = cloud.add_ready_instance(subnet, **fields)
+        with link.guest(mac := port["mac_address"]) as guest:
+            assert ask_ipv4(guest.name, mac)["address"] == address_of(port)
+            assert ask_ipv6(guest.name, mac)["address"] == address_of(port, 6)
+            cloud.rest.delete("port", port)
+            soon(lambda: not any(each.reservations(network_id) for each in cloud.lab.daemons))
+            assert ask_ipv4(guest.name, mac, reboot_with=address_of(port), patience=1) is None
+        fields = {"fixed_ips": port["fixed_ips"]}
+
+
+def test_a_tenants_values_arrive_as_typed_and_bad_ones_are_left_out(cloud, link):
+    typed = {"bootfile-name": r" a,b\,c \\ d ", "root-path": "é, \\n", "230": r"x, y\z"}
+    bad = {"54": "10.0.0.66", "4": "01:02:03", "43": "text", "mtu": "large", "tag:x,66": "a"}
+    subnet = cloud.add_subnet(cloud.add_provider_network(), link.cidr)
+    port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options(typed | bad))
+    with link.guest(mac := port["mac_address"]) as guest:
+        reply = ask_ipv4(guest.name, mac)
+    assert reply["address"] == address_of(port)
+    assert [reply[code].decode() for code in (67, 17, 230)] == list(typed.values())
+    assert socket.inet_ntoa(reply[54]).startswith("198.18.0.")
+    assert (reply[26], {4, 43, 66} & reply.keys()) == ((1500).to_bytes(2), set())
+    unserved = " ".join(cloud.report(subnet["network_id"])["unserved"])
+    assert all(f"its option {name!r} is left out" in unserved for name in bad), unserved
+
+
+def test_a_client_id_stands_for_the_mac(cloud, link):
+    subnet = cloud.add_subnet(cloud.add_provider_network(), link.cidr)
+    port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options({"client-id": "ff:00:00:07"}))
+    with link.guest(mac := "fa:16:3f:00:00:02") as guest:
+        assert ask_ipv4(guest.name, mac, patience=1) is None
+        reply = ask_ipv4(guest.name, mac, more={61: bytes.fromhex("ff000007")})
+    assert reply["address"] == address_of(port)
+
+
+def test_guests_on_an_attached_interface_need_no_relay(cloud):
+    link, [daemon, *_] = cloud.lab.add_link(relayed=False), cloud.lab.daemons
+    cloud.lab.plug(cloud.lab.machines[0], "rack", link.bridge, f"10.{link.number}.0.254/24")
+    shipped = daemon.file.read_text()
+    subnet = cloud.add_subnet(cloud.add_provider_network(), link.cidr)
+    port = cloud.add_ready_instance(subnet)
+    try:
+        daemon.configure(interfaces_config={"interfaces": ["eth0", "rack"]}).restart()
+        soon(lambda: daemon.reservations())
+        with link.guest(port["mac_address"]) as guest:
+            assert guest.lease()["ip"] == address_of(port)
+    finally:
+        daemon.file.write_text(shipped)
+        daemon.restart()
+
+
+def test_guests_get_from_kea_what_they_got_from_dnsmasq_and_keep_their_addresses(cloud, link):
+    """docs/kea.md lists each difference that is allowed here."""
+    n, network_id = link.number, cloud.add_provider_network(link, legacy=True, mtu=1450)
+    routes = [{"destination": "10.9.0.0/16", "nexthop": f"10.{n}.0.9"}]
+    first = cloud.add_subnet(network_id, link.cidr, host_routes=routes)
+    second = cloud.add_subnet(network_id, f"10.{n}.1.0/25", gateway_ip=None)
+    resolver = {"dns_nameservers": ["2001:db8::53"]}
+    cloud.add_subnet(network_id, link.cidr6, **resolver, **STATEFUL)
+    cloud.add_router(first)
+    ports = {
+        "plain": cloud.add_instance(first),
+        "named": cloud.add_instance(first, dns_name="node-7"),
+        "boot": cloud.add_instance(first, extra_dhcp_opts=options(BOOT, BOOT_6)),
+        "others": cloud.add_instance(first, extra_dhcp_opts=options(OTHERS, OTHERS_6)),
+        "blank": cloud.add_instance(
+            first, extra_dhcp_opts=options({"router": "", "classless-static-route": ""})
+        ),
+        "second": cloud.add_instance(second, address=f"10.{n}.1.9"),
+        "several": cloud.add_instance(
+            first, fixed_ips=[{"ip_address": f"10.{n}.0.{host}"} for host in (100, 99, 101)]
+        ),
+        "both": cloud.add_instance(
+            first, fixed_ips=[{"ip_address": f"10.{n}.{host}"} for host in ("1.20", "0.120")]
+        ),
+    }
+    for name, port in ports.items():
+        if name in ("plain", "named", "boot", "others", "blank"):
+            wanted = [{"subnet_id": first["id"]}, *(f for f in port["fixed_ips"] if ":" in f["ip_address"])]
+            if not any(f["subnet_id"] == first["id"] for f in port["fixed_ips"]):
+                ports[name] = cloud.rest.try_update("port", port["id"], fixed_ips=wanted)[1]
+    soon(lambda: all(cloud.stock.has_host(network_id, port) for port in ports.values()))
+
+    def replies():
+        found = {}
+        for name, port in ports.items():
+            with link.guest(mac := port["mac_address"]) as guest:
+                found[name] = ask_ipv4(guest.name, mac)
+                if name in ("boot", "others"):
+                    found[f"{name}, asking little"] = ask_ipv4(guest.name, mac, asked=b"\1\3")
+                if name == "boot":
+                    found["iPXE"] = ask_ipv4(guest.name, mac, more=IPXE)
+                    found["iPXE on IPv6"] = ask_ipv6(guest.name, mac, IPXE_6)
+                if name in ("plain", "named", "boot", "others"):
+                    found[f"{name} on IPv6"] = ask_ipv6(guest.name, mac, {39: b"\0\1x\0"})
+        return found
+
+    before = replies()
+    [row] = cloud.rows(f"net-migrate {network_id}")
+    assert (row["result"], cloud.hosts(network_id)) == ("moved", [KEA_HOST])
+    soon(lambda: not cloud.stock.serves(network_id))
+    with link.guest(mac := ports["plain"]["mac_address"]) as guest:
+        address = address_of(ports["plain"])
+        assert ask_ipv4(guest.name, mac, reboot_with=address)["address"] == address
+    after = replies()
+    for name in before:
+        b, a = before[name] or {}, after[name] or {}
+        print(name, len(b), {k: (b.get(k), a.get(k)) for k in {*b, *a} if b.get(k) != a.get(k)})
+    assert 0

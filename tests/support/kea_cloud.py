@@ -1,0 +1,110 @@
+"""A cloud with provider networks, the stock DHCP agent, and an agent whose back end is Kea."""
+
+import itertools
+import re
+from pathlib import Path
+
+from tests.support.combined_cloud import CombinedCloud
+from tests.support.deployment import AgentProcess
+from tests.support.dhcp_agents import STOCK_HOST
+from tests.support.kea_lab import KeaLab
+from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.processes import free_port, manage
+from tests.support.waiting import soon
+
+MANUAL = (Path(__file__).parents[2] / "docs/kea.md").read_text()
+KEA_HOST = "kea-1"
+#: Neutron gives a tenant's network a VLAN on rack1.
+_PROVIDER_CLOUD = """\
+service_plugins = router,segments{lsn}
+dns_domain = cloud.example.org.
+dhcp_lease_duration = 600
+[ml2]
+type_drivers = flat,vlan,vxlan
+project_network_types = vlan
+tenant_network_types = vlan
+extension_drivers = dns
+[ml2_type_vlan]
+network_vlan_ranges = rack1:3000:3999,rack2,rack9
+[DEFAULT]
+"""
+
+
+class KeaCloud(CombinedCloud):
+    stock_server_config = _PROVIDER_CLOUD.format(lsn="")
+
+    def start(self, server_config="", **processes):
+        self.lab = self.enter_context(KeaLab(self.directory)).start()
+        self._vlans = itertools.count(100)
+        super().start(server_config, "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600", **processes)
+        for host in (STOCK_HOST, COMPUTE_HOST):
+            self.l2_agent.report(host, bridge_mappings={"rack1": "br-rack1"})
+        return self
+
+    def restart_server(self, config="", **processes):
+        super().restart_server(_PROVIDER_CLOUD.format(lsn=",lsn") + config, **processes)
+
+    def start_agent(self, more=""):
+        self.agent = self.kea_agent(KEA_HOST, more)
+
+    def kea_agent(self, host, more=""):
+        """On the manual's own lines, with the lab's addresses."""
+        [documented, *_] = re.findall(r"^```ini\n(.*?)^```", MANUAL, re.M | re.S)
+        directory, port = self.directory / host, free_port()
+        directory.mkdir(exist_ok=True)
+        (file := directory / "agent.conf").write_text(f"""\
+{documented}
+[DEFAULT]
+host = {host}
+transport_url = {self.neutron.transport_url}
+dns_domain = cloud.example.org.
+dhcp_lease_duration = 600
+[agent]
+report_interval = 1
+[database]
+connection = sqlite:///{directory}/agent.sqlite
+[monitoring]
+enabled = true
+bind_port = {port}
+probe_interval = 0.5
+[kea]
+dhcp4_urls = {", ".join(self.lab.urls(4))}
+dhcp6_urls = {", ".join(self.lab.urls(6))}
+physical_networks = rack1, rack2
+allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
+{more}
+""")
+        agent = AgentProcess(directory, config_files=[file])
+        agent.monitoring_url = f"http://127.0.0.1:{port}"
+        agent.wait_for_log(" networks; we host")
+        return agent
+
+    def manage(self, *arguments):
+        return manage(*self.agent.config_arguments, *arguments)
+
+    def provider(self, physical_network="rack1"):
+        """The fields by which an administrator names a VLAN."""
+        values = {"network_type": "vlan", "physical_network": physical_network}
+        values["segmentation_id"] = next(self._vlans)
+        return {f"provider:{name}": value for name, value in values.items()}
+
+    def add_provider_network(self, link=None, *, legacy=False, **fields):
+        rest = self.stock_rest if legacy else self.rest
+        network_id = rest.create("network", **(self.provider() | fields))["id"]
+        if link:
+            (self._bridges / network_id).write_text(link.bridge)
+        return network_id
+
+    def add_ready_instance(self, subnet, **fields):
+        port = self.add_instance(subnet, **{"binding:host_id": COMPUTE_HOST}, **fields)
+        self.l2_agent.wire(port["id"])
+        soon(lambda: self.status_of(port) == "ACTIVE")
+        return port
+
+    def status_of(self, port):
+        return self.rest.send("GET", f"ports/{port['id']}")[1]["status"]
+
+    def clear(self):
+        super().clear()
+        soon(lambda: not any(daemon.subnets() for daemon in self.lab.daemons))
+        assert "Traceback" not in self.agent.log

@@ -1,0 +1,146 @@
+"""A real kea-dhcp4 or kea-dhcp6, on the configuration that etc/ ships."""
+
+import contextlib
+import json
+import re
+import signal
+import tempfile
+from pathlib import Path
+
+from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.kea.settings import KeaSettings
+from neutron_lsn.kea.transport import HttpTransport
+from tests.support.kea_install import installed_kea
+from tests.support.processes import Process, SlowToStop, free_port
+from tests.support.servers import program
+
+_FOLDERS = ("DHCP_DATA", "LOG_FILE", "CONTROL_SOCKET", "PIDFILE", "LOCKFILE")
+
+
+def shipped(version):
+    return (Path(__file__).parents[2] / f"etc/kea-dhcp{version}.conf").read_text()
+
+
+class KeaCommands:
+    """What tests ask of a daemon or of its model, past the back end."""
+
+    def ask(self, command, arguments=None):
+        request = {"command": command.format(self.version)}
+        reply = self.send(request | ({"arguments": arguments} if arguments else {}), 30)
+        assert reply["result"] in (0, 3), reply
+        return reply.get("arguments", {})
+
+    def subnets(self):
+        """Ids by prefix."""
+        return {each["subnet"]: each["id"] for each in self.ask("subnet{}-list")["subnets"]}
+
+    def reservations(self, network_id=""):
+        return [
+            host
+            for subnet in self.ask("subnet{}-list")["subnets"]
+            if network_id in (subnet.get("shared-network-name") or "")
+            for host in self.ask("reservation-get-all", self._in(subnet["id"]))["hosts"]
+        ]
+
+    def addresses(self, network_id, mac_address):
+        return {
+            address
+            for host in self.reservations(network_id)
+            if host.get("hw-address") == mac_address
+            for address in host.get("ip-addresses", [host.get("ip-address")])
+        }
+
+    def lease(self, address):
+        return self.ask("lease{}-get", {"ip-address": address})
+
+    def unreserve(self, host):
+        named = {"identifier-type": "hw-address", "identifier": host["hw-address"]}
+        self.ask("reservation-del", self._in(host["subnet-id"]) | named)
+
+    def reserve(self, subnet_id, **fields):
+        reservation = {"subnet-id": subnet_id} | {k.replace("_", "-"): v for k, v in fields.items()}
+        self.ask("reservation-add", {"reservation": reservation, "operation-target": "memory"})
+
+    def add_subnet(self, subnet_id, cidr):
+        self.ask("subnet{}-add", {f"subnet{self.version}": [{"id": subnet_id, "subnet": cidr}]})
+
+    def _in(self, subnet_id):
+        return {"subnet-id": subnet_id, "operation-target": "memory"}
+
+
+class KeaDaemon(KeaCommands, contextlib.ExitStack):
+    """Outside a namespace it serves no interface, and listens on a free port."""
+
+    def __init__(self, version, namespace=None, address=None):
+        super().__init__()
+        self.version, self._namespace, self.process = version, namespace, None
+        self._programs = installed_kea()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.file, self.port = self.folder / "kea.conf", free_port()
+        self.url = f"http://127.0.0.1:{self.port}/"
+        self.send = HttpTransport(self.url, KeaSettings({}, ())).send
+        self.file.write_text(shipped(version).replace("2001:db8::2", address or "2001:db8::2"))
+        if namespace:
+            self._forward_the_control_socket()
+        else:
+            socket = {
+                "socket-type": "http",
+                "socket-address": "127.0.0.1",
+                "socket-port": self.port,
+            }
+            self.configure(interfaces_config={"interfaces": []}, control_sockets=[socket])
+        self.callback(self.stop)
+
+    @property
+    def configuration(self):
+        text = re.sub(r"^\s*//.*", "", self.file.read_text(), flags=re.M)
+        return json.loads(text)[f"Dhcp{self.version}"]
+
+    def configure(self, **changes):
+        changed = self.configuration | {k.replace("_", "-"): v for k, v in changes.items()}
+        self.file.write_text(json.dumps({f"Dhcp{self.version}": changed}))
+        return self
+
+    def start(self, is_up=None):
+        command = [*self._programs.commands[f"kea-dhcp{self.version}"], "-c", self.file]
+        folders = {f"KEA_{name}_DIR": str(self.folder) for name in _FOLDERS}
+        self.process = Process(
+            [*self._inside(), *command],
+            self.folder / "kea.log",
+            **folders,
+            **self._programs.environment,
+        )
+        self.process.wait_until(is_up or self._answers)
+        return self
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        """It keeps what it has, and answers nothing."""
+        self.process.send(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send(signal.SIGCONT)
+
+    def _answers(self):
+        with contextlib.suppress(BackendError):
+            return self.ask("status-get")
+        return None
+
+    def _inside(self):
+        return [program("ip", "iproute2"), "netns", "exec", self._namespace] * bool(self._namespace)
+
+    def _forward_the_control_socket(self):
+        socat, between = program("socat", "socat"), self.folder / "control"
+        outer = f"TCP-LISTEN:{self.port},bind=127.0.0.1,fork,reuseaddr,nodelay", f"UNIX:{between}"
+        inner = f"UNIX-LISTEN:{between},fork", f"TCP:127.0.0.1:800{self.version},nodelay"
+        for command in ([socat, *outer], [*self._inside(), socat, *inner]):
+            self.enter_context(SlowToStop(command, self.folder / "socat.log"))

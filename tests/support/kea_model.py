@@ -1,0 +1,213 @@
+"""A model of a Kea daemon's control API. It passes the same tests as the real one."""
+
+import contextlib
+import copy
+import ipaddress
+import itertools
+import time
+
+from neutron_lsn.backend.errors import BackendUnreachable
+from tests.support.kea_daemon import KeaCommands
+
+_KINDS = ("hw-address", "client-id", "duid", "flex-id")
+_PIDS = itertools.count(1)
+#: Of the options that tests get wrong: the code, and the size of its items.
+_ITEM_SIZES = {3: 4, 4: 4, 6: 4}
+
+
+class _Refused(Exception):
+    pass
+
+
+class _NotFound(Exception):
+    pass
+
+
+def addresses_in(host):
+    return host.get("ip-addresses") or list(filter(None, [host.get("ip-address")]))
+
+
+class KeaModel(KeaCommands):
+    def __init__(self, version, url, clock=time.monotonic):
+        self.version, self.url, self._clock = version, url, clock
+        #: By address. They outlive a restart, as in a lease file.
+        self.leases = {}
+        self._file = {}, {}, {}, {}
+        self.start()
+
+    def start(self):
+        #: Subnets and their reservations by id, the ids of each shared network, and classes.
+        self.by_id, self.hosts, self.links, self.classes = copy.deepcopy(self._file)
+        self.is_up, self._pid, self._started_at = True, next(_PIDS), self._clock()
+
+    def stop(self):
+        self.is_up = False
+
+    restart = start
+
+    @contextlib.contextmanager
+    def cut_off(self):
+        self.is_up = False
+        yield
+        self.is_up = True
+
+    def link_of(self, subnet_id):
+        return next((name for name, ids in self.links.items() if subnet_id in ids), None)
+
+    def send(self, request, timeout):
+        if not self.is_up:
+            raise BackendUnreachable(f"{self.url} cannot be reached")
+        if request["command"] == "version-get":
+            return {"result": 0, "text": "3.0.3"}
+        name = request["command"].replace(str(self.version), "").replace("-", "_")
+        try:
+            answer = getattr(self, f"_do_{name}")(copy.deepcopy(request.get("arguments")))
+        except _Refused as error:
+            return {"result": 1, "text": str(error)}
+        except _NotFound:
+            return {"result": 3}
+        return {"result": 0, "arguments": copy.deepcopy(answer or {})}
+
+    def _do_status_get(self, _):
+        return {"pid": self._pid, "reload": int(self._clock()) - int(self._started_at)}
+
+    def _do_list_commands(self, _):
+        names = "reservation-add subnet{0}-add lease{0}-del class-add subnet{0}-select-test"
+        return names.format(self.version).split()
+
+    def _do_config_get(self, _):
+        return {f"Dhcp{self.version}": {"interfaces-config": {"interfaces": ["eth0"]}}}
+
+    def _do_config_write(self, _):
+        self._file = copy.deepcopy((self.by_id, self.hosts, self.links, self.classes))
+
+    def _do_class_get(self, arguments):
+        return {"client-classes": [_find(self.classes, arguments["name"])]}
+
+    def _do_class_add(self, arguments):
+        [body] = arguments["client-classes"]
+        _require(body["name"] not in self.classes, "the class has already been defined")
+        self.classes[body["name"]] = body
+
+    def _do_class_update(self, arguments):
+        [body] = arguments["client-classes"]
+        _find(self.classes, body["name"]).update(body)
+
+    def _do_network_list(self, _):
+        return {"shared-networks": [{"name": name} for name in self.links]}
+
+    def _do_network_add(self, arguments):
+        [body] = arguments["shared-networks"]
+        _require(body["name"] not in self.links, "duplicate network")
+        self.links[body["name"]] = []  # It stays even if its subnet is refused.
+        for subnet in body.get(f"subnet{self.version}", ()):
+            self._do_subnet_add({f"subnet{self.version}": [subnet]})
+            self.links[body["name"]].append(subnet["id"])
+
+    def _do_network_del(self, arguments):
+        _find(self.links, arguments["name"])
+        del self.links[arguments["name"]]
+
+    def _do_network_subnet_add(self, arguments):
+        _find(self.by_id, arguments["id"])
+        _require(self.link_of(arguments["id"]) is None, "the subnet is in a shared network")
+        _find(self.links, arguments["name"]).append(arguments["id"])
+
+    def _do_network_subnet_del(self, arguments):
+        if self.link_of(arguments["id"]) != arguments["name"]:
+            raise _NotFound
+        self.links[arguments["name"]].remove(arguments["id"])
+
+    def _do_subnet_list(self, _):
+        listed = ({"id": key, "subnet": body["subnet"]} for key, body in self.by_id.items())
+        return {"subnets": [s | {"shared-network-name": self.link_of(s["id"])} for s in listed]}
+
+    def _do_subnet_get(self, arguments):
+        return {f"subnet{self.version}": [_find(self.by_id, arguments["id"])]}
+
+    def _do_subnet_add(self, arguments):
+        """As Kea, it refuses an equal prefix and accepts a nested one."""
+        [body] = arguments[f"subnet{self.version}"]
+        _require(body["id"] not in self.by_id, "the id is in use")
+        _require(body["subnet"] not in self.subnets(), "a subnet with the prefix already exists")
+        self.by_id[body["id"]], self.hosts[body["id"]] = body, {}
+
+    def _do_subnet_update(self, arguments):
+        [body] = arguments[f"subnet{self.version}"]
+        _require(body["id"] in self.by_id, "no such subnet")
+        self.by_id[body["id"]] = body
+
+    def _do_subnet_del(self, arguments):
+        _find(self.by_id, key := arguments["id"])
+        if link := self.link_of(key):
+            self.links[link].remove(key)
+        del self.by_id[key], self.hosts[key]
+
+    def _do_reservation_get_all(self, arguments):
+        _require(arguments["subnet-id"] in self.hosts, "the subnet is not configured")
+        return {"hosts": list(self.hosts[arguments["subnet-id"]].values())}
+
+    def _do_reservation_get(self, arguments):
+        key = arguments["identifier-type"], arguments["identifier"]
+        return _find(_find(self.hosts, arguments["subnet-id"]), key)
+
+    def _do_reservation_del(self, arguments):
+        self._do_reservation_get(arguments)
+        del self.hosts[arguments["subnet-id"]][
+            arguments["identifier-type"], arguments["identifier"]
+        ]
+
+    def _do_reservation_add(self, arguments):
+        body = arguments["reservation"]
+        _require(body["subnet-id"] in self.hosts, "the subnet is not configured")
+        hosts, key = self.hosts[body["subnet-id"]], _key_of(body)
+        for option in body.get("option-data", ()) if self.version == 4 else ():
+            size = 1 if option.get("space") else _ITEM_SIZES.get(option["code"], 1)
+            _require(len(option["data"]) // 2 % size == 0, "option data does not match")
+            if option["code"] == 122:  # Kea keeps only the suboptions of this one.
+                option["data"] = ""
+        network = ipaddress.ip_network(self.by_id[body["subnet-id"]]["subnet"])
+        taken = {address for host in hosts.values() for address in addresses_in(host)}
+        for address in addresses_in(body):
+            _require(ipaddress.ip_address(address) in network, "the address is outside the subnet")
+            _require(address not in taken, "the address is reserved already")
+        _require(key not in hosts, "the host exists already")
+        hosts[key] = body
+
+    def _do_reservation_update(self, arguments):
+        """As in Kea, the old one is gone even if the new one is refused."""
+        body = arguments["reservation"]
+        _require(self.hosts.get(body["subnet-id"], {}).pop(_key_of(body), None), "host not found")
+        self._do_reservation_add(arguments)
+
+    def _do_lease_get(self, arguments):
+        return _find(self.leases, arguments["ip-address"])
+
+    def _do_lease_get_all(self, arguments):
+        return {
+            "leases": [n for n in self.leases.values() if n["subnet-id"] in arguments["subnets"]]
+        }
+
+    def _do_lease_update(self, arguments):
+        _require(arguments["subnet-id"] in self.by_id, "invalid subnet-id")
+        del arguments["force-create"]
+        self.leases[arguments["ip-address"]] = {"state": 0, "hostname": ""} | arguments
+
+    def _do_lease_del(self, arguments):
+        self._do_lease_get(arguments)
+        del self.leases[arguments["ip-address"]]
+
+
+def _key_of(host):
+    return next((kind, host[kind]) for kind in _KINDS if kind in host)
+
+
+def _find(table, key):
+    if key not in table:
+        raise _NotFound
+    return table[key]
+
+
+def _require(condition, text):
+    if not condition:
+        raise _Refused(text)
