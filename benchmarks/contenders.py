@@ -73,10 +73,16 @@ def floor(run: Run) -> None:
 
 
 @contextlib.contextmanager
-def running(contender: Contender, sizes: Sequence[int], *, plugin: bool = False) -> Iterator[Run]:
+def running(
+    contender: Contender, sizes: Sequence[int], *, plugin: bool = False, apart: bool = False
+) -> Iterator[Run]:
     """Yields once every port of networks of these sizes is ready."""
     with tempfile.TemporaryDirectory() as directory, virtual_host() as transport_url:
-        run = Run(Path(directory), transport_url, StandIn(sizes, STOCK_HOST, has_plugin=plugin))
+        run = Run(
+            Path(directory),
+            transport_url,
+            StandIn(sizes, STOCK_HOST, has_plugin=plugin, apart=apart),
+        )
         with run.server.serving(transport_url), run.stack:
             contender(run)
             yield run

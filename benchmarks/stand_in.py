@@ -19,7 +19,6 @@ from tests.support.neutron_server import transport_for
 Json = dict[str, Any]
 
 _RECORDING = Path(__file__).parents[1] / "examples/tenant-day/events.jsonl"
-_FIRST_ADDRESS = ipaddress.IPv4Address("10.0.0.1")
 _LONGEST_SILENCE_SECONDS = 120
 
 
@@ -35,9 +34,10 @@ del _SUBNET["network"]
 
 
 class _Network:
-    """A /16 with a router, so that each guest needs both DHCP and metadata."""
+    """A subnet with a router, so that each guest needs both DHCP and metadata."""
 
-    def __init__(self, guests: int) -> None:
+    def __init__(self, guests: int, cidr: str) -> None:
+        self._prefix = ipaddress.IPv4Network(cidr)
         self.id, self._subnet_id = str(uuid.uuid4()), str(uuid.uuid4())
         self.body = _NETWORK | {"id": self.id, "subnets": [self._subnet_id]}
         self.ports: list[Json] = []
@@ -46,7 +46,7 @@ class _Network:
 
     def add_port(self, owner: str = "compute:nova", device_id: str = "") -> Json:
         number = len(self.ports)
-        address = str(_FIRST_ADDRESS + number)
+        address = str(self._prefix[1 + number])
         port = _PORT | {
             "id": str(uuid.uuid4()),
             "network_id": self.id,
@@ -62,9 +62,9 @@ class _Network:
         subnet = _SUBNET | {
             "id": self._subnet_id,
             "network_id": self.id,
-            "cidr": "10.0.0.0/16",
-            "gateway_ip": str(_FIRST_ADDRESS),
-            "allocation_pools": [{"start": "10.0.0.2", "end": "10.0.255.254"}],
+            "cidr": str(self._prefix),
+            "gateway_ip": str(self._prefix[1]),
+            "allocation_pools": [{"start": str(self._prefix[2]), "end": str(self._prefix[-2])}],
             "host_routes": [],
         }
         kept = {key: self.body[key] for key in ("id", "project_id", "admin_state_up", "mtu")}
@@ -74,9 +74,17 @@ class _Network:
 class StandIn:
     target = oslo_messaging.Target(version="1.10")
 
-    def __init__(self, sizes: Sequence[int], host: str, *, has_plugin: bool = False) -> None:
-        """`sizes` are the networks' numbers of guests. The agent on `host` hosts them all."""
-        self.networks = [_Network(size) for size in sizes]
+    def __init__(
+        self, sizes: Sequence[int], host: str, *, has_plugin: bool = False, apart: bool = False
+    ) -> None:
+        """`sizes` are the networks' numbers of guests. The agent on `host` hosts them all.
+
+        All have the same /16, unless `apart` gives each a /24 of its own.
+        """
+        self.networks = [
+            _Network(size, f"10.{n // 256}.{n % 256}.0/24" if apart else "10.0.0.0/16")
+            for n, size in enumerate(sizes)
+        ]
         self._by_id = {network.id: network for network in self.networks}
         self._host, self._has_plugin = host, has_plugin
         self._unready: set[str] = set()

@@ -22,7 +22,8 @@ _TRIAL = Reservation(Identifier("flex-id", b"neutron-lsn".hex(":")), "trial")
 
 class Change(NamedTuple):
     description: str
-    make: Callable[[], None]
+    #: Returns False if Kea has refused, which is then reported as unserved.
+    make: Callable[[], bool | None]
 
 
 class Hosts:
@@ -103,7 +104,7 @@ class Hosts:
         for address in held.addresses:
             self.delete_lease(address)
 
-    def _write(self, new: Reservation) -> None:
+    def _write(self, new: Reservation) -> bool:
         key, held = new.identifier, self.ours.get(new.identifier)
         try:
             refusals = self._refusals(new, held)
@@ -115,13 +116,14 @@ class Hosts:
             if held:  # A failed update may have deleted the reservation.
                 self._delete_reservation(key)
                 self._put("reservation-add", held, self.refused_options.get(key, {}))
-            return
+            return False
         self.ours[key], self.refused_options[key] = new, refusals
         if not refusals:
             del self.refused_options[key]
         for address in sorted({*new.addresses} - {*(held.addresses if held else ())}):
             if self.leases is None or self._needs_freeing(new, address):
                 self._free(new, address)
+        return True
 
     def _refusals(self, new: Reservation, held: Reservation | None) -> dict[str, str]:
         """One option that Kea refuses would cost the port its reservation, so each is tried."""

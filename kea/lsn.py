@@ -1,8 +1,7 @@
 """One network's LSN: the same subnets and reservations on each server that is up."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, RetryLater
@@ -12,60 +11,15 @@ from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
 from ..model.serving import needs_lease
 from . import unserved
+from .attempt import Attempt
 from .catalogue import Catalogue, Entry
 from .claims import Claims
-from .hosts import Change
 from .records import KeaSubnet
 from .replica import Replica
 from .reservations import Plan, Planner
 from .server import CommandRefused
 from .settings import KeaSettings
 from .subnets import kea_subnet, version_of
-
-
-@dataclass
-class _Round:
-    """One attempt to bring the servers up to date. A server that fails drops out of it."""
-
-    replicas: list[Replica]
-    failures: dict[Replica, BackendError] = field(default_factory=dict)
-    #: The changes that were made, by server.
-    made: dict[Replica, list[str]] = field(default_factory=dict)
-
-    def on_each(self, step: Callable[[Replica], object]) -> None:
-        for replica in list(self.replicas):
-            try:
-                step(replica)
-            except BackendError as error:
-                replica.forget()
-                self.replicas.remove(replica)
-                self.failures[replica] = error
-
-    def make(self, changes: Callable[[Replica], Iterable[Change]]) -> None:
-        def make_all(replica: Replica) -> None:
-            for change in changes(replica):
-                change.make()
-                self.made.setdefault(replica, []).append(change.description)
-
-        self.on_each(make_all)
-
-    def holds(self, subnet_id: str) -> bool:
-        return any(replica.hosts(subnet_id) for replica in self.replicas)
-
-    def of_version(self, version: int) -> list[Replica]:
-        return [replica for replica in self.replicas if replica.server.version == version]
-
-    def failure_for(self, versions: Iterable[int]) -> BackendError | None:
-        """Why no server is left for one of these IP versions."""
-        lost = {version for version in versions if not self.of_version(version)}
-        return next((e for r, e in self.failures.items() if r.server.version in lost), None)
-
-    def corrections(self) -> list[str]:
-        return [
-            f"{replica.server.url}: {made[0]}" + f", and {len(made) - 1} more" * (len(made) > 1)
-            for replica, made in self.made.items()
-            if replica.is_fresh
-        ]
 
 
 class KeaLsn(Lsn):
@@ -100,13 +54,13 @@ class KeaLsn(Lsn):
         if desired and desired.mode is Mode.IDENTITIES_ONLY:
             return
         self.invalidate()
-        attempt, subnets, plan = self._begin(fresh_listing=True), {}, Plan({})
+        attempt, subnets, plan = Attempt.begin(self._replicas, fresh_listing=True), {}, Plan({})
         if failure := attempt.failure_for([4]):
             raise failure
         if desired:
             self._claims.load()
             for subnet in self._candidates(desired, attempt)[0].values():
-                overlapping = self._overlapping(attempt, subnet)
+                overlapping = attempt.overlapping(subnet.id, subnet.cidr)
                 if self._claims.rival(self._network_id, subnet.cidr, overlapping) is None:
                     subnets[subnet.id] = subnet
             plan = self._plan(desired, subnets, attempt)
@@ -119,7 +73,7 @@ class KeaLsn(Lsn):
     def remove(self) -> bool:
         self._claims.load()
         self.invalidate()
-        attempt = self._begin(fresh_listing=False)
+        attempt = Attempt.begin(self._replicas, fresh_listing=False)
         attempt.make(lambda replica: replica.changes({}, {}))
         self._claims.keep_only(self._network_id, (), has_deleted=bool(attempt.made))
         for replica in attempt.replicas:
@@ -151,20 +105,10 @@ class KeaLsn(Lsn):
             if port.is_active or all((port.id, f.ip_address) in reserved for f in port.fixed_ips)
         )
 
-    def _begin(self, *, fresh_listing: bool) -> _Round:
-        attempt = _Round([])
-        for replica in self._replicas:
-            if replica.server.is_up():
-                attempt.replicas.append(replica)
-            elif failure := replica.server.failure:
-                attempt.failures[replica] = type(failure)(str(failure))  # Threads share the first.
-        attempt.on_each(lambda replica: replica.begin_pass(fresh_listing=fresh_listing))
-        return attempt
-
     def _attempt(
         self, desired: Desired, *, fresh_listing: bool
-    ) -> tuple[_Round, Result | BackendError]:
-        attempt = self._begin(fresh_listing=fresh_listing)
+    ) -> tuple[Attempt, Result | BackendError]:
+        attempt = Attempt.begin(self._replicas, fresh_listing=fresh_listing)
         try:
             return attempt, self._write(desired, attempt)
         except RetryLater:  # It may have come between two writes that belong together.
@@ -176,7 +120,7 @@ class KeaLsn(Lsn):
             for replica in attempt.failures if attempt.made else ():
                 replica.catalogue.missed.add(self._network_id)
 
-    def _write(self, desired: Desired, attempt: _Round) -> Result | BackendError:
+    def _write(self, desired: Desired, attempt: Attempt) -> Result | BackendError:
         if desired.snapshot.may_lack_ports:
             held = (t.values() for replica in attempt.replicas for t in replica.tables.values())
             if any(each.port_id not in desired.snapshot.ports for table in held for each in table):
@@ -201,7 +145,7 @@ class KeaLsn(Lsn):
     def _outcome(
         self,
         desired: Desired,
-        attempt: _Round,
+        attempt: Attempt,
         candidates: Mapping[str, Subnet],
         refusals: Mapping[str, str],
         plan: Plan,
@@ -231,7 +175,7 @@ class KeaLsn(Lsn):
         return Result(is_served, lacks, attempt.corrections(), retry)
 
     def _candidates(
-        self, desired: Desired, attempt: _Round
+        self, desired: Desired, attempt: Attempt
     ) -> tuple[dict[str, Subnet], dict[str, str]]:
         """The subnets to serve if their prefixes are free, and why others are not served."""
         candidates, refusals = {}, {}
@@ -253,30 +197,19 @@ class KeaLsn(Lsn):
                 candidates[key] = subnet
         return candidates, refusals
 
-    def _claim(self, attempt: _Round, subnet: Subnet) -> bool:
+    def _claim(self, attempt: Attempt, subnet: Subnet) -> bool:
         if self._claims.has(self._network_id, subnet.cidr):
             return True
         if subnet.cidr in self._taken:
             return False
-        overlapping = self._overlapping(attempt, subnet)
+        overlapping = attempt.overlapping(subnet.id, subnet.cidr)
         if not attempt.of_version(version_of(subnet)):
             return True  # No server could be asked, and none is written to.
         if not self._claims.claim(self._network_id, subnet.cidr, overlapping):
             self._taken.add(subnet.cidr)
         return subnet.cidr not in self._taken
 
-    def _overlapping(self, attempt: _Round, subnet: Subnet) -> list[Entry]:
-        found: list[Entry] = []
-
-        def look(replica: Replica) -> None:
-            if replica.server.version == version_of(subnet):
-                listing = replica.catalogue.listing(fresh=not attempt.holds(subnet.id))
-                found.extend(listing.overlapping(subnet.cidr))
-
-        attempt.on_each(look)
-        return found
-
-    def _plan(self, desired: Desired, subnets: Mapping[str, Subnet], attempt: _Round) -> Plan:
+    def _plan(self, desired: Desired, subnets: Mapping[str, Subnet], attempt: Attempt) -> Plan:
         if desired.mode is not Mode.ACTIVE:
             return Plan({})
         return self._planner.plan(desired, subnets, [each.tables for each in attempt.replicas])

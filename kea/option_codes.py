@@ -13,7 +13,7 @@ ROUTER, DNS_SERVER, HOST_NAME, DOMAIN_NAME, MTU, BROADCAST = 3, 6, 12, 15, 26, 2
 TFTP_SERVER, BOOT_FILE, ROUTES, MICROSOFT_ROUTES = 66, 67, 121, 249
 #: No option: dnsmasq takes this code for the header's next server.
 NEXT_SERVER = 255
-DNS_SERVER_6, DOMAIN_SEARCH_6 = 23, 24
+DNS_SERVER_6, DOMAIN_SEARCH_6, REFRESH_TIME_6 = 23, 24, 32
 
 #: By IP version and code: the name, if there is one, and the type of the value.
 KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
@@ -92,7 +92,7 @@ KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
         29: ("nis-domain", values.domain_names),
         30: ("nis+-domain", values.domain_names),
         31: ("sntp-server", values.ipv6_addresses),
-        32: ("information-refresh-time", values.seconds),
+        REFRESH_TIME_6: ("information-refresh-time", values.seconds),
         41: ("posix-timezone", values.text),
         42: ("tzdb-timezone", values.text),
         56: ("ntp-server", values.guessed),

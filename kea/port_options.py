@@ -89,10 +89,8 @@ def _parse_name(name: str, version: int) -> tuple[str, int]:
 
 def _encode(code: int, value: str, version: int) -> list[Option]:
     if not value.strip():
-        # Kea wants a valid value even for an option that it is never to send.
-        placeholders = {codes.ROUTER: bytes(4), codes.ROUTES: bytes(5)}
-        if version == 4 and code in placeholders:
-            return [Option(code, placeholders[code], never_send=True)]
+        if (version, code) == (4, codes.ROUTES):  # Kea wants a valid value even for this.
+            return [Option(code, bytes(5), never_send=True)]
         raise ValueError("it has no value")
     if container := codes.CONTAINERS.get((version, code)):
         space, split = container

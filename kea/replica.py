@@ -120,23 +120,24 @@ class Replica:
             if not self.server.read("class-get", {"name": name}):
                 raise
 
-    def _add_subnet(self, subnet_id: str, subnet: KeaSubnet) -> None:
+    def _add_subnet(self, subnet_id: str, subnet: KeaSubnet) -> bool:
         try:
             number = self.catalogue.add(self._network_id, subnet_id, subnet)
         except Overlap as overlap:
             if overlap.entry.network_id == self._network_id:  # Our listing was too old to show it.
                 raise CommandRefused(self.server.url, "a subnet", "it has it already") from None
             self.obstacles[subnet_id] = overlap.entry
-            return
+            return False
         except CommandRefused as error:
             if not self.is_fresh:
                 raise
             self.obstacles[subnet_id] = error.reason
-            return
+            return False
         self._links.add(subnet.link)
         entry = Entry(number, subnet.cidr, subnet.link, self._network_id)
         self._held[subnet_id] = _Held(entry, self._body(subnet, number), Hosts(self.server, number))
         self._held[subnet_id].hosts.read_leases()
+        return True
 
     def _update_subnet(self, held: _Held, subnet: KeaSubnet) -> None:
         self.server.write("subnet{}-update", subnet.as_json(self.server.version, held.entry.id))

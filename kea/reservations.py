@@ -1,6 +1,5 @@
 """From a network's ports to the reservations of its subnets. No I/O."""
 
-import socket
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from ..backend.contract import Desired
 from ..model.resources import Port, Subnet
 from .port_options import Translation, is_client_id, translate
 from .records import Identifier, Reservation
-from .subnets import version_of
+from .subnets import is_stateless, version_of
 
 #: By Neutron's subnet id.
 Tables = Mapping[str, Mapping[Identifier, Reservation]]
@@ -101,7 +100,7 @@ class _Guests:
         options: Translation,
     ) -> Reservation | None:
         reservation = Reservation(identifier, port.id, options=tuple(options.options))
-        if (subnet.ipv6_address_mode or subnet.ipv6_ra_mode) == "dhcpv6-stateless":
+        if is_stateless(subnet):
             return reservation if options.options else None
         first = min(addresses)
         name = port.dns_name.partition(".")[0].lower() or f"host-{first}"
@@ -114,16 +113,15 @@ class _Guests:
     def _one_address(
         self, identifier: Identifier, addresses: Mapping[str, list[str]]
     ) -> dict[str, list[str]]:
-        """DHCP gives a guest one IPv4 address. It keeps the one that it has, or gets the lowest."""
+        """DHCP gives a guest one IPv4 address, and it keeps the one that it has.
 
-        def precedence(candidate: tuple[str, str]) -> tuple[bool, bytes]:
-            subnet_id, address = candidate
-            had = (each.addresses for each in self._earlier(subnet_id, identifier))
-            return (address,) not in had, socket.inet_aton(address)
-
-        candidates = [(key, address) for key in addresses for address in addresses[key]]
-        subnet_id, address = (
-            candidates[0] if len(candidates) == 1 else min(candidates, key=precedence)
+        dnsmasq gives the last in Neutron's order, which is that of the text. So do we, or a
+        migration would renumber the guest.
+        """
+        _, address, subnet_id = max(
+            (any(address in had.addresses for had in self._earlier(key, identifier)), address, key)
+            for key in addresses
+            for address in addresses[key]
         )
         return {subnet_id: [address]}
 

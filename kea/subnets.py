@@ -33,6 +33,10 @@ def version_of(subnet: Subnet) -> int:
     return 4 if subnet.is_ipv4 else 6
 
 
+def is_stateless(subnet: Subnet) -> bool:
+    return (subnet.ipv6_address_mode or subnet.ipv6_ra_mode) == "dhcpv6-stateless"
+
+
 def kea_subnet(
     snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, deployment_id: str
 ) -> KeaSubnet:
@@ -85,7 +89,8 @@ def _ipv4_options(
     yield Option(codes.ROUTER, _packed([dhcp_options.gateway(subnet)]))
     yield Option(codes.DNS_SERVER, _packed(servers))
     yield Option(codes.DOMAIN_NAME, settings.dhcp.domain_name.encode())
-    yield Option(codes.BROADCAST, IPv4Network(subnet.cidr).broadcast_address.packed)
+    broadcast = IPv4Network(subnet.cidr).broadcast_address
+    yield Option(codes.BROADCAST, broadcast.packed, always_send=True)
     if mtu := snapshot.network.mtu:
         yield Option(codes.MTU, min(mtu, 65535).to_bytes(2), always_send=True)
     # A Neutron router serves metadata whoever serves DHCP.
@@ -103,6 +108,8 @@ def _ipv6_options(subnet: Subnet, settings: ServiceSettings) -> Iterator[Option]
     labels = [label[:63].encode() for label in settings.dhcp.domain_name.split(".") if label]
     search = b"".join(bytes([len(label)]) + label for label in labels)
     yield Option(codes.DOMAIN_SEARCH_6, search and search + b"\0")
+    if is_stateless(subnet):
+        yield Option(codes.REFRESH_TIME_6, settings.dhcp.default_lease_time.to_bytes(4))
 
 
 def _packed(addresses: list[str]) -> bytes:

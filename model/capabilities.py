@@ -57,7 +57,9 @@ class Capabilities:
     def from_dict(cls, reported: object) -> Self:
         """The agent may be older or newer than the reader, so keys may be missing or unknown."""
         given = reported.items() if isinstance(reported, Mapping) else ()
-        values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in given}
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in given
+        }
         usable = (f.name for f in fields(cls) if type(values.get(f.name)) is type(f.default))
         return cls(**{name: values[name] for name in usable})
 

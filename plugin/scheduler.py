@@ -150,9 +150,11 @@ def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
         return "an LSN serves it; use neutron-nsx-manage net-rollback" if takes_lsn_agent else None
     if not takes_lsn_agent:
         return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
+    network = directory.get_plugin().get_network(context.elevated(), network_id)
+    if reason := placement.objection(context, agent, network):
+        return reason
     if agents.hosting(context, network_id, lsn=True):
         return "it has an LSN agent already; take it off that one first"
     if capabilities.is_passive(context, agent):
         return "another agent writes to the same servers, and this one is passive"
-    network = directory.get_plugin().get_network(context.elevated(), network_id)
-    return placement.objection(context, agent, network)
+    return None

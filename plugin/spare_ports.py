@@ -125,9 +125,7 @@ class SparePorts:
         return sum(self._device_id(agent) not in held for agent in hosting) if hosting else 1
 
     def _lsn_needs_a_port(self) -> bool:
-        return capabilities.of(
-            placement.serving(self._context, self._network_id)
-        ).needs_dhcp_port
+        return capabilities.of(placement.serving(self._context, self._network_id)).needs_dhcp_port
 
     def _strays(self, ports: list[DescribedPort]) -> list[tuple[DescribedPort, Agent]]:
         """The ports that DHCP agents hold on an LSN network which they do not host."""

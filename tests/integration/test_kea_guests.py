@@ -1,5 +1,6 @@
 """Guests of a real neutron-server, behind a relay to two real Kea servers."""
 
+import contextlib
 import socket
 
 import pytest
@@ -91,7 +92,9 @@ def test_real_clients_get_their_leases_and_boot_files(cloud, link, tmp_path):
     network_id = cloud.add_provider_network(mtu=1450)
     subnet = cloud.add_subnet(network_id, link.cidr)
     cloud.add_subnet(network_id, link.cidr6, dns_nameservers=["2001:db8::53"], **STATEFUL)
-    port = cloud.add_ready_instance(subnet, dns_name="node-7", extra_dhcp_opts=options(BOOT, BOOT_6))
+    port = cloud.add_ready_instance(
+        subnet, dns_name="node-7", extra_dhcp_opts=options(BOOT, BOOT_6)
+    )
     assert (cloud.hosts(network_id), cloud.dhcp_ports(network_id)) == ([KEA_HOST], [])
     with link.guest(port["mac_address"]) as guest:
         pxe = guest.lease(more=["-V", "PXEClient:Arch:00000", "-O", "bootfile"])
@@ -170,36 +173,72 @@ def test_guests_on_an_attached_interface_need_no_relay(cloud):
         daemon.restart()
 
 
-def test_guests_get_from_kea_what_they_got_from_dnsmasq_and_keep_their_addresses(cloud, link):
-    """docs/kea.md lists each difference that is allowed here."""
-    n, network_id = link.number, cloud.add_provider_network(link, legacy=True, mtu=1450)
-    routes = [{"destination": "10.9.0.0/16", "nexthop": f"10.{n}.0.9"}]
-    first = cloud.add_subnet(network_id, link.cidr, host_routes=routes)
-    second = cloud.add_subnet(network_id, f"10.{n}.1.0/25", gateway_ip=None)
-    resolver = {"dns_nameservers": ["2001:db8::53"]}
-    cloud.add_subnet(network_id, link.cidr6, **resolver, **STATEFUL)
-    cloud.add_router(first)
-    ports = {
-        "plain": cloud.add_instance(first),
-        "named": cloud.add_instance(first, dns_name="node-7"),
-        "boot": cloud.add_instance(first, extra_dhcp_opts=options(BOOT, BOOT_6)),
-        "others": cloud.add_instance(first, extra_dhcp_opts=options(OTHERS, OTHERS_6)),
-        "blank": cloud.add_instance(
-            first, extra_dhcp_opts=options({"router": "", "classless-static-route": ""})
-        ),
-        "second": cloud.add_instance(second, address=f"10.{n}.1.9"),
-        "several": cloud.add_instance(
-            first, fixed_ips=[{"ip_address": f"10.{n}.0.{host}"} for host in (100, 99, 101)]
-        ),
-        "both": cloud.add_instance(
-            first, fixed_ips=[{"ip_address": f"10.{n}.{host}"} for host in ("1.20", "0.120")]
-        ),
+@contextlib.contextmanager
+def legacy_network(cloud, link):
+    """It is down while its subnets are made, as the stock agent takes long to restart dnsmasq."""
+    network_id = cloud.add_provider_network(link, legacy=True, mtu=1450, admin_state_up=False)
+    yield network_id
+    assert cloud.rest.try_update("network", network_id, admin_state_up=True)[0] == 200
+
+
+def migrate(cloud, network_id):
+    [row] = cloud.rows(f"net-migrate {network_id}")
+    assert (row["result"], cloud.hosts(network_id)) == ("moved", [KEA_HOST])
+    soon(lambda: not cloud.stock.serves(network_id))
+
+
+def undocumented_differences(before, after):
+    assert [name for name in before if not (before[name] and after[name])] == []
+    return {
+        (name, key): (old.get(key), new.get(key))
+        for name, old in before.items()
+        for new in [after[name]]
+        for key in {*old, *new}
+        if old.get(key) != new.get(key) and not is_documented(name, key, old, new)
     }
-    for name, port in ports.items():
-        if name in ("plain", "named", "boot", "others", "blank"):
-            wanted = [{"subnet_id": first["id"]}, *(f for f in port["fixed_ips"] if ":" in f["ip_address"])]
-            if not any(f["subnet_id"] == first["id"] for f in port["fixed_ips"]):
-                ports[name] = cloud.rest.try_update("port", port["id"], fixed_ips=wanted)[1]
+
+
+def is_documented(name, key, dnsmasq, kea):
+    """The table "Differences from dnsmasq" of docs/kea.md, row by row."""
+    old, new = dnsmasq.get(key), kea.get(key)
+    if "IPv6" in name:
+        return key in (2, 13) or (key == 39 and (new[1:] == old[1:] if new else "iPXE" in name))
+    return (
+        key == 54
+        or (key == "next server" and (socket.inet_aton(old), new) == (dnsmasq[54], "0.0.0.0"))
+        or ("asking little" in name and key in (6, 12, 15, 26, 66, 67) and old is None)
+        or (key in (66, 67) and old == new + b"\0")
+        or (key == "server name" and new == kea[66])
+        or (key == "file" and (new == kea[67] or ("boot" in name and old == kea[67])))
+        or ("blank" in name and key == 121 and (old, new) == (b"", None))
+    )
+
+
+def test_guests_get_from_kea_what_they_got_from_dnsmasq(cloud):
+    n = (link := cloud.lab.add_link(relayed=False)).number
+    with legacy_network(cloud, link) as network_id:
+        routes = [{"destination": "10.9.0.0/16", "nexthop": f"10.{n}.0.9"}]
+        first = cloud.add_subnet(network_id, link.cidr, host_routes=routes)
+        cloud.add_subnet(network_id, f"10.{n}.1.0/25", gateway_ip=None)
+        cloud.add_subnet(network_id, link.cidr6, dns_nameservers=["2001:db8::53"], **STATEFUL)
+        cloud.add_router(first)
+
+        def add(*hosts, **fields):
+            addresses = [f"2001:db8:{n}:{h}" if ":" in h else f"10.{n}.{h}" for h in hosts]
+            fixed_ips = [{"ip_address": address} for address in addresses]
+            return cloud.add_instance(first, fixed_ips=fixed_ips, **fields)
+
+        blank = {"router": "", "classless-static-route": ""}
+        ports = {
+            "plain": add("0.20", ":20"),
+            "named": add("0.21", ":21", dns_name="node-7"),
+            "boot": add("0.22", ":22", extra_dhcp_opts=options(BOOT, BOOT_6)),
+            "others": add("0.23", ":23", extra_dhcp_opts=options(OTHERS, OTHERS_6)),
+            "blank": add("0.24", extra_dhcp_opts=options(blank)),
+            "second subnet": add("1.9"),
+            "several addresses": add("0.100", "0.99", "0.101"),
+            "several subnets": add("1.20", "0.120"),
+        }
     soon(lambda: all(cloud.stock.has_host(network_id, port) for port in ports.values()))
 
     def replies():
@@ -211,20 +250,63 @@ def test_guests_get_from_kea_what_they_got_from_dnsmasq_and_keep_their_addresses
                     found[f"{name}, asking little"] = ask_ipv4(guest.name, mac, asked=b"\1\3")
                 if name == "boot":
                     found["iPXE"] = ask_ipv4(guest.name, mac, more=IPXE)
-                    found["iPXE on IPv6"] = ask_ipv6(guest.name, mac, IPXE_6)
+                    found["iPXE, IPv6"] = ask_ipv6(guest.name, mac, IPXE_6)
                 if name in ("plain", "named", "boot", "others"):
-                    found[f"{name} on IPv6"] = ask_ipv6(guest.name, mac, {39: b"\0\1x\0"})
+                    found[f"{name}, IPv6"] = ask_ipv6(guest.name, mac, {39: b"\0\1x\0"})
         return found
 
     before = replies()
-    [row] = cloud.rows(f"net-migrate {network_id}")
-    assert (row["result"], cloud.hosts(network_id)) == ("moved", [KEA_HOST])
-    soon(lambda: not cloud.stock.serves(network_id))
-    with link.guest(mac := ports["plain"]["mac_address"]) as guest:
-        address = address_of(ports["plain"])
+    migrate(cloud, network_id)
+    cloud.lab.add_relay(link)
+    assert undocumented_differences(before, replies()) == {}
+    assert before["others"].keys() >= {2, 17, 23, 33, 35, 42, 43, 46, 101, 114, 119, 120, 224, 227}
+    assert before["others, IPv6"].keys() >= {23, 24, 31, 56, 59, 60}
+    assert before["iPXE, IPv6"][59] != before["boot, IPv6"][59]
+
+
+def test_stateless_dhcpv6_gives_what_dnsmasq_gave(cloud):
+    link = cloud.lab.add_link(relayed=False)
+    with legacy_network(cloud, link) as network_id:
+        resolver = {"dns_nameservers": ["2001:db8::53"]}
+        subnet = cloud.add_subnet(network_id, link.cidr6, **resolver, **STATELESS)
+        ports = {
+            "plain": cloud.add_instance(subnet),
+            "boot": cloud.add_instance(subnet, extra_dhcp_opts=options(ipv6=BOOT_6)),
+        }
+    soon(lambda: cloud.stock.serves(network_id))
+
+    def replies():
+        found = {}
+        for name, port in ports.items():
+            with link.guest(mac := port["mac_address"]) as guest:
+                found[f"{name}, IPv6"] = ask_ipv6(guest.name, mac, stateless=True)
+        return found
+
+    before = replies()
+    migrate(cloud, network_id)
+    cloud.lab.add_relay(link)
+    assert undocumented_differences(before, replies()) == {}
+    assert before["boot, IPv6"].keys() >= {23, 24, 32, 59}
+
+
+def test_a_guest_keeps_its_address_through_a_migration_and_a_rollback(cloud, link):
+    subnet = cloud.add_subnet(cloud.add_provider_network(link, legacy=True), link.cidr)
+    network_id, port = subnet["network_id"], cloud.add_instance(subnet)
+    soon(lambda: cloud.stock.has_host(network_id, port))
+    [row] = cloud.rows(f"net-report {network_id}")
+    assert row["can_migrate"]
+    assert "would lose metadata, if DHCP agents give it" in row["warnings"][-1]
+    with link.guest(mac := port["mac_address"]) as guest:
+        address = guest.lease()["ip"]
+        migrate(cloud, network_id)
         assert ask_ipv4(guest.name, mac, reboot_with=address)["address"] == address
-    after = replies()
-    for name in before:
-        b, a = before[name] or {}, after[name] or {}
-        print(name, len(b), {k: (b.get(k), a.get(k)) for k in {*b, *a} if b.get(k) != a.get(k)})
-    assert 0
+        assert {kind for kind, _ in guest.answers_to_rebinding(address)} == {"ACK"}
+
+        # The spare port would let the rollback see when the DHCP agent serves.
+        [spare] = cloud.dhcp_ports(network_id)
+        cloud.rest.delete("port", spare)
+        [row] = cloud.rows(f"net-rollback {network_id}")
+        assert (row["result"], cloud.hosts(network_id)) == ("moved", [STOCK_HOST])
+        assert cloud.stock.has_host(network_id, port)
+        assert not any(daemon.subnets() for daemon in cloud.lab.daemons)
+        assert [kind for kind, _ in guest.answers_to_rebinding(address)] == ["ACK"]

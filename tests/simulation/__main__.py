@@ -1,4 +1,4 @@
-"""python -m tests.simulation [--seeds COUNT] [--first SEED] [--operations COUNT]"""
+"""python -m tests.simulation [--backend NAME] [--seeds COUNT] [--first SEED] [--operations COUNT]"""
 
 import argparse
 import collections
@@ -8,13 +8,14 @@ import os
 import sys
 import time
 
-from tests.simulation.run import run
+from tests.simulation.run import WORLDS, run
 
 _LAST_STEPS = 60
 
 
 def main():
     parser = argparse.ArgumentParser(prog="./run simulate", description="Simulate the agent.")
+    parser.add_argument("--backend", choices=WORLDS, default="nsx", help="(default: nsx)")
     parser.add_argument("--seeds", type=int, default=1, help="how many (default: 1)")
     parser.add_argument("--first", type=int, default=0, help="the first of them (default: 0)")
     parser.add_argument("--operations", type=int, default=200, help="of each (default: 200)")
@@ -27,7 +28,8 @@ def main():
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     began, failed, judged = time.monotonic(), [], collections.Counter()
     with multiprocessing.Pool(arguments.jobs) as pool:
-        for result in pool.imap(functools.partial(run, operations=arguments.operations), seeds):
+        one = functools.partial(run, operations=arguments.operations, backend=arguments.backend)
+        for result in pool.imap(one, seeds):
             judged.update(result.judged, steps=len(result.steps))
             if arguments.steps or result.failure:
                 print(*result.steps[0 if arguments.steps else -_LAST_STEPS :], sep="\n")
@@ -35,7 +37,8 @@ def main():
             print(f"seed {result.seed} ({result.fingerprint}) {verdict}", flush=True)
             if result.failure:
                 failed.append(result.seed)
-                again = f"--first {result.seed} --operations {arguments.operations} --steps"
+                again = f"--backend {arguments.backend} --first {result.seed} "
+                again += f"--operations {arguments.operations} --steps"
                 print(f"For all its steps: ./run simulate {again}")
     counts = ", ".join(f"{count} {name}" for name, count in sorted(judged.items()))
     seconds = time.monotonic() - began

@@ -36,16 +36,25 @@ class Agreement:
             self._check_network(network_id)
             self._check_ipam(network_id)
         driver = NeutronIPAM(DriverContext(None, world.database))
-        switches = (s for s in world.nsx.state.switches.values() if s.tag("neutron_lsn"))
         held = {
-            "LSNs": {lsn.tag("n_network_id") for lsn in world.our_lsns()},
-            "switches": {switch.tag("quantum_net_id") for switch in switches},
-            "rows": LsnRecords(world.database).network_ids(),
+            **self._held_in_backend(),
             "IPAM records": {subnet.details.network_id for subnet in driver.list_subnets()},
         }
         for name, network_ids in held.items():
             left = network_ids - neutron.networks.keys() - excused
             require(not left, f"{name} of {left} are left over")
+
+    def check_recovery(self):
+        """For a back end that notices by itself what its servers lose. NSX does not."""
+
+    def _held_in_backend(self):
+        world = self._world
+        switches = (s for s in world.nsx.state.switches.values() if s.tag("neutron_lsn"))
+        return {
+            "LSNs": {lsn.tag("n_network_id") for lsn in world.our_lsns()},
+            "switches": {switch.tag("quantum_net_id") for switch in switches},
+            "rows": LsnRecords(world.database).network_ids(),
+        }
 
     def _is_uncertain(self, port):
         """It is malformed, or its event may be lost while a stock server's listing omits it."""

@@ -5,25 +5,22 @@ from neutron_lsn.simulator.state import Lsn, Proxy
 from tests.simulation.neutron import is_guest
 from tests.support.rows import empty
 
-PARTIES = ("neutron", "nsx", "database", "ipam")
-#: With the chance of each, where the seed has turned it on.
-MOMENTARY = {
-    "event is lost": 0.08,
-    "event is late": 0.15,
-    "event is doubled": 0.08,
-    "server dies": 0.05,
-    **{f"{party} {fault}": 0.005 for party in PARTIES for fault in ("fails", "is slow")},
-    **{f"{party} loses a reply": 0.003 for party in PARTIES},
-}
-LASTING = (
-    "kill",
-    "pause",
-    "outage",
-    "empty_tables",
-    "edit_nsx",
-    "malformed_port",
-    "unreadable_network",
-)
+
+def momentary(parties):
+    """With the chance of each, where the seed has turned it on."""
+    return {
+        "event is lost": 0.08,
+        "event is late": 0.15,
+        "event is doubled": 0.08,
+        "server dies": 0.05,
+        **{f"{party} {fault}": 0.005 for party in parties for fault in ("fails", "is slow")},
+        **{f"{party} loses a reply": 0.003 for party in parties},
+    }
+
+
+def lasting(of_backend):
+    first = ("kill", "pause", "outage", "empty_tables")
+    return (*first, *of_backend, "malformed_port", "unreadable_network")
 
 
 class Faults:
@@ -31,7 +28,7 @@ class Faults:
         self._world, self._chance = world, world.chance
 
     def maybe_strike(self):
-        for name in LASTING:
+        for name in self._world.lasting:
             if name in self._world.faults and self._chance.random() < 0.025:
                 self._world.log("fault", f"{name}: {getattr(self, name)()}")
 
@@ -60,7 +57,7 @@ class Faults:
         return f"{process.name}, for {seconds} s"
 
     def outage(self):
-        party, seconds = self._chance.choice(PARTIES), self._chance.choice([3, 30, 200])
+        party, seconds = self._chance.choice(self._world.parties), self._chance.choice([3, 30, 200])
         hangs = self._chance.random() < 0.5
         self._world.outages[party] = self._world.now + seconds, hangs
         return f"{party} {'hangs' if hangs else 'is down'} for {seconds} s"

@@ -100,18 +100,19 @@ class Node:
         response.headers.update(reply.headers, Server=world.nsx.server_header)
         return response
 
-    def _request(self, party, serve, refused, lost):
+    def _request(self, party, serve, refused, lost, timeout=None):
         """`serve` runs when the request arrives, whatever has become of the agent by then."""
         world, scheduler, replies = self._world, self._world.scheduler, []
+        timeout = timeout or _TIMEOUTS[party]
         there, back = world.latency(), world.latency()
         if world.is_down(party) or world.strikes(f"{party} fails"):
-            scheduler.wait(_TIMEOUTS[party] if world.hangs(party) else there)
+            scheduler.wait(timeout if world.hangs(party) else there)
             raise refused(f"{party} is down")
         if world.strikes(f"{party} is slow"):
-            delay = world.chance.uniform(1, 1.5 * _TIMEOUTS[party])
+            delay = world.chance.uniform(1, 1.5 * timeout)
             there, back = world.chance.choice([(delay, back), (there, delay)])
         if world.strikes(f"{party} loses a reply"):
-            back = _TIMEOUTS[party]
+            back = timeout
         world.in_flight += 1
 
         def arrive():
@@ -119,17 +120,20 @@ class Node:
             replies.append(serve())
 
         scheduler.after(there, arrive)
-        scheduler.wait(min(there + back, _TIMEOUTS[party]))
-        if there + back > _TIMEOUTS[party]:
+        scheduler.wait(min(there + back, timeout))
+        if there + back > timeout:
             raise lost(f"{party} did not answer")
         return replies[0]
 
+    def _backend(self, database):
+        self._world.starting = self
+        client = NsxClient(ConnectionSettings(("https://nsx.example.org",), "admin", "admin"))
+        placement, records = self._world.setup.placement, LsnRecords(database)
+        return NsxBackend(PersistentLsnManager(client, placement, records, host=self.host))
+
     def _run(self):
         world, setup = self._world, self._world.setup
-        world.starting = self
-        client = NsxClient(ConnectionSettings(("https://nsx.example.org",), "admin", "admin"))
-        records = LsnRecords(_Database(self, world, "database"))
-        lsns = PersistentLsnManager(client, setup.placement, records, host=self.host)
+        backend = self._backend(_Database(self, world, "database"))
         driver = NeutronIPAM(DriverContext(None, _Database(self, world, "ipam")))
         settings = AgentSettings(
             ServiceSettings(isolated_metadata=setup.isolated_metadata),
@@ -140,7 +144,7 @@ class Node:
         is_combined = setup.mode == "combined"
         neutron = NeutronClient(self, self.host, side=None if is_combined else Side.LSN)
         forward = (lambda *cast: None) if is_combined else None
-        self.agent = Agent(settings, neutron, driver, NsxBackend(lsns), forward)
+        self.agent = Agent(settings, neutron, driver, backend, forward)
         self._consumers = {}
         for feed in self._queues:
             self._consume(feed)

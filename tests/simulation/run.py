@@ -4,12 +4,12 @@ import hashlib
 import traceback
 from dataclasses import dataclass
 
-from tests.simulation.agreement import Agreement, require
-from tests.simulation.faults import Faults
+from tests.simulation.agreement import require
+from tests.simulation.kea.world import KeaWorld
 from tests.simulation.node import RESYNC_SECONDS
-from tests.simulation.operations import Operations
 from tests.simulation.world import World
 
+WORLDS = {"nsx": World, "kea": KeaWorld}
 #: Seconds after an operation. Most fall into the agent's work on the one before.
 _PAUSES = (0, 0, 0.005, 0.02, 0.05, 0.2, 1, 5, 40)
 
@@ -27,8 +27,8 @@ class Result:
         return hashlib.sha256("\n".join(self.steps).encode()).hexdigest()[:12]
 
 
-def run(seed, operations):
-    with World(seed) as world:
+def run(seed, operations, backend="nsx"):
+    with WORLDS[backend](seed) as world:
         try:
             _simulate(world, operations)
         except Exception as error:  # noqa: BLE001 (it is the result)
@@ -40,7 +40,11 @@ def run(seed, operations):
 
 
 def _simulate(world, count):
-    operations, faults, agreement = Operations(world), Faults(world), Agreement(world)
+    operations, faults, agreement = (
+        world.Operations(world),
+        world.Faults(world),
+        world.Agreement(world),
+    )
     world.scheduler.run_for(1)
     for _ in range(count):
         operations.do_one()
@@ -69,6 +73,7 @@ def _simulate(world, count):
     before = _writes(world)
     _resync(world, times=1)
     require(_writes(world) == before, f"an idle resync writes: {before} to {_writes(world)}")
+    agreement.check_recovery()
 
 
 def _stop_faults(world):
@@ -106,10 +111,8 @@ def _wait_until(world, condition, complaint):
 
 def _writes(world):
     rows = world.database.run(lambda db: db.exec_driver_sql("SELECT total_changes()").scalar())
-    # What a controller does not show is written anew at every resync.
-    is_readable = world.setup.nsx_behaviour["read_status"] == 200
     return {
-        "NSX": world.nsx.generation if is_readable else None,
+        "back end": world.backend_writes(),
         "rows": rows,
         "ports": len(world.neutron.versions),
     }

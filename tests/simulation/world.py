@@ -17,11 +17,12 @@ from neutron_lsn.nsx.settings import Placement
 from neutron_lsn.simulator.cluster import Cluster
 from neutron_lsn.simulator.state import Lsn, Switch
 from tests.simulation import faults
+from tests.simulation.agreement import Agreement
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
 from tests.simulation.moves import Moves
 from tests.simulation.neutron import Neutron
 from tests.simulation.node import Node
-from tests.simulation.operations import REFUSED_BY_NSX
+from tests.simulation.operations import REFUSED_BY_NSX, Operations
 from tests.simulation.rpc import Endpoint
 from tests.simulation.scheduler import Scheduler
 from tests.support.nsx import PLACEMENT
@@ -69,22 +70,32 @@ class Setup:
 
 
 class World(contextlib.ExitStack):
+    """With NSX. Another back end replaces these parts."""
+
+    backend_parties, backend_faults = ("nsx",), ("edit_nsx",)
+    Neutron, Endpoint, Node = Neutron, Endpoint, Node
+    Operations, Faults = Operations, faults.Faults
+    Invariants, Agreement = Invariants, Agreement
+
     def __init__(self, seed):
         super().__init__()
         random.seed(seed)  # For the agent's own jitter.
         self.chance = chance = random.Random(seed)
-        self.scheduler, self.setup, self.steps = Scheduler(chance), Setup.draw(chance), []
+        self.scheduler, self.setup, self.steps = Scheduler(chance), self.draw_setup(), []
+        self.parties = ("neutron", *self.backend_parties, "database", "ipam")
+        self.momentary, self.lasting = (
+            faults.momentary(self.parties),
+            faults.lasting(self.backend_faults),
+        )
         # Each run has only some kinds of fault: with all at once, few would get far.
-        self.faults = [
-            name for name in (*faults.MOMENTARY, *faults.LASTING) if chance.random() < 0.5
-        ]
+        self.faults = [name for name in (*self.momentary, *self.lasting) if chance.random() < 0.5]
         self.loses_events = bool({"event is lost", "kill"} & set(self.faults))
         self.outages, self.unreadable_network, self.in_flight = {}, None, 0
         self._numbers = itertools.count(1)
-        self.checks = Invariants(self)
-        self.neutron = Neutron(self)
-        self.endpoint, self.moves = Endpoint(self), Moves(self)
-        self.nodes = {host: Node(self, host) for host in self.setup.hosts}
+        self.checks = self.Invariants(self)
+        self.neutron = self.Neutron(self)
+        self.endpoint, self.moves = self.Endpoint(self), Moves(self)
+        self.nodes = {host: self.Node(self, host) for host in self.setup.hosts}
         #: The node whose agent is being built.
         self.starting = None
 
@@ -93,7 +104,7 @@ class World(contextlib.ExitStack):
         self._patch("neutron_lsn.nsx.client.Controller", lambda url, settings: self.starting)
         self._patch("neutron_lsn.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id))
         self._open_database()
-        self._open_nsx()
+        self._open_backend()
         self._watch_log()
         self.log("setup", f"{self.setup}; faults: {', '.join(self.faults)}")
         self.callback(self.moves.stop)
@@ -107,6 +118,13 @@ class World(contextlib.ExitStack):
     def now(self):
         return self.scheduler.now
 
+    def draw_setup(self):
+        return Setup.draw(self.chance)
+
+    def backend_writes(self):
+        """What a controller does not show is written anew at every resync."""
+        return self.nsx.generation if self.setup.nsx_behaviour["read_status"] == 200 else None
+
     def log(self, who, what):
         self.steps.append(f"{self.now:9.3f} {who:8} {what}")
 
@@ -114,7 +132,7 @@ class World(contextlib.ExitStack):
         return self.chance.uniform(0.0005, 0.01)
 
     def strikes(self, fault):
-        if fault in self.faults and self.chance.random() < faults.MOMENTARY[fault]:
+        if fault in self.faults and self.chance.random() < self.momentary[fault]:
             self.log("fault", fault)
             self.checks.on_fault(fault)
             return True
@@ -194,7 +212,7 @@ class World(contextlib.ExitStack):
 
         self.enter_context(mock.patch.object(SqlSubnet, "_take", take_unless_foreign))
 
-    def _open_nsx(self):
+    def _open_backend(self):
         self.nsx = Cluster(self.setup.nsx_version)
         self.nsx.behaviour.update(self.setup.nsx_behaviour | {"refuse": REFUSED_BY_NSX})
         self.nsx.behaviour.match = "$^"  # The simulator's own faults would sleep.

@@ -45,7 +45,9 @@ def ask_ipv4(namespace, mac_address, asked=EVERY_OPTION, more=None, reboot_with=
 
     def send(client, kind, wanted_kind, options):
         options = {53: bytes([kind]), 55: asked, 57: (1500).to_bytes(2), **options, **(more or {})}
-        header = _HEADER.pack(1, 1, 6, 0, transaction, 0, 0x8000, *[b""] * 4, mac, b"", b"", _COOKIE)
+        header = _HEADER.pack(
+            1, 1, 6, 0, transaction, 0, 0x8000, *[b""] * 4, mac, b"", b"", _COOKIE
+        )
         body = b"".join(bytes([code, len(data)]) + data for code, data in options.items())
         reply = _exchange(
             client,

@@ -36,7 +36,9 @@ class KeaCloud(CombinedCloud):
     def start(self, server_config="", **processes):
         self.lab = self.enter_context(KeaLab(self.directory)).start()
         self._vlans = itertools.count(100)
-        super().start(server_config, "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600", **processes)
+        super().start(
+            server_config, "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600", **processes
+        )
         for host in (STOCK_HOST, COMPUTE_HOST):
             self.l2_agent.report(host, bridge_mappings={"rack1": "br-rack1"})
         return self
@@ -95,8 +97,12 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
             (self._bridges / network_id).write_text(link.bridge)
         return network_id
 
+    def add_instance(self, subnet, **fields):
+        """Bound, since the server takes seconds over the report of each unbound one."""
+        return super().add_instance(subnet, **{"binding:host_id": COMPUTE_HOST} | fields)
+
     def add_ready_instance(self, subnet, **fields):
-        port = self.add_instance(subnet, **{"binding:host_id": COMPUTE_HOST}, **fields)
+        port = self.add_instance(subnet, **fields)
         self.l2_agent.wire(port["id"])
         soon(lambda: self.status_of(port) == "ACTIVE")
         return port

@@ -43,8 +43,11 @@ class KeaLab(contextlib.ExitStack):
 
     def add_link(self, *, relayed=True):
         link = Link(next(self._numbers), self._add_bridge(), self._directory)
-        if not relayed:
-            return link
+        if relayed:
+            self.add_relay(link)
+        return link
+
+    def add_relay(self, link):
         n, router = link.number, self._add_namespace()
         self.plug(router, "core", self._core, f"198.18.0.{n}/24", f"2001:db8::{n}/64")
         self.plug(router, "lan", link.bridge, f"10.{n}.0.1/24", f"2001:db8:{n}::1/64")
@@ -57,7 +60,6 @@ class KeaLab(contextlib.ExitStack):
         command += [f"--dhcp-relay={relay}" for relay in relays]
         relay = self.enter_context(Process(command, self._directory / f"relay-{n}.log"))
         relay.wait_for_log("DHCP relay")
-        return link
 
     def plug(self, namespace, device, bridge, *addresses):
         outer = _name()

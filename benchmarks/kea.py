@@ -1,0 +1,107 @@
+"""Our agent with a pair of real Kea servers, on 100,000 reservations and on a hundredth of that."""
+
+import contextlib
+import logging
+import statistics
+import sys
+import time
+from dataclasses import dataclass
+
+from tests.support.deployment import AgentProcess
+from tests.support.dhcp_agents import STOCK_HOST
+from tests.support.kea_daemon import KeaDaemon
+from tests.support.processes import free_port
+
+from .contenders import Run, running
+from .tables import heading, row, verdict
+
+PORTS_A_SUBNET = 100
+NEW_PORTS = 11
+_WRITES = (
+    *("class-add", "network4-add", "subnet4-update", "subnet4-del"),
+    *("reservation-add", "reservation-update", "reservation-del", "lease4-update", "lease4-del"),
+)
+
+
+@dataclass(frozen=True)
+class Figures:
+    fill: float
+    restart: float
+    restart_writes: int
+    one_port: float
+    requests_a_port: float
+    refill: float
+    megabytes: float
+
+
+def measure(subnets: int) -> Figures:
+    with contextlib.ExitStack() as stack:
+        pair = [stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
+
+        def on_kea(run: Run) -> None:
+            port = free_port()
+            more = (
+                f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"
+                f"[agent]\nreport_interval = 30\n[monitoring]\nenabled = true\nbind_port = {port}\n"
+                "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
+                f"dhcp4_urls = {pair[0].url}, {pair[1].url}"
+            )
+            run.start(lambda: AgentProcess(run.directory, run.transport_url, "", more))
+            run.process.monitoring_url = f"http://127.0.0.1:{port}"
+
+        def requests(*commands: str) -> int:
+            """Without the polls, which do not depend on events."""
+            metric = run.process.metric
+            if commands:
+                return int(sum(metric("kea_requests_total", method=name) for name in commands))
+            return int(metric("kea_requests_total")) - requests("status-get")
+
+        sizes = [PORTS_A_SUBNET] * subnets
+        run = stack.enter_context(running(on_kea, sizes, plugin=True, apart=True))
+        time.sleep(3)  # For the search for orphans.
+        run.process.kill()
+        on_kea(run)
+        time.sleep(5)
+        restart_writes, before, samples = requests(*_WRITES), requests(), []
+        for _ in range(NEW_PORTS):
+            time.sleep(0.3)
+            samples.append(run.server.time_new_ports(run.server.networks[:1]))
+        per_port = (requests() - before) / NEW_PORTS
+
+        added, began = requests("reservation-add"), time.monotonic()
+        pair[0].restart()
+        while requests("reservation-add") < added + sum(sizes) + NEW_PORTS:
+            if time.monotonic() > began + 1800:
+                raise TimeoutError("the restarted server is not refilled")
+            time.sleep(max(0.2, subnets / 500))
+        refill = time.monotonic() - began
+        assert len(pair[0].reservations()) == sum(sizes) + NEW_PORTS
+        one_port, megabytes = statistics.median(samples), run.peak_megabytes()
+        return Figures(*run.starts, restart_writes, one_port, per_port, refill, megabytes)
+
+
+def main() -> bool:
+    heading(
+        *("Subnets", "Reservations", "Fill", "Agent's restart", "One port", "Its requests"),
+        *("Refill of one server", "Agent's memory"),
+    )
+    measured = []
+    for subnets in (10, 1_000):
+        measured.append(figures := measure(subnets))
+        size = f"{subnets:,}", f"{subnets * PORTS_A_SUBNET:,}"
+        starts = f"{figures.fill:.1f} s", f"{figures.restart:.1f} s"
+        port = f"{figures.one_port * 1000:.1f} ms", f"{figures.requests_a_port:g}"
+        row(*size, *starts, *port, f"{figures.refill:.1f} s", f"{figures.megabytes:.0f} MB")
+    verdicts = [
+        ("A restart of the agent", "no write", not any(f.restart_writes for f in measured)),
+        ("Requests for one port", "the same", len({f.requests_a_port for f in measured}) == 1),
+    ]
+    heading("At either size", "Target")
+    for name, target, is_met in verdicts:
+        row(name, verdict(target, is_met))
+    return all(is_met for *_, is_met in verdicts)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    sys.exit(0 if main() else 1)

@@ -1,0 +1,1 @@
+"""The same simulation with a pair of Kea servers in place of NSX."""

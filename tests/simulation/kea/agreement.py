@@ -1,0 +1,128 @@
+"""What Kea must hold once faults have stopped. It shares no code with the back end."""
+
+import ipaddress
+
+from tests.simulation.agreement import Agreement, is_rejected, require
+from tests.simulation.kea.invariants import answers, our_subnets, overlap
+from tests.simulation.kea.operations import REFUSED_BY_KEA
+from tests.simulation.neutron import addresses_of, is_guest
+from tests.support.kea_model import addresses_in
+
+_ON_AGENTS = ("legacy", "returned")
+
+
+class KeaAgreement(Agreement):
+    def check_recovery(self):
+        world = self._world
+        world.log("calm", "a server restarts")
+        world.chance.choice(world.daemons).restart()
+        world.scheduler.run_for(10)
+        self.check()
+
+    def _held_in_backend(self):
+        daemons = self._world.daemons
+        return {
+            "subnets": {mark["network"] for d in daemons for mark in our_subnets(d).values()},
+            "shared networks": {name.split(":")[2] for d in daemons for name in d.links},
+        }
+
+    def _check_network(self, network_id):
+        neutron, side = self._neutron, self._neutron.sides[network_id]
+        has_writer = any(map(neutron.is_available, neutron.agents))
+        if side in _ON_AGENTS and has_writer:
+            is_held = any(network_id in held for held in self._held_in_backend().values())
+            require(not is_held, f"{network_id} is in Kea beside its DHCP agent")
+        elif side == "lsn" and neutron.active_hosts(network_id):
+            for daemon in self._world.daemons:
+                self._check_subnets(network_id, daemon)
+                self._check_reservations(network_id, daemon)
+        elif side == "lsn" and not neutron.hosts[network_id]:
+            require(not has_writer, f"{network_id} has no agent")
+
+    def _check_subnets(self, network_id, daemon):
+        held = self._held(network_id, daemon)
+        wanted = {s["id"]: s for s in self._with_dhcp(network_id, daemon)}
+        require(held.keys() <= wanted.keys(), f"{daemon.url} has stale subnets of {network_id}")
+        for subnet_id, subnet in wanted.items():
+            if (key := held.get(subnet_id)) is None:
+                cidrs = (
+                    body["subnet"]
+                    for d in self._world.daemons
+                    for body in d.by_id.values()
+                    if subnet_id not in str(body.get("user-context"))
+                )
+                is_taken = any(overlap(subnet["cidr"], cidr) for cidr in cidrs)
+                is_down = not self._neutron.networks[network_id]["admin_state_up"]
+                is_claimed = self._has_frozen_network()
+                require(is_taken or is_down or is_claimed, f"{daemon.url} lacks {subnet['cidr']}")
+                continue
+            link = ":".join(filter(None, (network_id, subnet.get("segment_id"))))
+            require((daemon.link_of(key) or "").endswith(link), f"{subnet['cidr']} is off its link")
+            for server in subnet["dns_nameservers"]:
+                options = [option["data"] for option in daemon.by_id[key]["option-data"]]
+                require(ipaddress.ip_address(server).packed.hex() in options, "options are old")
+            require(len(daemon.classes) == 2, f"{daemon.url} lacks our classes")
+            for other, mark in our_subnets(daemon).items():
+                is_clash = other != key and overlap(subnet["cidr"], daemon.by_id[other]["subnet"])
+                require(
+                    not (is_clash and self._is_kept(mark["network"])), f"{subnet['cidr']} overlaps"
+                )
+
+    def _check_reservations(self, network_id, daemon):
+        neutron, held = self._neutron, self._held(network_id, daemon)
+        is_up = neutron.networks[network_id]["admin_state_up"]
+        guests = list(filter(is_guest, neutron.ports_on(network_id))) if is_up else []
+        reserved = {
+            (host.get("hw-address"), address)
+            for key in held.values()
+            for host in daemon.hosts[key].values()
+            for address in addresses_in(host) or [None]
+        }
+        if not (neutron.malformed and is_up):
+            true = {(port["mac_address"], a) for port in guests for a in addresses_of(port)}
+            require(reserved <= true, f"{daemon.url} has the stale {reserved - true}")
+        given = answers(daemon)
+        for port in guests:
+            if self._is_uncertain(port) or is_rejected(port):
+                continue
+            if port["mac_address"].startswith(REFUSED_BY_KEA):
+                continue
+            own = {
+                (network_id, port["mac_address"], a) for s in held for a in addresses_of(port, s)
+            }
+            require(own & given or not own, f"{daemon.url} does not answer {port['id']}")
+            if own and self._is_served_everywhere(network_id):
+                require(port["id"] not in neutron.blocked, f"{port['id']} is not ready")
+
+    def _held(self, network_id, daemon):
+        """Kea's ids, by Neutron's."""
+        marks = our_subnets(daemon).items()
+        return {mark["subnet"]: key for key, mark in marks if mark["network"] == network_id}
+
+    def _with_dhcp(self, network_id, daemon):
+        subnets = self._neutron.subnets_on(network_id)
+        return [
+            s for s in subnets if s["enable_dhcp"] and (":" in s["cidr"]) == (daemon.version == 6)
+        ]
+
+    def _is_served_everywhere(self, network_id):
+        return all(
+            subnet["id"] in self._held(network_id, daemon)
+            for daemon in self._world.daemons
+            for subnet in self._with_dhcp(network_id, daemon)
+        )
+
+    def _is_kept(self, network_id):
+        """Whether an agent keeps the network's subnets in step."""
+        neutron = self._neutron
+        is_readable = (
+            network_id in neutron.networks and network_id != self._world.unreadable_network
+        )
+        return (
+            is_readable and neutron.sides[network_id] == "lsn" and neutron.active_hosts(network_id)
+        )
+
+    def _has_frozen_network(self):
+        """One that no agent can look after keeps its prefixes, even if Kea has lost them."""
+        on_lsn = (k for k in self._neutron.networks if self._neutron.sides[k] not in _ON_AGENTS)
+        return self._world.unreadable_network or not all(map(self._is_kept, on_lsn))

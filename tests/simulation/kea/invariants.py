@@ -1,0 +1,97 @@
+"""What must hold at every write to Kea, and at every ready report."""
+
+import functools
+import ipaddress
+
+from tests.simulation.invariants import FOREIGN_HOST, Invariants
+from tests.simulation.neutron import addresses_of
+from tests.support.kea_model import addresses_in
+
+
+@functools.cache
+def overlap(one, other):
+    return ipaddress.ip_network(one).overlaps(ipaddress.ip_network(other))
+
+
+def our_subnets(daemon):
+    """Their marks, by Kea's id."""
+    marks = ((key, body.get("user-context")) for key, body in daemon.by_id.items())
+    return {key: mark["neutron-lsn"] for key, mark in marks if mark}
+
+
+def answers(daemon):
+    """Triples of network id, MAC and address that a guest would be given."""
+    return {
+        (mark["network"], host["hw-address"], address)
+        for key, mark in our_subnets(daemon).items()
+        for host in daemon.hosts[key].values()
+        for address in addresses_in(host)
+        for lease in [daemon.leases.get(address, {"state": 0, **host})]
+        if (lease["state"], lease["hw-address"]) == (0, host["hw-address"])
+    }
+
+
+class KeaInvariants(Invariants):
+    def __init__(self, world):
+        super().__init__(world)
+        #: The subnets whose DHCP has been switched, and the networks that have been moved.
+        self.may_go = set()
+
+    def before_write(self, node, daemon, command, arguments, took):
+        world = self._world
+        if command.startswith(("network", "subnet")) and command.endswith("-add"):
+            [link] = arguments.get("shared-networks", [arguments])
+            # Only with a second writer or a late request can a listing be out of date.
+            is_alone = len(world.nodes) == 1 and self._failed_at[daemon.machine] < world.now - 30
+            for new in link.get(f"subnet{daemon.version}", ()):
+                self.judged["subnets"] += 1
+                for held in daemon.by_id.values():
+                    if overlap(new["subnet"], held["subnet"]):
+                        is_excused = "user-context" in held and not is_alone
+                        is_excused |= self._has_restarted(daemon)
+                        self.require(is_excused, f"{node.host} adds {new}, over {held}")
+        elif command == f"subnet{daemon.version}-del" and took < 1:
+            self._require_reason_to_go(node, daemon, arguments["id"])
+
+    def after_write(self, node, daemon):
+        for theirs, reservations in self.foreign:
+            is_intact = list(theirs.hosts.get(105, {}).values()) == reservations
+            self.require(is_intact, f"{node.host} touches the operator's subnet")
+        given = answers(daemon)
+        self._ever_leased |= given
+        is_foreign = any(address.endswith(FOREIGN_HOST) for *_, address in given)
+        is_excused = self._failed_at["ipam"] >= 0
+        self.require(is_excused or not is_foreign, f"{node.host} reserves another's address")
+
+    def identities_served(self, network_id):
+        return []
+
+    def _expect_withdrawal(self, node, network_id, port_id):
+        pass
+
+    def _require_served(self, node, network_id, port):
+        for daemon in self._world.daemons:
+            self._ever_leased |= answers(daemon)
+        subnets = node.agent.cache.view(network_id).snapshot.subnets.values()
+        wanted = [a for s in subnets if s.needs_dhcp for a in addresses_of(port, s.id)]
+        is_served = any((network_id, port["mac_address"], a) in self._ever_leased for a in wanted)
+        self.require(is_served or not wanted, f"{node.host} reports the unserved {port['id']}")
+
+    def _has_restarted(self, daemon):
+        """Its file may then have brought back a subnet since the agent's listing."""
+        return self._world.persists and daemon.ask("status-get")["reload"] < 15
+
+    def _require_reason_to_go(self, node, daemon, key):
+        """A subnet that is served is never given up for a later one."""
+        if (mark := our_subnets(daemon).get(key)) is None:
+            return
+        self.judged["deletions"] += 1
+        cidr = daemon.by_id[key]["subnet"]
+        is_shared = any(
+            overlap(cidr, other.by_id[number]["subnet"]) and theirs["subnet"] != mark["subnet"]
+            for other in self._world.daemons
+            for number, theirs in our_subnets(other).items()
+        )
+        is_gone = mark["subnet"] not in self._world.neutron.subnets
+        has_reason = is_gone or is_shared or {mark["subnet"], mark["network"]} & self.may_go
+        self.require(has_reason, f"{node.host} deletes {cidr}, which {mark['network']} still has")
