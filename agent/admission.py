@@ -9,6 +9,7 @@ from ..conf import sources
 from ..conf.loading import ConfigError
 from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..rpc.bus import Bus
+from ..rpc.errors import NeutronRefused
 from ..rpc.lsn_api import CONTROL_TOPIC
 from ..rpc.neutron import DHCP_AGENT_TOPIC, CloudFacts, NeutronClient, short_host
 
@@ -53,6 +54,20 @@ def admit(
     if backend.capabilities.needs_plugin and not (facts or neutron.plugin_settings()):
         problem = f"{backend.name} needs our plugin; add lsn to neutron-server's service_plugins"
         raise ConfigError(f"[lsn] backend: {problem}")
+    if backend.capabilities.needs_plugin and not _knows_capabilities(neutron):
+        problem = f"{backend.name} needs this release of our plugin; upgrade neutron-server's first"
+        raise ConfigError(f"[lsn] backend: {problem}")
     require_no_ovn(conf, facts)
     require_own_host(bus, conf.host, facts)
     return facts
+
+
+def _knows_capabilities(neutron: NeutronClient) -> bool:
+    """An older plugin would give the agent networks that its back end cannot serve."""
+    try:
+        neutron.is_passive()
+    except NeutronRefused as error:
+        if error.kind in ("NoSuchMethod", "UnsupportedVersion"):
+            return False
+        raise
+    return True

@@ -173,5 +173,8 @@ class StandIn:
     def claim_networks(self, context: object, host: str) -> None:
         """They are all its own already."""
 
+    def is_passive(self, context: object, host: str) -> bool:
+        return False
+
     def get_placements(self, context: object, network_ids: list[str]) -> dict[str, Json]:
         return {key: {"side": "lsn", "host": self._host, "enabled": True} for key in network_ids}

@@ -14,14 +14,21 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot use {{ $labels.part }}. /health says why."
+          summary: "{{ $labels.instance }} cannot fully use {{ $labels.part }}. /health says why."
+
+      - alert: NeutronLsnKeaRequestsFail
+        expr: increase(neutron_lsn_kea_requests_total{outcome="unreachable"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps losing a Kea server, and each return costs an audit."
 
       - alert: NeutronLsnNetworksWait
         expr: neutron_lsn_waiting_networks > 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "New ports of {{ $value }} networks do not become ready. The log says why."
+          summary: "Changes to {{ $value }} networks wait, new ports among them. The log says why."
 
       - alert: NeutronLsnSlowToReady
         expr: >-

@@ -20,12 +20,7 @@ class Attempt:
     @classmethod
     def begin(cls, replicas: Iterable[Replica], *, fresh_listing: bool) -> Self:
         """Reads each server that is up, unless what was last read of it still holds."""
-        attempt = cls([])
-        for replica in replicas:
-            if replica.server.is_up():
-                attempt.replicas.append(replica)
-            elif failure := replica.server.failure:
-                attempt.failures[replica] = type(failure)(str(failure))  # Threads share the first.
+        attempt = cls(list(replicas))
         attempt.on_each(lambda replica: replica.begin_pass(fresh_listing=fresh_listing))
         return attempt
 

@@ -1,5 +1,6 @@
 """Kea behind the back-end contract."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -21,6 +22,8 @@ from .settings import KeaSettings
 from .subnets import link_name
 from .transport import HttpTransport, Transport
 from .watcher import Watcher
+
+LOG = logging.getLogger(__name__)
 
 
 class KeaBackend(Backend):
@@ -57,8 +60,8 @@ class KeaBackend(Backend):
         records = PrefixRecords(database, options.server_set)
         self._claims = Claims(records, lambda network_id: self.agent.audit(network_id))
         self._watchers: list[Watcher] = []
-        #: By server, the warnings about its configuration, and the epoch in which that was read.
-        self._reviews: dict[Server, tuple[int, list[str]]] = {}
+        #: By server, the warnings about its configuration.
+        self._reviews: dict[Server, list[str]] = {}
 
     @classmethod
     def list_opts(cls) -> Sequence[tuple[str | None, Sequence[Any]]]:
@@ -101,10 +104,12 @@ class KeaBackend(Backend):
 
     def network_ids(self) -> set[str]:
         found: set[str] = set()
-        for catalogue in (each for each in self._catalogues if each.server.is_up()):
+        for catalogue in self._catalogues:
             try:
+                catalogue.server.require_up()
                 listing = catalogue.listing(fresh=True)
-            except BackendUnreachable:
+            except BackendError as error:
+                LOG.warning("One server is not compared: %s", error)
                 continue
             found.update(listing.subnets, listing.links)
         self._require_a_server()
@@ -133,14 +138,12 @@ class KeaBackend(Backend):
 
     def _review(self, server: Server) -> list[str]:
         """Reading the configuration holds Kea up, so it is not done for every health probe."""
-        epoch, found = self._reviews.get(server, (None, []))
-        if epoch is None or (epoch != server.epoch and not self._watchers):
+        if server not in self._reviews:
             try:
-                found = [f"{server.url} {each}" for each in review.warnings(server.configuration())]
+                self._reviews[server] = list(review.warnings(server.configuration()))
             except BackendError as error:
                 return [str(error)]
-            self._reviews[server] = server.epoch, found
-        return found
+        return [f"{server.url} {each}" for each in self._reviews[server]]
 
 
 def _idle(server: Server) -> str | None:

@@ -70,10 +70,13 @@ class Hosts:
     def additions(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
         self.refused = {key: why for key, why in self.refused.items() if wanted.get(key) == why[0]}
         changed = differing(self.ours, wanted) & wanted.keys()
+        if self.leases is not None:  # One copy for all servers saves memory, and compares faster.
+            others = {key: each for key, each in self.ours.items() if wanted.get(key) != each}
+            self.ours = {key: each for key, each in wanted.items() if key not in changed} | others
         for key in sorted(changed - self.refused.keys()):
             held, new = self.ours.get(key), wanted[key]
             if held and new.is_held_as(held, self.refused_options.get(key, {})):
-                self.ours[key] = new  # So that the next comparison is by identity.
+                self.ours[key] = new
             elif self._is_taken_by_the_operator(new):
                 self.refused[key] = new, "a reservation that is not ours has its MAC or its address"
             else:
@@ -88,7 +91,7 @@ class Hosts:
                     yield Change(f"the lease of {address} is declined, or another's", make)
 
     def delete_lease(self, address: str) -> None:
-        self._server.write("lease{}-del", {"ip-address": address})
+        self._server.write("lease{}-del", {"ip-address": address}, needs_saving=False)
         (self.leases or {}).pop(address, None)
 
     def _is_taken_by_the_operator(self, new: Reservation) -> bool:
@@ -146,7 +149,7 @@ class Hosts:
             self._put("reservation-add", _TRIAL, {})  # Raises if the option is not at fault.
             reason = f"Kea says: {ascii(error.reason.partition(' (<')[0])[1:-1]}"
         else:
-            body = self._server.read("reservation-get", self._address_of(_TRIAL.identifier))
+            body = self._server.read("reservation-get", self._naming(_TRIAL.identifier))
             is_intact = body and Reservation.from_json(body).sent_options({}) == option.parts
             reason = "" if is_intact else "Kea would not send this value as it is"
         self._delete_reservation(_TRIAL.identifier)
@@ -181,17 +184,19 @@ class Hosts:
             return
         lease = {"ip-address": address, "hw-address": reservation.identifier.value}
         fixed = {"subnet-id": self.subnet_id, "hostname": SEEDED, "force-create": True}
-        self._server.write("lease4-update", lease | fixed)
+        self._server.write("lease4-update", lease | fixed, needs_saving=False)
         (self.leases or {}).pop(address, None)
 
     def _put(self, command: str, reservation: Reservation, refusals: Mapping[str, str]) -> None:
         body = reservation.as_json(self._server.version, self.subnet_id, refusals)
-        self._server.write(command, {"reservation": body, **_IN_MEMORY})
+        is_real = reservation.identifier != _TRIAL.identifier
+        self._server.write(command, {"reservation": body, **_IN_MEMORY}, needs_saving=is_real)
 
     def _delete_reservation(self, identifier: Identifier) -> None:
-        self._server.write("reservation-del", self._address_of(identifier))
+        is_real = identifier != _TRIAL.identifier
+        self._server.write("reservation-del", self._naming(identifier), needs_saving=is_real)
 
-    def _address_of(self, identifier: Identifier) -> Json:
+    def _naming(self, identifier: Identifier) -> Json:
         named = {"identifier-type": identifier.kind, "identifier": identifier.value}
         return {"subnet-id": self.subnet_id, **named, **_IN_MEMORY}
 

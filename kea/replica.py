@@ -50,6 +50,7 @@ class Replica:
         self._epoch = None
 
     def begin_pass(self, *, fresh_listing: bool) -> None:
+        self.server.require_up()
         self.is_fresh = self._epoch != self.server.epoch
         if not self.is_fresh:
             return
@@ -103,8 +104,8 @@ class Replica:
     def _subnet_changes(self, subnet_id: str, subnet: KeaSubnet) -> Iterator[Change]:
         if (held := self._held.get(subnet_id)) is None:
             if subnet_id not in self.obstacles:
-                make = functools.partial(self._add_subnet, subnet_id, subnet)
-                yield Change(f"subnet {subnet.cidr} is missing", make)
+                add = functools.partial(self._add_subnet, subnet_id, subnet)
+                yield Change(f"subnet {subnet.cidr} is missing", add)
             return
         if not subnet.is_held_as(held.body):
             make = functools.partial(self._update_subnet, held, subnet)

@@ -89,7 +89,7 @@ class _Guests:
                     port, subnet, on_subnet, identifier, options
                 )
             left_out += options.left_out
-        return PortPlan(port, reservations, left_out)
+        return PortPlan(port, reservations, tuple(left_out))
 
     def _reserve(
         self,

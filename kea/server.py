@@ -60,6 +60,11 @@ class Server:
         self.accepted_options: set[object] = set()
         self.counts: Counter[tuple[str, str]] = Counter()
 
+    def require_up(self) -> None:
+        """After one failure, no other worker waits for a timeout of its own."""
+        if not self.is_up() and (failure := self.failure):
+            raise type(failure)(str(failure))  # A copy, since threads share the original.
+
     def is_up(self) -> bool:
         if self._probed_at is None and self.failure is None:
             self.probe()
@@ -82,15 +87,20 @@ class Server:
 
     def read(self, command: str, arguments: Json | None = None) -> Json:
         """The reply's arguments. They are empty if nothing is found."""
+        self.require_up()
         return self._send(command, arguments, self._timeout).get("arguments") or {}
 
-    def write(self, command: str, arguments: Json) -> None:
+    def write(self, command: str, arguments: Json, *, needs_saving: bool = True) -> None:
         """To delete what does not exist is no error."""
+        self.require_up()
         self._before_write()
         try:
             self._send(command, arguments, self._timeout)
-        finally:
-            self.is_unsaved |= not command.startswith("lease")
+        except CommandRefused:
+            needs_saving = False
+            raise
+        finally:  # Also without a reply, since it may have been done.
+            self.is_unsaved |= needs_saving
 
     def configuration(self) -> Json:
         reply = self._send("config-get", None, _CONFIGURATION_SECONDS)
@@ -113,7 +123,7 @@ class Server:
         try:
             reply = self._transport.send(request, timeout)
         except BackendError as error:
-            self.counts[command, "failed"] += 1
+            self.counts[command, "unreachable"] += 1
             self.failure = error
             raise
         is_done = reply["result"] in (_DONE, _NOT_FOUND)
@@ -131,7 +141,7 @@ class Server:
 
     def _require_hooks(self) -> None:
         self.release = str(self._send("version-get", None, self._timeout).get("text"))
-        commands = self.read("list-commands")
+        commands = self._send("list-commands", None, self._timeout).get("arguments", ())
         if self.release.startswith(("0.", "1.", "2.")):
             raise BackendRefused(f"{self.url} is Kea {self.release}; install 3.0 or later")
         if f"subnet{self.version}-select-test" not in commands:

@@ -38,11 +38,16 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
     for name, values in (("dhcp4_urls", urls[4]), ("physical_networks", physical_networks)):
         if not values:
             raise ConfigError(f"[kea] {name}: it is required")
+    for name in filter(lambda name: ":" in name, physical_networks):  # As ML2's options have it.
+        raise ConfigError(f"[kea] physical_networks: write {name!r} without a bridge or a range")
     if options.last_subnet_id < options.first_subnet_id:
         raise ConfigError("[kea] last_subnet_id: it is below first_subnet_id")
     for name, needed in (("password", "username"), ("key_file", "cert_file")):
         if options[name] and not options[needed]:
             raise ConfigError(f"[kea] {name}: it needs {needed}")
+    for name in ("username", "password"):
+        if not (options[name] or "").isascii():
+            raise ConfigError(f"[kea] {name}: use only ASCII, since Kea misreads UTF-8 in a login")
     return KeaSettings(
         urls,
         physical_networks,

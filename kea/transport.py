@@ -24,9 +24,7 @@ class HttpTransport:
         self._url = url
         self._headers = {"Content-Type": "application/json"}
         if settings.login:
-            # Kea reads a login as UTF-8, and urllib3 writes it as Latin-1.
-            login = settings.login.encode().decode("latin-1")
-            self._headers |= urllib3.make_headers(basic_auth=login)
+            self._headers |= urllib3.make_headers(basic_auth=settings.login)
         tls = {"ssl_context": settings.tls, "cert_reqs": settings.tls and settings.tls.verify_mode}
         self._pool = urllib3.connection_from_url(
             url, maxsize=settings.connections + 2, **(tls if url.startswith("https:") else {})
@@ -66,4 +64,8 @@ class HttpTransport:
         if isinstance(error, urllib3.exceptions.SSLError) and "EOF" not in str(cause):
             remedy = "check the URL, [kea] ca_file and cert_file"
             return BackendRefused(f"TLS with {self._url} fails: {cause}; {remedy}")
+        # A server that wants a client certificate just hangs up.
+        is_connected = not isinstance(error, urllib3.exceptions.NewConnectionError)
+        if is_connected and self._url.startswith("https:"):
+            return BackendUnreachable(f"{self._url} hangs up: {cause}; check [kea] cert_file")
         return BackendUnreachable(f"{self._url} cannot be reached: {cause}")

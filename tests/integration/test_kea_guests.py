@@ -164,10 +164,14 @@ def test_guests_on_an_attached_interface_need_no_relay(cloud):
     subnet = cloud.add_subnet(cloud.add_provider_network(), link.cidr)
     port = cloud.add_ready_instance(subnet)
     try:
-        daemon.configure(interfaces_config={"interfaces": ["eth0", "rack"]}).restart()
+        attached = {"interfaces": ["eth0", "rack"]}
+        daemon.configure(
+            interfaces_config=attached, ddns_qualifying_suffix="corp.example"
+        ).restart()
         soon(lambda: daemon.reservations())
         with link.guest(port["mac_address"]) as guest:
-            assert guest.lease()["ip"] == address_of(port)
+            lease = guest.lease()
+        assert (lease["ip"], "." in lease["hostname"]) == (address_of(port), False)
     finally:
         daemon.file.write_text(shipped)
         daemon.restart()

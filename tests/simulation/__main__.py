@@ -1,4 +1,4 @@
-"""python -m tests.simulation [--backend NAME] [--seeds COUNT] [--first SEED] [--operations COUNT]"""
+"""python -m tests.simulation [--backend NAME] [--seeds COUNT] [--first SEED] ..."""
 
 import argparse
 import collections

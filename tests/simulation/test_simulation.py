@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from neutron_lsn.nsx.identities import Identities
 from tests.simulation.run import run
 
@@ -23,6 +25,26 @@ def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
     assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
     for subject in ("identities", "ready reports", "withdrawals"):
         assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
+
+
+def test_the_fixed_seeds_pass_with_kea():
+    summary = simulate("--backend", "kea", "--seeds", SEEDS).splitlines()[-1]
+    assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
+    for subject in ("deletions", "ready reports", "subnets"):
+        assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
+
+
+@pytest.mark.parametrize(
+    ("part", "stand_in", "complaint"),
+    [
+        ("watcher.Watcher._look", lambda self: None, "in the end"),
+        ("catalogue.Listing.overlapping", lambda self, cidr: [], ", over "),
+    ],
+)
+def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint):
+    monkeypatch.setattr(f"neutron_lsn.kea.{part}", stand_in)
+    failures = (run(seed, operations=200, backend="kea").failure for seed in range(SEEDS))
+    assert any(complaint in failure for failure in failures if failure)
 
 
 def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():

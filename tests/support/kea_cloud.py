@@ -15,7 +15,7 @@ from tests.support.waiting import soon
 MANUAL = (Path(__file__).parents[2] / "docs/kea.md").read_text()
 KEA_HOST = "kea-1"
 #: Neutron gives a tenant's network a VLAN on rack1.
-_PROVIDER_CLOUD = """\
+PROVIDER_CLOUD = """\
 service_plugins = router,segments{lsn}
 dns_domain = cloud.example.org.
 dhcp_lease_duration = 600
@@ -31,7 +31,7 @@ network_vlan_ranges = rack1:3000:3999,rack2,rack9
 
 
 class KeaCloud(CombinedCloud):
-    stock_server_config = _PROVIDER_CLOUD.format(lsn="")
+    stock_server_config = PROVIDER_CLOUD.format(lsn="")
 
     def start(self, server_config="", **processes):
         self.lab = self.enter_context(KeaLab(self.directory)).start()
@@ -44,7 +44,7 @@ class KeaCloud(CombinedCloud):
         return self
 
     def restart_server(self, config="", **processes):
-        super().restart_server(_PROVIDER_CLOUD.format(lsn=",lsn") + config, **processes)
+        super().restart_server(PROVIDER_CLOUD.format(lsn=",lsn") + config, **processes)
 
     def start_agent(self, more=""):
         self.agent = self.kea_agent(KEA_HOST, more)

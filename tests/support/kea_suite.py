@@ -16,7 +16,9 @@ from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.hosts import SEEDED
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.model.resources import DhcpOption, FixedIp
+from neutron_lsn.model.dhcp_options import DhcpSettings
+from neutron_lsn.model.resources import DhcpOption, FixedIp, HostRoute
+from neutron_lsn.model.serving import ServiceSettings
 
 A, B = "192.0.2.10", "192.0.2.11"
 _READS = ("get", "get-all", "list", "list-commands")
@@ -134,6 +136,17 @@ class KeaSuite(BackendConformance):
         assert network.apply().corrected
         freed = servers.first.lease(A)
         assert (freed["state"], freed["hw-address"]) == (0, port.mac_address)
+
+    def test_endless_leases_and_routes_beyond_one_options_size_read_back(self, network, servers):
+        routes = tuple(HostRoute(f"10.0.0.{n}/32", "192.0.2.1") for n in range(40))
+        subnet = replace(network.subnet, host_routes=routes, gateway_ip="192.0.2.1")
+        network.snapshot = replace(network.snapshot, subnets={subnet.id: subnet})
+        port = network.add_port(A)
+        network.add_subnet("2001:db8::/64", "dhcpv6-stateless")
+        settings = ServiceSettings(DhcpSettings("", 2**32 - 1))
+        desired = replace(network.desired(), settings=settings)
+        assert is_served(network.lsn.apply(desired), port)
+        assert list(network.lsn.diff(desired)) == []
 
     def test_two_ports_can_swap_addresses(self, network, servers):
         one, other = network.add_port(A), network.add_port(B)

@@ -96,7 +96,7 @@ def test_within_one_file_lsn_wins_and_is_the_one_that_is_named(arguments):
 
 def test_an_unknown_back_end_is_refused_unless_it_is_unused(arguments):
     assert Service(load(arguments("[lsn]\nbackend = other"))).lsns is None
-    with pytest.raises(ConfigError, match=r"\[lsn\] backend: 'other' .* ones are: nsx"):
+    with pytest.raises(ConfigError, match=r"\[lsn\] backend: 'other' .* ones are: kea, nsx"):
         Service(load(arguments("[lsn]\nbackend = other\nagent_mode = agentless")))
 
 

@@ -1,0 +1,42 @@
+"""The plugin's part in serving from Kea, on this environment's Neutron release."""
+
+import os
+import re
+
+from tests.support.combined_cloud import INSTANCE, PLUGIN_CONFIG
+from tests.support.deployed_cloud import DeployedCloud
+from tests.support.kea_cloud import PROVIDER_CLOUD
+from tests.support.kea_daemon import KeaDaemon
+from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.waiting import soon
+
+
+def test_provider_networks_are_served_and_others_are_not(tmp_path):
+    with DeployedCloud(tmp_path) as cloud, KeaDaemon(4) as kea:
+        cloud.start(os.environ.get("NEUTRON_LSN_TEST_TOOL", "kolla-ansible"))
+        assert cloud.neutron.manage("db-sync").returncode == 0
+        cloud.restart_server(f"{PLUGIN_CONFIG}[DEFAULT]\n{PROVIDER_CLOUD.format(lsn=',lsn')}")
+        cloud.l2_agent.report(bridge_mappings={"rack1": "br-rack1"})
+        own = f"[kea]\ndhcp4_urls = {kea.start().url}\nphysical_networks = rack1"
+        cloud.start_agent(more=f"[lsn]\nbackend = kea\n{own}")
+        cloud.manage("check")
+
+        named = {"provider:network_type": "vlan", "provider:physical_network": "rack1"}
+        routed, other, picked = (
+            cloud.rest.create("network", **f)["id"] for f in (named, named, {})
+        )
+        assert [cloud.hosts(key) for key in (routed, other, picked)] == [["lsn-1"], ["lsn-1"], []]
+        [segment] = cloud.rest.send("GET", f"segments?network_id={routed}")[1]
+        beyond = {"network_type": "flat", "physical_network": "rack9"}
+        assert cloud.rest.try_create("segment", network_id=routed, **beyond)[0] == 409
+        subnet = cloud.add_subnet(routed, segment_id=segment["id"])
+        nested = {"cidr": "192.0.2.0/25", "ip_version": 4}
+        assert cloud.rest.try_create("subnet", network_id=other, **nested)[0] == 409
+
+        port = cloud.rest.add_port(subnet, **INSTANCE, **{"binding:host_id": COMPUTE_HOST})
+        cloud.l2_agent.wire(port["id"])
+        soon(lambda: cloud.rest.send("GET", f"ports/{port['id']}")[1]["status"] == "ACTIVE")
+        assert kea.addresses(routed, port["mac_address"]) == {port["fixed_ips"][0]["ip_address"]}
+        assert (cloud.migrate(picked)[0], cloud.hosts(picked)) == (201, ["lsn-1"])
+        cloud.stop_agent()
+        assert not re.findall(r"^.*ERROR.*neutron_lsn.*$", cloud.neutron.log, re.M)
