@@ -101,17 +101,18 @@ class Checks:
         settings.service_settings(conf)
         check_logging(conf)
         try:
-            lsn_options.pilot_projects(conf)
+            warnings = lsn_options.pilot_warnings(conf)
         except ValueError as error:
             raise ConfigError(f"[lsn] new_networks: {error}") from None
         bus, database = Bus(conf, conf.host), startup.open_database(conf)
         bus.check_options()
         if database.file:
             require_directory("[database] connection", database.file)
-        backend, warnings = None, []
+        backend = None
         if mode is not AgentMode.AGENT and not _is_only_the_servers(conf):
             admission.require_no_ovn(conf)
-            backend, warnings = open_backend(conf, database), list(settings.config_warnings(conf))
+            backend = open_backend(conf, database)
+            warnings += settings.config_warnings(conf)
         self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), backend)
         return _with_warnings(f"{files}; host {conf.host}, in {mode} mode", warnings)
 

@@ -51,9 +51,18 @@ def pilot_projects(conf: cfg.ConfigOpts) -> frozenset[str] | None:
     if items in ({"all"}, {"none"}):
         return None if "all" in items else frozenset()
     for item in sorted(items) or [""]:
-        if not re.fullmatch(r"[0-9a-f-]{32,64}", item):
+        if item in ("all", "none") or not re.fullmatch(r"[\w.-]+", item):
             raise ValueError(f"{item!r} is no project's id; write all, none, or ids with commas")
     return items
+
+
+def pilot_warnings(conf: cfg.ConfigOpts) -> list[str]:
+    """Keystone's ids are hexadecimal, so anything else is probably a name. Raises ValueError."""
+    return [
+        f"[lsn] new_networks takes the ids of projects, and {item!r} does not look like one"
+        for item in sorted(pilot_projects(conf) or ())
+        if not re.fullmatch(r"[0-9a-f-]{32,}", item)
+    ]
 
 
 def variable_name(group: str, name: str) -> str:

@@ -1,6 +1,7 @@
 """From the options of [kea] to checked values."""
 
 import hashlib
+import json
 import socket
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +13,9 @@ from oslo_config import cfg
 
 from ..conf import lsn_options
 from ..conf.loading import ConfigError
+
+#: Neutron stores 4,095 characters of a heartbeat, and the rest of ours needs some of them.
+_ROOM_IN_HEARTBEAT = 3000
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
             raise ConfigError(f"[kea] {name}: it is required")
     for name in filter(lambda name: ":" in name, physical_networks):  # As ML2's options have it.
         raise ConfigError(f"[kea] physical_networks: write {name!r} without a bridge or a range")
+    allowed_prefixes = tuple(map(_prefix, _items(conf, "allowed_prefixes")))
+    if len(json.dumps(physical_networks + allowed_prefixes)) > _ROOM_IN_HEARTBEAT:
+        problem = f"they are too long for Neutron, which keeps {_ROOM_IN_HEARTBEAT} characters"
+        raise ConfigError(f"[kea] physical_networks or allowed_prefixes: {problem}")
     if options.last_subnet_id < options.first_subnet_id:
         raise ConfigError("[kea] last_subnet_id: it is below first_subnet_id")
     for name, needed in (("password", "username"), ("key_file", "cert_file")):
@@ -51,7 +59,7 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
     return KeaSettings(
         urls,
         physical_networks,
-        tuple(map(_prefix, _items(conf, "allowed_prefixes"))),
+        allowed_prefixes,
         lsn_options.value(conf, "lsn", "deployment_id"),
         options.server_set or _name_of(urls[4]),
         range(options.first_subnet_id, options.last_subnet_id + 1),

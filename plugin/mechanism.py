@@ -11,13 +11,13 @@ from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
 from . import agents, guards, new_networks, placement
 from .database import RequestDatabase
-from .settings import agent_mode, pilot
+from .settings import agent_mode, check_the_pilot
 
 
 class LsnMechanismDriver(api.MechanismDriver):
     def initialize(self) -> None:
         agent_mode()  # A wrong value stops the start, rather than the first request.
-        pilot()
+        check_the_pilot()
         new_networks.watch_for_provider_networks()
 
     def create_network_precommit(self, context: Any) -> None:

@@ -153,7 +153,8 @@ class MigrationManager:
         move.begin(_DISCARD, side=Side.RETURNED.value)
         try:
             if agent:
-                builder.discard_lsn(agent)
+                # With this network gone, another agent may have become the servers' writer.
+                builder.discard_lsn(capabilities.writer_in_place_of(self._context, agent) or agent)
                 move.begin("")
         except AgentFailed as error:
             LOG.warning("The LSN of network %s will be deleted later: %s", self._network_id, error)

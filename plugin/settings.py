@@ -1,11 +1,14 @@
 """What neutron-server's options mean for the plugin."""
 
+import logging
 from typing import Any
 
 from oslo_config import cfg
 
 from ..conf import lsn_options
 from ..model.sides import AgentMode
+
+LOG = logging.getLogger(__name__)
 
 
 def agent_mode() -> AgentMode:
@@ -29,17 +32,17 @@ def new_networks_get_lsns() -> bool:
     return agent_mode() is not AgentMode.AGENT and not runs_ovn()
 
 
-def pilot() -> frozenset[str] | None:
-    """The projects whose new networks get LSNs in combined mode. None stands for all."""
+def check_the_pilot() -> None:
     agent_mode()  # This registers the options.
     try:
-        return lsn_options.pilot_projects(cfg.CONF)
+        for warning in lsn_options.pilot_warnings(cfg.CONF):
+            LOG.warning(warning)
     except ValueError as error:
         raise SystemExit(f"[lsn] new_networks: {error}") from None
 
 
 def is_in_the_pilot(project_id: str) -> bool:
-    projects = pilot()
+    projects = lsn_options.pilot_projects(cfg.CONF)
     return projects is None or project_id.lower() in projects
 
 

@@ -10,6 +10,7 @@ from alembic.runtime.migration import MigrationContext
 from neutron_lsn.agent.startup import open_database
 from neutron_lsn.conf.loading import load
 from neutron_lsn.db import schema, tables
+from neutron_lsn.db.backend_records import BackendRecord, BackendRecords
 from neutron_lsn.db.database import (
     DatabaseError,
     DatabaseMisconfigured,
@@ -17,6 +18,7 @@ from neutron_lsn.db.database import (
     EngineDatabase,
 )
 from neutron_lsn.db.lsn_records import LsnRecords
+from neutron_lsn.db.prefix_records import PrefixRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
 from neutron_lsn.nsx.state import METADATA_MAC
 from tests.support import servers
@@ -42,6 +44,25 @@ def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url,
     for _ in range(2):
         assert manage("--config-file", tmp_path / "db.conf", "db-sync").returncode == 0
     assert database.run(differences) == []
+
+
+def test_db_sync_adds_the_tables_that_the_last_release_lacks(database):
+    schema.upgrade(database)
+    for table in tables.UNVERSIONED:
+        database.run(table.drop)
+    assert not schema.is_current(database)
+    with pytest.raises(DatabaseMisconfigured, match=r"lacks the table .* db-sync"):
+        schema.require_current(database)
+    assert (schema.upgrade(database), database.run(differences)) == ("0004", [])
+
+    prefixes, backends = PrefixRecords(database, "pair"), BackendRecords(database)
+    for cidrs in (["10.0.0.0/24"], ["10.0.1.0/24", "2001:db8::/64"]):
+        prefixes.write("net-1", cidrs)
+        assert prefixes.read() == {"net-1": frozenset(cidrs)}
+    assert PrefixRecords(database, "other").read() == {}
+    backends.put("net-1", is_provider=True)
+    backends.put("net-1", backend="kea")
+    assert backends.get("net-1") == BackendRecord("kea", is_provider=True)
 
 
 def test_a_strangers_table_of_the_same_name_is_left_alone(database):

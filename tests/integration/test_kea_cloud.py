@@ -224,6 +224,15 @@ def test_one_agent_writes_and_the_other_takes_over(cloud):
     cloud.start_agent()
 
 
+def test_a_rollback_that_makes_another_agent_the_writer_still_empties_kea(cloud):
+    subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
+    cloud.add_ready_instance(subnet)
+    with cloud.kea_agent("kea-0"):
+        assert cloud.roll_back(subnet["network_id"])[0] == 204
+        assert cloud.lab.daemons[0].subnets() == {}
+    cloud.rest.delete("agent", cloud.dhcp_agent("kea-0"))
+
+
 def test_with_persist_a_server_restarts_full_while_the_agent_is_down(cloud):
     cloud.agent.stop()
     cloud.start_agent("persist = true")

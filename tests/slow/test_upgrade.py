@@ -63,16 +63,19 @@ def rows_of(url):
         return {
             name: sorted(map(repr, connection.execute(table.select())))
             for name, table in tables.metadata.tables.items()
+            if table not in tables.UNVERSIONED
         }
 
 
 def take_schema(url):
-    """Describes the tables, and drops them."""
+    """Describes the tables that have a revision, and drops all."""
     with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
         found = sa.MetaData()
         found.reflect(connection)
-        statements = [sa.schema.CreateTable(table) for table in found.sorted_tables]
-        statements += [sa.schema.CreateIndex(i) for t in found.sorted_tables for i in t.indexes]
+        added = {table.name for table in tables.UNVERSIONED}
+        versioned = [table for table in found.sorted_tables if table.name not in added]
+        statements = [sa.schema.CreateTable(table) for table in versioned]
+        statements += [sa.schema.CreateIndex(i) for t in versioned for i in t.indexes]
         lines = "\n".join(str(each.compile(connection)) for each in statements).splitlines()
         found.drop_all(connection)
     return sorted(line.rstrip(", ") for line in lines)

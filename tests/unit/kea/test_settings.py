@@ -33,6 +33,11 @@ def load(tmp_path):
         ("allowed_prefixes = 10.0.0.0", "is not a prefix"),
         ("password = hunter2", "it needs username"),
         ("username = a\npassword = hunter2é", "use only ASCII"),
+        pytest.param(
+            "physical_networks = " + ",".join(f"rack-{n}" for n in range(400)),
+            "too long",
+            id="many",
+        ),
         ("last_subnet_id = 5", "below first_subnet_id"),
         ("ca_file = /nowhere", "ca_file: cannot use /nowhere"),
         ("cert_file = /nowhere", "cert_file: cannot use /nowhere"),
@@ -73,7 +78,12 @@ def test_the_pilot_lists_projects(load, value, projects):
     assert lsn_options.pilot_projects(load(f"[lsn]\nnew_networks = {value}")) == projects
 
 
-@pytest.mark.parametrize("value", ["", "demo", f"all, {'a1' * 16}"])
+@pytest.mark.parametrize("value", ["", "one two", f"all, {'a1' * 16}"])
 def test_a_pilot_that_is_no_list_of_ids_is_refused(load, value):
     with pytest.raises(ValueError, match="is no project's id"):
         lsn_options.pilot_projects(load(f"[lsn]\nnew_networks = {value}"))
+
+
+def test_a_projects_name_in_the_pilot_is_warned_of(load):
+    [warning] = lsn_options.pilot_warnings(load(f"[lsn]\nnew_networks = demo, {'a1' * 16}"))
+    assert "'demo' does not look like one" in warning
