@@ -51,7 +51,11 @@ class BackendRecords:
         self._database.run(lambda db: db.execute(sa.delete(network_backend).where(_is(network_id))))
 
     def network_ids(self, backend: str) -> list[str]:
-        query = sa.select(_columns.network_id).where(_columns.backend == backend)
+        """With the provider networks that still wait for their first agent."""
+        is_waiting = sa.and_(_columns.backend == "", _columns.is_provider)
+        query = sa.select(_columns.network_id).where(
+            sa.or_(_columns.backend == backend, is_waiting)
+        )
         return self._database.run(lambda db: list(db.scalars(query)))
 
     def dhcp_subnets(self, network_ids: Collection[str]) -> list[Subnet]:

@@ -140,7 +140,7 @@ class KeaBackend(Backend):
         """Reading the configuration holds Kea up, so it is not done for every health probe."""
         if server not in self._reviews:
             try:
-                self._reviews[server] = list(review.warnings(server.configuration()))
+                self._reviews[server] = [*review.warnings(server.configuration(), server.version)]
             except BackendError as error:
                 return [str(error)]
         return [f"{server.url} {each}" for each in self._reviews[server]]

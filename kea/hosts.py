@@ -109,6 +109,11 @@ class Hosts:
 
     def _write(self, new: Reservation) -> bool:
         key, held = new.identifier, self.ours.get(new.identifier)
+        gained = sorted({*new.addresses} - {*(held.addresses if held else ())})
+        to_free = [address for address in gained if not self._has_own_lease(new, address)]
+        # An audit cannot find a lease that an earlier subnet has left, so that goes first.
+        for address in () if self._can_seed(new) else to_free:
+            self.delete_lease(address)
         try:
             refusals = self._refusals(new, held)
             self._put("reservation-update" if held else "reservation-add", new, refusals)
@@ -123,9 +128,8 @@ class Hosts:
         self.ours[key], self.refused_options[key] = new, refusals
         if not refusals:
             del self.refused_options[key]
-        for address in sorted({*new.addresses} - {*(held.addresses if held else ())}):
-            if self.leases is None or self._needs_freeing(new, address):
-                self._free(new, address)
+        for address in to_free if self._can_seed(new) else ():
+            self._free(new, address)
         return True
 
     def _refusals(self, new: Reservation, held: Reservation | None) -> dict[str, str]:
@@ -167,12 +171,13 @@ class Hosts:
         is_anothers = kind == "hw-address" and lease.get("hw-address", value) != value
         return lease["state"] == _DECLINED or (lease["state"] == _LEASED and is_anothers)
 
-    def _needs_freeing(self, reservation: Reservation, address: str) -> bool:
-        """A guest's own lease outlives Kea's restart, and is kept."""
-        if lease := (self.leases or {}).get(address):
-            is_its_own = lease.get("hw-address") == reservation.identifier.value
-            return not is_its_own or self._is_blocked(reservation, address)
-        return self._can_seed(reservation)
+    def _has_own_lease(self, reservation: Reservation, address: str) -> bool:
+        """A guest's lease outlives Kea's restart, and is kept."""
+        lease = (self.leases or {}).get(address, {})
+        return (lease.get("hw-address"), lease.get("state")) == (
+            reservation.identifier.value,
+            _LEASED,
+        )
 
     def _can_seed(self, reservation: Reservation) -> bool:
         return self._server.version == 4 and reservation.identifier.kind == "hw-address"

@@ -8,7 +8,7 @@ from ipaddress import IPv4Address
 from ..model.resources import DhcpOption
 from . import option_codes as codes
 from . import values
-from .records import MARK, Identifier, Option, PortOption
+from .records import LONGEST_OPTION, MARK, Identifier, Option, PortOption
 
 _IPXE_TESTS = {4: "option[175].exists", 6: "substring(option[15].hex,2,4) == 'iPXE'"}
 _IPXE, _NOT_IPXE = f"{MARK}-ipxe", f"{MARK}-not-ipxe"
@@ -53,10 +53,15 @@ def translate(options: Iterable[DhcpOption], version: int) -> Translation:
             client_class, code = _parse_name(option.name, version)
             if other := chosen.get(code, {}).get(client_class):
                 raise ValueError(f"{other.name!r} is the same option")
+            if code in chosen and (version, code) in codes.CONTAINERS:
+                raise ValueError("Kea would mix its suboptions with those for another tag")
             if version == 4 and code in (codes.NEXT_SERVER, codes.HOST_NAME):
                 result.fields |= _field(code, client_class, option.value)
             else:
                 parts = frozenset(_encode(code, option.value, version))
+                size = sum(len(part.data) + 2 * bool(part.space) for part in parts)
+                if version == 4 and size > LONGEST_OPTION:
+                    raise ValueError(f"it is longer than {LONGEST_OPTION} bytes")
                 chosen.setdefault(code, {})[client_class] = PortOption(option.name, parts)
         except ValueError as error:
             result.left_out.append((option.name, str(error)))
@@ -70,7 +75,8 @@ def translate(options: Iterable[DhcpOption], version: int) -> Translation:
 
 
 def is_client_id(option: DhcpOption) -> bool:
-    return option.name.strip().lower() in ("client-id", "61")
+    name = option.name.strip().lower()
+    return name == "client-id" or (name, option.ip_version) == ("61", 4)
 
 
 def _parse_name(name: str, version: int) -> tuple[str, int]:
@@ -101,8 +107,6 @@ def _encode(code: int, value: str, version: int) -> list[Option]:
     _, encode = codes.KNOWN[version].get(code, ("", values.guessed))
     if not (data := encode(value)):
         raise ValueError("it has no value")
-    if version == 4 and len(data) > 255:
-        raise ValueError("it is longer than 255 bytes")
     # dnsmasq gives these two also to a client that does not ask for them.
     return [Option(code, data, always_send=version == 4 and code in _HEADER)]
 
@@ -123,8 +127,10 @@ def _field(code: int, client_class: str, value: str) -> dict[str, str]:
     if client_class:
         raise ValueError("Kea cannot make it depend on a tag")
     if code == codes.NEXT_SERVER:
-        return {"next_server": str(IPv4Address(values.ipv4_addresses(value)[:4]))}
-    if not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63}){0,3}", value):
+        if (packed := values.ipv4_addresses(value)[:4]) == b"\xff" * 4:
+            raise ValueError("it is the broadcast address")
+        return {"next_server": str(IPv4Address(packed))}
+    if not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63}){0,2}", value):
         raise ValueError("it is no host name")
     return {"hostname": value.lower()}
 

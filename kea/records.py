@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 from .transport import Json
 
 MARK = "neutron-lsn"
+#: Kea stores a longer DHCPv4 option, and then breaks off each reply that should have it.
+LONGEST_OPTION = 253
 _MAIN_SPACES = ("dhcp4", "dhcp6")
 _IDENTIFIER_KINDS = ("hw-address", "client-id", "duid", "circuit-id", "flex-id")
 _NO_ADDRESS = "0.0.0.0"

@@ -7,7 +7,7 @@ from .transport import Json
 _HEADER_FIELDS = ("next-server", "boot-file-name", "server-hostname")
 
 
-def warnings(configuration: Json) -> Iterator[str]:
+def warnings(configuration: Json, version: int) -> Iterator[str]:
     """Each is said of the server, and ends with the remedy."""
     if any("libdhcp_ha." in hook["library"] for hook in configuration.get("hooks-libraries", ())):
         yield (
@@ -23,8 +23,10 @@ def warnings(configuration: Json) -> Iterator[str]:
                 f"gives our guests in its class {each['name']} the {', '.join(leaking)}; "
                 "set only-in-additional-list on the class"
             )
-    if "hw-address" not in configuration.get("host-reservation-identifiers", ["hw-address"]):
-        yield "finds no guest by its MAC; add hw-address to host-reservation-identifiers"
+    needed = ["hw-address", "client-id" if version == 4 else "duid"]
+    for kind in needed:
+        if kind not in configuration.get("host-reservation-identifiers", needed):
+            yield f"finds no guest by its {kind}; add that to host-reservation-identifiers"
     if not configuration.get("interfaces-config", {}).get("interfaces"):
         yield "listens for guests nowhere; name an interface in interfaces-config"
 

@@ -1,5 +1,6 @@
 """From a Neutron subnet to Kea's, with the options that the stock agent gives. No I/O."""
 
+import itertools
 from collections.abc import Iterator
 from ipaddress import IPv4Network, IPv6Address
 from typing import Any
@@ -12,7 +13,7 @@ from ..model.serving import ServiceSettings, has_router
 from ..model.snapshot import Snapshot
 from . import option_codes as codes
 from . import values
-from .records import MARK, KeaSubnet, Option
+from .records import LONGEST_OPTION, MARK, KeaSubnet, Option
 
 _FOR_EVER = 2**32 - 1
 _METADATA = "169.254.169.254/32"
@@ -78,6 +79,18 @@ def is_name_server_for(subnet: Subnet, text: str) -> bool:
     return bool(text) and text.isprintable() and netaddr.valid_ipv6(text) and "%" not in text
 
 
+def fitting_routes(snapshot: Snapshot, subnet: Subnet) -> tuple[list[HostRoute], int]:
+    """The routes of an IPv4 subnet that fit into one option, and how many do not."""
+    # A Neutron router serves metadata whoever serves DHCP.
+    to_router = [HostRoute(_METADATA, subnet.gateway_ip or "")] * has_router(snapshot, subnet)
+    wanted = dhcp_options.static_routes(snapshot, subnet, to_router)
+    wanted = [route for route in wanted if ":" not in route.destination + route.nexthop]
+    # The last matter most: the default route, then that to metadata, then the host routes.
+    sizes = itertools.accumulate(len(_packed_route(route)) for route in reversed(wanted))
+    left_out = sum(size > LONGEST_OPTION for size in sizes)
+    return wanted[left_out:], left_out
+
+
 def _lifetimes(kind: str, seconds: int) -> dict[str, int]:
     return {f"{bound}{kind}-lifetime": seconds for bound in ("", "min-", "max-")}
 
@@ -93,12 +106,13 @@ def _ipv4_options(
     yield Option(codes.BROADCAST, broadcast.packed, always_send=True)
     if mtu := snapshot.network.mtu:
         yield Option(codes.MTU, min(mtu, 65535).to_bytes(2), always_send=True)
-    # A Neutron router serves metadata whoever serves DHCP.
-    to_router = [HostRoute(_METADATA, subnet.gateway_ip or "")] * has_router(snapshot, subnet)
-    routes = dhcp_options.static_routes(snapshot, subnet, to_router)
-    listed = ",".join(f"{r.destination},{r.nexthop}" for r in routes if ":" not in r.destination)
+    routes, _ = fitting_routes(snapshot, subnet)
     for code in (codes.ROUTES, codes.MICROSOFT_ROUTES):
-        yield Option(code, values.routes(listed))
+        yield Option(code, b"".join(map(_packed_route, routes)))
+
+
+def _packed_route(route: HostRoute) -> bytes:
+    return values.routes(f"{route.destination},{route.nexthop}")
 
 
 def _ipv6_options(subnet: Subnet, settings: ServiceSettings) -> Iterator[Option]:

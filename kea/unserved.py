@@ -10,7 +10,7 @@ from ..model.serving import has_router, lacks_resolver, needs_lease
 from ..model.unserved import NO_LEASE
 from .replica import Replica
 from .reservations import Plan, PortPlan
-from .subnets import is_name_server_for
+from .subnets import fitting_routes, is_name_server_for
 
 
 def of_subnets(
@@ -51,6 +51,8 @@ def _reasons(desired: Desired, subnet: Subnet, replicas: Sequence[Replica]) -> I
     for server in subnet.dns_nameservers:
         if not is_name_server_for(subnet, server):
             yield f"name server {server!r} is not an address of the subnet's IP version"
+    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet)[1]):
+        yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
     has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
     if lacks_resolver(desired.snapshot, subnet) and not has_extra_servers:
         yield "guests get no resolver: the subnet names none, and Kea is not one"

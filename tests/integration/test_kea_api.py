@@ -69,11 +69,13 @@ def test_check_names_the_ha_hook_and_what_would_reach_guests(kea, check):
         hooks_libraries=[*kea.configuration["hooks-libraries"], hook],
         option_data=option,
         next_server="192.0.2.9",
+        host_reservation_identifiers=["hw-address"],
         client_classes=[{"name": "pxe", "test": "option[93].exists", "boot-file-name": "a.efi"}],
     ).start()
     warnings = " ".join(check(kea.url).warnings)
     for named in ("HA hook", "global option ntp-servers, next-server", "pxe the boot-file-name"):
         assert named in warnings
+    assert "no guest by its client-id" in warnings
 
 
 def test_a_server_whose_dhcp_is_disabled_is_degraded(kea, check):

@@ -107,6 +107,19 @@ def test_an_overlap_is_refused_or_else_reported_and_names_no_other_prefix(cloud)
     soon(lambda: [*cloud.lab.daemons[0].subnets()] == [quiet["cidr"]])
 
 
+def test_while_the_agent_is_dead_its_networks_wait_for_it_and_overlaps_are_refused(cloud):
+    cloud.agent.kill()
+    cloud.mark_dead(KEA_HOST)
+    earlier, later = cloud.add_provider_network(), cloud.add_provider_network()
+    cloud.add_subnet(earlier, "10.1.0.0/24")
+    assert "it overlaps" in refusal(cloud, later, "10.1.0.0/24")
+    assert (cloud.hosts(earlier), cloud.report(earlier)["type"]) == ([], "lsn")
+    assert cloud.report(cloud.rest.create("network")["id"])["type"] == "agent"
+    cloud.agent.stop()
+    cloud.start_agent()
+    soon(lambda: [*cloud.lab.daemons[0].subnets()] == ["10.1.0.0/24"])
+
+
 def test_a_migration_onto_the_operators_own_subnet_is_undone(cloud):
     subnet = cloud.add_subnet(cloud.add_provider_network(legacy=True), "10.1.0.0/24")
     soon(lambda: cloud.stock.serves(subnet["network_id"]))

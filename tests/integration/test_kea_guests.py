@@ -148,6 +148,20 @@ def test_a_tenants_values_arrive_as_typed_and_bad_ones_are_left_out(cloud, link)
     assert all(f"its option {name!r} is left out" in unserved for name in bad), unserved
 
 
+def test_routes_beyond_one_option_are_reported_and_spoil_no_reply(cloud, link):
+    network_id, gateway = cloud.add_provider_network(), f"10.{link.number}.0.1"
+    routes = [{"destination": f"10.0.0.{n}/32", "nexthop": gateway} for n in range(20)]
+    subnet = cloud.add_subnet(network_id, link.cidr, host_routes=routes)
+    for n in range(8):
+        cloud.add_subnet(network_id, f"10.{link.number}.1.{n * 8}/29", enable_dhcp=False)
+    port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options({"230": "last"}))
+    with link.guest(mac := port["mac_address"]) as guest:
+        reply = ask_ipv4(guest.name, mac)
+    assert (len(reply[121]), reply[121][-5:]) == (27 * 9 + 5, b"\0" + socket.inet_aton(gateway))
+    assert reply[230] == b"last"
+    assert "no room for 1 of its routes" in str(cloud.report(network_id)["unserved"])
+
+
 def test_a_client_id_stands_for_the_mac(cloud, link):
     subnet = cloud.add_subnet(cloud.add_provider_network(), link.cidr)
     port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options({"client-id": "ff:00:00:07"}))

@@ -17,7 +17,7 @@ from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.hosts import SEEDED
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.dhcp_options import DhcpSettings
-from neutron_lsn.model.resources import DhcpOption, FixedIp, HostRoute
+from neutron_lsn.model.resources import DhcpOption, FixedIp
 from neutron_lsn.model.serving import ServiceSettings
 
 A, B = "192.0.2.10", "192.0.2.11"
@@ -137,10 +137,17 @@ class KeaSuite(BackendConformance):
         freed = servers.first.lease(A)
         assert (freed["state"], freed["hw-address"]) == (0, port.mac_address)
 
-    def test_endless_leases_and_routes_beyond_one_options_size_read_back(self, network, servers):
-        routes = tuple(HostRoute(f"10.0.0.{n}/32", "192.0.2.1") for n in range(40))
-        subnet = replace(network.subnet, host_routes=routes, gateway_ip="192.0.2.1")
-        network.snapshot = replace(network.snapshot, subnets={subnet.id: subnet})
+    def test_a_lease_that_an_earlier_subnet_has_left_blocks_no_address(self, network, servers):
+        servers.first.add_subnet(7, "192.0.2.0/24")
+        left = {"ip-address": A, "hw-address": "fa:16:3f:00:00:01", "force-create": True}
+        servers.first.ask("lease4-update", left | {"subnet-id": 7})
+        servers.first.restart()
+        assert servers.first.lease(A)
+        port = with_options(network, network.add_port(A), **{"client-id": "rack-7"})
+        assert is_served(network.apply(), port)
+        assert not servers.first.lease(A)
+
+    def test_endless_leases_read_back_as_they_were_written(self, network, servers):
         port = network.add_port(A)
         network.add_subnet("2001:db8::/64", "dhcpv6-stateless")
         settings = ServiceSettings(DhcpSettings("", 2**32 - 1))

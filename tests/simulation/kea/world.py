@@ -95,7 +95,9 @@ class KeaWorld(World):
         reply = daemon.send(request, 0)
         self.log(node.host, f"{daemon.url} {command} {arguments}: {reply.get('text', '')}")
         self.checks.after_write(node, daemon)
-        self._writes += "flex-id" not in str(arguments)  # A refused port's options are tried anew.
+        self._writes += reply["result"] == 0 and "flex-id" not in str(
+            arguments
+        )  # A refused port's options are tried anew.
         return reply
 
     def backend_writes(self):

@@ -59,7 +59,8 @@ def test_a_value_is_read_as_dnsmasq_reads_it(name, value, code, data):
         (4, "121", "10.0.0.0/8", "needs a router"),
         (4, "domain-search", "a..b", "no domain name"),
         (4, "12", "a b", "no host name"),
-        (4, "17", "é" * 128, "longer than 255"),
+        (4, "17", "é" * 127, "longer than 253"),
+        (4, "server-ip-address", "255.255.255.255", "broadcast"),
         (4, "43", "01:05:61", "consists of suboptions"),
         (4, "client-id", "a", "3 to 128 bytes"),
         (6, "ntp-server", "[2001:db8::1],[2001:db8::2]", "only one suboption"),
@@ -75,6 +76,17 @@ def test_an_untagged_value_is_for_the_clients_that_no_tagged_one_is_for():
     result = translated(**{"tag:!ipxe,67": "undionly.kpxe", "bootfile-name": "script"})
     expected = {(67, "neutron-lsn-not-ipxe"): b"undionly.kpxe", (67, "neutron-lsn-ipxe"): b"script"}
     assert (sent(result), result.fields) == (expected, {})
+
+
+def test_an_option_with_suboptions_has_one_value_for_all_tags():
+    result = translated(**{"tag:ipxe,43": "01:01:61", "tag:!ipxe,43": "01:01:62"})
+    assert sent(result) == {(43, "neutron-lsn-ipxe"): b"", (1, "neutron-lsn-ipxe"): b"a"}
+    assert [name for name, _ in result.left_out] == ["tag:!ipxe,43"]
+
+
+def test_61_is_the_client_id_only_in_dhcpv4():
+    assert translated(4, **{"61": "01:02:03"}).client_id == ("client-id", "01:02:03")
+    assert sent(translated(6, **{"61": "00:07"})) == {(61, ""): b"\0\7"}
 
 
 def test_an_option_that_is_given_by_name_and_by_code_is_sent_once():
