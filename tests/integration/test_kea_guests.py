@@ -154,7 +154,8 @@ def test_routes_beyond_one_option_are_reported_and_spoil_no_reply(cloud, link):
     subnet = cloud.add_subnet(network_id, link.cidr, host_routes=routes)
     for n in range(8):
         cloud.add_subnet(network_id, f"10.{link.number}.1.{n * 8}/29", enable_dhcp=False)
-    port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options({"230": "last"}))
+    own = {"address": f"10.{link.number}.0.9", "extra_dhcp_opts": options({"230": "last"})}
+    port = cloud.add_ready_instance(subnet, **own)
     with link.guest(mac := port["mac_address"]) as guest:
         reply = ask_ipv4(guest.name, mac)
     assert (len(reply[121]), reply[121][-5:]) == (27 * 9 + 5, b"\0" + socket.inet_aton(gateway))

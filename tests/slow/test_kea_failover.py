@@ -6,7 +6,7 @@ from tests.support.waiting import soon
 
 
 def test_the_standby_takes_over_and_writes_only_what_is_new(tmp_path, netbox):
-    ipam = netbox_config(url=netbox.url, token=netbox.least_token, deployment_id="kea")
+    ipam = netbox_config(url=netbox.url, token=netbox.least_token)
     ipam += "[database]\nconnection = {}"
     with KeaCloud(tmp_path) as cloud:
         cloud.start()
@@ -16,6 +16,7 @@ def test_the_standby_takes_over_and_writes_only_what_is_new(tmp_path, netbox):
         cloud.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
         cloud.restart_server("agent_down_time = 6", periodic=True)
         cloud.start_agent(ipam)
+        assert cloud.manage("db-sync").returncode == 0
         subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
         ports = [cloud.add_ready_instance(subnet)]
         with cloud.kea_agent("kea-2", ipam) as standby:

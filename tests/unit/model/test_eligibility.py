@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -146,3 +147,21 @@ def test_a_back_end_that_can_serve_a_network_has_no_obstacles():
 @pytest.mark.parametrize("reported", [None, {}, [], {"from_the_future": True}, {"dhcpv6": "no"}])
 def test_an_agent_that_reports_no_known_capabilities_counts_as_nsx(reported):
     assert Capabilities.from_dict(reported) == NsxBackend.capabilities
+
+
+def test_capabilities_survive_the_heartbeats_json():
+    limited = Capabilities(physical_networks=("rack1",), allowed_prefixes=("10.0.0.0/8",))
+    assert Capabilities.from_dict(json.loads(json.dumps(limited.as_dict()))) == limited
+
+
+def test_dhcpv6_that_an_option_could_turn_on_is_accepted_and_a_migration_would_lose_it():
+    snapshot = snapshot_of([subnet_v6(mode="dhcpv6-stateful")], [])
+    optional = Capabilities(dhcpv6_is_optional=True)
+    assert why_unservable(snapshot.subnets["subnet-v6"], (), False, optional) is None
+    [loss] = migration_obstacles(snapshot, ServiceSettings(), optional)
+    assert "lose DHCPv6" in loss.reason
+
+
+def test_guests_behind_a_neutron_router_lose_no_metadata_to_a_back_end_without_any():
+    snapshot = snapshot_of([subnet()], [port("A"), router_port()])
+    assert migration_obstacles(snapshot, ISOLATED, EVERYTHING) == []
