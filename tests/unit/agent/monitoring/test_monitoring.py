@@ -64,6 +64,7 @@ def test_pool_use_counts_only_what_is_in_the_pools(world, value):
 
 def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(metrics):
     names = {m.name + ("_total" if m.type == "counter" else "") for m in metrics.collect()}
+    names.add("neutron_lsn_kea_requests_total")  # That one is named after the back end.
     listed = re.findall(r"^\| `(\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.M)
     assert {name.removeprefix("neutron_lsn_") for name in names} <= set(listed)
     used = re.findall(r"neutron_lsn_\w+", (ROOT / "etc/neutron-lsn-alerts.yml").read_text())
