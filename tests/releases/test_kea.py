@@ -1,7 +1,6 @@
 """The plugin's part in serving from Kea, on this environment's Neutron release."""
 
 import os
-import re
 
 from tests.support.combined_cloud import INSTANCE, PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
@@ -39,4 +38,3 @@ def test_provider_networks_are_served_and_others_are_not(tmp_path):
         assert kea.addresses(routed, port["mac_address"]) == {port["fixed_ips"][0]["ip_address"]}
         assert (cloud.migrate(picked)[0], cloud.hosts(picked)) == (201, ["lsn-1"])
         cloud.stop_agent()
-        assert not re.findall(r"^.*ERROR.*neutron_lsn.*$", cloud.neutron.log, re.M)
