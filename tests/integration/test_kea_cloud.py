@@ -82,6 +82,9 @@ def test_a_routed_network_is_served_on_every_segment(cloud):
     cloud.rest.try_update("subnet", far["id"], dns_nameservers=["10.0.0.53"])
     soon(lambda: "0A000035" in json.dumps(kea.ask("subnet4-get", {"subnet": far["cidr"]})))
     assert cloud.report(network_id)["why_not_back"] == ["no live DHCP agent can reach it"]
+    cloud.rest.delete("subnet", far)
+    assert (cloud.roll_back(network_id)[0], cloud.hosts(network_id)) == (204, [STOCK_HOST])
+    assert (len(cloud.dhcp_ports(network_id)), kea.subnets()) == (1, {})
 
 
 def test_an_overlap_is_refused_or_else_reported_and_names_no_other_prefix(cloud):

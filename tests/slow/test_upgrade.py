@@ -148,6 +148,7 @@ def test_either_of_server_and_agent_can_go_first(release, tmp_path):
         cloud.start_agent(**release)
         assert cloud.migrate(moved["network_id"])[0] == 201
 
+        cloud.manage("db-sync")
         cloud.stop_agent()
         cloud.start_agent()
         cloud.manage("check")
