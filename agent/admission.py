@@ -67,7 +67,7 @@ def _knows_capabilities(neutron: NeutronClient) -> bool:
     try:
         neutron.is_passive()
     except NeutronRefused as error:
-        if error.kind in ("NoSuchMethod", "UnsupportedVersion"):
+        if error.is_unknown_method:
             return False
         raise
     return True

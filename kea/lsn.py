@@ -55,6 +55,7 @@ class KeaLsn(Lsn):
             return
         self.invalidate()
         attempt, subnets, plan = Attempt.begin(self._replicas, fresh_listing=True), {}, Plan({})
+        wanted: dict[str, KeaSubnet] = {}
         if failure := attempt.failure_for([4]):
             raise failure
         if desired:
@@ -63,9 +64,9 @@ class KeaLsn(Lsn):
                 overlapping = attempt.overlapping(subnet.id, subnet.cidr)
                 if self._claims.rival(self._network_id, subnet.cidr, overlapping) is None:
                     subnets[subnet.id] = subnet
+            wanted = self._kea_subnets(desired, subnets)
             plan = self._plan(desired, subnets, attempt)
         for replica in attempt.replicas:
-            wanted = self._for_server(desired, subnets, replica) if desired else {}
             for change in replica.changes(wanted, plan.tables):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
         self.invalidate()
@@ -127,14 +128,16 @@ class KeaLsn(Lsn):
                 raise IncompleteSnapshot
         candidates, refusals = self._candidates(desired, attempt)
         # A subnet that is gone makes room first, since a new one may have its prefix.
-        attempt.make(lambda r: r.subnet_removals(self._for_server(desired, candidates, r)))
+        possible = self._kea_subnets(desired, candidates)
+        attempt.make(lambda replica: replica.subnet_removals(possible))
         cidrs = {subnet.cidr for subnet in candidates.values()}
         self._claims.keep_only(self._network_id, cidrs, has_deleted=bool(attempt.made))
         subnets = {key: s for key, s in candidates.items() if self._claim(attempt, s)}
         refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
         was_held = any(map(attempt.holds, refusals))
         plan = self._plan(desired, subnets, attempt)
-        attempt.make(lambda r: r.changes(self._for_server(desired, subnets, r), plan.tables))
+        wanted = {key: possible[key] for key in subnets}
+        attempt.make(lambda replica: replica.changes(wanted, plan.tables))
         self._claims.keep_only(self._network_id, cidrs, has_deleted=was_held)
         for replica in attempt.replicas:
             for obstacle in replica.obstacles.values():
@@ -214,14 +217,11 @@ class KeaLsn(Lsn):
             return Plan({})
         return self._planner.plan(desired, subnets, [each.tables for each in attempt.replicas])
 
-    def _for_server(
-        self, desired: Desired, subnets: Mapping[str, Subnet], replica: Replica
-    ) -> dict[str, KeaSubnet]:
+    def _kea_subnets(self, desired: Desired, subnets: Mapping[str, Subnet]) -> dict[str, KeaSubnet]:
         deployment_id = self._settings.deployment_id
         return {
             key: kea_subnet(desired.snapshot, subnet, desired.settings, deployment_id)
             for key, subnet in subnets.items()
-            if version_of(subnet) == replica.server.version
         }
 
 

@@ -152,6 +152,10 @@ class KeaSubnet(NamedTuple):
     #: The rest of its JSON.
     parameters: Json
 
+    @property
+    def version(self) -> int:
+        return 6 if ":" in self.cidr else 4
+
     def as_json(self, version: int, subnet_id: int) -> Json:
         own = {"id": subnet_id, "subnet": self.cidr, "option-data": options_as_json(self.options)}
         return {f"subnet{version}": [{**self.parameters, **own}]}

@@ -39,10 +39,6 @@ class Replica:
     def tables(self) -> Tables:
         return {subnet_id: held.hosts.ours for subnet_id, held in self._held.items()}
 
-    @property
-    def is_empty(self) -> bool:
-        return not (self._held or self._links)
-
     def hosts(self, subnet_id: str) -> Hosts | None:
         return held.hosts if (held := self._held.get(subnet_id)) else None
 
@@ -77,6 +73,7 @@ class Replica:
 
     def changes(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> Iterator[Change]:
         """Stale entries go first. A caller that makes each change sees the next depend on it."""
+        subnets = {key: s for key, s in subnets.items() if s.version == self.server.version}
         yield from self.subnet_removals(subnets)
         for subnet_id, held in list(self._held.items()):
             if subnet_id in subnets:

@@ -15,7 +15,6 @@ from . import option_codes as codes
 from . import values
 from .records import LONGEST_OPTION, MARK, KeaSubnet, Option
 
-_FOR_EVER = 2**32 - 1
 _METADATA = "169.254.169.254/32"
 
 
@@ -58,7 +57,7 @@ def kea_subnet(
         "calculate-tee-times": False,
         **_lifetimes("valid", seconds),
     }
-    if seconds != _FOR_EVER:
+    if seconds != dhcp_options.FOR_EVER:
         parameters |= {"renew-timer": seconds // 2, "rebind-timer": seconds * 7 // 8}
     if subnet.is_ipv4:
         # A machine's firmware and its system send different client identifiers.
@@ -107,8 +106,9 @@ def _ipv4_options(
     if mtu := snapshot.network.mtu:
         yield Option(codes.MTU, min(mtu, 65535).to_bytes(2), always_send=True)
     routes, _ = fitting_routes(snapshot, subnet)
+    packed = b"".join(map(_packed_route, routes))
     for code in (codes.ROUTES, codes.MICROSOFT_ROUTES):
-        yield Option(code, b"".join(map(_packed_route, routes)))
+        yield Option(code, packed)
 
 
 def _packed_route(route: HostRoute) -> bytes:

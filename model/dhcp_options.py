@@ -12,7 +12,7 @@ from .snapshot import Snapshot
 _DEFAULT_ROUTE = "0.0.0.0/0"
 _UNSPECIFIED = "0.0.0.0"
 #: RFC 2131's lease time of "infinity".
-_FOR_EVER = 2**32 - 1
+FOR_EVER = 2**32 - 1
 #: dnsmasq gives no shorter lease.
 _SHORTEST_LEASE = 120
 
@@ -32,8 +32,8 @@ def domain_name_for(dns_domain: str) -> str:
 def lease_time_for(dhcp_lease_duration: int) -> int:
     """What the stock agent gives guests for this value of Neutron's option."""
     if dhcp_lease_duration == -1:
-        return _FOR_EVER
-    return min(max(dhcp_lease_duration, _SHORTEST_LEASE), _FOR_EVER)
+        return FOR_EVER
+    return min(max(dhcp_lease_duration, _SHORTEST_LEASE), FOR_EVER)
 
 
 def differences_from_neutron(

@@ -171,8 +171,12 @@ def _subnet_losses(
     if not subnet.is_ipv4:
         if subnet.needs_dhcp and not capabilities.dhcpv6:
             yield "guests would lose DHCPv6"
-        elif subnet.needs_dhcp and has_guests(snapshot, subnet.id):
-            yield from [_NO_RESOLVER] * lacks_resolver(snapshot, subnet)
+        elif (
+            subnet.needs_dhcp
+            and has_guests(snapshot, subnet.id)
+            and lacks_resolver(snapshot, subnet)
+        ):
+            yield _NO_RESOLVER
         return
     on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
     if not any(port.is_guest for port in on_subnet):

@@ -81,6 +81,11 @@ def registered(context: Any, **filters: list[Any]) -> list[Agent]:
     return list(directory.get_plugin().get_agent_objects(context, filters=filters))
 
 
+def lsn_agents(context: Any) -> list[Agent]:
+    """Every LSN agent; dead and disabled ones too."""
+    return registered(context, binary=[AGENT_BINARY])
+
+
 def available(context: Any, *, lsn: bool) -> list[Agent]:
     """The live, enabled agents of one kind, the one with the fewest networks first."""
     agents = registered(context, admin_state_up=[True])
@@ -114,23 +119,22 @@ def nudge(context: Any, network_id: str) -> None:
 
 def lsn_agents_of(context: Any, network_ids: Collection[str]) -> dict[str, Agent]:
     """Each network's LSN agent. If another scheduler has bound two, it is always the same one."""
-    ours = _lsn_agents(context)
+    ours = _lsn_agents_by_id(context)
     bindings = sorted(_bindings(context, network_ids))
     return {network_id: ours[agent_id] for network_id, agent_id in bindings if agent_id in ours}
 
 
 def adopt(context: Any, network_ids: Collection[str]) -> None:
     """Store the side `lsn` for networks that only an LSN agent hosts, as after agentless mode."""
-    ours, bindings = _lsn_agents(context), _bindings(context, network_ids)
+    ours, bindings = _lsn_agents_by_id(context), _bindings(context, network_ids)
     with_ours = {network_id for network_id, agent_id in bindings if agent_id in ours}
     with_others = {network_id for network_id, agent_id in bindings if agent_id not in ours}
     for network_id in with_ours - with_others:
         SideRecords(RequestDatabase(context)).give_to_lsn(network_id)
 
 
-def _lsn_agents(context: Any) -> dict[str, Agent]:
-    found = directory.get_plugin().get_agent_objects(context, filters={"binary": [AGENT_BINARY]})
-    return {agent.id: agent for agent in found}
+def _lsn_agents_by_id(context: Any) -> dict[str, Agent]:
+    return {agent.id: agent for agent in lsn_agents(context)}
 
 
 def _bindings(context: Any, network_ids: Collection[str]) -> list[tuple[str, str]]:

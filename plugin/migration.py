@@ -191,7 +191,7 @@ class MigrationManager:
         if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
             return []
         eligible = placement.eligible(self._context, self._network, placement.FOR_A_MIGRATION)
-        if not eligible and placement.lsn_agents(self._context):
+        if not eligible and agents.lsn_agents(self._context):
             return [_UNREACHED]
         snapshot = snapshots.snapshot(self._context, self._network_id)
         agent = self._lsn_agent(combined=True) or next(iter(eligible), None)

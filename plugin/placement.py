@@ -11,7 +11,6 @@ from ..db.backend_records import BackendRecord, BackendRecords
 from ..model.capabilities import Segment
 from ..model.prefixes import overlap
 from ..model.resources import Subnet
-from ..rpc.neutron import AGENT_BINARY
 from . import agents, capabilities
 from .agents import Agent
 from .database import RequestDatabase
@@ -39,10 +38,6 @@ def segments_of(network: Network) -> list[Segment]:
     ]
 
 
-def lsn_agents(context: Any) -> list[Agent]:
-    return agents.registered(context, binary=[AGENT_BINARY])
-
-
 def objection(
     context: Any, agent: Agent, network: Network, record: BackendRecord | None = None
 ) -> str | None:
@@ -61,7 +56,7 @@ def objection(
 def eligible(context: Any, network: Network, record: BackendRecord | None = None) -> list[Agent]:
     """Dead agents count too, so that an outage does not send a network to another back end."""
     record = record or records(context).get(network["id"]) or BackendRecord()
-    able = [a for a in lsn_agents(context) if not objection(context, a, network, record)]
+    able = [a for a in agents.lsn_agents(context) if not objection(context, a, network, record)]
     # An agent that names the physical network is meant for it, more than one that takes any.
     zones = agents.zones_of(network)
     named = [

@@ -19,6 +19,11 @@ class NeutronRefused(NeutronError):
         #: The name of the server's exception.
         self.kind = kind
 
+    @property
+    def is_unknown_method(self) -> bool:
+        """Whether the server, or our plugin in it, is too old to know the call."""
+        return self.kind in ("NoSuchMethod", "UnsupportedVersion")
+
 
 class CallFailed(NeutronError):
     """The fault is in this process. The server may have carried the call out all the same."""

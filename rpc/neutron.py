@@ -107,7 +107,7 @@ class NeutronClient:
                 return None
             raise
         except NeutronRefused as error:
-            if error.kind in ("NoSuchMethod", "UnsupportedVersion"):
+            if error.is_unknown_method:
                 return None
             raise
         return _cloud_facts(Fields(reply, "describe_cloud")) if reply else None

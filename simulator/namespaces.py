@@ -5,8 +5,12 @@ import os
 import shutil
 import socket
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _CLONE_NEWNET = 0x40000000
 
@@ -28,14 +32,19 @@ def bring_up_silently(device: str, *namespace: str) -> None:
     ip(*namespace, "link", "set", device, "up")
 
 
-def listen_in(namespace: str, address: tuple[str, int]) -> socket.socket:
-    """Listen in a namespace. The socket stays in that namespace, whichever thread uses it."""
+def call_in(namespace: str, function: Callable[[], T]) -> T:
+    """Call the function in a namespace, on a thread that ends with it."""
 
-    def enter_and_listen() -> socket.socket:
+    def enter_and_call() -> T:
         with Path("/run/netns", namespace).open() as handle:
             if ctypes.CDLL(None, use_errno=True).setns(handle.fileno(), _CLONE_NEWNET):
                 raise OSError(ctypes.get_errno(), f"cannot enter namespace {namespace}")
-        return socket.create_server(address)
+        return function()
 
     with ThreadPoolExecutor(1) as disposable_thread:
-        return disposable_thread.submit(enter_and_listen).result()
+        return disposable_thread.submit(enter_and_call).result()
+
+
+def listen_in(namespace: str, address: tuple[str, int]) -> socket.socket:
+    """Listen in a namespace. The socket stays in that namespace, whichever thread uses it."""
+    return call_in(namespace, lambda: socket.create_server(address))

@@ -1,29 +1,17 @@
 """A DHCP client that shows every byte of a reply, which real clients do not."""
 
-import ctypes
 import ipaddress
 import os
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-_CLONE_NEWNET = 0x40000000
+from neutron_lsn.simulator.namespaces import call_in
+
 _HEADER = struct.Struct("!4B4s2H4s4s4s4s16s64s128s4s")
 _COOKIE = bytes([99, 130, 83, 99])
 _SOLICIT, _REQUEST_6, _INFORMATION_REQUEST = 1, 3, 11
 #: All but those that only a client or a relay sends.
 EVERY_OPTION = bytes(code for code in range(1, 255) if code not in (50, 52, 55, 57, 61, 82, 108))
-
-
-def _in_namespace(name, function):
-    def enter_and_call():
-        with Path("/run/netns", name).open() as handle:
-            assert ctypes.CDLL(None).setns(handle.fileno(), _CLONE_NEWNET) == 0
-        return function()
-
-    with ThreadPoolExecutor(1) as disposable_thread:
-        return disposable_thread.submit(enter_and_call).result()
 
 
 def _exchange(client, message, destination, is_reply, patience):
@@ -69,7 +57,7 @@ def ask_ipv4(namespace, mac_address, asked=EVERY_OPTION, more=None, reboot_with=
                 return send(client, 3, 5, {50: socket.inet_aton(offer["address"]), 54: offer[54]})
             return None
 
-    return _in_namespace(namespace, converse)
+    return call_in(namespace, converse)
 
 
 def _parse_ipv4(reply):
@@ -109,7 +97,7 @@ def ask_ipv6(namespace, mac_address, more=None, stateless=False, patience=6):
                 return send(client, _REQUEST_6, {2: offer[2], 3: offer[3]})
             return None
 
-    return _in_namespace(namespace, converse)
+    return call_in(namespace, converse)
 
 
 def _parse_ipv6(rest):
