@@ -38,6 +38,8 @@ def refusal(cloud, network_id, cidr):
 
 
 def test_only_networks_that_an_administrator_put_on_its_physical_networks_qualify(cloud):
+    # Given only a type, Neutron draws from every physical network. So rack9's one VLAN is taken.
+    cloud.rest.create("network", **cloud.provider("rack9") | {"provider:segmentation_id": 3000})
     flat = {"provider:network_type": "flat", "provider:physical_network": "rack2"}
     ours = [cloud.provider(), flat, cloud.provider() | {"router:external": True}]
     ours.append({"segments": [cloud.provider(), cloud.provider("rack2")]})

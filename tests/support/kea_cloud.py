@@ -25,7 +25,7 @@ project_network_types = vlan
 tenant_network_types = vlan
 extension_drivers = dns
 [ml2_type_vlan]
-network_vlan_ranges = rack1:3000:3999,rack2,rack9
+network_vlan_ranges = rack1:3000:3999,rack2:3000:3999,rack9:3000:3000
 [DEFAULT]
 """
 
