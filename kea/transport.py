@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any, Protocol
 
 import urllib3
@@ -32,8 +33,26 @@ class HttpTransport:
         self._path = urllib3.util.parse_url(url).request_uri
 
     def send(self, request: Json, timeout: float) -> Json:
+        response = self._post(request, timeout)
+        # Kea gives up on a connection that has been idle, and has then not read the request.
+        if response.status == HTTPStatus.REQUEST_TIMEOUT:
+            response = self._post(request, timeout)
+        if response.status in (401, 403):
+            raise BackendRefused(
+                f"{self._url} refuses the login; check [kea] username and password"
+            )
+        if response.status >= 500 or response.status == HTTPStatus.REQUEST_TIMEOUT:
+            raise BackendUnreachable(f"{self._url} answers HTTP {response.status}")
         try:
-            response = self._pool.urlopen(
+            [reply] = json.loads(response.data)
+            return {**reply, "result": reply["result"]}
+        except (ValueError, TypeError, KeyError):
+            problem = f"answers HTTP {response.status}, and not as Kea's control socket does"
+            raise BackendRefused(f"{self._url} {problem}; check the URL") from None
+
+    def _post(self, request: Json, timeout: float) -> "urllib3.BaseHTTPResponse":
+        try:
+            return self._pool.urlopen(
                 "POST",
                 self._path,
                 json.dumps(request).encode(),
@@ -44,18 +63,6 @@ class HttpTransport:
             )
         except urllib3.exceptions.HTTPError as error:
             raise self._no_reply(error, timeout) from None
-        if response.status in (401, 403):
-            raise BackendRefused(
-                f"{self._url} refuses the login; check [kea] username and password"
-            )
-        if response.status >= 500:
-            raise BackendUnreachable(f"{self._url} answers HTTP {response.status}")
-        try:
-            [reply] = json.loads(response.data)
-            return {**reply, "result": reply["result"]}
-        except (ValueError, TypeError, KeyError):
-            problem = f"answers HTTP {response.status}, and not as Kea's control socket does"
-            raise BackendRefused(f"{self._url} {problem}; check the URL") from None
 
     def _no_reply(self, error: urllib3.exceptions.HTTPError, timeout: float) -> BackendError:
         cause = error.__context__ or error
