@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ephemeral_port_reserve
+
 from tests.support.waiting import eventually
 
 
@@ -15,9 +17,8 @@ def installed(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """For a minute, the kernel gives it to no other caller: a server takes a while to bind."""
+    return ephemeral_port_reserve.reserve()
 
 
 def is_listening(port, host="127.0.0.1"):
