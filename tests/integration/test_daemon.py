@@ -135,7 +135,7 @@ def test_an_nsx_and_a_broker_that_are_down_are_waited_for(transport_url, tmp_pat
             assert not agent.is_ready()
             relay = [
                 servers.program("socat", "socat"),
-                f"TCP-LISTEN:{broker_port},bind=127.0.0.1,fork",
+                f"TCP-LISTEN:{broker_port},bind=127.0.0.1,fork,reuseaddr",
             ]
             with Process([*relay, "TCP:127.0.0.1:5672"], tmp_path / "relay.log"):
                 agent.wait_until_ready()

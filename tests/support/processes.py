@@ -17,7 +17,7 @@ def installed(name):
 
 
 def free_port():
-    """For a minute, the kernel gives it to no other caller: a server takes a while to bind."""
+    """Kept from other callers for a minute, until a server binds it with SO_REUSEADDR."""
     return ephemeral_port_reserve.reserve()
 
 
