@@ -472,7 +472,8 @@ def assert_legacy_agents_hear_each_event_once(cloud, second_agent):
         move = {"port": {"fixed_ips": [{"ip_address": "192.0.2.101"}]}}
         moved = cloud.rest.send("PUT", f"ports/{port['id']}", move)[1]
         soon(lambda: (guest.lease(tries=2) or {}).get("ip") == address_of(moved))
-    assert address_of(moved) in cloud.agent.ipam(subnet["id"])
+    # The stock agent's lease does not wait for our agent's record.
+    soon(lambda: address_of(moved) in cloud.agent.ipam(subnet["id"]))
     soon(lambda: elsewhere["mac_address"] in cloud.nsx.hosts(elsewhere["network_id"]))
     cloud.rest.delete("port", port)
     cloud.rest.delete("network", {"id": network_id})
