@@ -144,7 +144,7 @@ def test_a_guest_gets_its_lease_and_its_metadata(start_agent, api, nsx, tmp_path
     soon(lambda: not nsx.lsn(network.id)["metadata_enabled"])
     api.delete_network(network)
     soon(lambda: nsx.lsn(network.id) is None)
-    soon(lambda: agent.ipam(subnet.id) == {})
+    assert agent.ipam(subnet.id) == {}
     assert_ends_cleanly(agent)
 
 
@@ -189,8 +189,8 @@ def test_a_restart_mends_what_was_missed_and_the_next_writes_nothing(
 
         agent = start_agent(database)
         soon(lambda: nsx.lsn(doomed.id) is None and port.mac_address in nsx.hosts(kept.id))
-        soon(lambda: agent.ipam(doomed_subnet.id) == {})
-        soon(lambda: address_of(port) in agent.ipam(subnet.id))
+        assert agent.ipam(doomed_subnet.id) == {}
+        assert address_of(port) in agent.ipam(subnet.id)
         assert_ends_cleanly(agent)
 
         before = nsx.state()
