@@ -7,6 +7,7 @@ from oslo_config import cfg
 from ..backend.contract import Backend
 from ..conf import sources
 from ..conf.loading import ConfigError
+from ..model.capabilities import Capabilities
 from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronRefused
@@ -14,10 +15,14 @@ from ..rpc.lsn_api import CONTROL_TOPIC
 from ..rpc.neutron import DHCP_AGENT_TOPIC, CloudFacts, NeutronClient, short_host
 
 
-def require_no_ovn(conf: cfg.ConfigOpts, facts: CloudFacts | None = None) -> None:
-    if "ovn" in conf.ml2.mechanism_drivers or (facts and facts.runs_ovn):
+def require_no_ovn(
+    conf: cfg.ConfigOpts, capabilities: Capabilities, facts: CloudFacts | None = None
+) -> None:
+    """Unless the back end can serve beside it."""
+    runs_ovn = "ovn" in conf.ml2.mechanism_drivers or (facts and facts.runs_ovn)
+    if runs_ovn and not capabilities.beside_ovn:
         option = sources.as_spelled(conf, "lsn", "agent_mode")
-        raise ConfigError(f"{option}: {NO_LSN_UNDER_OVN}; under OVN, use agent mode")
+        raise ConfigError(f"{option}: {NO_LSN_UNDER_OVN}; under OVN, use agent mode, or Kea")
 
 
 def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> None:
@@ -57,7 +62,7 @@ def admit(
     if backend.capabilities.needs_plugin and not _knows_capabilities(neutron):
         problem = f"{backend.name} needs this release of our plugin; upgrade neutron-server's first"
         raise ConfigError(f"[lsn] backend: {problem}")
-    require_no_ovn(conf, facts)
+    require_no_ovn(conf, backend.capabilities, facts)
     require_own_host(bus, conf.host, facts)
     return facts
 

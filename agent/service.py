@@ -30,8 +30,6 @@ class Service:
     def __init__(self, conf: cfg.ConfigOpts, bus_url: str | None = None) -> None:
         mode = lsn_options.agent_mode(conf)
         settings.require_host(conf)
-        if mode is not AgentMode.AGENT:
-            admission.require_no_ovn(conf)
         self._conf = conf
         #: Why the agent may not serve this cloud, if that shows only once the server answers.
         self.refusal: ConfigError | None = None
@@ -39,6 +37,8 @@ class Service:
             self.database = startup.open_database(conf)
             self.backend = open_backend(conf, self.database)
             ipam = startup.open_ipam(conf, self.database)
+        if mode is not AgentMode.AGENT:
+            admission.require_no_ovn(conf, self.backend.capabilities)
         self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
             services=settings.service_settings(conf),
@@ -49,6 +49,8 @@ class Service:
             availability_zone=conf.agent.availability_zone,
         )
         self.neutron = NeutronClient(self.bus, conf.host, side=mode.side)
+        # Or an event that comes before the first resync would be served as on a stock server.
+        self.neutron.has_plugin |= self.backend.capabilities.needs_plugin
         forward = None if mode is AgentMode.AGENTLESS else self.bus.cast_to_dhcp_agent
         self.agent = Agent(agent_settings, self.neutron, ipam, self.backend, forward, self._admit)
 

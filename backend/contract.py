@@ -119,6 +119,9 @@ class AgentLink(Protocol):
     def authority(self, network_id: str) -> Authority | None:
         """Which of the network's identities may be withdrawn now. None: touch nothing."""
 
+    def has_caught_up(self) -> bool:
+        """Whether each of its networks has had a pass. Never while it only stands by for a peer."""
+
     def resync_at_once(self) -> None:
         """Have every network read from Neutron, invalidated and applied again."""
 

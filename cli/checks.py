@@ -110,8 +110,8 @@ class Checks:
             require_directory("[database] connection", database.file)
         backend = None
         if mode is not AgentMode.AGENT and not _is_only_the_servers(conf):
-            admission.require_no_ovn(conf)
             backend = open_backend(conf, database)
+            admission.require_no_ovn(conf, backend.capabilities)
             warnings += settings.config_warnings(conf)
         self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), backend)
         return _with_warnings(f"{files}; host {conf.host}, in {mode} mode", warnings)

@@ -6,6 +6,7 @@ import oslo_messaging
 from oslo_config import cfg, types
 
 from . import lsn_options
+from .haproxy_options import HAPROXY
 from .kea_options import KEA
 from .lsn_options import AGENT_MODE as AGENT_MODE
 from .lsn_options import DOMAIN_NAME
@@ -83,7 +84,8 @@ _ML2: Options = [
     cfg.ListOpt(
         "mechanism_drivers",
         default=[],
-        help="Neutron's option. With ovn among them, only agent mode is accepted.",
+        help="Neutron's option. With ovn among them, a back end that cannot serve beside OVN is "
+        "refused.",
     ),
 ]
 
@@ -133,6 +135,7 @@ def sample_opts() -> list[tuple[str | None, Options]]:
         (None, _DEFAULT + NSX_DEFAULT + _NEUTRON),
         ("agent", _AGENT),
         ("database", _DATABASE),
+        ("haproxy", HAPROXY),
         ("kea", KEA),
         *lsn_options.GROUPS.items(),
         ("ml2", _ML2),

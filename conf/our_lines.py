@@ -6,7 +6,7 @@ from . import sources
 from .lsn_options import PLUGIN_OPTIONS
 from .options import list_opts
 
-_PREFIXES = ("kea", "lsn", "nsx", "nvp")
+_PREFIXES = ("haproxy", "kea", "lsn", "nsx", "nvp")
 #: Options of Neutron's old NSX plugin that stood in [DEFAULT], and that concerned its client.
 _OLD_CLIENT_OPTIONS = ("req_timeout", "conn_idle_timeout")
 

@@ -142,6 +142,19 @@ served_prefix = sa.Table(
     **_MYSQL,
 )
 
+# The identities that a metadata proxy may hold, for when it cannot be asked.
+proxied_identity = sa.Table(
+    "lsn_proxied_identity",
+    metadata,
+    sa.Column("server_set", sa.String(40), primary_key=True),
+    # An IPv4 address as a number, so that a prefix is a range.
+    sa.Column("address", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("digest", sa.String(32), primary_key=True),
+    sa.Index("lsn_proxied_identity_network", "network_id", "server_set"),
+    **_MYSQL,
+)
+
 #: Tables that no revision creates. The last release refuses a database whose revision it does not
 #: know, and ignores a table that it does not know. So with these it still opens the database.
-UNVERSIONED = (network_backend, served_prefix)
+UNVERSIONED = (network_backend, served_prefix, proxied_identity)

@@ -1,4 +1,4 @@
-"""Kea behind the back-end contract."""
+"""Kea and HAProxy behind the back-end contract."""
 
 import logging
 from collections import Counter
@@ -9,13 +9,21 @@ from oslo_config import cfg
 
 from ..backend.contract import Backend, Checked, Report
 from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
+from ..conf.haproxy_options import HAPROXY
 from ..conf.kea_options import KEA
 from ..db.database import Database
+from ..db.identity_records import IdentityRecords
 from ..db.prefix_records import PrefixRecords
-from ..model.capabilities import Capabilities
 from . import review, settings
 from .catalogue import Catalogue
 from .claims import Claims
+from .haproxy.identities import Fleet, Identities
+from .haproxy.proxy import Proxy
+from .haproxy.runtime_api import RuntimeApi
+from .haproxy.settings import HaproxySettings
+from .haproxy.transport import AdminSocket
+from .haproxy.transport import Transport as ProxyTransport
+from .haproxy.watcher import ProxyWatcher
 from .lsn import KeaLsn
 from .server import Server
 from .settings import KeaSettings
@@ -34,22 +42,9 @@ class KeaBackend(Backend):
         options: KeaSettings,
         database: Database,
         connect: Callable[[str, KeaSettings], Transport] = HttpTransport,
+        connect_proxy: Callable[[str, HaproxySettings], ProxyTransport] = AdminSocket,
     ) -> None:
-        self.capabilities = Capabilities(
-            several_subnets=True,
-            dhcpv6=bool(options.urls.get(6)),
-            dhcpv6_is_optional=True,
-            port_options=True,
-            host_names=True,
-            external_networks=True,
-            routed_networks=True,
-            metadata=False,
-            needs_dhcp_port=False,
-            writer_group=options.server_set,
-            physical_networks=options.physical_networks,
-            overlapping_subnets=False,
-            allowed_prefixes=options.allowed_prefixes,
-        )
+        self.capabilities = options.capabilities
         self._settings = options
         self._servers = [
             Server(url, version, connect(url, options), options, self._require_write_access)
@@ -60,12 +55,24 @@ class KeaBackend(Backend):
         records = PrefixRecords(database, options.server_set)
         self._claims = Claims(records, lambda network_id: self.agent.audit(network_id))
         self._watchers: list[Watcher] = []
+        self._proxies = [
+            Proxy(
+                RuntimeApi(name, connect_proxy(name, options.haproxy)),
+                options.haproxy.identity_ttl,
+                options.deployment_id,
+                self._require_write_access,
+            )
+            for name in options.haproxy.sockets
+        ]
+        ledger = IdentityRecords(database, options.server_set)
+        self._fleet = Fleet(self._proxies, self, self.capabilities, self._claims.has, ledger)
+        self.proxy_watchers = [ProxyWatcher(proxy, self._fleet) for proxy in self._proxies]
         #: By server, the warnings about its configuration.
         self._reviews: dict[Server, list[str]] = {}
 
     @classmethod
     def list_opts(cls) -> Sequence[tuple[str | None, Sequence[Any]]]:
-        return [("kea", KEA)]
+        return [("kea", KEA), ("haproxy", HAPROXY)]
 
     @classmethod
     def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:
@@ -80,27 +87,38 @@ class KeaBackend(Backend):
         self._watchers = [Watcher(each, self.agent, persist=persist) for each in self._catalogues]
         for watcher in self._watchers:
             watcher.start()
+        for proxy_watcher in self.proxy_watchers:
+            proxy_watcher.start()
 
     def stop(self) -> None:
+        for proxy_watcher in self.proxy_watchers:
+            proxy_watcher.stop()
         for watcher in self._watchers:
             watcher.stop()
 
     def check(self) -> Checked:
-        for server in self._servers:
-            if not self._watchers:  # They know already, and a server that hangs would delay us.
+        if not self._watchers:  # They know already, and a server that hangs would delay us.
+            for server in self._servers:
                 server.probe()
+            for proxy in self._proxies:
+                proxy.probe()
         warnings = [each for s in self._servers if s.is_up() for each in self._review(s)]
         self._require_a_server()
         problems = [str(server.failure) for server in self._servers if server.failure]
         problems += [problem for s in self._servers if not s.failure and (problem := _idle(s))]
         problems += [watcher.problem for watcher in self._watchers if watcher.problem]
+        problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
         found = [f"{s.url} is kea-dhcp{s.version} {s.release}" for s in self._servers if s.is_up()]
+        found += [f"{p.name} is HAProxy {p.api.release}" for p in self._proxies if not p.failure]
         if not self.capabilities.dhcpv6:
             found.append("DHCPv6 is not served without dhcp6_urls")
+        if not self._proxies:
+            found.append("metadata is not served without [haproxy] sockets")
         return Checked("; ".join(found), warnings, "; ".join(problems) or None)
 
     def lsn(self, network_id: str) -> KeaLsn:
-        return KeaLsn(network_id, self._catalogues, self._claims, self._settings)
+        identities = Identities(network_id, self._fleet)
+        return KeaLsn(network_id, self._catalogues, self._claims, self._settings, identities)
 
     def network_ids(self) -> set[str]:
         found: set[str] = set()
@@ -115,12 +133,25 @@ class KeaBackend(Backend):
         self._require_a_server()
         return found
 
+    def remnant_network_ids(self) -> set[str]:
+        found: set[str] = set()
+        for proxy in self._proxies:
+            try:
+                found.update(proxy.read().by_network)
+            except BackendError as error:
+                LOG.warning("One metadata proxy is not compared: %s", error)
+        return found
+
+    def recorded_network_ids(self) -> set[str]:
+        return self._fleet.records.network_ids() if self._proxies else set()
+
     def report(self, network_id: str) -> Report:
         is_held = self._claims.has(network_id)
         return Report(link_name(self._settings.deployment_id, network_id) if is_held else None)
 
     def request_counts(self) -> Mapping[tuple[str, str], int]:
-        return sum((server.counts.copy() for server in self._servers), Counter())
+        counts = [server.counts for server in self._servers] + [p.api.counts for p in self._proxies]
+        return sum((each.copy() for each in counts), Counter())
 
     def _require_write_access(self) -> None:
         self.agent.require_write_access()

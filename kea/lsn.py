@@ -1,4 +1,4 @@
-"""One network's LSN: the same subnets and reservations on each server that is up."""
+"""One network's LSN: the same subnets and reservations on each server, and its identities."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +14,8 @@ from . import unserved
 from .attempt import Attempt
 from .catalogue import Catalogue, Entry
 from .claims import Claims
+from .haproxy.identities import Identities
+from .haproxy.result import with_identities
 from .records import KeaSubnet
 from .replica import Replica
 from .reservations import Plan, Planner
@@ -29,26 +31,28 @@ class KeaLsn(Lsn):
         catalogues: Sequence[Catalogue],
         claims: Claims,
         settings: KeaSettings,
+        identities: Identities,
     ) -> None:
         self._network_id = network_id
         self._replicas = [Replica(catalogue, network_id) for catalogue in catalogues]
         self._claims = claims
         self._settings = settings
+        self._identities = identities
         self._planner = Planner()
         #: The prefixes that another subnet has. An audit looks again.
         self._taken: set[str] = set()
 
     def apply(self, desired: Desired) -> Result:
-        if desired.mode is Mode.IDENTITIES_ONLY:
+        if desired.mode is Mode.IDENTITIES_ONLY and not self._settings.haproxy.sockets:
             return Result()
         self._claims.load()
-        attempt, result = self._attempt(desired, fresh_listing=False)
-        # A refusal may only show that someone else has changed the server since we read it.
-        if any(isinstance(error, CommandRefused) for error in attempt.failures.values()):
-            attempt, result = self._attempt(desired, fresh_listing=True)
+        result = Result() if desired.mode is Mode.IDENTITIES_ONLY else self._apply_dhcp(desired)
+        subnets = desired.snapshot.subnets.values()
+        claimed = [subnet for subnet in subnets if self._claims.has(self._network_id, subnet.cidr)]
+        outcome = self._identities.apply(desired, claimed)
         if isinstance(result, BackendError):
             raise result
-        return result
+        return with_identities(result, outcome, desired)
 
     def diff(self, desired: Desired | None) -> Iterator[Drift]:
         if desired and desired.mode is Mode.IDENTITIES_ONLY:
@@ -69,11 +73,44 @@ class KeaLsn(Lsn):
         for replica in attempt.replicas:
             for change in replica.changes(wanted, plan.tables):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
+        yield from self._identities.diff(desired, subnets.values())
         self.invalidate()
 
     def remove(self) -> bool:
+        try:
+            had_identities = self._identities.remove()
+        finally:  # A proxy that is cut off must not leave Kea answering.
+            had_subnets = self._remove_dhcp()
+        return had_subnets or had_identities
+
+    def invalidate(self) -> None:
+        self._forget_servers()
+        self._identities.invalidate()
+
+    def withdraw_identities(self) -> None:
+        self._identities.withdraw_stale()
+
+    def invalidate_identities(self) -> None:
+        self._identities.disown()
+
+    def may_exist(self) -> bool:
+        in_kea = (self._network_id in replica.catalogue.network_ids for replica in self._replicas)
+        return any(in_kea) or self._identities.may_exist()
+
+    def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
+        tables = (table for replica in self._replicas for table in replica.tables.values())
+        reserved = {
+            (each.port_id, a) for t in tables for each in t.values() for a in each.addresses
+        }
+        return (
+            port
+            for port in ports
+            if port.is_active or all((port.id, f.ip_address) in reserved for f in port.fixed_ips)
+        )
+
+    def _remove_dhcp(self) -> bool:
         self._claims.load()
-        self.invalidate()
+        self._forget_servers()
         attempt = Attempt.begin(self._replicas, fresh_listing=False)
         attempt.make(lambda replica: replica.changes({}, {}))
         self._claims.keep_only(self._network_id, (), has_deleted=bool(attempt.made))
@@ -87,24 +124,17 @@ class KeaLsn(Lsn):
                 raise error
         return bool(attempt.made)
 
-    def invalidate(self) -> None:
+    def _forget_servers(self) -> None:
         self._taken.clear()
         for replica in self._replicas:
             replica.forget()
 
-    def may_exist(self) -> bool:
-        return any(self._network_id in replica.catalogue.network_ids for replica in self._replicas)
-
-    def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
-        tables = (table for replica in self._replicas for table in replica.tables.values())
-        reserved = {
-            (each.port_id, a) for t in tables for each in t.values() for a in each.addresses
-        }
-        return (
-            port
-            for port in ports
-            if port.is_active or all((port.id, f.ip_address) in reserved for f in port.fixed_ips)
-        )
+    def _apply_dhcp(self, desired: Desired) -> Result | BackendError:
+        attempt, result = self._attempt(desired, fresh_listing=False)
+        # A refusal may only show that someone else has changed the server since we read it.
+        if any(isinstance(error, CommandRefused) for error in attempt.failures.values()):
+            attempt, result = self._attempt(desired, fresh_listing=True)
+        return result
 
     def _attempt(
         self, desired: Desired, *, fresh_listing: bool
@@ -113,7 +143,7 @@ class KeaLsn(Lsn):
         try:
             return attempt, self._write(desired, attempt)
         except RetryLater:  # It may have come between two writes that belong together.
-            self.invalidate()
+            self._forget_servers()
             raise
         finally:
             for replica in self._replicas:
@@ -170,8 +200,10 @@ class KeaLsn(Lsn):
         retry = RetryLater(str(problem)) if problem else None
         if desired.mode is not Mode.ACTIVE:
             return Result(corrected=attempt.corrections(), retry=retry)
+        capabilities = self._settings.capabilities
         lacks = [
-            *unserved.of_subnets(desired, refusals, attempt.replicas),
+            *unserved.of_subnets(desired, refusals, attempt.replicas, capabilities),
+            *unserved.of_metadata(desired, refusals, capabilities),
             *unserved.of_ports(desired, plan, attempt.replicas),
         ]
         is_served = functools.partial(_is_served, desired, plan, attempt.replicas)
@@ -218,9 +250,8 @@ class KeaLsn(Lsn):
         return self._planner.plan(desired, subnets, [each.tables for each in attempt.replicas])
 
     def _kea_subnets(self, desired: Desired, subnets: Mapping[str, Subnet]) -> dict[str, KeaSubnet]:
-        deployment_id = self._settings.deployment_id
         return {
-            key: kea_subnet(desired.snapshot, subnet, desired.settings, deployment_id)
+            key: kea_subnet(desired.snapshot, subnet, desired.settings, self._settings)
             for key, subnet in subnets.items()
         }
 

@@ -43,7 +43,8 @@ def translate(options: Iterable[DhcpOption], version: int) -> Translation:
     result = Translation()
     #: By code, then by client class.
     chosen: dict[int, dict[str, PortOption]] = {}
-    for position, option in enumerate(each for each in options if each.ip_version == version):
+    for_guests = (each for each in options if each.ip_version == version and not each.is_for_ovn)
+    for position, option in enumerate(for_guests):
         try:
             if position >= _MOST_OPTIONS:
                 raise ValueError(f"a port may have {_MOST_OPTIONS}")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..backend.contract import Desired
-from ..model.resources import Port, Subnet
+from ..model.resources import Network, Port, Subnet
+from ..model.serving import is_left_to_us
 from .port_options import Translation, is_client_id, translate
 from .records import Identifier, Reservation
 from .subnets import is_stateless, version_of
@@ -39,9 +40,11 @@ class Planner:
     def plan(self, desired: Desired, subnets: Mapping[str, Subnet], held: list[Tables]) -> Plan:
         """`subnets` are those to serve, and `held` is what each server has for them."""
         snapshot, domain = desired.snapshot, desired.settings.dhcp.domain_name
-        known = self._last.ports if self._basis == (subnets, domain) else {}
+        network = snapshot.network
+        basis = subnets, domain, network.runs_ovn, network.ovn_leaves_baremetal
+        known = self._last.ports if self._basis == basis else {}
         suspects, left_out = snapshot.index.suspects, {port.id for port in desired.left_out}
-        guests = _Guests(subnets, domain, snapshot.index.macs, [self._last.tables, *held])
+        guests = _Guests(network, subnets, domain, snapshot.index.macs, [self._last.tables, *held])
         plan = Plan({subnet_id: {} for subnet_id in subnets})
         for port_id, port in snapshot.ports.items():
             if port_id in suspects or port_id in left_out or not port.is_guest:
@@ -55,12 +58,13 @@ class Planner:
                     plan.tables[subnet_id][reservation.identifier] = reservation
         if suspects:
             _keep_for_suspects(plan, suspects, held)
-        self._last, self._basis = plan, (subnets, domain)
+        self._last, self._basis = plan, basis
         return plan
 
 
 @dataclass
 class _Guests:
+    network: Network
     subnets: Mapping[str, Subnet]
     domain: str
     macs: Collection[str]
@@ -75,7 +79,11 @@ class _Guests:
             addresses = defaultdict(list)
             for fixed in port.fixed_ips:
                 subnet = self.subnets.get(fixed.subnet_id)
-                if subnet and version_of(subnet) == version:
+                if (
+                    subnet
+                    and version_of(subnet) == version
+                    and is_left_to_us(self.network, port, subnet)
+                ):
                     addresses[subnet.id].append(fixed.ip_address)
             if not addresses:
                 continue

@@ -1,5 +1,6 @@
 """From the options of [kea] to checked values."""
 
+import functools
 import hashlib
 import json
 import socket
@@ -13,6 +14,10 @@ from oslo_config import cfg
 
 from ..conf import lsn_options
 from ..conf.loading import ConfigError
+from ..model.capabilities import Capabilities
+from . import config_values
+from .haproxy import settings as haproxy_settings
+from .haproxy.settings import HaproxySettings
 
 #: Neutron stores 4,095 characters of a heartbeat, and the rest of ours needs some of them.
 _ROOM_IN_HEARTBEAT = 3000
@@ -33,26 +38,46 @@ class KeaSettings:
     #: As USER:PASSWORD.
     login: str | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
+    haproxy: HaproxySettings = field(default_factory=HaproxySettings)
+
+    @functools.cached_property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            several_subnets=True,
+            dhcpv6=bool(self.urls.get(6)),
+            dhcpv6_is_optional=True,
+            port_options=True,
+            host_names=True,
+            external_networks=True,
+            routed_networks=True,
+            metadata=bool(self.haproxy.physical_networks),
+            metadata_physical_networks=self.haproxy.physical_networks,
+            beside_ovn=True,
+            needs_dhcp_port=False,
+            writer_group=self.server_set,
+            physical_networks=self.physical_networks,
+            overlapping_subnets=False,
+            allowed_prefixes=self.allowed_prefixes,
+        )
 
 
 def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
     options = conf.kea
     urls = {version: _urls(conf, f"dhcp{version}_urls") for version in (4, 6)}
-    physical_networks = _items(conf, "physical_networks")
+    physical_networks = config_values.physical_networks(conf, "kea")
     for name, values in (("dhcp4_urls", urls[4]), ("physical_networks", physical_networks)):
         if not values:
             raise ConfigError(f"[kea] {name}: it is required")
-    for name in filter(lambda name: ":" in name, physical_networks):  # As ML2's options have it.
-        raise ConfigError(f"[kea] physical_networks: write {name!r} without a bridge or a range")
-    allowed_prefixes = tuple(map(_prefix, _items(conf, "allowed_prefixes")))
-    if len(json.dumps(physical_networks + allowed_prefixes)) > _ROOM_IN_HEARTBEAT:
+    allowed_prefixes = tuple(map(_prefix, config_values.items(conf, "kea", "allowed_prefixes")))
+    haproxy = haproxy_settings.from_config(conf)
+    reported = physical_networks + allowed_prefixes + haproxy.physical_networks
+    if len(json.dumps(reported)) > _ROOM_IN_HEARTBEAT:
         problem = f"they are too long for Neutron, which keeps {_ROOM_IN_HEARTBEAT} characters"
         raise ConfigError(f"[kea] physical_networks or allowed_prefixes: {problem}")
     if options.last_subnet_id < options.first_subnet_id:
         raise ConfigError("[kea] last_subnet_id: it is below first_subnet_id")
-    for name, needed in (("password", "username"), ("key_file", "cert_file")):
-        if options[name] and not options[needed]:
-            raise ConfigError(f"[kea] {name}: it needs {needed}")
+    if options.password and not options.username:
+        raise ConfigError("[kea] password: it needs username")
     for name in ("username", "password"):
         if not (options[name] or "").isascii():
             raise ConfigError(f"[kea] {name}: use only ASCII, since Kea misreads UTF-8 in a login")
@@ -68,6 +93,7 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
         lsn_options.value(conf, "lsn", "concurrent_connections"),
         f"{options.username}:{options.password}" if options.username else None,
         _tls(conf),
+        haproxy,
     )
 
 
@@ -77,19 +103,11 @@ def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
     for url in (*_urls(conf, "dhcp4_urls"), *_urls(conf, "dhcp6_urls")):
         if url.startswith("http:") and not _is_loopback(url):
             yield f"{url} has no TLS, so whoever is on the way to it can change what guests get"
-
-
-def _items(conf: cfg.ConfigOpts, name: str) -> tuple[str, ...]:
-    items = tuple(dict.fromkeys(filter(None, conf.kea[name])))
-    for item in items:
-        if len(item.split()) > 1 or not item.isprintable() or set(item) & set("\"';#\u201c\u201d"):
-            problem = "is not one item; put commas between items, with no quotes and no comment"
-            raise ConfigError(f"[kea] {name}: {item.rpartition('@')[2]!r} {problem}")
-    return items
+    yield from haproxy_settings.config_warnings(conf)
 
 
 def _urls(conf: cfg.ConfigOpts, name: str) -> list[str]:
-    return list(dict.fromkeys(_url(name, item) for item in _items(conf, name)))
+    return list(dict.fromkeys(_url(name, item) for item in config_values.items(conf, "kea", name)))
 
 
 def _url(name: str, item: str) -> str:
@@ -127,15 +145,7 @@ def _name_of(urls: Sequence[str]) -> str:
 
 
 def _tls(conf: cfg.ConfigOpts) -> ssl.SSLContext:
-    options, name = conf.kea, "ca_file"
-    try:
-        context = ssl.create_default_context(cafile=options.ca_file or None)
-        name = "cert_file"
-        if options.cert_file:  # Without a password, OpenSSL would ask the terminal for one.
-            context.load_cert_chain(options.cert_file, options.key_file or None, password="")
-    except OSError as error:
-        key = " with its key" if name == "cert_file" else ""
-        raise ConfigError(f"[kea] {name}: cannot use {options[name]}{key}: {error}") from None
-    if options.insecure:
+    context = config_values.tls_context(conf, "kea")
+    if conf.kea.insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

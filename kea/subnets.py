@@ -7,15 +7,15 @@ from typing import Any
 
 import netaddr
 
-from ..model import dhcp_options
+from ..model import dhcp_options, metadata
+from ..model.capabilities import Capabilities
 from ..model.resources import HostRoute, Subnet
-from ..model.serving import ServiceSettings, has_router
+from ..model.serving import ServiceSettings
 from ..model.snapshot import Snapshot
 from . import option_codes as codes
 from . import values
 from .records import LONGEST_OPTION, MARK, KeaSubnet, Option
-
-_METADATA = "169.254.169.254/32"
+from .settings import KeaSettings
 
 
 def link_name(deployment_id: str, network_id: str, segment_id: str | None = None) -> str:
@@ -38,11 +38,11 @@ def is_stateless(subnet: Subnet) -> bool:
 
 
 def kea_subnet(
-    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, deployment_id: str
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, kea: KeaSettings
 ) -> KeaSubnet:
     """It has no pool, so only reserved guests get an address."""
     network_id, seconds = snapshot.network.id, settings.dhcp.default_lease_time
-    mark = {"deployment": deployment_id, "network": network_id, "subnet": subnet.id}
+    mark = {"deployment": kea.deployment_id, "network": network_id, "subnet": subnet.id}
     # Whatever is not set here is inherited from the operator's global settings.
     parameters: dict[str, Any] = {
         "user-context": {MARK: mark},
@@ -62,11 +62,11 @@ def kea_subnet(
     if subnet.is_ipv4:
         # A machine's firmware and its system send different client identifiers.
         parameters |= {"match-client-id": False, "authoritative": False}
-        options = _ipv4_options(snapshot, subnet, settings)
+        options = _ipv4_options(snapshot, subnet, settings, kea.capabilities)
     else:
         parameters |= {"rapid-commit": True, **_lifetimes("preferred", seconds)}
         options = _ipv6_options(subnet, settings)
-    link = link_name(deployment_id, network_id, subnet.segment_id)
+    link = link_name(kea.deployment_id, network_id, subnet.segment_id)
     return KeaSubnet(
         subnet.cidr, link, frozenset(each for each in options if each.data), parameters
     )
@@ -78,11 +78,14 @@ def is_name_server_for(subnet: Subnet, text: str) -> bool:
     return bool(text) and text.isprintable() and netaddr.valid_ipv6(text) and "%" not in text
 
 
-def fitting_routes(snapshot: Snapshot, subnet: Subnet) -> tuple[list[HostRoute], int]:
+def fitting_routes(
+    snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities
+) -> tuple[list[HostRoute], int]:
     """The routes of an IPv4 subnet that fit into one option, and how many do not."""
-    # A Neutron router serves metadata whoever serves DHCP.
-    to_router = [HostRoute(_METADATA, subnet.gateway_ip or "")] * has_router(snapshot, subnet)
-    wanted = dhcp_options.static_routes(snapshot, subnet, to_router)
+    # Many systems take a link-local address to be on the link, whatever the default route says.
+    hop = metadata.next_hop(snapshot, subnet, capabilities)
+    to_metadata = {HostRoute(metadata.METADATA_CIDR, hop)} if hop else set()
+    wanted = dhcp_options.static_routes(snapshot, subnet, to_metadata - {*subnet.host_routes})
     wanted = [route for route in wanted if ":" not in route.destination + route.nexthop]
     # The last matter most: the default route, then that to metadata, then the host routes.
     sizes = itertools.accumulate(len(_packed_route(route)) for route in reversed(wanted))
@@ -95,7 +98,7 @@ def _lifetimes(kind: str, seconds: int) -> dict[str, int]:
 
 
 def _ipv4_options(
-    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, capabilities: Capabilities
 ) -> Iterator[Option]:
     servers = dhcp_options.name_servers(subnet, settings.dhcp)
     yield Option(codes.ROUTER, _packed([dhcp_options.gateway(subnet)]))
@@ -105,7 +108,7 @@ def _ipv4_options(
     yield Option(codes.BROADCAST, broadcast.packed, always_send=True)
     if mtu := snapshot.network.mtu:
         yield Option(codes.MTU, min(mtu, 65535).to_bytes(2), always_send=True)
-    routes, _ = fitting_routes(snapshot, subnet)
+    routes, _ = fitting_routes(snapshot, subnet, capabilities)
     packed = b"".join(map(_packed_route, routes))
     for code in (codes.ROUTES, codes.MICROSOFT_ROUTES):
         yield Option(code, packed)

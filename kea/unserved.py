@@ -1,12 +1,14 @@
-"""What a network asks for that Kea does not give, each with the reason."""
+"""What a network asks for that Kea and HAProxy do not give, each with the reason."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired
+from ..model.capabilities import Capabilities
 from ..model.eligibility import OVERLAPS
-from ..model.lsn import Unserved
+from ..model.lsn import Unserved, fits_a_header
+from ..model.metadata import why_no_identities, why_no_metadata
 from ..model.resources import Subnet
-from ..model.serving import has_router, lacks_resolver, needs_lease
+from ..model.serving import has_guests, lacks_resolver, needs_lease
 from ..model.unserved import NO_LEASE
 from .replica import Replica
 from .reservations import Plan, PortPlan
@@ -14,19 +16,42 @@ from .subnets import fitting_routes, is_name_server_for
 
 
 def of_subnets(
-    desired: Desired, refusals: Mapping[str, str], replicas: Sequence[Replica]
+    desired: Desired,
+    refusals: Mapping[str, str],
+    replicas: Sequence[Replica],
+    capabilities: Capabilities,
 ) -> Iterator[Unserved]:
     """`refusals` says, by subnet id, why no server gets the subnet."""
-    snapshot, settings = desired.snapshot, desired.settings
-    for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
+    for subnet in sorted(desired.snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
         subject = f"subnet {subnet.cidr}"
         if subnet.id in refusals:
             yield Unserved(subject, f"no DHCP, since {refusals[subnet.id]}")
         elif subnet.needs_dhcp:
-            yield from (Unserved(subject, why) for why in _reasons(desired, subnet, replicas))
-            if subnet.is_ipv4 and not has_router(snapshot, subnet):
-                reason = "guests get no metadata: Kea serves none, and there is no Neutron router"
-                yield Unserved(subject, reason, routine=not settings.isolated_metadata)
+            reasons = _reasons(desired, subnet, replicas, capabilities)
+            yield from (Unserved(subject, reason) for reason in reasons)
+
+
+def of_metadata(
+    desired: Desired, refusals: Mapping[str, str], capabilities: Capabilities
+) -> Iterator[Unserved]:
+    snapshot, with_identities = desired.snapshot, set()
+    for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
+        if not subnet.is_ipv4 or subnet.id in refusals:
+            continue
+        if not why_no_identities(snapshot, subnet, capabilities):
+            with_identities.add(subnet.id)
+        is_in_use = subnet.enable_dhcp or has_guests(snapshot, subnet.id)
+        if is_in_use and (why := why_no_metadata(snapshot, subnet, capabilities)):
+            is_meant = subnet.id in with_identities or desired.settings.isolated_metadata
+            reason = f"guests get no metadata, since {why}"
+            yield Unserved(f"subnet {subnet.cidr}", reason, routine=not is_meant)
+    for _, port in sorted(snapshot.index.unusual.items()):
+        if port.device_id and any(fixed.subnet_id in with_identities for fixed in port.fixed_ips):
+            project_id = port.project_id or snapshot.network.project_id
+            for name, text in (("device_id", port.device_id), ("project_id", project_id)):
+                if not fits_a_header(text):
+                    reason = f"no metadata, since {name} {text!r} cannot stand in an HTTP header"
+                    yield Unserved(f"port {port.id}", reason)
 
 
 def of_ports(desired: Desired, plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
@@ -43,7 +68,9 @@ def of_ports(desired: Desired, plan: Plan, replicas: Sequence[Replica]) -> Itera
                 yield Unserved(f"port {reservation.port_id}", text, fault="kea")
 
 
-def _reasons(desired: Desired, subnet: Subnet, replicas: Sequence[Replica]) -> Iterator[str]:
+def _reasons(
+    desired: Desired, subnet: Subnet, replicas: Sequence[Replica], capabilities: Capabilities
+) -> Iterator[str]:
     for replica in replicas:
         if obstacle := replica.obstacles.get(subnet.id):
             reason = f"Kea says: {obstacle}" if isinstance(obstacle, str) else OVERLAPS
@@ -51,7 +78,7 @@ def _reasons(desired: Desired, subnet: Subnet, replicas: Sequence[Replica]) -> I
     for server in subnet.dns_nameservers:
         if not is_name_server_for(subnet, server):
             yield f"name server {server!r} is not an address of the subnet's IP version"
-    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet)[1]):
+    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet, capabilities)[1]):
         yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
     has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
     if lacks_resolver(desired.snapshot, subnet) and not has_extra_servers:

@@ -37,11 +37,22 @@ class Capabilities:
     overlapping_subnets: bool = True
     #: If any are named, it serves only subnets inside these.
     allowed_prefixes: tuple[str, ...] = ()
+    #: If any are named, it serves `metadata` only on these, and only to subnets that have DHCP.
+    #: Its proxies then stand behind the gateway, which need not be a Neutron router.
+    metadata_physical_networks: tuple[str, ...] = ()
+    #: Whether it can serve in a cloud that runs OVN, and there answers only the ports for which
+    #: `model.serving.is_left_to_us` holds.
+    beside_ovn: bool = False
 
     @property
     def needs_plugin(self) -> bool:
         """A stock server shows a network's owner only by its DHCP port, and chooses no writer."""
-        return bool(self.writer_group) or not self.needs_dhcp_port
+        return bool(self.writer_group) or self.beside_ovn or not self.needs_dhcp_port
+
+    @property
+    def has_metadata_on_every_link(self) -> bool:
+        """As with NSX. Otherwise `model.metadata` says which subnets have it."""
+        return self.metadata and not self.metadata_physical_networks
 
     def reaches(self, segments: Collection[Segment]) -> bool:
         """Whether it can serve a network that has these segments."""

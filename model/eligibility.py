@@ -12,12 +12,13 @@ import netaddr
 from .capabilities import DEFAULT_CAPABILITIES, Capabilities
 from .dhcp_options import is_ipv4_address
 from .lsn import fits_a_header
+from .metadata import why_no_identities, why_no_metadata
 from .prefixes import UNDELEGATED, is_allowed
 from .resources import DHCP_OWNER, Port, Subnet
 from .serving import (
     ServiceSettings,
     has_guests,
-    has_router,
+    is_left_to_us,
     lacks_resolver,
     served_subnet,
     wants_metadata,
@@ -145,7 +146,7 @@ def migration_obstacles(
         f"port {port.id}: {loss}"
         for port in snapshot.ports.values()
         if port.is_guest
-        for loss in _port_losses(port, capabilities)
+        for loss in _port_losses(snapshot, port, capabilities)
     ]
     return [Obstacle(Severity.LOSS, loss) for loss in losses]
 
@@ -168,25 +169,24 @@ def _with(snapshot: Snapshot, subnet: Subnet) -> Snapshot:
 def _subnet_losses(
     snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, capabilities: Capabilities
 ) -> Iterator[str]:
+    on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
+    is_used = any(p.is_guest and is_left_to_us(snapshot.network, p, subnet) for p in on_subnet)
     if not subnet.is_ipv4:
         if subnet.needs_dhcp and not capabilities.dhcpv6:
-            yield "guests would lose DHCPv6"
-        elif (
-            subnet.needs_dhcp
-            and has_guests(snapshot, subnet.id)
-            and lacks_resolver(snapshot, subnet)
-        ):
+            if is_used or not snapshot.network.runs_ovn:
+                yield "guests would lose DHCPv6"
+        elif subnet.needs_dhcp and is_used and lacks_resolver(snapshot, subnet):
             yield _NO_RESOLVER
         return
-    on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
-    if not any(port.is_guest for port in on_subnet):
+    if not is_used:
         return
     if not (capabilities.several_subnets or subnet is served_subnet(snapshot, settings)):
         if wants_metadata(snapshot, subnet, settings):
             yield "guests would get no metadata from the LSN, which serves another subnet"
         return
-    if settings.isolated_metadata and not (capabilities.metadata or has_router(snapshot, subnet)):
-        yield "guests would get no metadata from the LSN, whose back end serves none"
+    expects_metadata = settings.isolated_metadata and not capabilities.has_metadata_on_every_link
+    if expects_metadata and (why := why_no_metadata(snapshot, subnet, capabilities)):
+        yield f"guests would get no metadata from the LSN, since {why}"
     agents = {
         a for p in on_subnet if p.device_owner == DHCP_OWNER for a in p.addresses_on(subnet.id)
     }
@@ -199,9 +199,13 @@ def _subnet_losses(
             yield "guests would lose metadata, which a host route sends to the DHCP agent"
 
 
-def _port_losses(port: Port, capabilities: Capabilities) -> Iterator[str]:
+def _port_losses(snapshot: Snapshot, port: Port, capabilities: Capabilities) -> Iterator[str]:
     if port.extra_dhcp_options and not capabilities.port_options:
         names = ", ".join(map(repr, port.extra_dhcp_options))
         yield f"it would lose its own DHCP options ({names})"
-    if capabilities.metadata and port.device_id and not fits_a_header(port.device_id):
-        yield "it would get no metadata, since its device_id cannot stand in an HTTP header"
+    if port.device_id and not fits_a_header(port.device_id):
+        subnets = (s for s in snapshot.subnets.values() if s.is_ipv4 and port.addresses_on(s.id))
+        if capabilities.has_metadata_on_every_link or any(
+            not why_no_identities(snapshot, subnet, capabilities) for subnet in subnets
+        ):
+            yield "it would get no metadata, since its device_id cannot stand in an HTTP header"

@@ -44,6 +44,7 @@ def parse_network(fields: Fields) -> Network:
             fields.optional("ipv4_address_scope", as_id),
             fields.optional("ipv6_address_scope", as_id),
         ),
+        physical_networks=_physical_networks(fields),
     )
 
 
@@ -90,6 +91,7 @@ def parse_port(fields: Fields) -> Port:
         extra_dhcp_options=tuple(option.name for option in options),
         dhcp_options=options,
         dns_name=fields.optional("dns_name", as_text) or "",
+        is_baremetal=fields.optional("binding:vnic_type", str) == "baremetal",
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
         host=fields.optional("binding:host_id", as_text) or "" if owner == DHCP_OWNER else "",
@@ -113,6 +115,11 @@ def parse_snapshot(info: Fields, network: Network) -> Snapshot:
         except MalformedPayload as error:
             defect = str(error).partition(f".ports[{position}].")[2]  # Without the position.
             ports.append(_salvage_port(item, network.id, position, f"its {defect}"))
+    segments = {
+        segment.required("id", as_id): (segment.optional("physical_network", as_text) or "",)
+        for segment in info.children("segments")
+    }
+    subnets = [replace(s, physical_networks=segments.get(s.segment_id or "", ())) for s in subnets]
     by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
     return Snapshot(network, by_id, {port.id: port for port in ports})
 
@@ -142,6 +149,12 @@ def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -
         revision=revision,
         defect=defect,
     )
+
+
+def _physical_networks(network: Fields) -> tuple[str, ...]:
+    """A network with one segment has that segment's fields as its own."""
+    segments = network.children("segments") or [network]
+    return tuple(each.optional("provider:physical_network", as_text) or "" for each in segments)
 
 
 def _fixed_ip(fields: Fields) -> FixedIp:

@@ -49,6 +49,11 @@ class Network:
     defect: str = ""
     #: Whether it is migrating to other agents' servers, and is not yet scheduled to any of them.
     is_meant_for_others: bool = field(default=False, compare=False)
+    #: One for each segment, and empty text for a tunnel. An event may lack them.
+    physical_networks: tuple[str, ...] = field(default=(), compare=False)
+    #: Only our plugin reports these two. The second is `disable_ovn_dhcp_for_baremetal_ports`.
+    runs_ovn: bool = field(default=False, compare=False)
+    ovn_leaves_baremetal: bool = field(default=False, compare=False)
 
     @property
     def owner(self) -> NetworkOwner | None:
@@ -85,6 +90,8 @@ class Subnet:
     created_at: str = ""
     #: Orders subnets that were created within one second.
     standard_attr_id: int = 0
+    #: That of its segment, if it has one and the reply names it. Otherwise the network's count.
+    physical_networks: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def is_ipv4(self) -> bool:
@@ -109,6 +116,11 @@ class DhcpOption:
     name: str
     value: str
     ip_version: int = 4
+
+    @property
+    def is_for_ovn(self) -> bool:
+        """With the value "true" it keeps OVN from answering the port. No guest is sent it."""
+        return self.name == "dhcp_disabled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +157,8 @@ class Port:
     defect: str = ""
     dhcp_options: tuple[DhcpOption, ...] = ()
     dns_name: str = ""
+    #: Whether its `vnic_type` is baremetal.
+    is_baremetal: bool = False
 
     @property
     def is_ovn_metadata(self) -> bool:

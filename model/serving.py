@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..compat import keep_old_names
 from .dhcp_options import DhcpSettings
 from .lsn import MetadataProxy
-from .resources import Port, Subnet
+from .resources import Network, Port, Subnet
 from .snapshot import Snapshot
 
 
@@ -72,7 +72,19 @@ def lacks_resolver(snapshot: Snapshot, subnet: Subnet) -> bool:
 def needs_lease(snapshot: Snapshot, port: Port) -> bool:
     """Whether the port must wait for DHCP before it is ready. An unknown subnet may need DHCP."""
     subnets = (snapshot.subnets.get(fixed.subnet_id) for fixed in port.fixed_ips)
-    return port.is_guest and any(subnet is None or subnet.needs_dhcp for subnet in subnets)
+    return port.is_guest and any(
+        subnet is None or (subnet.needs_dhcp and is_left_to_us(snapshot.network, port, subnet))
+        for subnet in subnets
+    )
+
+
+def is_left_to_us(network: Network, port: Port, subnet: Subnet) -> bool:
+    """Whether OVN, if the cloud runs it, leaves the port's DHCP on this subnet to an agent."""
+    if not network.runs_ovn or (port.is_baremetal and network.ovn_leaves_baremetal):
+        return True
+    version = 4 if subnet.is_ipv4 else 6
+    options = (each for each in port.dhcp_options if each.ip_version == version)
+    return any(each.is_for_ovn and each.value.lower() == "true" for each in options)
 
 
 keep_old_names(__name__)

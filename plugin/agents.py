@@ -11,10 +11,10 @@ from oslo_config import cfg
 from ..db.side_records import SideRecords
 from ..model.fields import canonical_id
 from ..model.serving import ServiceSettings
-from ..model.sides import AgentMode, Side
+from ..model.sides import Side
 from ..rpc.neutron import AGENT_BINARY
 from .database import RequestDatabase
-from .settings import agent_mode, new_networks_get_lsns
+from .settings import new_networks_get_lsns, stores_sides
 
 #: Neutron's agent, as a row or as a versioned object.
 Agent = Any
@@ -58,8 +58,8 @@ def in_zones(zones: Collection[str]) -> str:
 
 
 def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
-    """Each network's side, keyed by the id as it is given. Only combined mode uses stored sides."""
-    if agent_mode() is not AgentMode.COMBINED:
+    """Each network's side, keyed by the id as it is given."""
+    if not stores_sides():
         return dict.fromkeys(network_ids, Side.LSN if new_networks_get_lsns() else Side.LEGACY)
     stored = SideRecords(RequestDatabase(context)).sides(network_ids)
     return {key: stored.get(canonical_id(key), Side.LEGACY) for key in network_ids}

@@ -4,6 +4,7 @@ from typing import Any
 
 from neutron_lib import constants
 from neutron_lib import rpc as neutron_rpc
+from neutron_lib.api.definitions import portbindings
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.plugins import directory
 from oslo_config import cfg
@@ -12,6 +13,7 @@ from ..rpc.lsn_api import DhcpAgentsClient, LsnAgentClient
 from . import agents
 from .agents import Agent
 from .ids import with_canonical_ids
+from .settings import runs_ovn
 
 #: The stock server casts an update of a port only if one of these changed.
 _CAST_FIELDS = (
@@ -23,6 +25,8 @@ _CAST_FIELDS = (
     "dns_domain",
 )
 _DEVICE_FIELDS = ("device_id", "device_owner")
+#: This decides whether OVN answers a port itself.
+_OVN_FIELDS = (portbindings.VNIC_TYPE,)
 
 
 class Announcer:
@@ -37,6 +41,15 @@ class Announcer:
             for event in (events.AFTER_CREATE, events.AFTER_UPDATE, events.AFTER_DELETE):
                 registry.subscribe(self._after_change, resource, event)
         registry.subscribe(self._remember_hosts, resources.NETWORK, events.BEFORE_DELETE)
+        for event in (events.AFTER_CREATE, events.AFTER_DELETE):
+            registry.subscribe(self._after_segment_change, resources.SEGMENT, event)
+
+    def _after_segment_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
+        """A network's physical networks decide whether its guests may have metadata."""
+        context, network_id = payload.context.elevated(), payload.latest_state["network_id"]
+        if ours := agents.hosting(context, network_id, lsn=True):
+            message = {"network": {"id": network_id}}
+            self._send(context, "network.update.end", message, ours, server_has_cast=False)
 
     def _remember_hosts(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
         # The bindings are deleted along with the network.
@@ -49,7 +62,7 @@ class Announcer:
         name = f"{resource}.{event.removeprefix('after_')}.end"
         server_casts = cfg.CONF.dhcp_agent_notification
         if name == "port.update.end" and not _changed(payload, _CAST_FIELDS):
-            if not _changed(payload, _DEVICE_FIELDS):
+            if not _changed(payload, _DEVICE_FIELDS + _OVN_FIELDS * runs_ovn()):
                 return
             server_has_cast = False
         else:

@@ -17,9 +17,10 @@ from oslo_config import cfg
 
 from ..model.fields import canonical_id
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
+from ..model.serving import needs_lease
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
-from . import agents
+from . import agents, snapshots
 from .agents import Agent
 from .settings import rollback_timeout, runs_ovn
 from .spare_ports import SparePorts
@@ -119,7 +120,10 @@ class DhcpMetadataBuilder:
     def needs_dhcp(self) -> bool:
         """Whether the network would need a DHCP agent if it had no LSN."""
         is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
-        return bool(is_up and not runs_ovn() and self._dhcp_subnets())
+        if is_up and runs_ovn():
+            snapshot = snapshots.snapshot(self._context, self._network_id)
+            return any(needs_lease(snapshot, port) for port in snapshot.ports.values())
+        return bool(is_up and self._dhcp_subnets())
 
     def _reserve_ownerless_ports(self) -> None:
         """Deleting an agent removes its bindings, and leaves its ports as they are."""

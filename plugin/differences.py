@@ -7,9 +7,11 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.dhcp_options import DhcpSettings, differences_from_neutron
+from ..model.metadata import why_no_metadata
 from ..model.serving import has_router
 from . import capabilities, snapshots
 from .agents import Agent, settings_of
+from .settings import runs_ovn
 
 _PORTS_NAMED = 3
 
@@ -26,14 +28,22 @@ def for_guests(
 
 def _metadata(context: Any, network_id: str, lsn_agent: Agent) -> Iterator[str]:
     """DHCP agents do not report whether they serve metadata. If ours should, it is an obstacle."""
-    if capabilities.of(lsn_agent).metadata or settings_of(lsn_agent).isolated_metadata:
+    abilities = capabilities.of(lsn_agent)
+    if abilities.has_metadata_on_every_link or runs_ovn():
         return
     snapshot = snapshots.snapshot(context, network_id)
     for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
-        if subnet.is_ipv4 and subnet.enable_dhcp and not has_router(snapshot, subnet):
+        if not (subnet.is_ipv4 and subnet.enable_dhcp) or has_router(snapshot, subnet):
+            continue
+        if (why := why_no_metadata(snapshot, subnet, abilities)) is None:
+            yield (
+                f"running guests of {subnet.cidr} would lack metadata until they get their next "
+                "lease, if DHCP agents have routed it to themselves"
+            )
+        elif not settings_of(lsn_agent).isolated_metadata:
             yield (
                 f"guests of {subnet.cidr} would lose metadata, if DHCP agents give it to them "
-                "(enable_isolated_metadata or force_metadata): the LSN serves none"
+                f"(enable_isolated_metadata or force_metadata), since {why}"
             )
 
 

@@ -11,7 +11,7 @@ from ..model.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
 from . import agents, capabilities, placement
-from .settings import agent_mode, runs_ovn
+from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
 
 
 class AgentEndpoint:
@@ -44,13 +44,14 @@ class AgentEndpoint:
         return any(capabilities.is_passive(context, agent) for agent in found)
 
     def get_placements(self, context: Any, network_ids: list[str]) -> dict[str, dict[str, Any]]:
-        """Each network's side, and its LSN agent if it has one."""
+        """Each network's side, its LSN agent if it has one, and which ports OVN leaves to that."""
         sides = agents.sides(context, network_ids)
         if on_agents := [key for key, side in sides.items() if side.is_on_agents]:
             agents.adopt(context, on_agents)
             sides |= agents.sides(context, on_agents)
+        ovn = {"ovn_leaves_baremetal": ovn_leaves_baremetal()} if runs_ovn() else {}
         placements: dict[str, dict[str, Any]] = {
-            key: {"side": side.value} for key, side in sides.items()
+            key: {"side": side.value, **ovn} for key, side in sides.items()
         }
         hosting = agents.lsn_agents_of(context, network_ids)
         for key, side in sides.items():

@@ -36,6 +36,9 @@ _SPARE_PORTS = "set spare ports aside"
 _UNREACHED = Obstacle(
     Severity.UNSUITABLE, "it is not a flat or VLAN network on an LSN agent's physical networks"
 )
+_NOT_BESIDE_OVN = Obstacle(
+    Severity.UNSUITABLE, f"{NO_LSN_UNDER_OVN}; only Kea serves beside it, and has no agent here"
+)
 
 
 class MigrationManager:
@@ -182,8 +185,9 @@ class MigrationManager:
             ) from error
 
     def _obstacles(self, side: Side) -> list[Obstacle]:
-        if runs_ovn():
-            return [Obstacle(Severity.UNSUITABLE, NO_LSN_UNDER_OVN)]
+        ours = map(capabilities.of, agents.lsn_agents(self._context))
+        if runs_ovn() and not any(each.beside_ovn for each in ours):
+            return [_NOT_BESIDE_OVN]
         if agent_mode() is not AgentMode.COMBINED:
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
         if side is Side.LSN:

@@ -9,7 +9,7 @@ from ..model.sides import AgentMode, Side
 from . import agents, capabilities, placement
 from .database import RequestDatabase
 from .placement import Network
-from .settings import agent_mode, is_in_the_pilot, new_networks_get_lsns
+from .settings import agent_mode, is_in_the_pilot, new_networks_get_lsns, runs_ovn
 
 
 def watch_for_provider_networks() -> None:
@@ -30,7 +30,7 @@ def choose_side(context: Any, network: Network) -> None:
     if agent_mode() is AgentMode.COMBINED and not is_in_the_pilot(network["project_id"]):
         return
     # Before the first agent has started, nothing says which networks it will serve.
-    must_wait = not (network.get("router:external") or agents.lsn_agents(context))
+    must_wait = not (network.get("router:external") or runs_ovn() or agents.lsn_agents(context))
     if must_wait or _has_a_taker(context, network):
         SideRecords(RequestDatabase(context)).add(network["id"], Side.LSN)
 

@@ -9,11 +9,13 @@ from neutron_lib.plugins import directory
 from ..conf.lsn_options import DEFAULT_BACKEND
 from ..db.backend_records import BackendRecord, BackendRecords
 from ..model.capabilities import Segment
+from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..model.prefixes import overlap
 from ..model.resources import Subnet
 from . import agents, capabilities
 from .agents import Agent
 from .database import RequestDatabase
+from .settings import runs_ovn
 
 #: A network, or a request for one, as Neutron's API spells it.
 Network = Mapping[str, Any]
@@ -46,6 +48,8 @@ def objection(
     abilities = capabilities.of(agent)
     if record.backend not in ("", backend_of(agent)):
         return f"its back end is {record.backend}; use net-rollback, and migrate it again"
+    if runs_ovn() and not abilities.beside_ovn:
+        return NO_LSN_UNDER_OVN
     if not abilities.reaches(segments_of(network)):
         return "it is not a flat or VLAN network on that agent's physical networks"
     if abilities.physical_networks and not record.is_provider:

@@ -11,8 +11,6 @@ from neutron_lib.services import base
 from oslo_config import cfg
 
 from ..db import schema
-from ..model.eligibility import NO_LSN_UNDER_OVN
-from ..model.sides import AgentMode
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
 from . import extensions, guards, ids, leftovers, snapshots
@@ -22,7 +20,13 @@ from .endpoint import AgentEndpoint
 from .failover import watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
-from .settings import agent_mode, leftover_check_interval, rollback_timeout, runs_ovn
+from .settings import (
+    leftover_check_interval,
+    new_networks_get_lsns,
+    ovn_leaves_baremetal,
+    rollback_timeout,
+    runs_ovn,
+)
 
 LOG = logging.getLogger(__name__)
 
@@ -45,8 +49,11 @@ class LsnPlugin(base.ServicePluginBase):
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
         self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))
-        if runs_ovn() and agent_mode() is not AgentMode.AGENT:
-            LOG.warning("No network will get an LSN, despite agent_mode: %s", NO_LSN_UNDER_OVN)
+        if runs_ovn() and new_networks_get_lsns() and not ovn_leaves_baremetal():
+            LOG.warning(
+                "OVN answers bare-metal ports itself, and no LSN will, unless you set "
+                "[ovn] disable_ovn_dhcp_for_baremetal_ports"
+            )
 
     @classmethod
     def get_plugin_type(cls) -> str:

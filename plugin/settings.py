@@ -27,9 +27,18 @@ def runs_ovn() -> bool:
     return "ovn" in cfg.CONF.ml2.mechanism_drivers
 
 
+def ovn_leaves_baremetal() -> bool:
+    """Whether OVN leaves the DHCP of bare-metal ports to an agent."""
+    return runs_ovn() and bool(cfg.CONF.ovn.disable_ovn_dhcp_for_baremetal_ports)
+
+
 def new_networks_get_lsns() -> bool:
-    """Under OVN the plugin loads, but gives no network an LSN: both would answer the guests."""
-    return agent_mode() is not AgentMode.AGENT and not runs_ovn()
+    return agent_mode() is not AgentMode.AGENT
+
+
+def stores_sides() -> bool:
+    """Under OVN, most networks need no agent of either kind, even in agentless mode."""
+    return agent_mode() is AgentMode.COMBINED or (new_networks_get_lsns() and runs_ovn())
 
 
 def check_the_pilot() -> None:

@@ -1,7 +1,9 @@
 """The core plugin's resources, as the same values that the agent works with."""
 
+from dataclasses import replace
 from typing import Any
 
+from neutron.db import segments_db
 from neutron_lib import exceptions
 from neutron_lib.plugins import directory
 from oslo_serialization import jsonutils
@@ -11,6 +13,7 @@ from ..model.parsing import parse_network, parse_snapshot, parse_subnet
 from ..model.resources import Subnet
 from ..model.snapshot import Snapshot
 from .exceptions import LsnNetworkAmbiguous
+from .settings import ovn_leaves_baremetal, runs_ovn
 
 
 def network_id(context: Any, id_or_name: str) -> str:
@@ -43,10 +46,13 @@ def hidden_cidrs(context: Any, network_id: str) -> list[str]:
 def snapshot(context: Any, network_id: str) -> Snapshot:
     core = directory.get_plugin()
     network = parse_network(_fields(core.get_network(context, network_id), "network"))
+    network = replace(network, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal())
     info = {
         "subnets": core.get_subnets(context, {"network_id": [network_id]}),
         "ports": core.get_ports(context, {"network_id": [network_id]}),
     }
+    if any(subnet.get("segment_id") for subnet in info["subnets"]):
+        info["segments"] = segments_db.get_network_segments(context, network_id)
     return parse_snapshot(_fields(info, "network"), network)
 
 

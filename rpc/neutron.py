@@ -35,6 +35,8 @@ _NETWORK_FIELDS = [
     "router:external",
     "ipv4_address_scope",
     "ipv6_address_scope",
+    "provider:physical_network",
+    "segments",
 ]
 
 
@@ -249,10 +251,17 @@ class NeutronClient:
             side = self.side or placement.required("side", Side)
             is_theirs = placement.has("candidates")
             is_theirs &= self.host not in placement.each("candidates", as_text)
+            leaves_baremetal = placement.optional("ovn_leaves_baremetal", as_bool)
         except MalformedPayload as error:
             return replace(network, defect=str(error))
         return replace(
-            network, side=side, custody=owner, agent_host=host, is_meant_for_others=is_theirs
+            network,
+            side=side,
+            custody=owner,
+            agent_host=host,
+            is_meant_for_others=is_theirs,
+            runs_ovn=leaves_baremetal is not None,
+            ovn_leaves_baremetal=bool(leaves_baremetal),
         )
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:

@@ -23,6 +23,8 @@ class NetworkCache:
         self._triggers = triggers
         self._lock = threading.Lock()
         self._ticks = itertools.count(1)
+        #: Whether neutron-server has yet said which networks are ours.
+        self.has_been_listed = False
 
     def get(self, network_id: str) -> CachedNetwork | None:
         """For reading single fields, which may change at any time. `view` is consistent."""
@@ -43,6 +45,9 @@ class NetworkCache:
 
     def is_released(self, network_id: str) -> bool:
         return network_id in self._table.released
+
+    def has_released(self) -> bool:
+        return bool(self._table.released)
 
     def has_lsn_agent(self, network_id: str) -> bool:
         cached = self.get(network_id)
@@ -195,6 +200,7 @@ class NetworkCache:
                     cached.schedule_confirmed = cached.scheduled
                 if before != (cached.scheduled, cached.schedule_confirmed):
                     changed.add(network_id)
+            self.has_been_listed = True
             return changed
 
     # Dropping

@@ -32,6 +32,12 @@ class Link:
         view = self.cache.view(network_id)
         return decide(self.resolver.situation(view, offline=True)).authority if view else None
 
+    def has_caught_up(self) -> bool:
+        ours = [cached.state for cached in self.cache.all().values() if cached.scheduled]
+        if not ours:
+            return self.cache.has_been_listed and not self.cache.has_released()
+        return self.cache.has_been_listed and all(each.was_ours or each.waiting for each in ours)
+
     def resync_at_once(self) -> None:
         self.triggers.resync_at_once()
 

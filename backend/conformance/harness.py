@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Collection
 from dataclasses import replace
+from ipaddress import ip_network
 from typing import Protocol
 
 import pytest
@@ -47,6 +48,9 @@ class FakeAgent:
     def authority(self, network_id: str) -> Authority | None:
         return self.granted
 
+    def has_caught_up(self) -> bool:
+        return True
+
     def resync_at_once(self) -> None:
         """No test waits for a resync."""
 
@@ -68,7 +72,8 @@ class FakeNetwork:
     def __init__(self, backend: Backend, prefix: str) -> None:
         self.id = _new_id()
         self.lsn = backend.lsn(self.id)
-        self.snapshot = Snapshot(Network(self.id, project_id="project", mtu=1500))
+        on = backend.capabilities.metadata_physical_networks[:1]
+        self.snapshot = Snapshot(Network(self.id, "project", mtu=1500, physical_networks=on))
         self.subnet = self.add_subnet(f"{prefix}.0/24")
         self.asked_for_dhcp_port = False
         self._dhcp_port = Port(_new_id(), self.id, _new_mac(), device_owner=DHCP_OWNER)
@@ -79,6 +84,7 @@ class FakeNetwork:
             _new_id(),
             self.id,
             cidr,
+            gateway_ip=str(ip_network(cidr)[1]),
             dns_nameservers=servers,
             ipv6_address_mode=ipv6_address_mode,
             standard_attr_id=len(self.snapshot.subnets),

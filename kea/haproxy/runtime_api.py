@@ -1,0 +1,132 @@
+"""HAProxy's commands and replies, for the map and the table of etc/neutron-lsn-haproxy.cfg."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
+from .entries import Entry, Holdings
+from .transport import Transport
+
+#: No guest has this address. The proxy answers 503 while its map lacks it.
+_MARK_KEY = "0.0.0.0"
+_TABLE = "lsn_deadlines"
+#: A line must fit into HAProxy's buffer, which has 16 kB by default.
+_LONGEST_LINE = 12_000
+_LOOKUP = re.compile(r'type=ip, .*found=(?:no|yes.*, value="(.*)", type=.*)')
+_USE_OURS = "start it with neutron-lsn-haproxy.cfg"
+
+
+class Mark(NamedTuple):
+    """The value of the map's one entry that is no identity. The default stands for none."""
+
+    deployment_id: str = ""
+    #: Drawn by the agent that finds the map without a mark, as after a restart or a reload.
+    generation: str = ""
+    #: Stands for the agent process that has last begun to write.
+    writer: str = ""
+
+
+class RuntimeApi:
+    """Every reply ends with the mark, which also proves that no command was cut off."""
+
+    def __init__(self, name: str, transport: Transport) -> None:
+        self.name = name
+        self._transport = transport
+        self._map = ""
+        self.release = ""
+        self.counts: Counter[tuple[str, str]] = Counter()
+
+    def vet(self) -> None:
+        """Find the map. Raises BackendError if the proxy is not fit to hold identities."""
+        if self._transport.is_open_to_anyone():
+            raise BackendRefused(
+                f"{self.name} answers clients that have no certificate, so it gets no identities; "
+                "open it only through LSN_ADMIN_LISTEN of neutron-lsn-haproxy.cfg"
+            )
+        line = f"show version; show cli level; show env LSN_MAP; show table {_TABLE} key none"
+        reply = self._send(line)
+        if not reply:
+            raise BackendUnreachable(f"{self.name} hangs up without an answer")
+        if not re.match(r"\d+\.\d+", reply[0]):
+            raise BackendRefused(f"{self.name} is no admin socket of HAProxy 2.6 or later")
+        if "admin" not in reply:
+            raise BackendRefused(f"{self.name} lacks the level admin; {_USE_OURS}")
+        paths = [each.removeprefix("LSN_MAP=") for each in reply if each.startswith("LSN_MAP=")]
+        if not paths:
+            raise BackendRefused(f"{self.name} lacks the variable LSN_MAP; {_USE_OURS}")
+        if not reply[-1].startswith(f"# table: {_TABLE},"):
+            raise BackendRefused(f"{self.name} lacks the table {_TABLE}; {_USE_OURS}")
+        self.release, self._map = reply[0], _argument(paths[0])
+
+    def mark(self) -> Mark:
+        return self._ask([])[1]
+
+    def read(self) -> tuple[Holdings, Mark]:
+        lines, mark = self._ask([f"show map {self._map}"])
+        rows = ((*line.split(" ", 2), "", "")[1:3] for line in lines)
+        return Holdings.parse([(key, value) for key, value in rows if key != _MARK_KEY]), mark
+
+    def look_up(self, address: str) -> Entry | None:
+        lines, _ = self._ask([f"get map {self._map} {address}"])
+        found = _LOOKUP.fullmatch("".join(lines))
+        return Entry.parse(found[1]) if found and found[1] else None
+
+    def write(self, commands: Sequence[str]) -> Mark:
+        lines, mark = self._ask(commands)
+        for line in lines:
+            if line not in ("Key not found.", "entry not found."):
+                raise BackendRefused(f"{self.name} refuses a change: {line}")
+        return mark
+
+    def to_put_mark(self, mark: Mark, *, is_new: bool) -> list[str]:
+        """Only a new mark may be missing for a moment."""
+        put = f"map {self._map} {_MARK_KEY} {':'.join(mark)}"
+        return [self.to_remove(_MARK_KEY), f"add {put}"] if is_new else [f"set {put}"]
+
+    def to_remove(self, key: str) -> str:
+        return f"del map {self._map} {_argument(key)}"
+
+    def to_add(self, address: str, entry: Entry) -> str:
+        """HAProxy takes a second entry for an address, and goes on serving the first."""
+        return f"add map {self._map} {address} {entry.as_value()}"
+
+    def to_vouch(self, network_id: str, deadline: int) -> str:
+        return f"set table {_TABLE} key {_argument(network_id)} data.gpt0 {deadline}"
+
+    def _ask(self, commands: Sequence[str]) -> tuple[list[str], Mark]:
+        *lines, last = self._send(";".join([*commands, f"get map {self._map} {_MARK_KEY}"])) or [""]
+        if found := _LOOKUP.fullmatch(last):
+            parts = (found[1] or "").split(":")
+            return lines, Mark(*parts) if len(parts) == len(Mark._fields) else Mark()
+        if last.startswith("Unknown map"):
+            raise BackendRefused(f"{self.name} does not use the map {self._map}; {_USE_OURS}")
+        raise BackendUnreachable(f"{self.name} hangs up without an answer")
+
+    def _send(self, line: str) -> list[str]:
+        try:
+            reply = self._transport.send(line)
+        except BackendError:
+            self.counts["haproxy", "unreachable"] += 1
+            raise
+        self.counts["haproxy", "ok"] += 1
+        return [each for each in reply.split("\n") if each]
+
+
+def in_lines(commands: Iterable[str]) -> Iterator[list[str]]:
+    """As many commands at a time as `write` can send."""
+    batch: list[str] = []
+    length = 0
+    for command in commands:
+        if batch and length + len(command) > _LONGEST_LINE:
+            yield batch
+            batch, length = [], 0
+        batch.append(command)
+        length += len(command) + 1
+    if batch:
+        yield batch
+
+
+def _argument(text: str) -> str:
+    return re.sub(r"([\\; \t])", r"\\\1", text)
