@@ -45,8 +45,8 @@ class RuntimeApi:
                 f"{self.name} answers clients that have no certificate, so it gets no identities; "
                 "open it only through LSN_ADMIN_LISTEN of neutron-lsn-haproxy.cfg"
             )
-        line = f"show version; show cli level; show env LSN_MAP; show table {_TABLE} key none"
-        reply = self._send(line)
+        table_without_rows = f"show table {_TABLE} data.gpt0 eq 1"
+        reply = self._send(f"show version;show cli level;show env LSN_MAP;{table_without_rows}")
         if not reply:
             raise BackendUnreachable(f"{self.name} hangs up without an answer")
         if not re.match(r"\d+\.\d+", reply[0]):

@@ -25,6 +25,9 @@ def entry_of(host):
 
 
 class Invariants:
+    #: The parties that hold identities.
+    identity_servers = ("nsx",)
+
     def __init__(self, world):
         self._world = world
         #: Pairs of a collection of NSX and an object in it that is not ours.
@@ -68,13 +71,16 @@ class Invariants:
         held = {entry_of(h) for port in lsn.ports.values() for h in port.metadata_hosts.values()}
         hosts = [body] if target.endswith("add_host") else body.get("hosts", [])
         for entry in (entry for entry in map(entry_of, hosts) if entry not in held):
-            self.judged["identities"] += 1
-            port_id, ended_by = self._world.neutron.bearers[network_id, entry]
-            was_told = ended_by and node.heard.get(port_id, 0) >= ended_by
-            self.require(not was_told, f"{node.host} writes {entry}, and was told that it is stale")
-            known = self._ports_known_to(node, network_id).values()
-            holders = [p.id for p in known if any(f.ip_address == entry[0] for f in p.fixed_ips)]
-            self.require(len(holders) < 2, f"{node.host} writes {entry}, held by both {holders}")
+            self.require_current(node, network_id, entry)
+
+    def require_current(self, node, network_id, entry):
+        self.judged["identities"] += 1
+        port_id, ended_by = self._world.neutron.bearers[network_id, entry]
+        was_told = ended_by and node.heard.get(port_id, 0) >= ended_by
+        self.require(not was_told, f"{node.host} writes {entry}, and was told that it is stale")
+        known = self._ports_known_to(node, network_id).values()
+        holders = [p.id for p in known if any(f.ip_address == entry[0] for f in p.fixed_ips)]
+        self.require(len(holders) < 2, f"{node.host} writes {entry}, held by both {holders}")
 
     def on_nsx_reply(self, node, method, target, lsn, reply, took):
         world = self._world
@@ -139,7 +145,8 @@ class Invariants:
                 and network_id in world.neutron.networks
                 and node.agent.fence.is_confirmed
                 and node.host in world.neutron.active_hosts(network_id)
-                and max(process.paused_until, self._failed_at["nsx"]) < quiet_since
+                and process.paused_until < quiet_since
+                and all(self._failed_at[party] < quiet_since for party in self.identity_servers)
                 and self.handed_over_at[network_id] < quiet_since
                 and self._spoilt_until[network_id] < quiet_since
             ):

@@ -218,8 +218,12 @@ class Operations:
         is_legacy = self._world.setup.mode == "combined" and self._chance.random() < 0.5
         self._neutron.sides[network_id] = "legacy" if is_legacy else "lsn"
         self._world.add_switch(network_id)
-        self._neutron.put("network", payloads.network(network_id), by_api=by_api, casts=False)
+        body = payloads.network(network_id) | self._network_fields()
+        self._neutron.put("network", body, by_api=by_api, casts=False)
         return network_id
+
+    def _network_fields(self):
+        return {}
 
     def _add_subnet(self, network_id, by_api, enable_dhcp=None):
         subnet_id, others = self._world.new_id(), self._neutron.subnets_on(network_id)

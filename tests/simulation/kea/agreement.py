@@ -1,14 +1,27 @@
-"""What Kea must hold once faults have stopped. It shares no code with the back end."""
+"""What Kea and the proxies must hold once faults have stopped. It shares no code with the back end."""
 
 import ipaddress
+from collections import defaultdict
+from urllib.parse import unquote
 
+from neutron_lsn.db.identity_records import IdentityRecords
 from tests.simulation.agreement import Agreement, is_rejected, require
 from tests.simulation.kea.invariants import answers, our_subnets, overlap
-from tests.simulation.kea.operations import REFUSED_BY_KEA
-from tests.simulation.neutron import addresses_of, is_guest
+from tests.simulation.kea.operations import REFUSED_BY_KEA, WITH_METADATA
+from tests.simulation.neutron import addresses_of, identities_of, is_guest
 from tests.support.kea_model import addresses_in
 
 _ON_AGENTS = ("legacy", "returned")
+
+
+def _rows(proxy):
+    """Triples of address, instance and project, by network id."""
+    found = defaultdict(set)
+    for address, value in proxy.rows:
+        if address != "0.0.0.0":
+            instance, project, _, network_id = map(unquote, value.split(":"))
+            found[network_id].add((address, instance, project))
+    return found
 
 
 class KeaAgreement(Agreement):
@@ -16,14 +29,32 @@ class KeaAgreement(Agreement):
         world = self._world
         world.log("calm", "a server restarts")
         world.chance.choice(world.daemons).restart()
+        for proxy in world.proxies.values():
+            proxy.restart()
         world.scheduler.run_for(10)
         self.check()
+        self._check_expiry()
+
+    def _check_expiry(self):
+        world, ttl = self._world, self._world.identity_ttl
+        world.log("calm", "every agent dies")
+        served = world.checks.served_by_proxies()
+        for node in world.nodes.values():
+            node.kill()
+        world.scheduler.run_for(0.8 * ttl or 2000)
+        require(world.checks.served_by_proxies() == served, "metadata ends before its time")
+        world.scheduler.run_for(0.2 * ttl + 1)
+        for proxy in world.proxies.values() if ttl else ():
+            statuses = {proxy.ask(address) for address, _ in proxy.rows}
+            require(statuses <= {503}, f"{proxy.name} serves on, with no agent")
 
     def _held_in_backend(self):
         daemons = self._world.daemons
         return {
             "subnets": {mark["network"] for d in daemons for mark in our_subnets(d).values()},
             "shared networks": {name.split(":")[2] for d in daemons for name in d.links},
+            "identities": {key for proxy in self._world.proxies.values() for key in _rows(proxy)},
+            "identity records": IdentityRecords(self._world.database, "kea").network_ids(),
         }
 
     def _check_network(self, network_id):
@@ -36,6 +67,8 @@ class KeaAgreement(Agreement):
             for daemon in self._world.daemons:
                 self._check_subnets(network_id, daemon)
                 self._check_reservations(network_id, daemon)
+            for proxy in self._world.proxies.values():
+                self._check_identities(network_id, proxy)
         elif side == "lsn" and not neutron.hosts[network_id]:
             require(not has_writer, f"{network_id} has no agent")
 
@@ -93,6 +126,23 @@ class KeaAgreement(Agreement):
             require(own & given or not own, f"{daemon.url} does not answer {port['id']}")
             if own and self._is_served_everywhere(network_id):
                 require(port["id"] not in neutron.blocked, f"{port['id']} is not ready")
+
+    def _check_identities(self, network_id, proxy):
+        neutron, network = self._neutron, self._neutron.networks[network_id]
+        is_on = network["admin_state_up"] and network["provider:physical_network"] == WITH_METADATA
+        subnet_ids = {key for d in self._world.daemons for key in self._held(network_id, d)}
+        allowed, needed = set(), set()
+        for port in neutron.ports_on(network_id) if is_on else ():
+            addresses = [address for key in subnet_ids for address in addresses_of(port, key)]
+            own = {entry for entry in identities_of(port) if entry[0] in addresses}
+            allowed |= own
+            needed |= set() if self._is_uncertain(port) or is_rejected(port) else own
+        held = _rows(proxy).get(network_id, set())
+        require(held <= allowed, f"{proxy.name} has the stale {held - allowed}")
+        for address, *identity in needed:
+            answer = proxy.ask(address)
+            is_right = not isinstance(answer, int) and list(answer[:2]) == identity
+            require(is_right, f"{proxy.name} answers {address} with {answer}")
 
     def _held(self, network_id, daemon):
         """Kea's ids, by Neutron's."""

@@ -1,4 +1,4 @@
-"""What befalls a Kea server, beyond an outage of the way to it."""
+"""What befalls a Kea server or a proxy, beyond an outage of the way to it."""
 
 from tests.simulation.faults import Faults
 from tests.simulation.kea.invariants import our_subnets
@@ -28,3 +28,29 @@ class KeaFaults(Faults):
         edits[name := self._chance.choice(list(edits))]()
         self._world.checks.on_tampering(mark["network"])
         return f"{name}, on {daemon.url} for {mark['network']}"
+
+    def restart_proxy(self):
+        if proxy := self._proxy():
+            self._world.scheduler.after(self._chance.uniform(0, 0.2), proxy.restart)
+        return proxy and proxy.name
+
+    def cut_off_proxy(self):
+        """For longer than an outage of any other party, and so beyond `identity_ttl`."""
+        if not (proxy := self._proxy()):
+            return None
+        seconds, hangs = self._chance.choice([30, 200, 900]), self._chance.random() < 0.5
+        self._world.outages[proxy.name] = self._world.now + seconds, hangs
+        return f"{proxy.name}, for {seconds} s"
+
+    def edit_proxy(self):
+        proxy = self._proxy()
+        if not (rows := [row for row in (proxy.rows if proxy else ()) if row[0] != "0.0.0.0"]):
+            return "nothing to edit"
+        address, value = self._chance.choice(rows)
+        forged = "forged:" + value.partition(":")[2]
+        command = self._chance.choice(["del map {} {}", "set map {} {} {}", "add map {} {} {}"])
+        proxy.admin(command.format(proxy.map, address, forged))
+        return f"{command[:3]} {address}, on {proxy.name}"
+
+    def _proxy(self):
+        return self._chance.choice([*self._world.proxies.values()] or [None])

@@ -1,7 +1,9 @@
-"""What must hold at every write to Kea, and at every ready report."""
+"""What must hold at every write to Kea or a proxy, and at every ready report."""
 
 import functools
 import ipaddress
+import re
+from urllib.parse import unquote
 
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
 from tests.simulation.neutron import addresses_of
@@ -32,10 +34,17 @@ def answers(daemon):
 
 
 class KeaInvariants(Invariants):
+    identity_servers = ("proxy-1", "proxy-2")
+
     def __init__(self, world):
         super().__init__(world)
         #: The subnets whose DHCP has been switched, and the networks that have been moved.
         self.may_go = set()
+        #: Triples of proxy, address and instance that were written late, or not by their owner.
+        self._unfenced = set()
+
+    def on_tampering(self, network_id):
+        """An edit of Kea excuses no identity, and the leases that it had count for ever."""
 
     def before_write(self, node, daemon, command, arguments, took):
         world = self._world
@@ -63,11 +72,46 @@ class KeaInvariants(Invariants):
         is_excused = self._failed_at["ipam"] >= 0
         self.require(is_excused or not is_foreign, f"{node.host} reserves another's address")
 
-    def identities_served(self, network_id):
-        return []
+    def before_proxy_write(self, node, line):
+        """As it is sent: no write brings back an identity that the agent knows to be stale."""
+        for address, value in re.findall(r"add map \S+ (?!0\.0\.0\.0)(\S+) ([^;]+)", line):
+            instance, project, _, network_id = map(unquote, value.split(":"))
+            self.require_current(node, network_id, (address, instance, project))
 
-    def _expect_withdrawal(self, node, network_id, port_id):
-        pass
+    def after_proxy_write(self, node, proxy, added, is_late):
+        """HAProxy has no fencing. The end of the run shows that these entries are corrected."""
+        for address, value in added:
+            network_id = value.rpartition(":")[2]
+            if is_late or node.host not in self._world.neutron.active_hosts(network_id):
+                self._unfenced.add((proxy.name, address, unquote(value.partition(":")[0])))
+
+    def served_by_proxies(self):
+        """What Nova would be told now, also by a proxy that no agent can reach."""
+        return [
+            (entry[3], (address, *entry[:2]))
+            for proxy in self._world.proxies.values()
+            for address, _ in proxy.rows
+            if address != "0.0.0.0" and not isinstance(entry := proxy.entry(address), int)
+            if entry[0] != "forged" and (proxy.name, address, entry[0]) not in self._unfenced
+        ]
+
+    def identities_served(self, network_id):
+        return [entry for key, entry in self.served_by_proxies() if key == network_id]
+
+    def _require_no_older_identity(self, node, network_id, port, number):
+        """Another network may have had the prefix."""
+        subnets = node.agent.cache.view(network_id).snapshot.subnets.values()
+        own = [a for s in subnets if self._has_served(s) for a in addresses_of(port, s.id)]
+        self.judged["identities at ready"] += bool(own and self._world.proxies)
+        for key, entry in self.served_by_proxies():
+            if entry[0] in own:
+                bearer = self._world.neutron.bearers[key, entry]
+                is_older = bearer[1] and self._world.neutron.versions[bearer].number <= number
+                self.require(not is_older, f"{node.host} reports {port['id']} despite {entry}")
+
+    def _has_served(self, subnet):
+        marks = (mark for daemon in self._world.daemons for mark in our_subnets(daemon).values())
+        return subnet.needs_dhcp and any(mark["subnet"] == subnet.id for mark in marks)
 
     def _require_served(self, node, network_id, port):
         for daemon in self._world.daemons:

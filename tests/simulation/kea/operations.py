@@ -7,6 +7,7 @@ from tests.support import payloads
 OPERATORS_PREFIX = "10.0.1.0/24"
 #: The start of a MAC for which the simulated servers take no reservation.
 REFUSED_BY_KEA = "01:00:5e:"
+WITH_METADATA = "rack1"
 _OPTIONS = {"67": "a", "tag:ipxe,67": "b", "4": "01:02:03", "122": "c", "54": "10.0.0.1"}
 
 
@@ -32,6 +33,9 @@ class KeaOperations(Operations):
         if done := super().move_to_other_side():
             self._world.checks.may_go.add(done[0])
         return done
+
+    def _network_fields(self):
+        return {"provider:physical_network": self._chance.choice([WITH_METADATA] * 5 + ["rack2"])}
 
     def _add_subnet(self, network_id, by_api, enable_dhcp=None):
         others = self._neutron.subnets_on(network_id)

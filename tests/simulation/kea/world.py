@@ -1,22 +1,30 @@
-"""The parties that differ with Kea: its servers, the agent's link to them, and one writer."""
+"""The parties that differ with Kea: its servers and proxies, the agent's link to them, and one writer."""
 
 import dataclasses
 import types
 
 from neutron_lsn.backend.errors import BackendUnreachable
 from neutron_lsn.kea.backend import KeaBackend
+from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
 from tests.simulation.kea.agreement import KeaAgreement
 from tests.simulation.kea.faults import KeaFaults
 from tests.simulation.kea.invariants import KeaInvariants
-from tests.simulation.kea.operations import OPERATORS_PREFIX, REFUSED_BY_KEA, KeaOperations
+from tests.simulation.kea.operations import (
+    OPERATORS_PREFIX,
+    REFUSED_BY_KEA,
+    WITH_METADATA,
+    KeaOperations,
+)
 from tests.simulation.neutron import Neutron
 from tests.simulation.node import Node
 from tests.simulation.rpc import Endpoint
 from tests.simulation.world import Setup, World
+from tests.support.haproxy_model import HaproxyModel
 from tests.support.kea_model import KeaModel
 
 MACHINES = ("kea-1", "kea-2")
+PROXIES = ("proxy-1", "proxy-2")
 
 
 class OneWriter(Neutron):
@@ -52,8 +60,25 @@ class KeaNode(Node):
     def _backend(self, database):
         world = self._world
         urls = {v: [each.url for each in world.daemons if each.version == v] for v in (4, 6)}
-        settings = KeaSettings(urls, ("rack1",), persist=world.persists, subnet_ids=range(100, 130))
-        return KeaBackend(settings, database, self._connect)
+        haproxy = HaproxySettings(tuple(world.proxies), (WITH_METADATA,), world.identity_ttl)
+        more = {"persist": world.persists, "subnet_ids": range(100, 130), "haproxy": haproxy}
+        settings = KeaSettings(urls, (WITH_METADATA, "rack2"), **more)
+        return KeaBackend(settings, database, self._connect, self._connect_proxy)
+
+    def _connect_proxy(self, name, settings):
+        world = self._world
+
+        def send(line):
+            world.checks.before_proxy_write(self, line)
+            began, errors = world.now, (BackendUnreachable, BackendUnreachable)
+            return self._request(
+                name,
+                lambda: world.ask_proxy(self, name, line, world.now - began > settings.timeout),
+                *errors,
+                timeout=settings.timeout,
+            )
+
+        return types.SimpleNamespace(send=send, is_open_to_anyone=lambda: False)
 
     def _connect(self, url, settings):
         world = self._world
@@ -72,8 +97,8 @@ class KeaNode(Node):
 
 
 class KeaWorld(World):
-    backend_parties = MACHINES
-    backend_faults = ("edit_kea", "restart_kea")
+    backend_parties = MACHINES + PROXIES
+    backend_faults = ("edit_kea", "restart_kea", "edit_proxy", "restart_proxy", "cut_off_proxy")
     Neutron, Endpoint, Node = OneWriter, OneWriterEndpoint, KeaNode
     Operations, Faults = KeaOperations, KeaFaults
     Invariants, Agreement = KeaInvariants, KeaAgreement
@@ -100,11 +125,24 @@ class KeaWorld(World):
         )  # A refused port's options are tried anew.
         return reply
 
+    def ask_proxy(self, node, name, line, is_late):
+        proxy = self.proxies[name]
+        before = set(proxy.rows)
+        reply = proxy.admin(line)
+        if changed := {row for row in before ^ set(proxy.rows) if row[0] != "0.0.0.0"}:
+            self._writes += 1
+            self.log(node.host, f"{name} gains {changed - before} and loses {changed & before}")
+            self.checks.after_proxy_write(node, proxy, changed - before, is_late)
+        return reply
+
     def backend_writes(self):
         return self._writes
 
     def _open_backend(self):
         self.persists, self._writes, self.daemons = self.chance.random() < 0.3, 0, []
+        names = PROXIES[: self.chance.choice([0, 1, 2, 2, 2])]
+        self.proxies = {name: HaproxyModel(name, lambda: self.now) for name in names}
+        self.identity_ttl = self.chance.choice([0, 60, 600, 600])
         for version in self.chance.choice([(4,), (4, 6)]):
             for machine in MACHINES:
                 daemon = KeaModel(version, f"http://{machine}:800{version}/", lambda: self.now)
