@@ -49,6 +49,7 @@ class KeaLab(contextlib.ExitStack):
 
     def add_relay(self, link):
         n, router = link.number, self._add_namespace()
+        link.router = router
         self.plug(router, "core", self._core, f"198.18.0.{n}/24", f"2001:db8::{n}/64")
         self.plug(router, "lan", link.bridge, f"10.{n}.0.1/24", f"2001:db8:{n}::1/64")
         for machine in self.machines:
