@@ -23,20 +23,23 @@ class Ovn(contextlib.ExitStack):
         command = ["ovn-nbctl", "--timeout=30", f"--db={self._north}", *arguments]
         return subprocess.check_output(command, text=True)
 
-    def neutron_config(self, mechanism_drivers="ovn"):
+    def neutron_config(self, mechanism_drivers="ovn", leaves_baremetal=False):
         return f"""\
 [ovn]
 ovn_nb_connection = {self._north}
 ovn_sb_connection = {self._south}
 ovn_metadata_enabled = true
+disable_ovn_dhcp_for_baremetal_ports = {leaves_baremetal}
 [ml2]
 mechanism_drivers = {mechanism_drivers}
-type_drivers = geneve
+type_drivers = geneve,vlan
 project_network_types = geneve
 tenant_network_types = geneve
 [ml2_type_geneve]
 max_header_size = 38
 vni_ranges = 1:100
+[ml2_type_vlan]
+network_vlan_ranges = rack1
 """
 
     def _database(self, name):
