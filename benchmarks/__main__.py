@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("latency", "agent", "scale", "kea", "ipam", "netbox")
+NAMES = ("latency", "agent", "scale", "kea", "haproxy", "ipam", "netbox")
 
 
 def main() -> int:

@@ -5,6 +5,7 @@ import logging
 import statistics
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tests.support.deployment import AgentProcess
@@ -12,7 +13,7 @@ from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.processes import free_port
 
-from .contenders import Run, running
+from .contenders import Contender, Run, running
 from .tables import heading, row, verdict
 
 PORTS_A_SUBNET = 100
@@ -34,20 +35,32 @@ class Figures:
     megabytes: float
 
 
+def on_kea(servers: Sequence[KeaDaemon], more: str = "") -> Contender:
+    def ours_on_kea(run: Run) -> None:
+        port = free_port()
+        config = (
+            f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"
+            f"[agent]\nreport_interval = 30\n[monitoring]\nenabled = true\nbind_port = {port}\n"
+            "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
+            f"dhcp4_urls = {', '.join(server.url for server in servers)}\n{more}"
+        )
+        run.start(lambda: AgentProcess(run.directory, run.transport_url, "", config))
+        run.process.monitoring_url = f"http://127.0.0.1:{port}"
+
+    return ours_on_kea
+
+
+def time_one_port(run: Run) -> float:
+    samples = []
+    for _ in range(NEW_PORTS):
+        time.sleep(0.3)
+        samples.append(run.server.time_new_ports(run.server.networks[:1]))
+    return statistics.median(samples)
+
+
 def measure(subnets: int) -> Figures:
     with contextlib.ExitStack() as stack:
         pair = [stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
-
-        def on_kea(run: Run) -> None:
-            port = free_port()
-            more = (
-                f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"
-                f"[agent]\nreport_interval = 30\n[monitoring]\nenabled = true\nbind_port = {port}\n"
-                "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
-                f"dhcp4_urls = {pair[0].url}, {pair[1].url}"
-            )
-            run.start(lambda: AgentProcess(run.directory, run.transport_url, "", more))
-            run.process.monitoring_url = f"http://127.0.0.1:{port}"
 
         def requests(*commands: str) -> int:
             """Without the polls, which do not depend on events."""
@@ -57,15 +70,13 @@ def measure(subnets: int) -> Figures:
             return int(metric("kea_requests_total")) - requests("status-get")
 
         sizes = [PORTS_A_SUBNET] * subnets
-        run = stack.enter_context(running(on_kea, sizes, plugin=True, apart=True))
+        run = stack.enter_context(running(on_kea(pair), sizes, plugin=True, apart=True))
         time.sleep(3)  # For the search for orphans.
         run.process.kill()
-        on_kea(run)
+        on_kea(pair)(run)
         time.sleep(5)
-        restart_writes, before, samples = requests(*_WRITES), requests(), []
-        for _ in range(NEW_PORTS):
-            time.sleep(0.3)
-            samples.append(run.server.time_new_ports(run.server.networks[:1]))
+        restart_writes, before = requests(*_WRITES), requests()
+        one_port = time_one_port(run)
         per_port = (requests() - before) / NEW_PORTS
 
         added, began = requests("reservation-add"), time.monotonic()
@@ -76,7 +87,7 @@ def measure(subnets: int) -> Figures:
             time.sleep(max(0.2, subnets / 500))
         refill = time.monotonic() - began
         assert len(pair[0].reservations()) == sum(sizes) + NEW_PORTS
-        one_port, megabytes = statistics.median(samples), run.peak_megabytes()
+        megabytes = run.peak_megabytes()
         return Figures(*run.starts, restart_writes, one_port, per_port, refill, megabytes)
 
 

@@ -29,7 +29,7 @@ def _recorded(resource: str) -> Json:
 
 
 _PORT, _SUBNET = _recorded("port"), _recorded("subnet")
-_NETWORK = _PORT.pop("network")
+_NETWORK = _PORT.pop("network") | {"provider:physical_network": "rack1"}
 del _SUBNET["network"]
 
 

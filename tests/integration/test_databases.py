@@ -17,6 +17,7 @@ from neutron_lsn.db.database import (
     DatabaseUnreachable,
     EngineDatabase,
 )
+from neutron_lsn.db.identity_records import IdentityRecord, IdentityRecords
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.db.prefix_records import PrefixRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
@@ -63,6 +64,19 @@ def test_db_sync_adds_the_tables_that_the_last_release_lacks(database):
     backends.put("net-1", is_provider=True)
     backends.put("net-1", backend="kea")
     assert backends.get("net-1") == BackendRecord("kea", is_provider=True)
+
+
+def test_identities_are_found_by_their_network_and_by_prefix(database):
+    schema.upgrade(database)
+    records = IdentityRecords(database, "pair")
+    addresses = {"10.0.0.255": "net-1", "10.0.1.0": "net-1", "223.255.255.254": "net-2"}
+    inside, outside, high = (IdentityRecord(*pair, "f" * 32) for pair in addresses.items())
+    for _ in range(2):
+        records.add([inside, outside, high])
+    assert records.read("net-2", ["10.0.0.0/24"]) == {inside, high}
+    assert IdentityRecords(database, "other").read("net-1", ["10.0.0.0/8"]) == set()
+    records.remove([high, inside._replace(digest="another")])
+    assert (records.network_ids(), records.read("net-1", [])) == ({"net-1"}, {inside, outside})
 
 
 def test_a_strangers_table_of_the_same_name_is_left_alone(database):

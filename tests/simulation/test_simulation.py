@@ -30,7 +30,7 @@ def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
 def test_the_fixed_seeds_pass_with_kea():
     summary = simulate("--backend", "kea", "--seeds", SEEDS).splitlines()[-1]
     assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
-    for subject in ("deletions", "ready reports", "subnets"):
+    for subject in ("deletions", "ready reports", "subnets", "identities at ready", "withdrawals"):
         assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
 
 
@@ -39,6 +39,9 @@ def test_the_fixed_seeds_pass_with_kea():
     [
         ("watcher.Watcher._look", lambda self: None, "in the end"),
         ("catalogue.Listing.overlapping", lambda self, cidr: [], ", over "),
+        ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),
+        ("haproxy.watcher.ProxyWatcher.look", lambda self: None, "proxy-"),
+        ("haproxy.identities.Identities.withdraw_stale", lambda self: None, "after its end"),
     ],
 )
 def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint):

@@ -75,7 +75,7 @@ class HaproxyDaemon(contextlib.ExitStack):
     def __init__(self, namespace=None, address="127.0.0.1", suite=None):
         super().__init__()
         require_data_plane()
-        self._command, self.address = installed_haproxy(suite), address
+        self.command, self.address = installed_haproxy(suite), address
         self.namespace = self._add_namespace() if namespace is None else namespace
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.file, self.map = SHIPPED, str(self.folder / "lsn.map")
@@ -92,7 +92,7 @@ class HaproxyDaemon(contextlib.ExitStack):
 
     def start(self, *arguments):
         inside = [program("ip", "iproute2"), "netns", "exec", self.namespace] * bool(self.namespace)
-        command = [*inside, *self._command, "-db", "-f", self.file, *arguments]
+        command = [*inside, *self.command, "-db", "-f", self.file, *arguments]
         self.process = Process(command, self.folder / f"{uuid.uuid4()}.log", **self.variables)
         self.callback(self.process.kill)
         self.process.wait_until(self._answers)

@@ -128,6 +128,17 @@ def test_a_passive_agent_writes_nothing_until_it_is_the_writer(world, backend):
     assert (backend.addresses(NET, mac("A")), backend.network_ids()) == (set(), {NET})
 
 
+def test_an_agent_has_caught_up_after_its_passes_and_never_while_it_stands_by(world, backend):
+    assert backend.agent.has_caught_up()
+    other = MemoryBackend()
+    peer = Agent(SETTINGS, NeutronClient(world.neutron, "lsn-2"), world.driver, other)
+    assert not other.agent.has_caught_up()
+    world.neutron.passive_hosts = {"lsn-2"}
+    world.run(peer)
+    world.idle()
+    assert (backend.agent.has_caught_up(), other.agent.has_caught_up()) == (True, False)
+
+
 def test_the_agent_starts_and_stops_its_back_end(world, backend):
     assert backend.is_running
     world.stop()
