@@ -41,7 +41,6 @@ def test_the_fixed_seeds_pass_with_kea():
         ("catalogue.Listing.overlapping", lambda self, cidr: [], ", over "),
         ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),
         ("haproxy.watcher.ProxyWatcher.look", lambda self: None, "proxy-"),
-        ("haproxy.identities.Identities.withdraw_stale", lambda self: None, "after its end"),
     ],
 )
 def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint):

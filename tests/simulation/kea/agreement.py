@@ -1,4 +1,4 @@
-"""What Kea and the proxies must hold once faults have stopped. It shares no code with the back end."""
+"""What Kea and the proxies must hold once faults stop. It shares no code with the back end."""
 
 import ipaddress
 from collections import defaultdict

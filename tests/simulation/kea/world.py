@@ -1,4 +1,4 @@
-"""The parties that differ with Kea: its servers and proxies, the agent's link to them, and one writer."""
+"""The parties that differ with Kea: servers and proxies, the links to them, and one writer."""
 
 import dataclasses
 import types
