@@ -63,7 +63,9 @@ def differences_from_server(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> l
 
 def _differences_from_files(conf: cfg.ConfigOpts) -> Iterator[str]:
     yield from _differences(conf, conf.dns_domain, conf.dhcp_lease_duration)
-    needs_no_router = conf.lsn.backend == "kea" and conf.haproxy.physical_networks
+    needs_no_router = conf.lsn.backend == "kea" and all(
+        name in conf.haproxy.physical_networks for name in conf.kea.physical_networks if name
+    )
     for name in ("enable_isolated_metadata", "force_metadata"):
         if conf[name] and not (service_settings(conf).isolated_metadata or needs_no_router):
             option = sources.as_spelled(conf, "lsn_metadata", "enable_isolated_metadata")

@@ -1,5 +1,6 @@
 """Kea and HAProxy behind the back-end contract."""
 
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from .catalogue import Catalogue
 from .claims import Claims
 from .haproxy.identities import Fleet, Identities
 from .haproxy.proxy import Proxy
-from .haproxy.runtime_api import RuntimeApi
+from .haproxy.runtime_api import Mark, RuntimeApi
 from .haproxy.settings import HaproxySettings
 from .haproxy.transport import AdminSocket
 from .haproxy.transport import Transport as ProxyTransport
@@ -59,7 +60,7 @@ class KeaBackend(Backend):
             Proxy(
                 RuntimeApi(name, connect_proxy(name, options.haproxy)),
                 options.haproxy.identity_ttl,
-                options.deployment_id,
+                Mark.of_a_new_writer(options.deployment_id, options.physical_networks),
                 self._require_write_access,
             )
             for name in options.haproxy.sockets
@@ -108,6 +109,11 @@ class KeaBackend(Backend):
         problems += [problem for s in self._servers if not s.failure and (problem := _idle(s))]
         problems += [watcher.problem for watcher in self._watchers if watcher.problem]
         problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
+        problems += [
+            f"{one.name} and {other.name} are the same proxy; list each in [haproxy] sockets once"
+            for one, other in itertools.combinations(self._proxies, 2)
+            if one.is_also(other)
+        ]
         found = [f"{s.url} is kea-dhcp{s.version} {s.release}" for s in self._servers if s.is_up()]
         found += [f"{p.name} is HAProxy {p.api.release}" for p in self._proxies if not p.failure]
         if not self.capabilities.dhcpv6:

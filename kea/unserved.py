@@ -8,7 +8,7 @@ from ..model.eligibility import OVERLAPS
 from ..model.lsn import Unserved, fits_a_header
 from ..model.metadata import why_no_identities, why_no_metadata
 from ..model.resources import Subnet
-from ..model.serving import has_guests, lacks_resolver, needs_lease
+from ..model.serving import has_guests, is_all_ovns, lacks_resolver, needs_lease
 from ..model.unserved import NO_LEASE
 from .replica import Replica
 from .reservations import Plan, PortPlan
@@ -41,7 +41,8 @@ def of_metadata(
         if not why_no_identities(snapshot, subnet, capabilities):
             with_identities.add(subnet.id)
         is_in_use = subnet.enable_dhcp or has_guests(snapshot, subnet.id)
-        if is_in_use and (why := why_no_metadata(snapshot, subnet, capabilities)):
+        why = is_in_use and why_no_metadata(snapshot, subnet, capabilities)
+        if why and not is_all_ovns(snapshot, subnet):
             is_meant = subnet.id in with_identities or desired.settings.isolated_metadata
             reason = f"guests get no metadata, since {why}"
             yield Unserved(f"subnet {subnet.cidr}", reason, routine=not is_meant)
@@ -81,7 +82,8 @@ def _reasons(
     if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet, capabilities)[1]):
         yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
     has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
-    if lacks_resolver(desired.snapshot, subnet) and not has_extra_servers:
+    has_none = lacks_resolver(desired.snapshot, subnet) and not has_extra_servers
+    if has_none and not is_all_ovns(desired.snapshot, subnet):
         yield "guests get no resolver: the subnet names none, and Kea is not one"
 
 

@@ -7,6 +7,8 @@ from .serving import has_router
 from .snapshot import Snapshot
 
 METADATA_CIDR = "169.254.169.254/32"
+#: In the report of an LSN on standby. The plugin then stops a migration that is not forced.
+NO_PROXY_IS_UP = "guests would get no metadata, since no proxy can be used"
 
 
 def why_no_identities(snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities) -> str | None:

@@ -87,4 +87,13 @@ def is_left_to_us(network: Network, port: Port, subnet: Subnet) -> bool:
     return any(each.is_for_ovn and each.value.lower() == "true" for each in options)
 
 
+def is_all_ovns(snapshot: Snapshot, subnet: Subnet) -> bool:
+    """Whether OVN answers every guest of the subnet, so that what an LSN lacks costs nothing."""
+    network = snapshot.network
+    return network.runs_ovn and not any(
+        port.is_guest and is_left_to_us(network, port, subnet) and port.addresses_on(subnet.id)
+        for port in snapshot.ports.values()
+    )
+
+
 keep_old_names(__name__)

@@ -46,6 +46,8 @@ class Announcer:
 
     def _after_segment_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
         """A network's physical networks decide whether its guests may have metadata."""
+        if payload.metadata.get("for_net_delete"):  # That transaction is still open.
+            return
         context, network_id = payload.context.elevated(), payload.latest_state["network_id"]
         if ours := agents.hosting(context, network_id, lsn=True):
             message = {"network": {"id": network_id}}

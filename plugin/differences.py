@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 from ..model.dhcp_options import DhcpSettings, differences_from_neutron
 from ..model.metadata import why_no_metadata
-from ..model.serving import has_router
+from ..model.serving import has_router, is_all_ovns
 from . import capabilities, snapshots
 from .agents import Agent, settings_of
 from .settings import runs_ovn
@@ -29,13 +29,16 @@ def for_guests(
 def _metadata(context: Any, network_id: str, lsn_agent: Agent) -> Iterator[str]:
     """DHCP agents do not report whether they serve metadata. If ours should, it is an obstacle."""
     abilities = capabilities.of(lsn_agent)
-    if abilities.has_metadata_on_every_link or runs_ovn():
+    if abilities.has_metadata_on_every_link:
         return
     snapshot = snapshots.snapshot(context, network_id)
     for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
-        if not (subnet.is_ipv4 and subnet.enable_dhcp) or has_router(snapshot, subnet):
+        if not (subnet.is_ipv4 and subnet.enable_dhcp) or is_all_ovns(snapshot, subnet):
             continue
-        if (why := why_no_metadata(snapshot, subnet, abilities)) is None:
+        why = why_no_metadata(snapshot, subnet, abilities)
+        if why is None and (runs_ovn() or has_router(snapshot, subnet)):
+            continue  # The route is the one that DHCP agents give.
+        if why is None:
             yield (
                 f"running guests of {subnet.cidr} would lack metadata until they get their next "
                 "lease, if DHCP agents have routed it to themselves"

@@ -9,7 +9,7 @@ from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from . import agents, guards, new_networks, placement
+from . import agents, blocks, guards, new_networks, placement
 from .database import RequestDatabase
 from .settings import agent_mode, check_the_pilot
 
@@ -43,6 +43,10 @@ class LsnMechanismDriver(api.MechanismDriver):
     def create_port_precommit(self, context: Any) -> None:
         if context.current["device_owner"] == DHCP_OWNER:
             guards.check_dhcp_port(context.plugin_context.elevated(), context.current)
+
+    def update_port_precommit(self, context: Any) -> None:
+        admin = context.plugin_context.elevated()
+        blocks.block_if_reattached(admin, context.current, context.original)
 
     def bind_port(self, context: Any) -> None:
         """Bind an LSN's DHCP port. It needs no wiring, but ML2 would log a failed binding."""

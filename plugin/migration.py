@@ -75,7 +75,7 @@ class MigrationManager:
             def check_and_go() -> None:
                 if not is_resumed:  # Only from now on are unservable subnets refused.
                     self._refuse(self._obstacles(Side.LEGACY), force)
-                self._to_lsn(move)
+                self._to_lsn(move, needs_metadata=not (force or is_resumed))
 
             self._attempt(move, check_and_go, lambda: self._to_agents(move), "DHCP agents")
 
@@ -128,12 +128,16 @@ class MigrationManager:
             "warnings": warnings,
         }
 
-    def _to_lsn(self, move: Move, fallback: Agent | None = None) -> None:
+    def _to_lsn(
+        self, move: Move, fallback: Agent | None = None, *, needs_metadata: bool = False
+    ) -> None:
         agent, builder = self._lsn_agent(combined=True) or fallback, self._builder
         if agent is None:
             raise AgentFailed(self._no_lsn_agent())
         move.begin("build the LSN", side=Side.MIGRATING.value)
         builder.build_lsn(agent)
+        if needs_metadata:
+            builder.require_metadata(agent)
         move.begin("bind the LSN agent")
         builder.bind_lsn_agent(agent)
         move.begin("release the DHCP agents")

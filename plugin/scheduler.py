@@ -31,6 +31,8 @@ class _LegacyFilter(stock.DhcpFilter):
     def filter_agents(self, plugin: Any, context: Any, network: Any) -> dict[str, Any]:
         found: dict[str, Any] = super().filter_agents(plugin, context, network)
         hostable = [agent for agent in found["hostable_agents"] if not agents.is_lsn_agent(agent)]
+        if agent_mode() is AgentMode.AGENTLESS:  # Under OVN, it too has networks without an LSN.
+            hostable = []
         return found | {
             "hostable_agents": hostable,
             "n_agents": min(found["n_agents"], len(hostable)),
@@ -39,7 +41,8 @@ class _LegacyFilter(stock.DhcpFilter):
     def bind(
         self, context: Any, chosen: list[Agent], network_id: str, force_scheduling: bool = False
     ) -> None:
-        if not agents.side_of(context, network_id).takes_lsn_agent:
+        takes_lsn_agent = agents.side_of(context, network_id).takes_lsn_agent
+        if not (takes_lsn_agent or agent_mode() is AgentMode.AGENTLESS):
             super().bind(context, chosen, network_id, force_scheduling)
 
 

@@ -23,7 +23,7 @@ _ROUNDS = 3
 
 class Proxy:
     def __init__(
-        self, api: RuntimeApi, ttl: int, deployment_id: str, before_write: Callable[[], None]
+        self, api: RuntimeApi, ttl: int, mark: Mark, before_write: Callable[[], None]
     ) -> None:
         self.name = api.name
         self.api = api
@@ -34,7 +34,7 @@ class Proxy:
         #: Held from a comparison to the write that relies on it.
         self._lock = threading.Lock()
         #: What the mark is while nobody else has written since we read the map.
-        self._mark = Mark(deployment_id, "", secrets.token_hex(8))
+        self._mark = mark
         self._held: Holdings | None = None
         self._reuse_until = 0.0
         self._last_read: tuple[Holdings, float] | None = None
@@ -44,6 +44,10 @@ class Proxy:
         self.failure: BackendError | None = None
         #: Grows whenever the proxy may have lost or missed writes.
         self.epoch = 0
+
+    def is_also(self, other: "Proxy") -> bool:
+        """Whether two sockets lead to one process. That shows once its map has a mark."""
+        return self._mark.generation == other._mark.generation != ""
 
     def probe(self) -> None:
         """Update `failure` and `epoch`."""
@@ -121,10 +125,10 @@ class Proxy:
 
     def _is_ours(self, found: Mark) -> bool:
         """Take note of a reply's mark. Returns whether what we know of the map still holds."""
-        if found.deployment_id not in ("", self._mark.deployment_id):
+        if others := found.whose_if_foreign(self._mark):
             raise BackendRefused(
-                f"{self.name} serves the deployment {found.deployment_id!r}; "
-                "give each cloud a proxy of its own, or reload this one to empty it"
+                f"{self.name} serves {others}; "
+                "give each a proxy of its own, or reload this one to empty it"
             )
         if found.generation != self._mark.generation:  # Its configuration may be another, too.
             self._mark = self._mark._replace(generation=found.generation)

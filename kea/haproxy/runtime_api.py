@@ -1,9 +1,11 @@
 """HAProxy's commands and replies, for the map and the table of etc/neutron-lsn-haproxy.cfg."""
 
 import re
+import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
+from urllib.parse import quote, unquote
 
 from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
 from .entries import Entry, Holdings
@@ -26,6 +28,22 @@ class Mark(NamedTuple):
     generation: str = ""
     #: Stands for the agent process that has last begun to write.
     writer: str = ""
+    #: The writer's, encoded and with commas. Agents that have none in common have other servers.
+    physical_networks: str = ""
+
+    @classmethod
+    def of_a_new_writer(cls, deployment_id: str, physical_networks: Iterable[str]) -> Self:
+        names = ",".join(quote(name, safe="") for name in physical_networks)
+        return cls(deployment_id, "", secrets.token_hex(8), names)
+
+    def whose_if_foreign(self, ours: Self) -> str | None:
+        """Their prefixes may overlap ours, and a proxy tells guests apart by address alone."""
+        if self.deployment_id not in ("", ours.deployment_id):
+            return f"the deployment {self.deployment_id!r}"
+        both = self.physical_networks, ours.physical_networks
+        if all(both) and set(both[0].split(",")).isdisjoint(both[1].split(",")):
+            return f"other Kea servers' physical networks, {unquote(self.physical_networks)!r}"
+        return None
 
 
 class RuntimeApi:

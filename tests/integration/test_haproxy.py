@@ -112,10 +112,12 @@ def tls(proxy):
         issued = issuer.issue_cert("agent.example.org")
         issued.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
         issued.private_key_pem.write_to_path(folder / f"{name}.key")
-    text = MANUAL.replace("192.0.2.3:8005", address).replace("/run/haproxy/lsn.sock", proxy.name)
+    text = MANUAL.replace("192.0.2.3:8005", address).replace("192.0.2.2:8005", proxy.name)
     text = re.sub("/etc/(haproxy|neutron-lsn)", str(folder), text)
     proxy.variables |= dict(re.findall(r"^(LSN_ADMIN_\w+)=(.*)", text, re.M))
-    return re.findall(r"^```ini\n(.*?)^```", text, re.M | re.S)[1]
+    lines = re.findall(r"^```ini\n(.*?)^```", text, re.M | re.S)[1]
+    assert f"sockets = {proxy.name}, {address}\n" in lines  # No address of the manual is left.
+    return lines
 
 
 def test_the_manuals_tls(proxy, tls, check):

@@ -12,7 +12,7 @@ from neutron_lsn.simulator.namespaces import ip
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.haproxy_daemon import MANUAL, Connection, HaproxyDaemon, signature_of
 from tests.support.kea_cloud import KeaCloud
-from tests.support.neutron_server import PROJECT
+from tests.support.neutron_server import COMPUTE_HOST, PROJECT
 from tests.support.servers import program
 from tests.support.waiting import eventually, soon
 
@@ -31,7 +31,7 @@ class CloudWithProxies(KeaCloud):
         ]
         [documented, _] = re.findall(r"^```ini\n(.*?)^```", MANUAL, re.M | re.S)
         sockets = ", ".join(proxy.name for proxy in self.proxies)
-        super().start_agent(documented.replace("/run/haproxy/lsn.sock", sockets) + more)
+        super().start_agent(re.sub("(?m)^sockets = .*", f"sockets = {sockets}", documented) + more)
 
     def restart_agent(self, more=""):
         self.agent.stop()
@@ -149,6 +149,21 @@ def test_a_reused_address_never_has_its_old_identity_once_ready(cloud, link, sub
         assert cloud.answers(guest) == [identity("three")] * 2
 
 
+def test_a_reattached_port_waits_for_a_proxy_that_knows_its_last_instance(cloud, link, subnet):
+    port, (first, _) = cloud.add_ready_instance(subnet, device_id="one"), cloud.proxies
+    with cloud.booted(link, port) as guest:
+        with first.cut_off():
+            for device_id, host in (("", ""), ("two", COMPUTE_HOST)):
+                change = {"device_id": device_id, "binding:host_id": host}
+                assert cloud.rest.try_update("port", port["id"], **change)[0] == 200
+            cloud.l2_agent.wire(port["id"])
+            soon(lambda: cloud.answers(guest) == [identity("one"), identity("two")])
+            cloud.add_ready_instance(subnet)
+            assert cloud.status_of(port) != "ACTIVE"
+        within_10_s(lambda: cloud.status_of(port) == "ACTIVE")
+        assert cloud.answers(guest) == [identity("two")] * 2
+
+
 def test_a_proxy_stops_serving_once_no_agent_vouches_for_it(cloud, link, subnet):
     cloud.restart_agent("identity_ttl = 5")
     port, (first, _) = cloud.add_ready_instance(subnet, device_id="one"), cloud.proxies
@@ -169,8 +184,8 @@ def test_a_proxy_stops_serving_once_no_agent_vouches_for_it(cloud, link, subnet)
 
 def test_the_manuals_gateway_steers_keeps_the_source_and_stops_other_links(cloud, link, subnet):
     [rules] = re.findall(r"^```sh\n(# Steer.*?)^```", MANUAL, re.M | re.S)
-    names = {"169.254.169.254": STEERED, "vlan101": "lan", "10.1.0.0/24": link.cidr}
-    for documented, ours in (names | {"192.0.2.2": "198.18.0.2"}).items():
+    names = {"169.254.169.254": STEERED, "vlan101": "lan", "192.0.2.2": "198.18.0.2"}
+    for documented, ours in names.items():
         rules = rules.replace(documented, ours)
     assert "169.254" not in rules
     rules = f"iptables -t nat -A POSTROUTING -o core -p tcp -j MASQUERADE\n{rules}"
@@ -180,11 +195,22 @@ def test_the_manuals_gateway_steers_keeps_the_source_and_stops_other_links(cloud
     with cloud.booted(link, cloud.add_ready_instance(subnet, device_id="one")) as guest:
         assert ask(guest, STEERED) == identity("one")
         ip("-n", guest.name, "address", "add", "10.250.0.5/32", "dev", "eth0")
-        ip("-n", link.router, "route", "add", "10.250.0.5/32", "dev", "lan")
+        ip("-n", link.router, "route", "add", "10.250.0.5/32", "dev", "core")
         with pytest.raises(TimeoutError):
             ask(guest, STEERED, "10.250.0.5")
+        ip("-n", link.router, "route", "replace", "10.250.0.5/32", "dev", "lan")
+        ip(
+            "-n",
+            cloud.lab.machines[0],
+            "route",
+            "add",
+            "10.250.0.5",
+            "via",
+            f"198.18.0.{link.number}",
+        )
+        assert ask(guest, STEERED, "10.250.0.5") == 404  # As from a second subnet of the link.
     counted = subprocess.run([*inside, "iptables-save", "-c"], capture_output=True, text=True)
-    assert re.search(r"^\[[1-9].* ! -s .* DROP", counted.stdout, re.M)
+    assert re.search(r"^\[[1-9].* rpfilter .* DROP", counted.stdout, re.M)
 
 
 def test_only_listed_physical_networks_get_identities(cloud):
@@ -233,8 +259,10 @@ def test_a_migration_checks_whether_guests_would_lose_metadata(cloud):
     with first.cut_off(), second.cut_off():
         soon(lambda: second.name in cloud.agent.unwell().get("kea", ""))
         status, error = cloud.migrate(networks["rack1"])
-    assert (status, "guests would get no metadata" in error["message"]) == (503, True)
+        assert (status, "guests would get no metadata" in error["message"]) == (503, True)
+        assert cloud.migrate(networks["rack1"], force=True)[0] == 201
     soon(lambda: cloud.agent.unwell() == {})
+    assert cloud.roll_back(networks["rack1"])[0] == 204
     assert cloud.migrate(networks["rack1"])[0] == 201
     held = first.admin(f"show map {first.map}")
     assert (" rack1:" in held, address_of(port) in held) == (True, False)

@@ -1,10 +1,12 @@
 """Kea answers the ports that a real OVN control plane leaves to it. The tests run in order."""
 
+import contextlib
 import itertools
 
 import pytest
 
 from tests.support.combined_cloud import PLUGIN_CONFIG
+from tests.support.dhcp_agents import ListeningDhcpAgent
 from tests.support.dhcp_client import ask_ipv4, ask_ipv6
 from tests.support.haproxy_daemon import HaproxyDaemon
 from tests.support.kea_cloud import KEA_HOST, KeaCloud
@@ -154,6 +156,31 @@ def test_a_rollback_needs_a_dhcp_agent_only_for_ports_that_ovn_leaves(cloud, sub
     soon(lambda: other["cidr"] in cloud.lab.daemons[0].subnets())
     assert cloud.roll_back(other["network_id"])[0] == 204
     assert other["cidr"] not in cloud.lab.daemons[0].subnets()
+
+
+def test_only_a_subnet_with_bare_metal_is_said_to_lack_anything(cloud):
+    network_id = cloud.add_provider_network()
+    subnet = cloud.add_subnet(network_id, "10.203.0.0/24", dns_nameservers=[])
+    [ovns] = cloud.rest.send("GET", f"ports?network_id={network_id}")[1]
+    cloud.rest.delete("port", ovns)
+    cloud.add_port(subnet)
+    assert cloud.manage("net-sync", network_id).returncode == 0
+    assert cloud.report(network_id)["unserved"] == []
+    cloud.add_port(subnet, **BAREMETAL)
+    soon(lambda: len(cloud.report(network_id)["unserved"]) == 2)
+
+
+def test_a_migration_warns_that_a_dhcp_agents_metadata_would_be_lost(cloud):
+    subnet = cloud.add_subnet(network_id := cloud.add_provider_network(), "10.204.0.0/24")
+    assert cloud.roll_back(network_id)[0] == 204
+    cloud.add_port(subnet, **BAREMETAL)
+    with contextlib.closing(ListeningDhcpAgent(cloud.neutron.transport_url, "dhcp-1")):
+        soon(lambda: cloud.dhcp_agent("dhcp-1"))
+        cloud.bind_by_hand("dhcp-1", network_id)
+        assert "metadata" not in str(cloud.report(network_id)["warnings"])
+        query = f"ports?network_id={network_id}&device_owner=network:distributed"
+        cloud.rest.delete("port", *cloud.rest.send("GET", query)[1])
+        assert "would lose metadata" in str(cloud.report(network_id)["warnings"])
 
 
 def test_in_agentless_mode_with_ovn_answering_bare_metal(cloud, subnet):

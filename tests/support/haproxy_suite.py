@@ -21,6 +21,7 @@ from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.lsn import MetadataProxy
+from neutron_lsn.model.metadata import NO_PROXY_IS_UP
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
 from tests.support.haproxy_daemon import SECRET, signature_of
@@ -36,10 +37,10 @@ class Site:
         self.first, self.second = proxies
         self.kea = KeaModel(4, "http://kea-1:8004/")
 
-    def backend(self, identity_ttl=600, **settings):
+    def backend(self, identity_ttl=600, on=("rack1", "rack2"), **settings):
         by_name = {proxy.name: proxy for proxy in self.proxies}
         haproxy = HaproxySettings(tuple(by_name), ("rack1",), identity_ttl)
-        options = KeaSettings({4: [self.kea.url]}, ("rack1", "rack2"), haproxy=haproxy, **settings)
+        options = KeaSettings({4: [self.kea.url]}, on, haproxy=haproxy, **settings)
         return KeaBackend(options, self.database, lambda *_: self.kea, lambda n, _: by_name[n])
 
     def restart_agent(self, *networks, **settings):
@@ -159,13 +160,13 @@ class HaproxySuite(MetadataConformance):
             ({"physical_networks": ()}, {}, "its physical network is not listed"),
             ({}, {"physical_networks": ("rack2",)}, "its physical network is not listed"),
             ({}, {"enable_dhcp": False}, "its DHCP is off"),
-            ({"runs_ovn": True}, {}, "that is left to OVN"),
+            ({"runs_ovn": True, "ovn_leaves_baremetal": True}, {}, "that is left to OVN"),
         ],
     )
     def test_a_subnet_that_stops_qualifying_loses_its_identities_and_is_reported(
         self, network, servers, of_network, of_subnet, reason
     ):
-        network.add_port(A)
+        network.put(replace(network.add_port(A), is_baremetal=True))
         network.apply()
         change_network(network, **of_network)
         change_subnet(network, **of_subnet)
@@ -422,24 +423,40 @@ class HaproxySuite(MetadataConformance):
             network.lsn.withdraw_identities()
         assert servers.answers(A) == [identity(port)] * 2
 
-    def test_with_all_cut_off_ports_are_ready_and_a_migration_fails(
+    def test_with_all_cut_off_ports_are_ready_and_a_migration_is_told(
         self, backend, network, servers
     ):
         port = network.add_port(A)
         with servers.first.cut_off():
-            network.apply(Mode.STANDBY)
+            assert lacks(network.apply(Mode.STANDBY)) == []
             with servers.second.cut_off():
                 watch(backend)
                 assert is_served(network.apply(), port)
-                with pytest.raises(BackendUnreachable, match="guests would get no metadata"):
-                    network.apply(Mode.STANDBY)
+                [lack] = lacks(network.apply(Mode.STANDBY))
+                assert NO_PROXY_IS_UP in lack
 
-    def test_another_clouds_proxy_is_left_alone(self, network, servers):
+    def test_a_proxy_that_is_listed_twice_is_named(self, backend, network, servers):
+        network.apply()
+        assert backend.check().degraded is None
+        alias = types.SimpleNamespace(
+            name="/alias", send=servers.first.send, is_open_to_anyone=lambda: False
+        )
+        degraded = Site([servers.first, alias], servers.database).backend().check().degraded
+        assert f"{servers.first.name} and /alias are the same proxy" in degraded
+
+    @pytest.mark.parametrize(
+        ("theirs", "words"),
+        [
+            ({"deployment_id": "other"}, "serves the deployment 'default'"),
+            ({"on": ("rack3",)}, "physical networks, 'rack1,rack2'"),
+        ],
+    )
+    def test_the_proxy_of_other_servers_is_left_alone(self, network, servers, theirs, words):
         port = network.add_port(A)
         network.apply()
-        other = FakeAgent(servers.backend(deployment_id="other", server_set="other"))
-        theirs = other.add_network("203.0.113")
-        theirs.add_port("203.0.113.5")
-        theirs.apply()
-        assert "serves the deployment 'default'" in other.backend.check().degraded
+        other = FakeAgent(servers.backend(server_set="other", **theirs))
+        intruder = other.add_network("203.0.113")
+        intruder.add_port("203.0.113.5")
+        intruder.apply()
+        assert words in other.backend.check().degraded
         assert (servers.first.ask(A), servers.first.ask("203.0.113.5")) == (identity(port), 503)
