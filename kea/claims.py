@@ -31,6 +31,13 @@ class Claims:
                 if self._stored is None:
                     self._claimed, self._stored = dict(stored), stored
 
+    def reload(self, network_id: str) -> None:
+        """For a network that another agent may have had since `load`."""
+        cidrs = self._records.read().get(network_id, frozenset())
+        with self._lock:
+            if cidrs and self._stored is not None:
+                self._claimed[network_id] = self._stored[network_id] = cidrs
+
     def has(self, network_id: str, cidr: str | None = None) -> bool:
         claimed = self._claimed.get(network_id, frozenset())
         return cidr in claimed if cidr else bool(claimed)

@@ -46,7 +46,11 @@ class KeaLsn(Lsn):
         if desired.mode is Mode.IDENTITIES_ONLY and not self._settings.haproxy.sockets:
             return Result()
         self._claims.load()
-        result = Result() if desired.mode is Mode.IDENTITIES_ONLY else self._apply_dhcp(desired)
+        result: Result | BackendError = Result()
+        if desired.mode is Mode.IDENTITIES_ONLY:
+            self._claims.reload(self._network_id)
+        else:
+            result = self._apply_dhcp(desired)
         subnets = desired.snapshot.subnets.values()
         claimed = [subnet for subnet in subnets if self._claims.has(self._network_id, subnet.cidr)]
         outcome = self._identities.apply(desired, claimed)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
-from ...backend.contract import AgentLink, Authority, Desired, Drift
+from ...backend.contract import AgentLink, Authority, Desired, Drift, Mode
 from ...backend.errors import BackendError, BackendUnreachable
 from ...db.identity_records import IdentityRecords
 from ...model.capabilities import Capabilities
@@ -68,7 +68,9 @@ class Identities:
 
     def apply(self, desired: Desired, subnets: Iterable[Subnet]) -> Outcome:
         capabilities, last = self._fleet.capabilities, self._wanted or Wanted()
-        return self._converge(wanted_entries(desired, subnets, capabilities, last))
+        wanted = wanted_entries(desired, subnets, capabilities, last)
+        # Another agent may host the network by now, and rely on records that we think have ended.
+        return self._converge(wanted, keeps_records=desired.mode is Mode.IDENTITIES_ONLY)
 
     def remove(self) -> bool:
         self.invalidate()
@@ -134,7 +136,7 @@ class Identities:
         else:
             self._update(proxy, may_change=authority is not Authority.BYSTANDER)
 
-    def _converge(self, wanted: Wanted) -> Outcome:
+    def _converge(self, wanted: Wanted, *, keeps_records: bool = False) -> Outcome:
         if not (proxies := self._fleet.proxies):
             return Outcome()
         self._wanted, records = wanted, frozenset(wanted.records.values())
@@ -156,7 +158,8 @@ class Identities:
                     corrected.append(f"{proxy.name}: {found[0]}{more}")
         risks = {proxy: self._ledger.at_risk(proxy, records) for proxy in failures}
         self._awaited = {proxy for proxy in risks if risks[proxy]}
-        self._ledger.keep_only(records.union(*risks.values()))
+        if not keeps_records:
+            self._ledger.keep_only(records.union(*risks.values()))
         at_risk = {each.address: proxy.name for proxy in risks for each in risks[proxy]}
         is_cut_off = len(failures) == len(proxies) and bool(records)
         return Outcome(at_risk, corrected, failures[proxies[0]] if is_cut_off else None)

@@ -362,6 +362,19 @@ class HaproxySuite(MetadataConformance):
         network.apply()
         assert servers.answers(A) == [identity(port)] * 2
 
+    def test_an_agent_that_does_not_host_the_network_keeps_what_its_host_has_written(
+        self, network, servers
+    ):
+        peer = servers.restart_agent()
+        peer.add_network("203.0.113").apply()  # It has read the prefixes before there were ours.
+        port, ended = network.add_port(A), network.add_port(B)
+        network.apply()
+        peer.networks[network.id], network.lsn = network, peer.backend.lsn(network.id)
+        network.delete(ended)
+        network.apply(Mode.IDENTITIES_ONLY)
+        assert (servers.first.ask(A), servers.instance(network.id, B)) == (identity(port), None)
+        assert len(IdentityRecords(servers.database, "kea").read(network.id, ())) == 2
+
     def test_an_audit_repairs_an_edited_map(self, network, servers):
         ports, proxy = [network.add_port(A), network.add_port(B)], servers.first
         network.apply()
