@@ -50,6 +50,9 @@ def _upgrade(connection: sa.Connection) -> None:
     command.upgrade(config, "head")
     for table in _lacking_tables(connection):
         table.create(connection)
+    # MySQL commits a table before its indexes, so a run that broke off may have left one out.
+    for index in (index for table in tables.UNVERSIONED for index in table.indexes):
+        index.create(connection, checkfirst=True)
 
 
 def _lacking_tables(connection: sa.Connection) -> list[sa.Table]:

@@ -1,6 +1,7 @@
 """Sending a command to one of Kea's HTTP control sockets."""
 
 import json
+import time
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, Protocol
@@ -11,6 +12,8 @@ from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
 from .settings import KeaSettings
 
 Json = Mapping[str, Any]
+#: Kea drops a connection after 30 idle seconds. A request that arrives just then gets 408 or 400.
+_POOL_SECONDS = 20
 
 
 class Transport(Protocol):
@@ -26,16 +29,21 @@ class HttpTransport:
         self._headers = {"Content-Type": "application/json"}
         if settings.login:
             self._headers |= urllib3.make_headers(basic_auth=settings.login)
-        tls = {"ssl_context": settings.tls, "cert_reqs": settings.tls and settings.tls.verify_mode}
-        self._pool = urllib3.connection_from_url(
-            url, maxsize=settings.connections + 2, **(tls if url.startswith("https:") else {})
-        )
+        tls: dict[str, Any] = {
+            "ssl_context": settings.tls,
+            "cert_reqs": settings.tls and settings.tls.verify_mode,
+        }
+        self._pool_options = tls if url.startswith("https:") else {}
+        self._pool_options["maxsize"] = settings.connections + 2
+        self._renew_pool()
         self._path = urllib3.util.parse_url(url).request_uri
 
     def send(self, request: Json, timeout: float) -> Json:
+        if time.monotonic() > self._renew_at:
+            self._renew_pool()
         response = self._post(request, timeout)
-        # Kea gives up on a connection that has been idle, and has then not read the request.
         if response.status == HTTPStatus.REQUEST_TIMEOUT:
+            self._renew_pool()  # Kea would take the rest of the request for another one.
             response = self._post(request, timeout)
         if response.status in (401, 403):
             raise BackendRefused(
@@ -49,6 +57,11 @@ class HttpTransport:
         except (ValueError, TypeError, KeyError):
             problem = f"answers HTTP {response.status}, and not as Kea's control socket does"
             raise BackendRefused(f"{self._url} {problem}; check the URL") from None
+
+    def _renew_pool(self) -> None:
+        """The old one is not closed, since other threads may be using it."""
+        self._pool = urllib3.connection_from_url(self._url, **self._pool_options)
+        self._renew_at = time.monotonic() + _POOL_SECONDS
 
     def _post(self, request: Json, timeout: float) -> "urllib3.BaseHTTPResponse":
         try:
