@@ -130,7 +130,7 @@ def test_a_reused_address_never_has_its_old_identity_once_ready(cloud, link, sub
             assert cloud.answers(guest) == [identity("one")] * 2
             first.reload()
             port = cloud.reuse(subnet, port, "two")
-            soon(lambda: cloud.status_of(port) == "ACTIVE")
+            cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
             assert held_open.identity() == 503
         assert cloud.answers(guest) == [identity("two")] * 2
         second.restart()
@@ -170,7 +170,7 @@ def test_a_proxy_stops_serving_once_no_agent_vouches_for_it(cloud, link, subnet)
     with cloud.booted(link, port) as guest:
         with first.cut_off():
             port = cloud.reuse(subnet, port, "two")
-            soon(lambda: cloud.status_of(port) == "ACTIVE")
+            cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
             assert cloud.answers(guest) == [503, identity("two")]
         within_10_s(lambda: cloud.answers(guest) == [identity("two")] * 2)
     with cloud.booted(link, port) as guest:

@@ -68,8 +68,7 @@ def test_an_external_network_goes_to_the_back_end_that_serves_it(cloud, files, d
     cloud.add_subnet(network_id)
     second = cloud.add_subnet(network_id, SECOND)
     port = cloud.add_instance(second, address="203.0.113.9", **{"binding:host_id": COMPUTE_HOST})
-    cloud.l2_agent.wire(port["id"])
-    soon(lambda: cloud.rest.send("GET", f"ports/{port['id']}")[1]["status"] == "ACTIVE")
+    cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
     assert (files(network_id), cloud.dhcp_ports(network_id)) == ([line_of(port)], [])
 
     dhcpv6 = {"cidr": "2001:db8::/64", "ip_version": 6, "ipv6_address_mode": "dhcpv6-stateful"}

@@ -7,7 +7,6 @@ from tests.support.deployed_cloud import DeployedCloud
 from tests.support.kea_cloud import PROVIDER_CLOUD
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.neutron_server import COMPUTE_HOST
-from tests.support.waiting import soon
 
 
 def test_provider_networks_are_served_and_others_are_not(tmp_path):
@@ -33,8 +32,7 @@ def test_provider_networks_are_served_and_others_are_not(tmp_path):
         assert cloud.rest.try_create("subnet", network_id=other, **nested)[0] == 409
 
         port = cloud.rest.add_port(subnet, **INSTANCE, **{"binding:host_id": COMPUTE_HOST})
-        cloud.l2_agent.wire(port["id"])
-        soon(lambda: cloud.rest.send("GET", f"ports/{port['id']}")[1]["status"] == "ACTIVE")
+        cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
         assert kea.addresses(routed, port["mac_address"]) == {port["fixed_ips"][0]["ip_address"]}
         assert (cloud.migrate(picked)[0], cloud.hosts(picked)) == (201, ["lsn-1"])
         cloud.stop_agent()

@@ -47,8 +47,7 @@ def assert_a_new_port_is_served(cloud):
     subnet = cloud.add_subnet(cloud.add_network(legacy=False))
     soon(lambda: cloud.nsx.plugged_port(subnet["network_id"]))
     port = cloud.rest.add_port(subnet, **INSTANCE, **{"binding:host_id": COMPUTE_HOST})
-    cloud.l2_agent.wire(port["id"])
-    soon(lambda: cloud.rest.send("GET", f"ports/{port['id']}")[1]["status"] == "ACTIVE")
+    cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
     assert cloud.nsx.hosts(subnet["network_id"]) == {port["mac_address"]: address_of(port)}
     assert port["id"] in cloud.agent.ipam(subnet["id"])[address_of(port)]
     lease = what_the_guest_gets(cloud, port)

@@ -103,8 +103,7 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
 
     def add_ready_instance(self, subnet, **fields):
         port = self.add_instance(subnet, **fields)
-        self.l2_agent.wire(port["id"])
-        soon(lambda: self.status_of(port) == "ACTIVE")
+        self.l2_agent.wire_until_active(self.rest, port["id"])
         return port
 
     def status_of(self, port):

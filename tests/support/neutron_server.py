@@ -17,6 +17,7 @@ from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.processes import SlowToStop, free_port, installed, is_listening, manage
 from tests.support.servers import empty_database, require, virtual_host
+from tests.support.waiting import soon
 
 PROJECT = "a1" * 16
 COMPUTE_HOST = "compute-1"
@@ -182,6 +183,18 @@ class L2Agent:
     def wire(self, port_id):
         arguments = {"device": port_id, "agent_id": "ovs", "host": COMPUTE_HOST}
         self._caller.call("q-plugin", "1.0", "update_device_up", **arguments)
+
+    def wire_until_active(self, rest, port_id):
+        """If both blocks are lifted at once, Neutron's two transactions each still see the other.
+
+        The port then stays DOWN until someone reports again.
+        """
+
+        def is_active():
+            self.wire(port_id)
+            return rest.send("GET", f"ports/{port_id}")[1]["status"] == "ACTIVE"
+
+        soon(is_active)
 
     def close(self):
         self._transport.cleanup()
