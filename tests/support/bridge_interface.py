@@ -6,6 +6,8 @@ from pathlib import Path
 
 from neutron.agent.linux import interface
 
+_ACCEPT_DAD = "/proc/sys/net/ipv6/conf/default/accept_dad"
+
 
 def _ip(*arguments, check=True):
     subprocess.run(["ip", *arguments], check=check, capture_output=True)
@@ -29,6 +31,8 @@ class BridgeDriver(interface.LinuxInterfaceDriver):
     ):
         outer = _outer_end(device_name)
         _ip("netns", "add", namespace, check=False)
+        # While its own IPv6 address is tentative, dnsmasq answers "no addresses available".
+        _ip("netns", "exec", namespace, "sh", "-c", f"echo 0 >{_ACCEPT_DAD}", check=False)
         _ip("link", "add", outer, "type", "veth", "peer", device_name, "netns", namespace)
         _ip("-n", namespace, "link", "set", device_name, "address", mac_address, "up")
         named = Path(os.environ["BRIDGES"], network_id)
