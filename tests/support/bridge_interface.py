@@ -6,7 +6,7 @@ from pathlib import Path
 
 from neutron.agent.linux import interface
 
-_ACCEPT_DAD = "/proc/sys/net/ipv6/conf/default/accept_dad"
+from tests.support.ipv6 import skip_duplicate_address_detection
 
 
 def _ip(*arguments, check=True):
@@ -32,7 +32,7 @@ class BridgeDriver(interface.LinuxInterfaceDriver):
         outer = _outer_end(device_name)
         _ip("netns", "add", namespace, check=False)
         # While its own IPv6 address is tentative, dnsmasq answers "no addresses available".
-        _ip("netns", "exec", namespace, "sh", "-c", f"echo 0 >{_ACCEPT_DAD}", check=False)
+        skip_duplicate_address_detection(namespace, check=False)
         _ip("link", "add", outer, "type", "veth", "peer", device_name, "netns", namespace)
         _ip("-n", namespace, "link", "set", device_name, "address", mac_address, "up")
         named = Path(os.environ["BRIDGES"], network_id)

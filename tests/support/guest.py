@@ -9,11 +9,11 @@ import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.ipv6 import skip_duplicate_address_detection
 from tests.support.servers import program, require
 
 # udhcpc's own script would rewrite the host's resolv.conf. This one only prints the lease.
 _PRINT_LEASE = '#!/bin/sh\n[ "$1" != bound ] || env\n'
-_ACCEPT_DAD = "/proc/sys/net/ipv6/conf/default/accept_dad"
 _FETCH = """\
 import http.client, json, sys
 connection = http.client.HTTPConnection(sys.argv[1], timeout=5)
@@ -66,8 +66,7 @@ class Guest(contextlib.ExitStack):
         self._script.chmod(0o755)
         _ip("netns", "add", self.name)
         self.callback(_ip, "netns", "delete", self.name)
-        # Its link-local address can then be used at once.
-        _ip("netns", "exec", self.name, "sh", "-c", f"echo 0 >{_ACCEPT_DAD}", check=False)
+        skip_duplicate_address_detection(self.name, check=False)
         _ip("link", "add", self.name, "type", "veth", "peer", "eth0", "netns", self.name)
         self.callback(_ip, "link", "delete", self.name)
         _ip("link", "set", self.name, "master", bridge, "up")

@@ -10,6 +10,7 @@ import uuid
 
 from neutron_lsn.simulator.namespaces import bring_up_silently, ip
 from tests.support.guest import Guest, require_data_plane
+from tests.support.ipv6 import skip_duplicate_address_detection
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.kea_install import installed_kea
 from tests.support.processes import Process
@@ -84,7 +85,7 @@ class KeaLab(contextlib.ExitStack):
     def _add_namespace(self):
         ip("netns", "add", name := _name())
         self.callback(ip, "netns", "delete", name)
-        ip("netns", "exec", name, "sh", "-c", "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
+        skip_duplicate_address_detection(name)
         ip("-n", name, "link", "set", "lo", "up")
         return name
 
