@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ..model.port_index import differing
+from ..model.sharded_map import ShardedMap, not_in
 from .records import Identifier, PortOption, Reservation, mark_of
 from .server import CommandRefused, Server
 from .transport import Json
@@ -30,7 +30,7 @@ class Hosts:
     def __init__(self, server: Server, subnet_id: int) -> None:
         self._server = server
         self.subnet_id = subnet_id
-        self.ours: dict[Identifier, Reservation] = {}
+        self.ours: ShardedMap[Identifier, Reservation] = ShardedMap()
         self._theirs: dict[Identifier, Reservation] = {}
         #: For each of ours: by digest, why options are left out.
         self.refused_options: dict[Identifier, Mapping[str, str]] = {}
@@ -55,7 +55,7 @@ class Hosts:
         self.leases = {lease["ip-address"]: lease for lease in found.get("leases", ())}
 
     def removals(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
-        for key in sorted(differing(self.ours, wanted) & self.ours.keys()):
+        for key in sorted(not_in(self.ours, wanted)):
             held, new = self.ours[key], wanted.get(key)
             if new is None or not _keeps_its_addresses(held, new):
                 text = f"a reservation of port {held.port_id} is left over"
@@ -69,11 +69,7 @@ class Hosts:
 
     def additions(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
         self.refused = {key: why for key, why in self.refused.items() if wanted.get(key) == why[0]}
-        changed = differing(self.ours, wanted) & wanted.keys()
-        if self.leases is not None:  # One copy for all servers saves memory, and compares faster.
-            others = {key: each for key, each in self.ours.items() if wanted.get(key) != each}
-            self.ours = {key: each for key, each in wanted.items() if key not in changed} | others
-        for key in sorted(changed - self.refused.keys()):
+        for key in sorted(not_in(wanted, self.ours) - self.refused.keys()):
             held, new = self.ours.get(key), wanted[key]
             if held and new.is_held_as(held, self.refused_options.get(key, {})):
                 self.ours[key] = new
@@ -84,6 +80,7 @@ class Hosts:
                     f"the reservation of port {new.port_id} {'differs' if held else 'is missing'}"
                 )
                 yield Change(text, functools.partial(self._write, new))
+        self.ours.share(wanted)  # One copy for all servers also saves memory.
         for each in list(self.ours.values()) if self.leases else ():
             for address in each.addresses:
                 if self._is_blocked(each, address) and wanted.get(each.identifier) == each:

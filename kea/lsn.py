@@ -16,9 +16,9 @@ from .catalogue import Catalogue, Entry
 from .claims import Claims
 from .haproxy.identities import Identities
 from .haproxy.result import with_identities
+from .planner import Plan, Planner
 from .records import KeaSubnet
 from .replica import Replica
-from .reservations import Plan, Planner
 from .server import CommandRefused
 from .settings import KeaSettings
 from .subnets import kea_subnet, version_of
@@ -102,15 +102,15 @@ class KeaLsn(Lsn):
         return any(in_kea) or self._identities.may_exist()
 
     def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
-        tables = (table for replica in self._replicas for table in replica.tables.values())
-        reserved = {
-            (each.port_id, a) for t in tables for each in t.values() for a in each.addresses
-        }
-        return (
-            port
-            for port in ports
-            if port.is_active or all((port.id, f.ip_address) in reserved for f in port.fixed_ips)
-        )
+        tables = [table for replica in self._replicas for table in replica.tables.values()]
+
+        def is_reserved(port: Port) -> bool:
+            keys = self._planner.identifiers_of(port)
+            held = filter(None, (table.get(key) for table in tables for key in keys))
+            addresses = {a for each in held if each.port_id == port.id for a in each.addresses}
+            return all(fixed.ip_address in addresses for fixed in port.fixed_ips)
+
+        return (port for port in ports if port.is_active or is_reserved(port))
 
     def _remove_dhcp(self) -> bool:
         self._claims.load()
@@ -208,7 +208,7 @@ class KeaLsn(Lsn):
         lacks = [
             *unserved.of_subnets(desired, refusals, attempt.replicas, capabilities),
             *unserved.of_metadata(desired, refusals, capabilities),
-            *unserved.of_ports(desired, plan, attempt.replicas),
+            *unserved.of_ports(plan, attempt.replicas),
         ]
         is_served = functools.partial(_is_served, desired, plan, attempt.replicas)
         return Result(is_served, lacks, attempt.corrections(), retry)
@@ -251,7 +251,9 @@ class KeaLsn(Lsn):
     def _plan(self, desired: Desired, subnets: Mapping[str, Subnet], attempt: Attempt) -> Plan:
         if desired.mode is not Mode.ACTIVE:
             return Plan({})
-        return self._planner.plan(desired, subnets, [each.tables for each in attempt.replicas])
+        held = [replica.tables for replica in attempt.replicas]
+        is_fresh = any(replica.is_fresh for replica in attempt.replicas)
+        return self._planner.plan(desired, subnets, held, held_is_new=is_fresh)
 
     def _kea_subnets(self, desired: Desired, subnets: Mapping[str, Subnet]) -> dict[str, KeaSubnet]:
         return {

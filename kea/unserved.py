@@ -8,10 +8,11 @@ from ..model.eligibility import OVERLAPS
 from ..model.lsn import Unserved, fits_a_header
 from ..model.metadata import why_no_identities, why_no_metadata
 from ..model.resources import Subnet
-from ..model.serving import has_guests, is_all_ovns, lacks_resolver, needs_lease
+from ..model.serving import has_guests, is_all_ovns, lacks_resolver
 from ..model.unserved import NO_LEASE
+from .planner import Plan
 from .replica import Replica
-from .reservations import Plan, PortPlan
+from .reservations import PortPlan
 from .subnets import fitting_routes, is_name_server_for
 
 
@@ -46,8 +47,8 @@ def of_metadata(
             is_meant = subnet.id in with_identities or desired.settings.isolated_metadata
             reason = f"guests get no metadata, since {why}"
             yield Unserved(f"subnet {subnet.cidr}", reason, routine=not is_meant)
-    for _, port in sorted(snapshot.index.unusual.items()):
-        if port.device_id and any(fixed.subnet_id in with_identities for fixed in port.fixed_ips):
+    for _, port in sorted(snapshot.index.unidentified.items()):
+        if any(fixed.subnet_id in with_identities for fixed in port.fixed_ips):
             project_id = port.project_id or snapshot.network.project_id
             for name, text in (("device_id", port.device_id), ("project_id", project_id)):
                 if not fits_a_header(text):
@@ -55,11 +56,18 @@ def of_metadata(
                     yield Unserved(f"port {port.id}", reason)
 
 
-def of_ports(desired: Desired, plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
-    for port_id, planned in plan.ports.items():
-        if not planned.reservations and needs_lease(desired.snapshot, planned.port):
+def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
+    with_refused_options = {
+        wanted.port_id or ""
+        for subnet_id, table in plan.tables.items()
+        for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas))
+        for wanted in filter(None, map(table.get, hosts.refused_options))
+    }
+    for port_id in sorted(plan.lacking | with_refused_options):
+        planned = plan.ports.get(port_id)
+        if planned and planned.lacks_lease:
             yield Unserved(f"port {port_id}", NO_LEASE)
-        elif planned.port.dhcp_options:
+        elif planned:
             for name, reason in dict.fromkeys(_left_out(planned, replicas)):
                 yield Unserved(f"port {port_id}", f"its option {name!r} is left out: {reason}")
     for replica in replicas:

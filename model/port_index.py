@@ -2,20 +2,16 @@
 
 import socket
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from .lsn import Identity, fits_a_header
 from .resources import Port
+from .sharded_map import ShardedMap
+from .sharded_map import differing as differing  # It was released under this module.
 
-K = TypeVar("K")
 V = TypeVar("V")
-
-
-def differing(one: Mapping[K, V], other: Mapping[K, V]) -> set[K]:
-    """The keys that one mapping lacks, or whose values differ. For dicts this runs wholly in C."""
-    return set() if one is other else {key for key, _ in one.items() ^ other.items()}
 
 
 class BySubnet(Generic[V]):
@@ -23,7 +19,7 @@ class BySubnet(Generic[V]):
 
     def __init__(self, earlier: "BySubnet[V] | None" = None) -> None:
         tables = earlier._tables if earlier else {}
-        self._tables: dict[str, dict[str, V]] = {key: t.copy() for key, t in tables.items() if t}
+        self._tables: dict[str, ShardedMap[str, V]] = {k: t.copy() for k, t in tables.items() if t}
 
     def __getitem__(self, subnet_id: str) -> Mapping[str, V]:
         return self._tables.get(subnet_id, {})
@@ -32,10 +28,13 @@ class BySubnet(Generic[V]):
         return (subnet_id for subnet_id, table in self._tables.items() if table)
 
     def put(self, subnet_id: str, key: str, value: V) -> None:
-        self._tables.setdefault(subnet_id, {})[key] = value
+        if subnet_id not in self._tables:
+            self._tables[subnet_id] = ShardedMap()
+        self._tables[subnet_id][key] = value
 
     def discard(self, subnet_id: str, key: str) -> None:
-        self._tables.get(subnet_id, {}).pop(key, None)
+        if key in self[subnet_id]:
+            del self._tables[subnet_id][key]
 
 
 @dataclass
@@ -54,12 +53,17 @@ class PortIndex:
     #: DHCP ports, router interfaces and OVN's metadata port, by id.
     fixtures: dict[str, Port] = field(default_factory=dict)
     #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
-    unusual: dict[str, Port] = field(default_factory=dict)
-    macs: set[str] = field(default_factory=set)
+    unusual: ShardedMap[str, Port] = field(default_factory=ShardedMap)
+    macs: Set[str] = frozenset()
     #: Whether two ports share an address or a MAC. `holders` then has only one of the two.
     has_clash: bool = False
     #: Ports that clash or are malformed, by id. They get no lease, and no shared identity.
     suspects: dict[str, Port] = field(default_factory=dict)
+    #: Guests whose `device_id` can be no identity, by id.
+    unidentified: ShardedMap[str, Port] = field(default_factory=ShardedMap)
+    #: Ports that OVN may leave to a DHCP agent, by id.
+    beyond_ovn: ShardedMap[str, Port] = field(default_factory=ShardedMap)
+    _macs: ShardedMap[str, None] = field(default_factory=ShardedMap)
 
     @property
     def service_ports(self) -> Mapping[str, Port]:
@@ -71,6 +75,7 @@ class PortIndex:
             return self
         old = self if project_id == self.project_id and not self.has_clash else PortIndex()
         changed = differing(old.ports, ports) if old.ports else ports.keys()
+        macs = old._macs.copy()
         new = PortIndex(
             ports,
             project_id,
@@ -79,8 +84,11 @@ class PortIndex:
             BySubnet(old.identities),
             old.fixtures.copy(),
             old.unusual.copy(),
-            old.macs.copy(),
+            macs.keys(),
             suspects=old.suspects.copy(),
+            unidentified=old.unidentified.copy(),
+            beyond_ovn=old.beyond_ovn.copy(),
+            _macs=macs,
         )
         for port_id in changed:
             if port_id in old.ports:
@@ -105,18 +113,17 @@ class PortIndex:
                     self.leases.discard(fixed.subnet_id, port.mac_address)
 
     def _remove(self, port: Port) -> None:
-        self.macs.discard(port.mac_address)
-        self.fixtures.pop(port.id, None)
-        self.unusual.pop(port.id, None)
-        self.suspects.pop(port.id, None)
+        self._macs.pop(port.mac_address, None)
+        for by_id in self.fixtures, self.unusual, self.suspects, self.unidentified, self.beyond_ovn:
+            by_id.pop(port.id, None)
         for fixed in port.fixed_ips:
             self.holders.discard(fixed.subnet_id, fixed.ip_address)
             self.leases.discard(fixed.subnet_id, port.mac_address)
             self.identities.discard(fixed.subnet_id, fixed.ip_address)
 
     def _add(self, port: Port) -> None:
-        self.has_clash |= bool(port.mac_address) and port.mac_address in self.macs
-        self.macs.add(port.mac_address)
+        self.has_clash |= bool(port.mac_address) and port.mac_address in self._macs
+        self._macs[port.mac_address] = None
         for fixed in port.fixed_ips:
             self.has_clash |= fixed.ip_address in self.holders[fixed.subnet_id]
             self.holders.put(fixed.subnet_id, fixed.ip_address, port)
@@ -126,11 +133,15 @@ class PortIndex:
             self._add_guest(port)
         if port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
             self.fixtures[port.id] = port
+        if port.is_baremetal or any(option.is_for_ovn for option in port.dhcp_options):
+            self.beyond_ovn[port.id] = port
 
     def _add_guest(self, port: Port) -> None:
         identity = Identity(port.device_id, port.project_id or self.project_id)
         is_identified = all(map(fits_a_header, identity))
-        if port.extra_dhcp_options or (port.device_id and not is_identified):
+        if port.device_id and not is_identified:
+            self.unusual[port.id] = self.unidentified[port.id] = port
+        elif port.extra_dhcp_options:
             self.unusual[port.id] = port
         for fixed in port.fixed_ips:
             if ":" in fixed.ip_address:

@@ -92,7 +92,7 @@ def is_all_ovns(snapshot: Snapshot, subnet: Subnet) -> bool:
     network = snapshot.network
     return network.runs_ovn and not any(
         port.is_guest and is_left_to_us(network, port, subnet) and port.addresses_on(subnet.id)
-        for port in snapshot.ports.values()
+        for port in snapshot.index.beyond_ovn.values()
     )
 
 

@@ -7,6 +7,7 @@ from ..model.dhcp_options import DhcpSettings, gateway, name_servers, static_rou
 from ..model.lsn import PortSpec
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings, wants_metadata
+from ..model.sharded_map import ShardedMap, without
 from ..model.snapshot import Snapshot
 from .state import METADATA_MAC, DhcpConfig, LsnConfig, LsnState
 
@@ -75,10 +76,9 @@ def without_ports(config: LsnConfig, ports: Iterable[Port]) -> LsnConfig:
     """The configuration with neither a lease nor an identity for these ports."""
     if not (left_out := list(ports)):
         return config
-    macs = {port.mac_address for port in left_out}
-    addresses = {fixed.ip_address for port in left_out for fixed in port.fixed_ips}
-    hosts = {mac: address for mac, address in config.dhcp.hosts.items() if mac not in macs}
-    identities = {key: who for key, who in config.metadata_hosts.items() if key not in addresses}
+    addresses = (fixed.ip_address for port in left_out for fixed in port.fixed_ips)
+    hosts = without(config.dhcp.hosts, (port.mac_address for port in left_out))
+    identities = without(config.metadata_hosts, addresses)
     return replace(config, dhcp=DhcpConfig(config.dhcp.options, hosts), metadata_hosts=identities)
 
 
@@ -91,7 +91,9 @@ def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -
     }
     if snapshot.index.suspects:
         kept |= _leases_of_suspects(snapshot, subnet, leased)
-    return {**lowest, **kept} if kept else lowest
+    hosts = ShardedMap(lowest)
+    hosts.update(kept)
+    return hosts
 
 
 def _leases_of_suspects(

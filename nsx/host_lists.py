@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
+from ..model.sharded_map import without
 from .errors import NsxRefused
 
 V = TypeVar("V")
@@ -33,7 +34,7 @@ class Refusals(Generic[V]):
 
     def accepted(self, wanted: Mapping[str, V]) -> Mapping[str, V]:
         refused = self.reasons(wanted)
-        return {k: v for k, v in wanted.items() if k not in refused} if refused else wanted
+        return without(wanted, refused) if refused else wanted
 
     def write_around(
         self, write: Write[V], wanted: Mapping[str, V], present: Mapping[str, V] | None

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from ..backend.contract import Authority, Backend
 from ..model.lsn import Identity, LsnPort, MetadataHosts
-from ..model.port_index import BySubnet, differing
+from ..model.port_index import BySubnet
+from ..model.sharded_map import not_in, without
 from .errors import NsxNotFound
 from .host_lists import Refusals
 from .manager import LsnManager
@@ -127,7 +128,7 @@ class Identities:
                 self._correct(port, hosts)
 
     def _withdraw_as_bystander(self, seen: BySubnet[Identity]) -> None:
-        if all(self._last_seen[key].items() <= seen[key].items() for key in self._last_seen):
+        if not any(not_in(self._last_seen[key], seen[key]) for key in self._last_seen):
             return
         for port, hosts in self._read_lists().items():
             stale = self._gone_stale(seen, port)
@@ -162,8 +163,8 @@ class Identities:
                 return
             with contextlib.suppress(_Superseded):
                 # Removals are sent alone, so that no new entry can hold them up.
-                if held and not held.items() <= wanted.items():
-                    kept = {key: who for key, who in held.items() if wanted.get(key) == who}
+                if held and (stale := not_in(held, wanted)):
+                    kept = without(held, stale)
                     write(kept, held)
                     held = hosts.held = kept
                 hosts.held = self.refusals.write_around(write, wanted, held)
@@ -173,16 +174,13 @@ class Identities:
         current = self._current(port)
         if admitted is None or admitted is current:
             return current
-        if admitted.items() <= current.items():  # The usual case, and many times faster.
-            return admitted
-        return {address: current[address] for address in admitted if address in current}
+        return without(current, (key for key in not_in(current, admitted) if key not in admitted))
 
     def _current(self, port: LsnPort) -> MetadataHosts:
         return self._backend.agent.latest(self._network_id).index.identities[port.spec.subnet_id]
 
     def _require_current(self, port: LsnPort, wanted: MetadataHosts) -> None:
-        current = self._current(port)
-        if not (current is wanted or wanted.items() <= current.items()):
+        if not_in(wanted, self._current(port)):
             raise _Superseded
 
     def _list_of(self, port: LsnPort) -> _HostList:
@@ -193,4 +191,4 @@ class Identities:
 
     def _gone_stale(self, seen: BySubnet[Identity], port: LsnPort) -> set[tuple[str, Identity]]:
         old, new = self._last_seen[port.spec.subnet_id], seen[port.spec.subnet_id]
-        return {(address, old[address]) for address in differing(old, new) if address in old}
+        return {(address, old[address]) for address in not_in(old, new)}

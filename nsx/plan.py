@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from ..model.lsn import LsnPort, MetadataHosts, MetadataProxy, PortSpec
-from ..model.port_index import differing
+from ..model.sharded_map import differing
 from .state import DhcpConfig, LsnConfig, LsnState, PortState
 
 STILL_SERVING = "it is administratively down, and its LSN serves"

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..model.fields import Fields, as_bool, as_int, as_text
 from ..model.lsn import Identity, LsnPort, MetadataHosts, MetadataProxy
-from ..model.port_index import differing
+from ..model.sharded_map import differing
 from . import replies
 from .client import Json, NsxClient, path
 from .dialects import Dialect, dialect_for
@@ -20,6 +20,8 @@ V = TypeVar("V")
 _SECRET_OPTION = "metadata_proxy_shared_secret"
 #: Beyond this many additions and removals, one write of the whole list is cheaper.
 _MOST_SINGLE_CHANGES = 2
+#: On a large network there may be more, since this many hosts of a list cost about one request.
+_HOSTS_A_REQUEST = 1000
 
 
 def lsn_path(lsn_id: str, *rest: str) -> str:
@@ -137,7 +139,7 @@ class LsnServices:
         keys = differing(present, wanted)
         changes = [("remove_host", (key, present[key])) for key in keys if key in present]
         changes += [("add_host", (key, wanted[key])) for key in keys if key in wanted]
-        if len(changes) > _MOST_SINGLE_CHANGES:
+        if len(changes) > max(_MOST_SINGLE_CHANGES, len(wanted) // _HOSTS_A_REQUEST):
             return False
         try:
             for action, host in changes:

@@ -124,7 +124,7 @@ def _left_out(view: View, unchecked: Collection[Port] | None) -> list[Port]:
     if unchecked is None:
         state.served_without_ipam.intersection_update(state.ipam_rejections)
     else:
-        state.served_without_ipam.intersection_update(ports)
+        state.served_without_ipam = {key for key in state.served_without_ipam if key in ports}
         state.served_without_ipam |= not_running(unchecked)
     rejected = [ports[key] for key in state.ipam_rejections if key in ports]
     left_out = state.served_without_ipam | not_running(rejected)

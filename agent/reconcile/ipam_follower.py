@@ -16,8 +16,8 @@ from ...ipam_drivers.recording import (
     set_owner_if_held,
     subnet_request,
 )
-from ...model.port_index import differing
 from ...model.resources import Port, Subnet
+from ...model.sharded_map import differing, without
 from ...model.snapshot import Snapshot
 from ..cache.state import IpamSubnet, NetworkState, View
 from .status import StatusBoard
@@ -47,7 +47,7 @@ class IpamFollower:
             holders = snapshot.index.holders[subnet.id]
             if rejected := self._follow_subnet(view, subnet, known.get(subnet.id, IpamSubnet())):
                 rejections |= {holders[address].id: str(e) for address, e in rejected.items()}
-                holders = {key: port for key, port in holders.items() if key not in rejected}
+                holders = without(holders, rejected)
             known[subnet.id] = IpamSubnet((subnet, snapshot.network.external), holders)
         if not snapshot.malformed_port_ids:  # Only the driver knows what it holds for those.
             state.ipam_subnets = known

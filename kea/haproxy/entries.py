@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from ...model.lsn import Identity
+from ...model.sharded_map import ShardedMap, not_in
 
 
 class Entry(NamedTuple):
@@ -54,10 +55,12 @@ class Changes:
 class Holdings:
     """What one proxy's map holds."""
 
-    by_network: dict[str, dict[str, Entry]] = field(default_factory=dict)
+    by_network: dict[str, ShardedMap[str, Entry]] = field(default_factory=dict)
     network_at: dict[str, str] = field(default_factory=dict)
     #: The keys that are there twice, or whose value is no entry.
     junk: list[str] = field(default_factory=list)
+    #: By network id and subnet id, addresses at which no other network was found to have an entry.
+    cleared: dict[str, Mapping[str, Mapping[str, object]]] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, pairs: Collection[tuple[str, str]]) -> Self:
@@ -73,7 +76,9 @@ class Holdings:
         return self.by_network.get(network_id, {})
 
     def put(self, address: str, entry: Entry) -> None:
-        self.by_network.setdefault(entry.network_id, {})[address] = entry
+        if entry.network_id not in self.by_network:
+            self.by_network[entry.network_id] = ShardedMap()
+        self.by_network[entry.network_id][address] = entry
         self.network_at[address] = entry.network_id
 
     def discard(self, address: str) -> None:
@@ -82,10 +87,26 @@ class Holdings:
             if not self.by_network[network_id]:
                 del self.by_network[network_id]
 
-    def compare(self, network_id: str, wanted: Entries, addresses: Iterable[str]) -> Changes:
-        """`addresses` are those of the network's ports. Another network may have had them."""
+    def compare(self, network_id: str, wanted: Entries, addresses: Iterable[str] = ()) -> Changes:
+        """At `addresses`, no other network may have an entry either."""
+        if network_id in self.by_network:
+            self.by_network[network_id].share(wanted)
         held = self.of(network_id)
-        removals = {address for address, entry in held.items() if wanted.get(address) != entry}
-        removals.update(a for a in addresses if self.network_at.get(a, network_id) != network_id)
-        additions = {key: entry for key, entry in wanted.items() if held.get(key) != entry}
+        additions = {address: wanted[address] for address in sorted(not_in(wanted, held))}
+        removals = not_in(held, wanted) | self._of_others(network_id, (*addresses, *additions))
         return Changes(sorted(removals), additions)
+
+    def inherited(self, network_id: str, in_use: Mapping[str, Mapping[str, object]]) -> set[str]:
+        """Other networks' entries at these addresses, which are by subnet id.
+
+        No network adds an entry in another's prefix, so an address is looked at only once.
+        """
+        cleared = self.cleared.pop(network_id, {})
+        new = (a for key in in_use for a in not_in(in_use[key], cleared.get(key, {})))
+        found = self._of_others(network_id, new)
+        if in_use and not found:
+            self.cleared[network_id] = in_use
+        return found
+
+    def _of_others(self, network_id: str, addresses: Iterable[str]) -> set[str]:
+        return {a for a in addresses if self.network_at.get(a, network_id) != network_id}

@@ -17,11 +17,12 @@ from ...backend.errors import BackendError, BackendUnreachable
 from ...db.identity_records import IdentityRecords
 from ...model.capabilities import Capabilities
 from ...model.lsn import Identity
-from ...model.port_index import BySubnet, differing
+from ...model.port_index import BySubnet
 from ...model.resources import Subnet
+from ...model.sharded_map import not_in
 from .desired import Wanted, identities_on, wanted_entries
 from .entries import Changes, Entries, Entry, Holdings
-from .ledger import Ledger
+from .ledger import Ledger, record_of
 from .proxy import Proxy
 
 
@@ -86,7 +87,7 @@ class Identities:
             wanted = wanted_entries(desired, subnets, capabilities, wanted)
 
         def differences(held: Holdings) -> Iterator[str]:
-            return _describe(held.compare(self._network_id, wanted.entries, wanted.entries))
+            return _describe(held.compare(self._network_id, wanted.entries))
 
         for proxy in self._fleet.proxies:
             with contextlib.suppress(BackendError):  # `check` names it.
@@ -139,7 +140,7 @@ class Identities:
     def _converge(self, wanted: Wanted, *, keeps_records: bool = False) -> Outcome:
         if not (proxies := self._fleet.proxies):
             return Outcome()
-        self._wanted, records = wanted, frozenset(wanted.records.values())
+        self._wanted, records = wanted, wanted.records
         self._fleet.tended[self._network_id] = self
         audit, self._audit_due = self._audit_due, False
         corrected, failures = [], {}
@@ -159,7 +160,7 @@ class Identities:
         risks = {proxy: self._ledger.at_risk(proxy, records) for proxy in failures}
         self._awaited = {proxy for proxy in risks if risks[proxy]}
         if not keeps_records:
-            self._ledger.keep_only(records.union(*risks.values()))
+            self._ledger.keep_only(records, set().union(*risks.values()))
         at_risk = {each.address: proxy.name for proxy in risks for each in risks[proxy]}
         is_cut_off = len(failures) == len(proxies) and bool(records)
         return Outcome(at_risk, corrected, failures[proxies[0]] if is_cut_off else None)
@@ -173,6 +174,8 @@ class Identities:
             if wanted is None or self._fleet.tended.get(self._network_id) is not self:
                 is_due = False
                 return Changes()
+            if audit:  # Another network may have had one of our prefixes for a while.
+                held.cleared.pop(self._network_id, None)
             changes = self._changes(wanted, held)
             differs = bool(changes.removals or changes.additions)
             if differs and not may_change:
@@ -188,37 +191,34 @@ class Identities:
         return made
 
     def _changes(self, wanted: Wanted, held: Holdings) -> Changes:
+        network_id, is_ours = self._network_id, self._fleet.has_prefix
         if not wanted.cidrs:
-            return held.compare(self._network_id, {}, ())
-        snapshot, is_ours = (
-            self._fleet.backend.agent.latest(self._network_id),
-            self._fleet.has_prefix,
-        )
-        ours = [key for key, cidr in wanted.cidrs.items() if is_ours(self._network_id, cidr)]
-        true = identities_on(snapshot, ours)
-        standing = {
-            a: entry for a, entry in wanted.entries.items() if true.get(a) == entry.identity
-        }
-        addresses = (address for key in ours for address in snapshot.index.holders[key])
-        changes, stored = held.compare(self._network_id, standing, addresses), self._ledger.stored
-        additions = {a: e for a, e in changes.additions.items() if wanted.records[a] in stored}
+            return held.compare(network_id, {}, held.inherited(network_id, {}))
+        snapshot = self._fleet.backend.agent.latest(network_id)
+        ours = [key for key, cidr in wanted.cidrs.items() if is_ours(network_id, cidr)]
+        standing = wanted.still_true(identities_on(snapshot, ours))
+        inherited = held.inherited(network_id, {key: snapshot.index.holders[key] for key in ours})
+        changes, stored = held.compare(network_id, standing, inherited), self._ledger.stored
+        additions = {a: e for a, e in changes.additions.items() if record_of(a, e) in stored}
         return replace(changes, additions=additions)
 
     def _withdrawals(self, held: Holdings) -> Changes:
         snapshot = self._fleet.backend.agent.latest(self._network_id)
-        true, entries = (
-            identities_on(snapshot, snapshot.index.identities),
-            held.of(self._network_id),
-        )
-        return Changes([a for a, entry in entries.items() if true.get(a) != entry.identity])
+        true = identities_on(snapshot, snapshot.index.identities)
+        entries = held.of(self._network_id)
+        doubtful = not_in(entries, (self._wanted or Wanted()).still_true(true))
+
+        def is_stale(address: str) -> bool:
+            return all(table.get(address) != entries[address].identity for table in true.values())
+
+        return Changes(sorted(filter(is_stale, doubtful)))
 
     def _ended(self, seen: BySubnet[Identity]) -> Entries:
         old = self._last_seen
         return {
             address: Entry(old[key][address], "", self._network_id)
             for key in old
-            for address in sorted(differing(old[key], seen[key]))
-            if address in old[key]
+            for address in sorted(not_in(old[key], seen[key]))
         }
 
     def _is_due(self, proxy: Proxy) -> bool:

@@ -7,11 +7,15 @@ agent that restarts or takes over knows as much as the last one did.
 import hashlib
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from ...db.identity_records import IdentityRecord, IdentityRecords
+from ...model.sharded_map import ShardedMap, not_in
 from .entries import Entry
 from .proxy import Proxy
+
+#: A set, as a mapping that is cheap to compare.
+Records = Mapping[IdentityRecord, None]
 
 
 def record_of(address: str, entry: Entry) -> IdentityRecord:
@@ -24,7 +28,7 @@ class Ledger:
         self._network_id = network_id
         self._records = records
         #: With the records of other networks, which may have had our prefixes before us.
-        self.stored: frozenset[IdentityRecord] = frozenset()
+        self.stored: ShardedMap[IdentityRecord, None] = ShardedMap()
         #: The prefixes for which `stored` was read. None makes `load` read.
         self._read_for: Collection[str] | None = None
         #: When we last found records that someone else has stored.
@@ -39,33 +43,37 @@ class Ledger:
 
     def load(self, cidrs: Collection[str]) -> None:
         if self._read_for != cidrs:
-            found = frozenset(self._records.read(self._network_id, cidrs))
-            if not found <= self.stored:
+            found = ShardedMap(dict.fromkeys(self._records.read(self._network_id, cidrs)))
+            if not_in(found, self.stored):
                 self._inherited_at = time.monotonic()
-            if lost := self._own(self.stored - found):  # Someone has emptied the table.
+            if lost := self._own(not_in(self.stored, found)):  # Someone has emptied the table.
                 self._records.add(lost)
-            self.stored, self._read_for = found | lost, cidrs
+            found.update(dict.fromkeys(lost))
+            self.stored, self._read_for = found, cidrs
 
-    def add(self, records: frozenset[IdentityRecord], proxies: Iterable[Proxy]) -> None:
-        if not (new := records - self.stored):
+    def add(self, records: Records, proxies: Iterable[Proxy]) -> None:
+        if not (new := not_in(records, self.stored)):
             return
         self._records.add(new)
         for proxy in proxies:
             epoch = proxy.epoch  # Read first, since the proxy may come back at any time.
             if proxy.failure:
                 self._unsent[proxy] = epoch, self._never_sent_to(proxy) | new
-        self.stored |= new
+        self.stored.update(dict.fromkeys(new))
 
-    def keep_only(self, records: frozenset[IdentityRecord]) -> None:
-        if ended := self._own(self.stored - records):
-            self.stored -= ended  # First: if the reply is lost, they must be stored anew.
+    def keep_only(self, records: Records, at_risk: set[IdentityRecord]) -> None:
+        ended = self._own(not_in(self.stored, records) - at_risk)
+        for each in ended:  # First: if the reply is lost, they must be stored anew.
+            del self.stored[each]
+        self.stored.share(records)
+        if ended:
             self._records.remove(ended)
 
-    def at_risk(self, proxy: Proxy, wanted: frozenset[IdentityRecord]) -> set[IdentityRecord]:
+    def at_risk(self, proxy: Proxy, wanted: Records) -> set[IdentityRecord]:
         """The other records, if the proxy may hold them and may still serve them."""
         if self.has_outlasted(proxy):
             return set()
-        return set(self.stored - wanted - self._never_sent_to(proxy))
+        return not_in(self.stored, wanted) - self._never_sent_to(proxy)
 
     def has_outlasted(self, proxy: Proxy) -> bool:
         """Whether the proxy has stopped serving by itself, for want of an agent's word."""
