@@ -76,7 +76,8 @@ class Agent:
         self.fence = WriteFence(fence_seconds(settings.report_interval) if registers else math.inf)
         self.status = status = StatusBoard(cache, backend.name)
         self.ipam = IpamMeter(driver)
-        self.readiness = Readiness(neutron, cache, triggers)
+        self.readiness = Readiness(neutron, cache, settings.backoff)
+        self._reports = reports = self.readiness.reports
         self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
         self.control = AgentControl(cache, self.resyncs, status, backend)
         resolver = Resolver(neutron, self.mode, backend)
@@ -103,11 +104,11 @@ class Agent:
             Workers("identities", count if registers else 1, triggers.withdrawals, withdraw),
         ]
         task = functools.partial(Task, backoff=settings.backoff)
-        self._reporter = task("report of ready ports", self.readiness.report, triggers.ready_report)
         self._tasks = [
             task("listing", self.resyncs.list_scheduled, triggers.listing, rests=True),
             task("resync", self.resyncs.read_all, triggers.resync, settings.resync_interval),
             task("search for orphans", self.orphans.run, triggers.orphan_search),
+            task("retry of ready reports", reports.requeue_postponed, reports.postponed_due),
         ]
         if registers:  # It starts the first resync: a stock server lists nothing for a stranger.
             self._tasks.insert(0, task("heartbeat", self._beat, None, settings.report_interval))
@@ -121,19 +122,18 @@ class Agent:
 
     def start_workers(self) -> None:
         """Called alone, this gives an agent that does only what `control` asks of it."""
-        for workers in self._workers:
+        for workers in (*self._workers, *self._reports.workers):
             workers.start()
-        self._reporter.start()
 
     def stop(self) -> None:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
-        for task in (*self._tasks, self._reporter):
+        for task in self._tasks:
             task.stop()
         self.resyncs.stop()
         for workers in self._workers:
             workers.stop()
         self.backend.stop()
-        self._reporter.join()
+        self._reports.stop()
         self._report_ready()
 
     def resync(self) -> None:
@@ -167,14 +167,14 @@ class Agent:
             all(task.is_idle() for task in self._tasks)
             and self.triggers.passes.is_idle()
             and self.triggers.withdrawals.is_idle()
-            and self._reporter.is_idle()
+            and self._reports.is_idle()
         )
 
     def makes_progress(self, longest_pass_seconds: float) -> bool:
         """Waiting for a service that is down counts as progress: a restart would not help."""
         return (
-            all(workers.are_alive() for workers in self._workers)
-            and all(task.is_alive() for task in (*self._tasks, self._reporter))
+            all(workers.are_alive() for workers in (*self._workers, *self._reports.workers))
+            and all(task.is_alive() for task in self._tasks)
             and self.triggers.passes.longest_run_seconds() < longest_pass_seconds
         )
 
@@ -211,6 +211,6 @@ class Agent:
 
     def _report_ready(self) -> None:
         try:
-            self.readiness.report()
+            self._reports.send_all_here()
         except NeutronError as error:
             LOG.warning("Some ports will be reported ready only after the next start: %s", error)

@@ -27,9 +27,10 @@ from .resources import (
     Port,
     Subnet,
 )
-from .snapshot import Snapshot
+from .snapshot import KnownPorts, Snapshot
 
 _UUID_LENGTH = 36
+_HOST = "binding:host_id"
 
 
 def parse_network(fields: Fields) -> Network:
@@ -94,34 +95,42 @@ def parse_port(fields: Fields) -> Port:
         is_baremetal=fields.optional("binding:vnic_type", str) == "baremetal",
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
-        host=fields.optional("binding:host_id", as_text) or "" if owner == DHCP_OWNER else "",
+        host=fields.optional(_HOST, as_text) or "" if owner == DHCP_OWNER else "",
         is_active=fields.optional("status", lambda status: status == "ACTIVE") or False,
+        is_unbound=owner.startswith("compute:") and fields.optional(_HOST, str) == "",
+        is_unblocked=fields.optional("awaits_report", as_bool) is False,
     )
 
 
-def parse_snapshot(info: Fields, network: Network) -> Snapshot:
-    """Join a `get_network_info` reply with the network, whose name and kind it lacks.
-
-    A malformed port is kept, with its `defect`, so that it costs no other port its service.
-    """
-    subnets = [parse_subnet(item) for item in info.children("subnets", required=True)]
-    subnets += [
-        replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
-    ]
+def parse_ports(info: Fields, network_id: str) -> dict[str, Port]:
+    """A malformed port is kept, with its `defect`, so that it costs no other port its service."""
     ports = []
     for position, item in enumerate(info.children("ports", required=True)):
         try:
             ports.append(parse_port(item))
         except MalformedPayload as error:
             defect = str(error).partition(f".ports[{position}].")[2]  # Without the position.
-            ports.append(_salvage_port(item, network.id, position, f"its {defect}"))
+            ports.append(_salvage_port(item, network_id, position, f"its {defect}"))
+    return {port.id: port for port in ports}
+
+
+def parse_snapshot(info: Fields, network: Network, known: KnownPorts | None = None) -> Snapshot:
+    """Join a `get_network_info` reply with the network, whose name and kind it lacks.
+
+    `known` takes the place of the reply's own ports.
+    """
+    subnets = [parse_subnet(item) for item in info.children("subnets", required=True)]
+    subnets += [
+        replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
+    ]
+    digest, ports = known or ("", parse_ports(info, network.id))
     segments = {
         segment.required("id", as_id): (segment.optional("physical_network", as_text) or "",)
         for segment in info.children("segments")
     }
     subnets = [replace(s, physical_networks=segments.get(s.segment_id or "", ())) for s in subnets]
     by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
-    return Snapshot(network, by_id, {port.id: port for port in ports})
+    return Snapshot(network, by_id, ports, digest=digest)
 
 
 def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -> Port:

@@ -159,6 +159,10 @@ class Port:
     dns_name: str = ""
     #: Whether its `vnic_type` is baremetal.
     is_baremetal: bool = False
+    #: Whether it is an instance's, and has no host.
+    is_unbound: bool = field(default=False, compare=False)
+    #: Whether our plugin has said that this version needs no ready report.
+    is_unblocked: bool = field(default=False, compare=False)
 
     @property
     def is_ovn_metadata(self) -> bool:

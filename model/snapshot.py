@@ -3,9 +3,17 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .port_index import PortIndex
 from .resources import Network, Port, Subnet
+
+
+class KnownPorts(NamedTuple):
+    """A network's ports as our plugin has sent them. It does not send them again unchanged."""
+
+    digest: str
+    ports: Mapping[str, Port]
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,8 @@ class Snapshot:
     earlier: PortIndex = field(default_factory=PortIndex, compare=False, repr=False)
     #: A stock server's listing omits a port whose `network_id` its creator gave in upper case.
     may_lack_ports: bool = field(default=False, compare=False)
+    #: That of its ports, if it has just been read through our plugin.
+    digest: str = field(default="", compare=False)
 
     @functools.cached_property
     def index(self) -> PortIndex:

@@ -4,13 +4,16 @@ import dataclasses
 from typing import Any
 
 import oslo_messaging
+from neutron_lib.db import api as db_api
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.fields import canonical_id
 from ..model.sides import Side
+from ..rpc.network_pages import Json, Pager
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
-from . import agents, capabilities, placement
+from . import agents, blocks, capabilities, placement
+from .network_source import NetworkSource
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
 
 
@@ -42,6 +45,19 @@ class AgentEndpoint:
     def is_passive(self, context: Any, host: str) -> bool:
         found = agents.registered(context, host=[host])
         return any(capabilities.is_passive(context, agent) for agent in found)
+
+    def read_networks(
+        self, context: Any, host: str, digests: dict[str, str | None]
+    ) -> dict[str, Json | None]:
+        with db_api.CONTEXT_READER.using(context):
+            return Pager(NetworkSource(context, host)).read_networks(digests)
+
+    def read_more_ports(self, context: Any, network_id: str, marker: str, digest: str) -> Json:
+        return Pager(NetworkSource(context)).read_more_ports(network_id, marker, digest)
+
+    @db_api.retry_db_errors  # type: ignore[untyped-decorator]
+    def lift_blocks(self, context: Any, port_ids: list[str]) -> None:
+        blocks.lift(context, port_ids)
 
     def get_placements(self, context: Any, network_ids: list[str]) -> dict[str, dict[str, Any]]:
         """Each network's side, its LSN agent if it has one, and which ports OVN leaves to that."""

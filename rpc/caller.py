@@ -67,7 +67,7 @@ class BusCaller:
     def _patience(self, method: str) -> dict[str, float]:
         if method.startswith("describe"):  # A plugin that was removed leaves its queue behind.
             return {"timeout": _DESCRIBE_SECONDS}
-        if method.startswith("get_"):
+        if method.startswith(("get_", "read_")):
             # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
             return {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}
         return {}

@@ -5,7 +5,7 @@ import datetime
 import functools
 import logging
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,9 +13,10 @@ from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_int, as_
 from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
 from ..model.sides import AgentMode, NetworkOwner, Side
-from ..model.snapshot import Snapshot
+from ..model.snapshot import KnownPorts, Snapshot
 from .caller import Caller
 from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
+from .paged_reads import Contents, read_contents
 
 LOG = logging.getLogger(__name__)
 
@@ -86,6 +87,10 @@ class NeutronClient:
         self._port_description = f"{CLAIM_PREFIX}{host}"[:255]
         #: Whether our plugin is loaded, and so reports which agent hosts each network.
         self.has_plugin = side is None
+        #: Whether the plugin has been seen to know `read_networks`. Released ones do not.
+        self._reads_pages = False
+        #: Whether `lift_blocks` may be used in place of `report_ready`.
+        self.lifts_blocks = False
 
     @property
     def mode(self) -> AgentMode:
@@ -154,19 +159,33 @@ class NeutronClient:
         )
         return {net.id: self._with_side_and_owner(net, reply) for net in networks}
 
-    def read_network(self, network_id: str, network: Network | None = None) -> Snapshot | None:
+    def read_network(
+        self, network_id: str, network: Network | None = None, known: KnownPorts | None = None
+    ) -> Snapshot | None:
         """Read a network; None if it is gone. Passing a freshly listed `network` saves a call."""
-        reply = self._call(
-            "1.0", "get_network_info", host=self.host, network_id=network_id, enable_dhcp=None
-        )
-        if not reply.has("reply"):
+        paged = dict(self._read_contents({network_id: known})) if self._reads_pages else {}
+        contents = paged[network_id] if paged else self._get_network_info(network_id)
+        if contents is None:
             return None
         network = network or self.networks(network_id).get(network_id)
         if network is None:
             if self.has_plugin:
                 raise NeutronUnreachable("neutron-server does not say which side serves it")
             network = Network(network_id, side=self.side or Side.LSN)
-        return _snapshot(reply.child("reply"), network)
+        return _snapshot(contents.info, network, contents.ports)
+
+    def read_networks(
+        self, listed: Mapping[str, Network], known: Mapping[str, KnownPorts | None]
+    ) -> Iterator[tuple[str, Snapshot | None]]:
+        """Read the networks that `known` names, many in a call. None is one gone or malformed.
+
+        This yields nothing without our plugin, or with one that predates the call.
+        """
+        for network_id, contents in self._read_contents(known):
+            snapshot = None
+            with contextlib.suppress(MalformedPayload):
+                snapshot = contents and _snapshot(contents.info, listed[network_id], contents.ports)
+            yield network_id, snapshot
 
     def claim_networks(self) -> None:
         """Ask our plugin to schedule to this agent the networks that have no agent."""
@@ -235,6 +254,39 @@ class NeutronClient:
 
     def report_ready(self, port_ids: Sequence[str]) -> None:
         self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
+
+    def lift_blocks(self, port_ids: Sequence[str]) -> None:
+        """As `report_ready`, but the server spends no time on unblocked ports, and never sleeps."""
+        try:
+            self._call_plugin("lift_blocks", port_ids=list(port_ids))
+        except NeutronUnreachable:  # The plugin may be gone. The next read through it tells.
+            self.lifts_blocks = False
+            raise
+        except NeutronRefused as error:
+            if not error.is_unknown_method:
+                raise
+            self.lifts_blocks = False
+            raise NeutronUnreachable("one neutron-server has an older plugin") from error
+
+    def _get_network_info(self, network_id: str) -> Contents | None:
+        reply = self._call(
+            "1.0", "get_network_info", host=self.host, network_id=network_id, enable_dhcp=None
+        )
+        return Contents(reply.child("reply"), None) if reply.has("reply") else None
+
+    def _read_contents(
+        self, known: Mapping[str, KnownPorts | None]
+    ) -> Iterator[tuple[str, Contents | None]]:
+        if not self.has_plugin:
+            return
+        try:
+            for each in read_contents(self._call_plugin, self.host, known):
+                self._reads_pages = self.lifts_blocks = True
+                yield each
+        except NeutronRefused as error:
+            if not error.is_unknown_method:
+                raise
+            self._reads_pages = self.lifts_blocks = False
 
     def _with_side_and_owner(self, network: Network, placements: Fields) -> Network:
         try:
@@ -305,7 +357,7 @@ def _listed_network(body: Fields) -> Network:
         return Network(body.required("id", as_id), defect=str(error))
 
 
-def _snapshot(info: Fields, listed: Network) -> Snapshot:
+def _snapshot(info: Fields, listed: Network, ports: KnownPorts | None = None) -> Snapshot:
     """Merge `info` into `listed`. `info` is newer, but lacks many of the network's fields."""
     if listed.defect:
         field, _, problem = listed.defect.partition(" ")
@@ -314,7 +366,7 @@ def _snapshot(info: Fields, listed: Network) -> Snapshot:
     network = replace(
         listed, project_id=later.project_id, admin_state_up=later.admin_state_up, mtu=later.mtu
     )
-    return parse_snapshot(info, network)
+    return parse_snapshot(info, network, ports)
 
 
 def _port(reply: Fields) -> Port | None:

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 from ...model.port_index import PortIndex
 from ...model.resources import Network, Port, Subnet
+from ...model.sharded_map import ShardedMap, differing, without
 from ...model.sides import NetworkOwner
-from ...model.snapshot import Snapshot
+from ...model.snapshot import KnownPorts, Snapshot
 from .state import NetworkState
 from .tombstones import Tombstones
 
@@ -21,7 +22,11 @@ class CachedNetwork:
     #: None until a read has found the network.
     network: Network | None = None
     subnets: dict[str, Subnet] = field(default_factory=dict)
-    ports: dict[str, Port] = field(default_factory=dict)
+    ports: ShardedMap[str, Port] = field(default_factory=ShardedMap)
+    #: What the last read has found, without the events since, if it was through our plugin.
+    last_read: KnownPorts | None = None
+    #: The ports that a read since the last pass has found unchanged, and blocked.
+    found_blocked: set[str] = field(default_factory=set)
     #: That of the last snapshot.
     index: PortIndex = field(default_factory=PortIndex)
     #: A copy of `ports` for snapshots, made when the first of them is taken after a change.
@@ -69,6 +74,8 @@ class CachedNetwork:
             self.state.invalidate_lsn()
         self.state.auditing = (self.state.auditing or self.audit_due) and not self.changed_by_event
         self.audit_due = self.changed_by_event = False
+        self.state.found_blocked |= self.found_blocked
+        self.found_blocked = set()
 
     def set_scheduled(self, scheduled: bool, as_of: int) -> None:
         if as_of >= self.scheduled_at:
@@ -105,19 +112,15 @@ class CachedNetwork:
         """Returns the ports that the read shows to be gone."""
         if began < self.read_began:
             return set()
-        # An equal port stays the same object, which makes every later comparison cheap.
-        ports = {
-            port.id: known if (known := self.ports.get(port.id)) and known == port else port
-            for port in read.ports.values()
-            if not tombstones.overrule(port.id, began)
-        }
+        found = self._take_in(read)
+        ports = without(found, (key for key in found if tombstones.overrule(key, began)))
         self.heard_at = {key: at for key, at in self.heard_at.items() if at > began}
         for heard in (self.ports[port_id] for port_id in self.heard_at):
             if heard.id not in ports or not _is_older(heard, ports[heard.id]):
                 ports[heard.id] = heard
-        vanished = self.ports.keys() - ports.keys()
+        vanished = {key for key in differing(self.ports, ports) if key not in ports}
         if vanished and read.may_lack_ports:  # Only a read of the network itself can tell.
-            ports |= {port_id: self.ports[port_id] for port_id in vanished}
+            ports.update({port_id: self.ports[port_id] for port_id in vanished})
             vanished, self.invalidated_at = set(), now
         self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
@@ -128,6 +131,23 @@ class CachedNetwork:
             self.set_scheduled(read.network.owner is NetworkOwner.OURS, began)
             self._invalidate_if_plugin_disagrees(now)
         return vanished
+
+    def _take_in(self, read: Snapshot) -> Mapping[str, Port]:
+        """An equal port stays the same object, which makes every later comparison cheap."""
+        if self.last_read and read.ports is self.last_read.ports:
+            return read.ports
+        ports = self.ports.copy()
+        for port_id in [key for key in ports if key not in read.ports]:
+            del ports[port_id]
+        for port in read.ports.values():
+            known = ports.get(port.id)
+            if known is None or known != port:
+                ports[port.id] = port
+            elif read.digest and not port.is_unblocked:
+                self.found_blocked.add(port.id)
+                ports[port.id] = port if known.is_unblocked else known
+        self.last_read = KnownPorts(read.digest, ports) if read.digest else None
+        return ports
 
     def _invalidate_if_plugin_disagrees(self, now: int) -> None:
         owner = self.network and self.network.owner

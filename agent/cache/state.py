@@ -11,6 +11,7 @@ from ...backend.contract import Lsn
 from ...ipam_drivers.recording import Owners
 from ...model.lsn import Unserved
 from ...model.resources import Port, Subnet
+from ...model.sharded_map import ShardedMap
 from ...model.snapshot import Snapshot
 
 
@@ -46,10 +47,12 @@ class NetworkState:
     served_without_ipam: set[str] = field(default_factory=set)
 
     #: The version of each port that was found served, and the subnets at that time.
-    served: dict[str, Port] = field(default_factory=dict)
+    served: ShardedMap[str, Port] = field(default_factory=ShardedMap)
     served_subnets: Mapping[str, Subnet] = field(default_factory=dict)
-    #: The served ports that are yet to be reported ready. The reporting thread removes them.
+    #: The served ports that are yet to be reported ready. The reporting threads remove them.
     unreported: dict[str, Port] = field(default_factory=dict)
+    #: The ports that need a report, even if this version of them has had one.
+    found_blocked: set[str] = field(default_factory=set)
 
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from ...backend.contract import Backend
 from ...model import events
 from ...model.resources import Port, Subnet
-from ...model.snapshot import Snapshot
+from ...model.snapshot import KnownPorts, Snapshot
 from ..runtime.triggers import Triggers
 from .network import CachedNetwork
 from .state import View
@@ -164,6 +164,10 @@ class NetworkCache:
         """Call this before asking the server, and hand the result in with the answer."""
         with self._lock:
             return next(self._ticks)
+
+    def known_ports(self, network_id: str) -> KnownPorts | None:
+        """What the server need not send again, if it is unchanged."""
+        return cached.last_read if (cached := self.get(network_id)) else None
 
     def merge(self, read: Snapshot, began: int) -> bool:
         """Returns whether the read showed anything new."""

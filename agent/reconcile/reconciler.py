@@ -43,7 +43,7 @@ class Reconciler:
             return WorkResult()
         state = cached.state
         self.fence.begin_pass()
-        result = attempt(network_id, lambda: self._reconcile(cached))
+        result = attempt(f"network {network_id}", lambda: self._reconcile(cached))
         self.status.set_waiting(state, result)
         if not result.error and self.cache.is_stale(network_id):  # An event overtook the read.
             self.triggers.passes.add(network_id)
@@ -54,7 +54,7 @@ class Reconciler:
         if (cached := self.cache.get(network_id)) is None:
             return WorkResult()
         self.fence.begin_pass()
-        result = attempt(network_id, cached.state.lsn.withdraw_identities)
+        result = attempt(f"network {network_id}", cached.state.lsn.withdraw_identities)
         if result.error:  # The network's pass meets the same failure, and reports it.
             LOG.debug("Network %s keeps a stale identity for now: %s", network_id, result.problem)
         return result
@@ -116,7 +116,7 @@ class Reconciler:
             self.fence.require()
             barred = {*state.ipam_rejections, *view.snapshot.index.suspects}
             served = filter(result.is_served, (port for port in pending if port.id not in barred))
-            self.readiness.add(state, served)
+            self.readiness.add(view, served)
         else:
             self.readiness.reset(state)
         if result.retry:
@@ -128,7 +128,9 @@ class Reconciler:
         network_id = state.network_id
         self.cache.mark_stale(network_id)  # It stays so if the read fails.
         began = self.cache.begin_read()
-        if snapshot := self.neutron.read_network(network_id):
+        if snapshot := self.neutron.read_network(
+            network_id, None, self.cache.known_ports(network_id)
+        ):
             self.cache.merge(snapshot, began)
             view = self.cache.view(network_id, for_a_pass=True)
             if view and view.snapshot.has_clash() and not snapshot.has_clash():

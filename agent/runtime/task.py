@@ -45,9 +45,6 @@ class Task:
         self._stopping.set()
         self.trigger.fire()
 
-    def join(self) -> None:
-        self._thread.join()
-
     def is_alive(self) -> bool:
         return self._thread.is_alive()
 

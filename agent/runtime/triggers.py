@@ -47,7 +47,6 @@ class Triggers:
         self.listing = Trigger()
         self.resync = Trigger()
         self.orphan_search = Trigger()
-        self.ready_report = Trigger()
         #: While this is set, a paced resync breaks off, and the next one is not paced.
         self.hurry = threading.Event()
         self._lock = threading.Lock()

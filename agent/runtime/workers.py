@@ -1,4 +1,4 @@
-"""The threads that take networks from a queue."""
+"""The threads that take keys, such as network ids, from a queue."""
 
 import logging
 import threading
@@ -13,7 +13,7 @@ LOG = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class WorkResult:
-    #: If there is one, the network is queued again after a back-off.
+    #: If there is one, the key is queued again after a back-off.
     error: Exception | None = None
 
     @property
@@ -21,12 +21,12 @@ class WorkResult:
         return None if self.error is None else str(self.error) or repr(self.error)
 
 
-def attempt(network_id: str, work: Callable[[], None]) -> WorkResult:
+def attempt(subject: str, work: Callable[[], None]) -> WorkResult:
     try:
         work()
     except Exception as error:
         if not isinstance(error, EXPECTED_ERRORS):
-            LOG.exception("Unexpected failure on network %s", network_id)
+            LOG.exception("Unexpected failure on %s", subject)
         return WorkResult(error)
     return WorkResult()
 
@@ -56,8 +56,8 @@ class Workers:
         return all(thread.is_alive() for thread in self._threads)
 
     def _loop(self) -> None:
-        while network_id := self._queue.get():
-            if self._work(network_id).error:
-                self._queue.failed(network_id)
+        while key := self._queue.get():
+            if self._work(key).error:
+                self._queue.failed(key)
             else:
-                self._queue.done(network_id)
+                self._queue.done(key)

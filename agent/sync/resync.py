@@ -1,13 +1,14 @@
 """Reading the whole cloud, which is the only cure for a lost event."""
 
 import logging
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...model.fields import MalformedPayload
 from ...model.resources import Network
 from ...model.sides import AgentMode, NetworkOwner
 from ...model.snapshot import Snapshot
-from ...rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable
+from ...rpc.errors import CallFailed, NeutronError, NeutronRefused, NeutronUnreachable
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache
 from ..runtime.triggers import Triggers
@@ -51,9 +52,13 @@ class Resync:
         for network_id in changed if self._is_paced else changed - networks.keys():
             self._cache.audit(network_id, background=True)
         self._cache.prune_released(networks, began)
-        for network in networks.values():
-            if network.owner is NetworkOwner.PEER and self._cache.is_released(network.id):
-                continue
+        due = {key: network for key, network in networks.items() if not self._is_a_peers(network)}
+        for network_id, is_new in self._read_in_pages(due, began):
+            complete.add(network_id)
+            if is_new:
+                self._cache.audit(network_id, background=True)
+                del due[network_id]
+        for network in due.values():
             if network.id not in complete:
                 self._read(network.id, network, began)
             elif self._cache.is_stale(network.id):  # Here, since the workers may be stuck.
@@ -85,12 +90,32 @@ class Resync:
         changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
         return _Listing(networks, set(hosted), changed | self._cache.merge_schedule(hosted, began))
 
+    def _is_a_peers(self, network: Network) -> bool:
+        return network.owner is NetworkOwner.PEER and self._cache.is_released(network.id)
+
+    def _is_unreadable(self, network_id: str) -> bool:
+        """Such a network is left to its pass, which reports why it waits."""
+        cached = self._cache.get(network_id)
+        return bool(cached and cached.stale and cached.state.waiting)
+
+    def _read_in_pages(self, due: Mapping[str, Network], began: int) -> Iterator[tuple[str, bool]]:
+        """Yields each network that our plugin has sent, and whether that showed anything new."""
+        known = {key: self._cache.known_ports(key) for key in due if not self._is_unreadable(key)}
+        try:
+            for network_id, snapshot in self._neutron.read_networks(due, known):
+                yield network_id, self._merge(network_id, snapshot, began)
+                if self._is_stopping:
+                    return
+        except (NeutronError, MalformedPayload) as error:  # One network may be to blame.
+            LOG.warning("The rest of the networks are read one by one: %s", error)
+
     def _read(self, network_id: str, listed: Network | None, began: int) -> None:
-        """A network that cannot be read is left to its pass, which reports why it waits."""
-        if (cached := self._cache.get(network_id)) and cached.stale and cached.state.waiting:
+        if self._is_unreadable(network_id):
             return
         try:
-            snapshot = self._neutron.read_network(network_id, listed)
+            snapshot = self._neutron.read_network(
+                network_id, listed, self._cache.known_ports(network_id)
+            )
         except (CallFailed, MalformedPayload, NeutronRefused):
             snapshot = None
         except NeutronUnreachable:

@@ -25,10 +25,27 @@ LEFT_OUT = {
     "test_events_and_resync.py::test_a_read_that_was_overtaken": 2,
 }
 
+#: Appended to their fake server, which would otherwise crash where a released server refuses.
+REFUSING_UNKNOWN_METHODS = """
+
+def _refusing(call):
+    def refuse_or_call(self, topic, version, method, /, **arguments):
+        if not hasattr(self, method):
+            raise NeutronRefused(method, "NoSuchMethod", "Endpoint does not support it")
+        return call(self, topic, version, method, **arguments)
+
+    return refuse_or_call
+
+
+FakeNeutron.call = _refusing(FakeNeutron.call)
+"""
+
 
 def test_the_last_releases_unit_tests_pass_unedited(tmp_path):
     release = last_release.unpack(tmp_path)
     shutil.copy(last_release.ROOT / SAMPLE, release / SAMPLE)
+    with (release / "tests/support/fake_neutron.py").open("a") as fake:
+        fake.write(REFUSING_UNKNOWN_METHODS)
     command = [sys.executable, "-P", "-m", "pytest", "-n", "2", "-q", "tests/unit"]
     command += [f"--deselect=tests/unit/{test}" for test in LEFT_OUT]
     result = subprocess.run(command, cwd=release, capture_output=True, text=True)

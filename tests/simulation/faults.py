@@ -13,6 +13,7 @@ def momentary(parties):
         "event is late": 0.15,
         "event is doubled": 0.08,
         "server dies": 0.05,
+        "an old server answers": 0.02,
         **{f"{party} {fault}": 0.005 for party in parties for fault in ("fails", "is slow")},
         **{f"{party} loses a reply": 0.003 for party in parties},
     }

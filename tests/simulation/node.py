@@ -62,9 +62,10 @@ class Node:
     def call(self, topic, version, method, /, **arguments):
         """As `NeutronClient` calls the bus."""
         world = self._world
-        if method == "dhcp_ready_on_ports":
+        if method in ("dhcp_ready_on_ports", "lift_blocks"):
             world.checks.on_ready(self, arguments["port_ids"])
-        if method == "get_network_info" and arguments["network_id"] == world.unreadable_network:
+        named = arguments.get("digests") or [arguments.get("network_id", "")]
+        if method.startswith(("get_network_info", "read_")) and world.unreadable_network in named:
             world.scheduler.wait(_TIMEOUTS["neutron"])
             raise NeutronUnreachable("the reply is too large")
 
@@ -73,7 +74,7 @@ class Node:
                 reply = getattr(world.endpoint, method)(**arguments)
             except NeutronError as error:
                 reply = error
-            if "dhcp" in method:
+            if "dhcp" in method or method == "lift_blocks":
                 outcome = reply["id"] if isinstance(reply, dict) else reply
                 world.log(self.host, f"{method} {arguments}: {outcome}")
             return reply

@@ -1,9 +1,12 @@
 """What the model of neutron-server answers to an agent's calls, with our plugin and without."""
 
+import functools
+
 from neutron_lsn.rpc.errors import NeutronRefused, NoSuchQueue
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.simulation.neutron import DOWN_SECONDS, RESERVED, network_of
 from tests.support.fake_neutron import PLUGIN
+from tests.support.paging_plugin import pager
 
 
 class Endpoint:
@@ -64,6 +67,16 @@ class Endpoint:
                 placements[key] |= {"host": host, "enabled": self._neutron.agents[host].enabled}
         return placements
 
+    def read_networks(self, host, digests):
+        return self._pager(host).read_networks(digests)
+
+    def read_more_ports(self, network_id, marker, digest):
+        return self._pager("").read_more_ports(network_id, marker, digest)
+
+    def lift_blocks(self, port_ids):
+        self._require_todays_plugin()
+        self.dhcp_ready_on_ports(port_ids)
+
     def create_dhcp_port(self, host, port):
         blank = self._world.new_port(port["port"]["network_id"], "network:dhcp")
         return self._save_dhcp_port(host, blank, port["port"])
@@ -88,6 +101,15 @@ class Endpoint:
 
     def dhcp_ready_on_ports(self, port_ids):
         self._neutron.blocked.difference_update(port_ids)
+
+    def _require_todays_plugin(self):
+        if self._world.setup.has_released_plugin or self._world.strikes("an old server answers"):
+            raise NeutronRefused("a new call", "NoSuchMethod", "Endpoint does not support it")
+
+    def _pager(self, host):
+        self._require_todays_plugin()
+        info_of = functools.partial(self.get_network_info, host)
+        return pager(info_of, self._neutron.blocked.__contains__, self._world.setup.page_size)
 
     def _save_dhcp_port(self, host, port, changes):
         port = port | changes | {"binding:host_id": host}

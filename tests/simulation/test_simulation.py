@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from neutron_lsn.nsx.identities import Identities
+from neutron_lsn.rpc import network_pages
 from tests.simulation.run import run
 
 SEEDS = 20
@@ -47,6 +48,14 @@ def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint)
     monkeypatch.setattr(f"neutron_lsn.kea.{part}", stand_in)
     failures = (run(seed, operations=200, backend="kea").failure for seed in range(SEEDS))
     assert any(complaint in failure for failure in failures if failure)
+
+
+def test_a_digest_that_misses_a_lost_event_is_caught(monkeypatch):
+    def of_the_ids_alone(digest, ports):
+        return "".join([digest or "digest", *(port["id"] for port in ports)])
+
+    monkeypatch.setattr(network_pages, "_digest", of_the_ids_alone)
+    assert any(run(seed, operations=200).failure for seed in range(SEEDS))
 
 
 def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():

@@ -42,6 +42,8 @@ class Setup:
     placement: Placement
     nsx_version: str
     nsx_behaviour: dict
+    has_released_plugin: bool
+    page_size: int
 
     @classmethod
     def draw(cls, chance):
@@ -62,6 +64,8 @@ class Setup:
                 "put_merges": chance.random() < 0.5,
                 "knows_mtu": chance.random() < 0.9,
             },
+            has_released_plugin=chance.random() < 0.2,
+            page_size=chance.choice([3, 10, 1000]),
         )
 
     @property
@@ -103,6 +107,7 @@ class World(contextlib.ExitStack):
         self.enter_context(self.scheduler.installed())
         self._patch("neutron_lsn.nsx.client.Controller", lambda url, settings: self.starting)
         self._patch("neutron_lsn.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id))
+        self._patch("neutron_lsn.model.sharded_map._SHARD_SIZE", 2)  # These networks are small.
         self._open_database()
         self._open_backend()
         self._watch_log()
@@ -154,6 +159,7 @@ class World(contextlib.ExitStack):
 
     def new_port(self, network_id, owner):
         body = {"id": self.new_id(), "network_id": network_id, "mac_address": self.new_mac()}
+        body["binding:host_id"] = self.chance.choice(["", "compute-1", "compute-1"])
         return body | {"device_owner": owner, "project_id": PROJECT, "fixed_ips": []}
 
     def send(self, host, method, name, payload):

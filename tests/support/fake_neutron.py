@@ -35,6 +35,8 @@ class FakeNeutron(StandInServer):
 
     def call(self, topic, version, method, /, **arguments):
         self.calls[method] += 1
+        if not hasattr(self, method):
+            raise NeutronRefused(method, "NoSuchMethod", "Endpoint does not support it")
         try:
             reply = json.dumps(getattr(self, method)({}, **json.loads(json.dumps(arguments))))
         except oslo_messaging.ExpectedException as wrapper:

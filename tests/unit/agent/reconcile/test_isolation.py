@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from neutron_lsn.agent.reconcile import readiness
+from neutron_lsn.agent.reconcile import ready_reports
 from neutron_lsn.agent.runtime import triggers
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
@@ -214,7 +214,7 @@ def test_a_port_whose_ready_report_the_server_refuses_holds_up_no_other(world, m
             raise NeutronRefused("dhcp_ready_on_ports", "DBError", "of A")
         world.neutron.ready += port_ids
 
-    monkeypatch.setattr(readiness, "_POSTPONED_SECONDS", 0.2)
+    monkeypatch.setattr(ready_reports, "_POSTPONED_SECONDS", 0.2)
     world.neutron.dhcp_ready_on_ports = refuse_a
     world.put(port("A"), port("B", B), tell=False)
     world.resync()

@@ -1,0 +1,134 @@
+"""Many of Neutron's ports in a few statements, with those fields of its API that we use.
+
+Neutron's own listing builds every object that hangs on a port, and costs fifty times as much.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from ..model.fields import canonical_id
+from ..model.resources import CLAIM_PREFIX
+from .database import Database
+from .neutron_tables import allocations, table
+
+Json = dict[str, Any]
+
+_ports = table(
+    "ports",
+    "id network_id project_id mac_address device_id device_owner status admin_state_up "
+    "standard_attr_id",
+)
+_attributes = table("standardattributes", "id description revision_number")
+_bindings = table("ml2_port_bindings", "port_id host vif_type vnic_type status")
+_blocks = table("provisioningblocks", "standard_attr_id entity")
+_names = table("portdnses", "port_id dns_name")
+_options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
+
+_port, _binding = _ports.c, _bindings.c
+_bound_ports = _ports.outerjoin(
+    _bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
+)
+_block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
+_is_unbound = sa.func.coalesce(_binding.vif_type, "unbound").in_(["unbound", "binding_failed"])
+#: The second kind of port is one whose last two reports have crossed, or whose server has died
+#: after lifting the last block. Neutron makes it ACTIVE on any further report.
+_awaits_report = _block.where(_blocks.c.entity == "DHCP") | sa.and_(
+    _port.status == "DOWN", _port.admin_state_up == sa.true(), ~_is_unbound, ~_block
+)
+
+
+class WaitingPort(NamedTuple):
+    id: str
+    #: That of its binding, if any.
+    host: str
+
+
+class NeutronPorts:
+    def __init__(self, database: Database, *, with_dns_names: bool = False) -> None:
+        self._database = database
+        self._with_dns_names = with_dns_names
+
+    def counts(self, network_ids: Collection[str]) -> dict[str, int]:
+        """Networks without ports are left out."""
+        query = sa.select(_port.network_id, sa.func.count()).group_by(_port.network_id)
+        query = query.where(_port.network_id.in_(list(network_ids)))
+        rows = self._database.run(lambda db: db.execute(query).all())
+        return {canonical_id(network_id): count for network_id, count in rows}
+
+    def on_networks(self, network_ids: Collection[str]) -> dict[str, list[Json]]:
+        condition, by_network = _port.network_id.in_(list(network_ids)), defaultdict(list)
+        for port in self._database.run(lambda db: self._read(db, condition)):
+            by_network[port["network_id"]].append(port)
+        return by_network
+
+    def after(self, network_id: str, marker: str, limit: int) -> list[Json]:
+        """The next ports of one network by id. Fewer than `limit` means that there are no more."""
+        rest = (_port.network_id == network_id) & (_port.id > marker)
+        last = sa.select(_port.id).where(rest).order_by(_port.id).offset(limit - 1).limit(1)
+        # One statement finds the end of the page and reads it, or a deletion could shorten it.
+        end = last.correlate(None).scalar_subquery()
+        condition = rest & (end.is_(None) | (_port.id <= end))
+        return self._database.run(lambda db: self._read(db, condition))
+
+    def waiting(self, port_ids: Collection[str]) -> list[WaitingPort]:
+        """Those of the ports for which a ready report would change anything."""
+        query = sa.select(_port.id, _binding.host).select_from(_bound_ports)
+        query = query.where(_port.id.in_(list(port_ids)), _awaits_report)
+        rows = self._database.run(lambda db: db.execute(query).all())
+        return [WaitingPort(port_id, host or "") for port_id, host in rows]
+
+    def _read(self, db: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Json]:
+        # One statement, so that a port, its addresses and its block belong together.
+        query = (
+            sa.select(
+                *(_port.id, _port.network_id, _port.project_id, _port.mac_address),
+                *(_port.device_id, _port.device_owner, _port.status),
+                *(_attributes.c.revision_number, _attributes.c.description),
+                *(_binding.host, _binding.vnic_type, _names.c.dns_name),
+                sa.case((_awaits_report, 1), else_=0).label("awaits_report"),
+                *(allocations.c.subnet_id, allocations.c.ip_address),
+            )
+            .select_from(_bound_ports)
+            .join(_attributes, _attributes.c.id == _port.standard_attr_id)
+            .outerjoin(_names, _names.c.port_id == _port.id)
+            .outerjoin(allocations, allocations.c.port_id == _port.id)
+            .where(condition)
+            .order_by(_port.id, allocations.c.ip_address, allocations.c.subnet_id)
+        )
+        ports: dict[str, Json] = {}
+        for row in db.execute(query):
+            if row.id not in ports:
+                ports[row.id] = self._body(row)
+            if row.ip_address:
+                fixed = {"subnet_id": row.subnet_id, "ip_address": row.ip_address}
+                ports[row.id]["fixed_ips"].append(fixed)
+        options = sa.select(_options).join_from(_options, _ports, _options.c.port_id == _port.id)
+        options = options.where(condition).order_by(_options.c.opt_name, _options.c.ip_version)
+        for option in map(dict, db.execute(options).mappings()):
+            if port := ports.get(canonical_id(option.pop("port_id"))):
+                port.setdefault("extra_dhcp_opts", []).append(option)
+        return list(ports.values())
+
+    def _body(self, row: Any) -> Json:
+        body = {
+            "id": row.id,
+            "network_id": canonical_id(row.network_id),
+            "project_id": row.project_id,
+            "mac_address": row.mac_address,
+            "fixed_ips": [],
+            "device_id": row.device_id,
+            "device_owner": row.device_owner,
+            "status": row.status,
+            "revision_number": row.revision_number,
+            "binding:host_id": row.host or "",
+            "binding:vnic_type": row.vnic_type,
+            "awaits_report": bool(row.awaits_report),
+        }
+        if row.dns_name and self._with_dns_names:
+            body["dns_name"] = row.dns_name
+        if (row.description or "").startswith(CLAIM_PREFIX):
+            body["description"] = row.description
+        return body
