@@ -4,7 +4,18 @@ import argparse
 import subprocess
 import sys
 
-NAMES = ("latency", "agent", "scale", "kea", "haproxy", "ipam", "netbox")
+NAMES = (
+    "lease",
+    "server",
+    "event",
+    "latency",
+    "agent",
+    "scale",
+    "kea",
+    "haproxy",
+    "ipam",
+    "netbox",
+)
 
 
 def main() -> int:

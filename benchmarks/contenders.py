@@ -7,25 +7,26 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from tests.support import usage
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.dhcp_agents import STOCK_HOST, StockDhcpAgent
-from tests.support.processes import Process, SlowToStop
+from tests.support.haproxy_daemon import SECRET, HaproxyDaemon
+from tests.support.kea_daemon import KeaDaemon
+from tests.support.processes import Process, SlowToStop, free_port
 from tests.support.servers import virtual_host
 
 from .stand_in import StandIn
-
-#: Marks every process of a contender, also those that leave their parent.
-_MARK = "NEUTRON_LSN_BENCHMARK"
 
 
 class Run:
     def __init__(self, directory: Path, transport_url: str, server: StandIn) -> None:
         self.directory, self.transport_url, self.server = directory, transport_url, server
         self.stack = contextlib.ExitStack()
-        self.environment = {_MARK: str(directory)}
+        self.environment = usage.marking(directory)
         #: For each start, the seconds until all ports were ready.
         self.starts: list[float] = []
         self.nsx: Simulator | None = None
+        self.kea: list[KeaDaemon] = []
 
     def start(self, launch: Callable[[], Process]) -> None:
         with self.server.timing_start(self.starts):
@@ -35,17 +36,10 @@ class Run:
         return sum(self.nsx.state()["requests"].values()) if self.nsx else 0
 
     def megabytes(self) -> float:
-        """The proportional set size of all its processes."""
-        mark, total = f"{_MARK}={self.directory}".encode(), 0.0
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError):
-                if mark in (process / "environ").read_bytes().split(b"\0"):
-                    total += _megabytes(process / "smaps_rollup", "Pss")
-        return total
+        return usage.megabytes(*usage.marked(self.directory))
 
     def peak_megabytes(self) -> float:
-        """The highest resident size of its first process."""
-        return _megabytes(Path(f"/proc/{self.process.pid}/status"), "VmHWM")
+        return usage.peak_megabytes(self.process.pid)
 
 
 Contender = Callable[[Run], None]
@@ -56,6 +50,29 @@ def ours(run: Run) -> None:
     place = run.directory, run.transport_url, run.nsx.url
     defaults = f"host = {STOCK_HOST}\ndebug = false\n[agent]\nreport_interval = 30"
     run.start(lambda: AgentProcess(*place, defaults, **run.environment))
+
+
+def kea(run: Run, more: str = "") -> None:
+    """Ours, with a pair of Kea servers that serve no interface."""
+    run.kea = run.kea or [run.stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
+    port = free_port()
+    config = (
+        f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"
+        f"[agent]\nreport_interval = 30\n[monitoring]\nenabled = true\nbind_port = {port}\n"
+        "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
+        f"dhcp4_urls = {', '.join(server.url for server in run.kea)}\n{more}"
+    )
+    run.start(lambda: AgentProcess(run.directory, run.transport_url, "", config))
+    run.process.monitoring_url = f"http://127.0.0.1:{port}"
+
+
+def kea_and_haproxy(run: Run) -> None:
+    run.proxy = run.stack.enter_context(HaproxyDaemon()).start()
+    kea(
+        run,
+        f"[lsn_metadata]\nmetadata_shared_secret = {SECRET}\n"
+        f"[haproxy]\nsockets = {run.proxy.name}\nphysical_networks = rack1",
+    )
 
 
 def stock(run: Run, more: str = "") -> None:
@@ -73,24 +90,14 @@ def floor(run: Run) -> None:
 
 
 @contextlib.contextmanager
-def running(
-    contender: Contender, sizes: Sequence[int], *, plugin: bool = False, apart: bool = False
-) -> Iterator[Run]:
-    """Yields once every port of networks of these sizes is ready."""
+def running(contender: Contender, sizes: Sequence[int], *, plugin: bool = False) -> Iterator[Run]:
+    """Yields once every port of networks of these sizes is ready. Kea always has the plugin."""
+    server = StandIn(sizes, STOCK_HOST, has_plugin=plugin or contender in (kea, kea_and_haproxy))
     with tempfile.TemporaryDirectory() as directory, virtual_host() as transport_url:
-        run = Run(
-            Path(directory),
-            transport_url,
-            StandIn(sizes, STOCK_HOST, has_plugin=plugin, apart=apart),
-        )
+        run = Run(Path(directory), transport_url, server)
         with run.server.serving(transport_url), run.stack:
             contender(run)
             yield run
             # One that fails and retries would be measured unfairly.
             if complaint := re.search(r".*(ERROR|Traceback).*", run.process.log):
                 raise RuntimeError(f"{contender.__name__} complains: {complaint[0]}")
-
-
-def _megabytes(file: Path, field: str) -> float:
-    [kibibytes] = re.findall(rf"^{field}:\s+(\d+) kB", file.read_text(), re.M) or [0]
-    return int(kibibytes) * 1024 / 1e6

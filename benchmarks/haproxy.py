@@ -1,19 +1,17 @@
 """Our agent with real Kea servers and a real HAProxy, of each release that the manual names."""
 
-import contextlib
 import logging
 import re
 import statistics
 import sys
 import time
 
-from tests.support.haproxy_daemon import SECRET, HaproxyDaemon
-from tests.support.kea_daemon import KeaDaemon
+from tests.support.haproxy_daemon import HaproxyDaemon
 from tests.support.kea_install import installed_haproxy
 from tests.support.waiting import eventually
 
-from .contenders import Run, running
-from .kea import NEW_PORTS, PORTS_A_SUBNET, on_kea, time_one_port
+from .contenders import Run, kea_and_haproxy, running
+from .kea import NEW_PORTS, PORTS_A_SUBNET, time_one_port
 from .tables import heading, row, verdict
 
 _NOTICE_SECONDS = 10
@@ -21,16 +19,8 @@ _NOTICE_SECONDS = 10
 
 def measure(subnets: int) -> list[float]:
     """Prints a row for each release. Returns the seconds until each one served again."""
-    with contextlib.ExitStack() as stack:
-        pair = [stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
-        proxy = stack.enter_context(HaproxyDaemon()).start()
-        more = (
-            f"[lsn_metadata]\nmetadata_shared_secret = {SECRET}\n"
-            f"[haproxy]\nsockets = {proxy.name}\nphysical_networks = rack1"
-        )
-        sizes = [PORTS_A_SUBNET] * subnets
-        run = stack.enter_context(running(on_kea(pair, more), sizes, plugin=True, apart=True))
-        return [_restart_as(suite, proxy, run) for suite in ("trixie", "bookworm")]
+    with running(kea_and_haproxy, [PORTS_A_SUBNET] * subnets) as run:
+        return [_restart_as(suite, run.proxy, run) for suite in ("trixie", "bookworm")]
 
 
 def _restart_as(suite: str, proxy: HaproxyDaemon, run: Run) -> float:

@@ -5,15 +5,9 @@ import logging
 import statistics
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tests.support.deployment import AgentProcess
-from tests.support.dhcp_agents import STOCK_HOST
-from tests.support.kea_daemon import KeaDaemon
-from tests.support.processes import free_port
-
-from .contenders import Contender, Run, running
+from .contenders import Run, kea, running
 from .tables import heading, row, verdict
 
 PORTS_A_SUBNET = 100
@@ -35,21 +29,6 @@ class Figures:
     megabytes: float
 
 
-def on_kea(servers: Sequence[KeaDaemon], more: str = "") -> Contender:
-    def ours_on_kea(run: Run) -> None:
-        port = free_port()
-        config = (
-            f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"
-            f"[agent]\nreport_interval = 30\n[monitoring]\nenabled = true\nbind_port = {port}\n"
-            "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
-            f"dhcp4_urls = {', '.join(server.url for server in servers)}\n{more}"
-        )
-        run.start(lambda: AgentProcess(run.directory, run.transport_url, "", config))
-        run.process.monitoring_url = f"http://127.0.0.1:{port}"
-
-    return ours_on_kea
-
-
 def time_one_port(run: Run) -> float:
     samples = []
     for _ in range(NEW_PORTS):
@@ -60,7 +39,6 @@ def time_one_port(run: Run) -> float:
 
 def measure(subnets: int) -> Figures:
     with contextlib.ExitStack() as stack:
-        pair = [stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
 
         def requests(*commands: str) -> int:
             """Without the polls, which do not depend on events."""
@@ -70,23 +48,23 @@ def measure(subnets: int) -> Figures:
             return int(metric("kea_requests_total")) - requests("status-get")
 
         sizes = [PORTS_A_SUBNET] * subnets
-        run = stack.enter_context(running(on_kea(pair), sizes, plugin=True, apart=True))
+        run = stack.enter_context(running(kea, sizes))
         time.sleep(3)  # For the search for orphans.
         run.process.kill()
-        on_kea(pair)(run)
+        kea(run)
         time.sleep(5)
         restart_writes, before = requests(*_WRITES), requests()
         one_port = time_one_port(run)
         per_port = (requests() - before) / NEW_PORTS
 
         added, began = requests("reservation-add"), time.monotonic()
-        pair[0].restart()
+        run.kea[0].restart()
         while requests("reservation-add") < added + sum(sizes) + NEW_PORTS:
             if time.monotonic() > began + 1800:
                 raise TimeoutError("the restarted server is not refilled")
             time.sleep(max(0.2, subnets / 500))
         refill = time.monotonic() - began
-        assert len(pair[0].reservations()) == sum(sizes) + NEW_PORTS
+        assert len(run.kea[0].reservations()) == sum(sizes) + NEW_PORTS
         megabytes = run.peak_megabytes()
         return Figures(*run.starts, restart_writes, one_port, per_port, refill, megabytes)
 

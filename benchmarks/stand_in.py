@@ -15,11 +15,12 @@ import oslo_messaging
 from neutron_lsn.rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
 from tests.support.fake_neutron import PLUGIN
 from tests.support.neutron_server import transport_for
+from tests.support.paging_plugin import pager
 
 Json = dict[str, Any]
 
 _RECORDING = Path(__file__).parents[1] / "examples/tenant-day/events.jsonl"
-_LONGEST_SILENCE_SECONDS = 120
+_LONGEST_SILENCE_SECONDS = 600
 
 
 def _recorded(resource: str) -> Json:
@@ -30,7 +31,12 @@ def _recorded(resource: str) -> Json:
 
 _PORT, _SUBNET = _recorded("port"), _recorded("subnet")
 _NETWORK = _PORT.pop("network") | {"provider:physical_network": "rack1"}
+_PORT["binding:host_id"] = "compute-1"
 del _SUBNET["network"]
+_LEAN_FIELDS = (
+    *("id", "network_id", "project_id", "mac_address", "fixed_ips", "device_id", "device_owner"),
+    *("status", "revision_number", "binding:host_id", "binding:vnic_type"),
+)
 
 
 class _Network:
@@ -41,6 +47,7 @@ class _Network:
         self.id, self._subnet_id = str(uuid.uuid4()), str(uuid.uuid4())
         self.body = _NETWORK | {"id": self.id, "subnets": [self._subnet_id]}
         self.ports: list[Json] = []
+        self.lean_ports: list[Json] = []
         self.add_port("network:router_interface")
         self.guest_ids = [self.add_port()["id"] for _ in range(guests)]
 
@@ -56,6 +63,7 @@ class _Network:
             "fixed_ips": [{"subnet_id": self._subnet_id, "ip_address": address}],
         }
         self.ports.append(port)
+        self.lean_ports.append({key: port[key] for key in _LEAN_FIELDS})
         return port
 
     def info(self) -> Json:
@@ -74,22 +82,16 @@ class _Network:
 class StandIn:
     target = oslo_messaging.Target(version="1.10")
 
-    def __init__(
-        self, sizes: Sequence[int], host: str, *, has_plugin: bool = False, apart: bool = False
-    ) -> None:
-        """`sizes` are the networks' numbers of guests. The agent on `host` hosts them all.
-
-        All have the same /16, unless `apart` gives each a /24 of its own.
-        """
-        self.networks = [
-            _Network(size, f"10.{n // 256}.{n % 256}.0/24" if apart else "10.0.0.0/16")
-            for n, size in enumerate(sizes)
-        ]
+    def __init__(self, sizes: Sequence[int], host: str, *, has_plugin: bool = False) -> None:
+        """`sizes` are the networks' numbers of guests. The agent on `host` hosts them all."""
+        own = ipaddress.IPv4Network("10.0.0.0/8").subnets(new_prefix=24 if len(sizes) > 99 else 16)
+        self.networks = [_Network(size, str(next(own))) for size in sizes]
         self._by_id = {network.id: network for network in self.networks}
         self._host, self._has_plugin = host, has_plugin
         self._unready: set[str] = set()
         self._changed = threading.Condition()
         self._all_ready_at = 0.0
+        self._pager = pager(self._lean_info, lambda port_id: port_id in self._unready)
 
     @contextlib.contextmanager
     def serving(self, transport_url: str) -> Iterator[None]:
@@ -126,6 +128,16 @@ class StandIn:
         for port in ports:
             self._agent.cast({}, "port_create_end", payload={"port": port, "priority": 5})
         return self._await_ready() - began
+
+    def delete_a_port(self, network: _Network) -> None:
+        network.lean_ports.pop()
+        payload = {"port_id": network.ports.pop()["id"], "network_id": network.id}
+        self._agent.cast({}, "port_delete_end", payload=payload)
+
+    def _lean_info(self, network_id: str) -> Json:
+        """Our plugin sends only some fields of a port."""
+        network = self._by_id[network_id]
+        return network.info() | {"ports": network.lean_ports}
 
     def _await_ready(self) -> float:
         with self._changed:
@@ -175,6 +187,18 @@ class StandIn:
 
     def is_passive(self, context: object, host: str) -> bool:
         return False
+
+    def get_network_ids(self, context: object) -> list[str]:
+        return list(self._by_id)
+
+    def read_networks(self, context: object, host: str, digests: Json) -> Json:
+        return self._pager.read_networks(digests)
+
+    def read_more_ports(self, context: object, **place: str) -> Json:
+        return self._pager.read_more_ports(**place)
+
+    def lift_blocks(self, context: object, port_ids: list[str]) -> None:
+        self.dhcp_ready_on_ports(context, port_ids)
 
     def get_placements(self, context: object, network_ids: list[str]) -> dict[str, Json]:
         return {key: {"side": "lsn", "host": self._host, "enabled": True} for key in network_ids}

@@ -14,9 +14,12 @@ def of(agent: Agent | None) -> Capabilities:
     return Capabilities.from_dict(agents.configurations_of(agent).get("capabilities"))
 
 
-def writers(context: Any) -> list[Agent]:
-    """The available LSN agents, the idlest first, without the passive ones."""
-    live = agents.available(context, lsn=True)
+def writers(context: Any, live: Sequence[Agent] | None = None) -> list[Agent]:
+    """The available LSN agents, the idlest first, without the passive ones.
+
+    A caller that has just read the available ones passes them as `live`.
+    """
+    live = agents.available(context, lsn=True) if live is None else live
     groups = defaultdict(list)
     for agent in live:
         if name := of(agent).writer_group:
@@ -26,7 +29,8 @@ def writers(context: Any) -> list[Agent]:
         """Whoever has networks keeps writing. Every server worker breaks a tie the same way."""
         return -agents.network_count(context, agent), agent.host
 
-    passive = {a.id for group in groups.values() for a in sorted(group, key=precedence)[1:]}
+    shared = (group for group in groups.values() if len(group) > 1)
+    passive = {a.id for group in shared for a in sorted(group, key=precedence)[1:]}
     return [agent for agent in live if agent.id not in passive]
 
 

@@ -8,11 +8,13 @@ from neutron_lib.db import api as db_api
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from ..db.neutron_tables import NeutronTables
 from ..model.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.network_pages import Json, Pager
 from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
 from . import agents, blocks, capabilities, placement
+from .database import ReadingDatabase
 from .network_source import NetworkSource
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
 
@@ -45,6 +47,9 @@ class AgentEndpoint:
     def is_passive(self, context: Any, host: str) -> bool:
         found = agents.registered(context, host=[host])
         return any(capabilities.is_passive(context, agent) for agent in found)
+
+    def get_network_ids(self, context: Any) -> list[str]:
+        return list(NeutronTables(ReadingDatabase(context)).network_ids())
 
     def read_networks(
         self, context: Any, host: str, digests: dict[str, str | None]

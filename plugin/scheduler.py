@@ -87,9 +87,9 @@ class LsnScheduler:
 
     def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
         """An agent that lists its networks first gets the unhosted ones of its side and zone."""
-        writers = capabilities.writers(context)
-        agent = next((writer for writer in writers if writer.host == host), None)
         live = agents.available(context, lsn=True)
+        writers = capabilities.writers(context, live)
+        agent = next((writer for writer in writers if writer.host == host), None)
         if any(each.host == host for each in live):
             for passive in (each for each in live if all(each.id != w.id for w in writers)):
                 _hand_over(plugin, context, passive)

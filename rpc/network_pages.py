@@ -1,4 +1,4 @@
-"""The plugin's replies to `read_networks` and `read_more_ports`. `paged_reads` asks for them.
+"""The plugin's replies to `read_networks` and `read_more_ports`. `bulk_calls` asks for them.
 
 A reply holds as many networks as fit one page of ports, and the agent asks again for the rest.
 Each network comes with a digest of its ports. If the agent has named that digest, the ports are

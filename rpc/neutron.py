@@ -14,9 +14,9 @@ from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
 from ..model.sides import AgentMode, NetworkOwner, Side
 from ..model.snapshot import KnownPorts, Snapshot
+from .bulk_calls import BulkCalls, Contents
 from .caller import Caller
 from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
-from .paged_reads import Contents, read_contents
 
 LOG = logging.getLogger(__name__)
 
@@ -87,14 +87,15 @@ class NeutronClient:
         self._port_description = f"{CLAIM_PREFIX}{host}"[:255]
         #: Whether our plugin is loaded, and so reports which agent hosts each network.
         self.has_plugin = side is None
-        #: Whether the plugin has been seen to know `read_networks`. Released ones do not.
-        self._reads_pages = False
-        #: Whether `lift_blocks` may be used in place of `report_ready`.
-        self.lifts_blocks = False
+        self.bulk = BulkCalls(self._call_plugin, host)
 
     @property
     def mode(self) -> AgentMode:
         return next(mode for mode in AgentMode if mode.side is self.side)
+
+    @property
+    def _uses_bulk_calls(self) -> bool:
+        return self.has_plugin and self.bulk.are_known
 
     def plugin_settings(self) -> PluginSettings | None:
         """The server's settings, or None if the server has never loaded our plugin."""
@@ -159,11 +160,15 @@ class NeutronClient:
         )
         return {net.id: self._with_side_and_owner(net, reply) for net in networks}
 
+    def network_ids(self) -> set[str]:
+        found = self.bulk.network_ids() if self._uses_bulk_calls else None
+        return set(self.networks()) if found is None else found
+
     def read_network(
         self, network_id: str, network: Network | None = None, known: KnownPorts | None = None
     ) -> Snapshot | None:
         """Read a network; None if it is gone. Passing a freshly listed `network` saves a call."""
-        paged = dict(self._read_contents({network_id: known})) if self._reads_pages else {}
+        paged = dict(self.bulk.read({network_id: known})) if self._uses_bulk_calls else {}
         contents = paged[network_id] if paged else self._get_network_info(network_id)
         if contents is None:
             return None
@@ -181,7 +186,7 @@ class NeutronClient:
 
         This yields nothing without our plugin, or with one that predates the call.
         """
-        for network_id, contents in self._read_contents(known):
+        for network_id, contents in self.bulk.read(known) if self.has_plugin else ():
             snapshot = None
             with contextlib.suppress(MalformedPayload):
                 snapshot = contents and _snapshot(contents.info, listed[network_id], contents.ports)
@@ -255,38 +260,11 @@ class NeutronClient:
     def report_ready(self, port_ids: Sequence[str]) -> None:
         self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
 
-    def lift_blocks(self, port_ids: Sequence[str]) -> None:
-        """As `report_ready`, but the server spends no time on unblocked ports, and never sleeps."""
-        try:
-            self._call_plugin("lift_blocks", port_ids=list(port_ids))
-        except NeutronUnreachable:  # The plugin may be gone. The next read through it tells.
-            self.lifts_blocks = False
-            raise
-        except NeutronRefused as error:
-            if not error.is_unknown_method:
-                raise
-            self.lifts_blocks = False
-            raise NeutronUnreachable("one neutron-server has an older plugin") from error
-
     def _get_network_info(self, network_id: str) -> Contents | None:
         reply = self._call(
             "1.0", "get_network_info", host=self.host, network_id=network_id, enable_dhcp=None
         )
         return Contents(reply.child("reply"), None) if reply.has("reply") else None
-
-    def _read_contents(
-        self, known: Mapping[str, KnownPorts | None]
-    ) -> Iterator[tuple[str, Contents | None]]:
-        if not self.has_plugin:
-            return
-        try:
-            for each in read_contents(self._call_plugin, self.host, known):
-                self._reads_pages = self.lifts_blocks = True
-                yield each
-        except NeutronRefused as error:
-            if not error.is_unknown_method:
-                raise
-            self._reads_pages = self.lifts_blocks = False
 
     def _with_side_and_owner(self, network: Network, placements: Fields) -> Network:
         try:

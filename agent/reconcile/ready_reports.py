@@ -120,8 +120,8 @@ class ReadyReports:
 
     def _send_a_batch(self, place: tuple[Lane, str]) -> bool:
         """Returns whether more ports wait."""
-        if self._neutron.lifts_blocks:
-            report, size = self._neutron.lift_blocks, _BATCH
+        if self._neutron.bulk.may_lift_blocks:
+            report, size = self._neutron.bulk.lift_blocks, _BATCH
         elif place[0] is Lane.UNBOUND:
             report, size = self._neutron.report_ready, 1
         else:

@@ -42,7 +42,7 @@ class OrphanCollector:
         if inventory.backend_error:
             LOG.warning("Orphaned LSNs wait for the next resync: %s", inventory.backend_error)
         known = inventory.network_ids | self.cache.all().keys()
-        gone = known - self.neutron.networks().keys()
+        gone = known - self.neutron.network_ids()
         unannounced = {key for key in gone if not self.cache.is_marked_deleted(key)}
         if inventory.backend_error and not inventory.with_lsn:
             gone = gone - unannounced  # We cannot tell what share of the LSNs would be deleted.

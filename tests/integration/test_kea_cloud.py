@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.support.both_reads import read_both_ways
 from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_cloud import KEA_HOST, KeaCloud
@@ -87,6 +88,38 @@ def test_a_routed_network_is_served_on_every_segment(cloud):
     cloud.rest.delete("subnet", far)
     assert (cloud.roll_back(network_id)[0], cloud.hosts(network_id)) == (204, [STOCK_HOST])
     assert (len(cloud.dhcp_ports(network_id)), kea.subnets()) == (1, {})
+
+
+def test_the_plugin_reads_every_kind_of_network_as_neutron_does(cloud):
+    rest, network_id = cloud.rest, cloud.add_provider_network(mtu=1400)
+    cloud.add_provider_network(admin_state_up=False)
+    routes = [{"destination": f"10.{n}.0.0/16", "nexthop": "10.1.0.9"} for n in (9, 8)]
+    servers = ["198.51.100.9", "198.51.100.1"]
+    subnet = cloud.add_subnet(
+        network_id, "10.1.0.0/24", host_routes=routes, dns_nameservers=servers
+    )
+    cloud.add_subnet(network_id, "2001:db8:1::/64", ipv6_address_mode="slaac")
+    cloud.add_router(subnet)
+    options = [{"opt_name": name, "opt_value": "x"} for name in ("tftp-server", "bootfile-name")]
+    two = [{"ip_address": f"10.1.0.{n}"} for n in (99, 100)]
+    for fields in (
+        {"extra_dhcp_opts": options, "dns_name": "web", "fixed_ips": two},
+        {"binding:vnic_type": "baremetal", "binding:host_id": ""},
+        {"network_id": network_id.upper()},
+        {"fixed_ips": []},
+    ):
+        cloud.add_instance({"network_id": fields.pop("network_id", network_id)}, **fields)
+    routed = cloud.add_provider_network()
+    [first] = rest.send("GET", f"segments?network_id={routed}")[1]
+    on = {"network_id": routed, "network_type": "vlan", "segmentation_id": 78}
+    for n, segment in enumerate([first, rest.create("segment", physical_network="rack2", **on)]):
+        cloud.add_subnet(routed, f"10.2.{n}.0/24", segment_id=segment["id"])
+    legacy = cloud.add_served_legacy_network("10.3.0.0/24")
+    cloud.add_subnet(legacy["network_id"].upper(), "10.4.0.0/24")
+
+    read = soon(lambda: read_both_ways(cloud.neutron.transport_url, STOCK_HOST))
+    assert (len(read), len(read[network_id].ports)) == (4, 5)
+    assert sorted(subnet.local for subnet in read[routed].subnets.values()) == [False, True]
 
 
 def test_an_overlap_is_refused_or_else_reported_and_names_no_other_prefix(cloud):

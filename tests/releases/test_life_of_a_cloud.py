@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.both_reads import read_both_ways
 from tests.support.combined_cloud import PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
 from tests.support.dhcp_agents import STOCK_HOST
@@ -91,6 +92,7 @@ def test_with_the_plugin_and_lsn_sql_a_guest_gets_the_drivers_address(cloud):
     assert "dns_domain" not in cloud.manage("check")
     subnet = assert_a_new_port_is_served(cloud)
     assert cloud.hosts(subnet["network_id"]) == ["lsn-1"]
+    assert len(soon(lambda: read_both_ways(cloud.neutron.transport_url, "lsn-1"))) == 2
 
 
 def test_a_move_and_its_rollback_change_only_what_the_report_warns_of(cloud):

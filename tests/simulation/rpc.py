@@ -67,6 +67,10 @@ class Endpoint:
                 placements[key] |= {"host": host, "enabled": self._neutron.agents[host].enabled}
         return placements
 
+    def get_network_ids(self):
+        self._require_todays_plugin()
+        return list(self._neutron.networks)
+
     def read_networks(self, host, digests):
         return self._pager(host).read_networks(digests)
 

@@ -6,8 +6,6 @@ import re
 import shlex
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from neutron_lsn.nsx.client import path
 from neutron_lsn.simulator.data_plane import bridge_name
 from tests.support.deployment import AgentProcess, Simulator
@@ -111,10 +109,7 @@ class CombinedCloud(contextlib.ExitStack):
         return json.loads(result.stdout)
 
     def sql(self, statement, **values):
-        engine = sa.create_engine(self.neutron.database_url, poolclass=sa.NullPool)
-        with engine.begin() as connection:
-            result = connection.execute(sa.text(statement), values)
-            return result.all() if result.returns_rows else None
+        return self.neutron.sql(statement, **values)
 
     def add_network(self, *, legacy, **fields):
         # Through a stock API on the same database, a network is one that predates the plugin.

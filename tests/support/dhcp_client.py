@@ -14,9 +14,9 @@ _SOLICIT, _REQUEST_6, _INFORMATION_REQUEST = 1, 3, 11
 EVERY_OPTION = bytes(code for code in range(1, 255) if code not in (50, 52, 55, 57, 61, 82, 108))
 
 
-def _exchange(client, message, destination, is_reply, patience):
-    client.settimeout(patience / 3)
-    for _ in range(3):
+def _exchange(client, message, destination, is_reply, patience, tries=3):
+    client.settimeout(patience / tries)
+    for _ in range(tries):
         client.sendto(message, destination)
         try:
             for _ in range(20):
@@ -27,7 +27,9 @@ def _exchange(client, message, destination, is_reply, patience):
     return None
 
 
-def ask_ipv4(namespace, mac_address, asked=EVERY_OPTION, more=None, reboot_with=None, patience=6):
+def ask_ipv4(
+    namespace, mac_address, asked=EVERY_OPTION, more=None, reboot_with=None, patience=6, tries=3
+):
     """The acknowledgement's options by code, and its header's fields by name; or None."""
     mac, transaction = bytes.fromhex(mac_address.replace(":", "")), os.urandom(4)
 
@@ -43,6 +45,7 @@ def ask_ipv4(namespace, mac_address, asked=EVERY_OPTION, more=None, reboot_with=
             ("255.255.255.255", 67),
             lambda r: r[4:8] == transaction and _parse_ipv4(r)[53] == bytes([wanted_kind]),
             patience,
+            tries,
         )
         return reply and _parse_ipv4(reply)
 

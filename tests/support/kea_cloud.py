@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from tests.support.combined_cloud import CombinedCloud
+from tests.support.counted_cloud import provider_vlan
 from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_lab import KeaLab
@@ -85,10 +86,7 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
         return manage(*self.agent.config_arguments, *arguments)
 
     def provider(self, physical_network="rack1"):
-        """The fields by which an administrator names a VLAN."""
-        values = {"network_type": "vlan", "physical_network": physical_network}
-        values["segmentation_id"] = next(self._vlans)
-        return {f"provider:{name}": value for name, value in values.items()}
+        return provider_vlan(next(self._vlans), physical_network)
 
     def add_provider_network(self, link=None, *, legacy=False, **fields):
         rest = self.stock_rest if legacy else self.rest

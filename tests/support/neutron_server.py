@@ -71,6 +71,7 @@ class NeutronServer:
         self.environment = {}
         #: Settings for the server's processes, which `config_file` does not show to ours.
         self.server_only = ""
+        self.rpc_server = [installed("neutron-rpc-server")]
         self._running = contextlib.ExitStack()
         self.configure()
 
@@ -91,12 +92,13 @@ class NeutronServer:
         if Path(installed("neutron-server")).exists():  # Up to Neutron 26, it does everything.
             port = free_port()
             api = f"[DEFAULT]\nbind_host = 127.0.0.1\nbind_port = {port}\napi_workers = 1"
-            self.api_process = self._start("neutron-server", "api", api)
+            self.api_process = self._start([installed("neutron-server")], "api", api)
             self._wait_for_api(port)
             return
-        for name, is_wanted in (("rpc-server", rpc), ("periodic-workers", periodic)):
-            if is_wanted:
-                self._start(f"neutron-{name}", name)
+        if rpc:
+            self._start(self.rpc_server, "rpc-server")
+        if periodic:
+            self._start([installed("neutron-periodic-workers")], "periodic-workers")
         self.start_api()
 
     def start_api(self):
@@ -113,7 +115,7 @@ class NeutronServer:
         self._wait_for_api(port)
 
     def _start(self, program, name, more=""):
-        command = [installed(program), "--config-file", self.config_file]
+        command = [*program, "--config-file", self.config_file]
         command += ["--config-file", self._file_for(name, more)]
         process = SlowToStop(command, self.directory / f"{name}.log", **self.environment)
         return self._running.enter_context(process)
@@ -140,6 +142,12 @@ class NeutronServer:
     def manage(self, *arguments):
         """Run one of our commands on this server's configuration."""
         return manage("--config-file", self.config_file, *arguments, **self.environment)
+
+    def sql(self, statement, **values):
+        engine = sa.create_engine(self.database_url, poolclass=sa.NullPool)
+        with engine.begin() as connection:
+            result = connection.execute(sa.text(statement), values)
+            return result.all() if result.returns_rows else None
 
     def use_ipam_driver(self, name, *, rpc=False, installed_in=""):
         self.stop()

@@ -5,22 +5,33 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support import debian
 from tests.support.processes import Process
 from tests.support.servers import program
 
 
 class Ovn(contextlib.ExitStack):
+    def __init__(self, suite=None):
+        """The machine's own OVN, or that of a Debian suite."""
+        super().__init__()
+        self._root = suite and debian.unpacked(f"ovn-{suite}", [suite], ["ovn-central"], "OVN")
+        self.processes = []
+
     def start(self):
-        northd = program("ovn-northd", "ovn-central")
         # Not pytest's folder, whose path is too long for a socket.
         self._directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self._north, self._south = map(self._database, ("nb", "sb"))
-        self._start("northd", northd, f"--ovnnb-db={self._north}", f"--ovnsb-db={self._south}")
+        databases = f"--ovnnb-db={self._north}", f"--ovnsb-db={self._south}"
+        self._start("northd", *self._command("ovn-northd"), *databases)
         self.nbctl("--wait=sb", "sync")
         return self
 
+    @property
+    def southbound_socket(self):
+        return self._south.removeprefix("unix:")
+
     def nbctl(self, *arguments):
-        command = ["ovn-nbctl", "--timeout=30", f"--db={self._north}", *arguments]
+        command = [*self._command("ovn-nbctl"), "--timeout=30", f"--db={self._north}", *arguments]
         return subprocess.check_output(command, text=True)
 
     def neutron_config(self, mechanism_drivers="ovn", leaves_baremetal=False):
@@ -44,12 +55,16 @@ network_vlan_ranges = rack1
 
     def _database(self, name):
         file, socket = self._directory / f"{name}.db", self._directory / f"{name}.sock"
-        schema = f"/usr/share/ovn/ovn-{name}.ovsschema"
-        subprocess.run(["ovsdb-tool", "create", file, schema], check=True)
-        server = program("ovsdb-server", "ovn-central")
-        self._start(name, server, f"--remote=punix:{socket}", file).wait_until(socket.exists)
+        schema = f"{self._root or ''}/usr/share/ovn/ovn-{name}.ovsschema"
+        subprocess.run([*self._command("ovsdb-tool"), "create", file, schema], check=True)
+        server = self._command("ovsdb-server")
+        self._start(name, *server, f"--remote=punix:{socket}", file).wait_until(socket.exists)
         return f"unix:{socket}"
 
     def _start(self, name, *command):
         command = [*command, "-vsyslog:off", f"--unixctl={self._directory}/{name}.ctl"]
-        return self.enter_context(Process(command, self._directory / f"{name}.log"))
+        self.processes.append(Process(command, self._directory / f"{name}.log"))
+        return self.enter_context(self.processes[-1])
+
+    def _command(self, name):
+        return debian.command(self._root, name) if self._root else [program(name, "ovn-central")]
