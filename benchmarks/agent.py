@@ -7,11 +7,11 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .contenders import Contender, Run, floor, ours, running, stock, tuned
-from .latency import SIZES
+from .contenders import Contender, Run, floor, kea, ours, running, stock, tuned
 from .tables import heading, judge, ratios, row, spread, verdict
 
 ROUNDS = 3
+CONTENDERS = (stock, tuned, ours, kea, floor)
 BURST = 500
 ONE_NETWORK = f"{BURST} new ports on one network of 1,000"
 MANY_NETWORKS = f"{BURST} new ports over 50 networks"
@@ -24,8 +24,8 @@ Results = defaultdict[str, defaultdict[Contender, list[float]]]
 
 def measure(contender: Contender, results: Results, *, bursts: bool) -> None:
     if bursts:
-        with running(contender, SIZES) as run:
-            results[ONE_NETWORK][contender].append(_burst(run, run.server.networks[1:2]))
+        with running(contender, [1_000]) as run:
+            results[ONE_NETWORK][contender].append(_burst(run, run.server.networks))
     with running(contender, [20] * 50) as run:
         results[COLD_START][contender] += run.starts
         time.sleep(2)
@@ -40,13 +40,12 @@ def _burst(run: Run, networks: Sequence[object]) -> float:
 
 
 def _print_figures(results: Results) -> None:
-    heading("Work", "Stock", "Tuned", "Ours", "Floor")
+    heading("Work", "Stock", "Tuned", "Ours, with NSX", "Ours, with Kea", "Floor")
     for work, figures in results.items():
-        unit = (" MB", 1) if work == MEMORY else (" s", 1)
-        shown = (
-            (stock, tuned, ours) if work in (MEMORY, COLD_START) else (stock, tuned, ours, floor)
-        )
-        row(work, *(spread(figures[each], *unit) for each in shown), *[""] * (4 - len(shown)))
+        unit = " MB" if work == MEMORY else " s"
+        if work in (MEMORY, COLD_START):
+            del figures[floor]
+        row(work, *(spread(figures[c], unit) if figures[c] else "" for c in CONTENDERS))
 
 
 def _print_targets(results: Results) -> bool:
@@ -54,12 +53,15 @@ def _print_targets(results: Results) -> bool:
         return ratios(results[work][above], results[work][below])
 
     at_least = [
-        (f"{ONE_NETWORK}: tuned / ours", ratio(ONE_NETWORK, tuned, ours), 50),
-        (f"{MANY_NETWORKS}: tuned / ours", ratio(MANY_NETWORKS, tuned, ours), 25),
-        ("Cold start: stock / ours", ratio(COLD_START, stock, ours), 5),
-        ("Memory: stock / ours", ratio(MEMORY, stock, ours), 3),
+        (f"{ONE_NETWORK}: tuned / ours with NSX", ratio(ONE_NETWORK, tuned, ours), 50),
+        (f"{ONE_NETWORK}: tuned / ours with Kea", ratio(ONE_NETWORK, tuned, kea), 50),
+        (f"{MANY_NETWORKS}: tuned / ours with NSX", ratio(MANY_NETWORKS, tuned, ours), 25),
+        ("Cold start: stock / ours with NSX", ratio(COLD_START, stock, ours), 5),
+        ("Memory: stock / ours with NSX", ratio(MEMORY, stock, ours), 3),
     ]
-    return judge(at_least, [(f"{ONE_NETWORK}: ours / floor", ratio(ONE_NETWORK, ours, floor), 4)])
+    return judge(
+        at_least, [(f"{ONE_NETWORK}: ours with NSX / floor", ratio(ONE_NETWORK, ours, floor), 4)]
+    )
 
 
 def slow_nsx() -> bool:
@@ -88,10 +90,10 @@ def slow_nsx() -> bool:
 
 def main() -> bool:
     results: Results = defaultdict(lambda: defaultdict(list))
-    for number in range(ROUNDS):
-        for contender in (stock, ours, tuned, floor):
+    for _ in range(ROUNDS):
+        for contender in CONTENDERS:
             # The untuned peer's bursts take minutes, and no target rests on them.
-            measure(contender, results, bursts=contender is not stock or number == 0)
+            measure(contender, results, bursts=contender is not stock)
     _print_figures(results)
     return _print_targets(results) & slow_nsx()
 

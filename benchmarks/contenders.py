@@ -36,7 +36,8 @@ class Run:
         return sum(self.nsx.state()["requests"].values()) if self.nsx else 0
 
     def megabytes(self) -> float:
-        return usage.megabytes(*usage.marked(self.directory))
+        """Kea's counts as ours."""
+        return usage.megabytes(*usage.marked(self.directory), *(k.process.pid for k in self.kea))
 
     def peak_megabytes(self) -> float:
         return usage.peak_megabytes(self.process.pid)
@@ -62,7 +63,7 @@ def kea(run: Run, more: str = "") -> None:
         "[lsn]\nbackend = kea\n[kea]\nphysical_networks = rack1\n"
         f"dhcp4_urls = {', '.join(server.url for server in run.kea)}\n{more}"
     )
-    run.start(lambda: AgentProcess(run.directory, run.transport_url, "", config))
+    run.start(lambda: AgentProcess(run.directory, run.transport_url, "", config, **run.environment))
     run.process.monitoring_url = f"http://127.0.0.1:{port}"
 
 

@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from .contenders import Contender, floor, ours, running, stock, tuned
+from .contenders import Contender, floor, kea, ours, running, stock, tuned
 from .tables import heading, judge, ratios, row, spread
 
 ROUNDS = 3
@@ -26,20 +26,26 @@ def measure(contender: Contender) -> list[float]:
 
 
 def main() -> bool:
-    contenders = (stock, tuned, ours, floor)
+    contenders = (stock, tuned, ours, kea, floor)
     rounds = [{each: measure(each) for each in contenders} for _ in range(ROUNDS)]
 
     def seconds(contender: Contender, size: int) -> list[float]:
         return [figures[contender][SIZES.index(size)] for figures in rounds]
 
-    heading("Ports on the network", "Stock", "Tuned", "Ours", "Floor")
+    heading("Ports on the network", "Stock", "Tuned", "Ours, with NSX", "Ours, with Kea", "Floor")
     for size in SIZES:
         row(f"{size:,}", *(spread(seconds(each, size), " ms", 1000) for each in contenders))
-    faster = ratios(seconds(stock, 1_000), seconds(ours, 1_000))
-    growth = ratios(seconds(ours, 5_000), seconds(ours, 10))
+
+    def on_1000(above: Contender, below: Contender) -> list[float]:
+        return ratios(seconds(above, 1_000), seconds(below, 1_000))
+
     return judge(
-        at_least=[("On 1,000: stock / ours", faster, 20)],
-        at_most=[("Ours: on 5,000 / on 10", growth, 1.5)],
+        at_least=[("On 1,000: stock / ours with NSX", on_1000(stock, ours), 20)],
+        at_most=[
+            ("With NSX: on 5,000 / on 10", ratios(seconds(ours, 5_000), seconds(ours, 10)), 1.5),
+            ("On 1,000: ours with NSX / floor", on_1000(ours, floor), 2),
+            ("On 1,000: ours with Kea / floor", on_1000(kea, floor), 2),
+        ],
     )
 
 
