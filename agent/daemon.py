@@ -1,5 +1,6 @@
 """The process: logging, signals, systemd and the exit status."""
 
+import gc
 import logging
 import os
 import signal
@@ -30,6 +31,8 @@ _POLL_SECONDS = 0.1
 _START_SECONDS = 15
 #: The unit restarts after any status but this one, since only a person can correct the cause.
 _MISCONFIGURED = 1
+#: With Python's default, a first resync spends much of its time walking the ports read so far.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class _StopSignal:
@@ -80,6 +83,8 @@ def run(arguments: Sequence[str], concurrency: str) -> NoReturn:
 
 
 def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
+    gc.freeze()  # What is loaded by now stays, and no collection need walk it again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     start = _Background(service.start)
     watchdog = Watchdog(lambda seconds: start.is_alive() or service.agent.makes_progress(seconds))
 
