@@ -104,11 +104,11 @@ class Agent:
             Workers("identities", count if registers else 1, triggers.withdrawals, withdraw),
         ]
         task = functools.partial(Task, backoff=settings.backoff)
+        self._retrier = task("retry of reports", reports.requeue_postponed, reports.postponed_due)
         self._tasks = [
             task("listing", self.resyncs.list_scheduled, triggers.listing, rests=True),
             task("resync", self.resyncs.read_all, triggers.resync, settings.resync_interval),
             task("search for orphans", self.orphans.run, triggers.orphan_search),
-            task("retry of ready reports", reports.requeue_postponed, reports.postponed_due),
         ]
         if registers:  # It starts the first resync: a stock server lists nothing for a stranger.
             self._tasks.insert(0, task("heartbeat", self._beat, None, settings.report_interval))
@@ -124,10 +124,11 @@ class Agent:
         """Called alone, this gives an agent that does only what `control` asks of it."""
         for workers in (*self._workers, *self._reports.workers):
             workers.start()
+        self._retrier.start()
 
     def stop(self) -> None:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
-        for task in self._tasks:
+        for task in (*self._tasks, self._retrier):
             task.stop()
         self.resyncs.stop()
         for workers in self._workers:
@@ -174,7 +175,7 @@ class Agent:
         """Waiting for a service that is down counts as progress: a restart would not help."""
         return (
             all(workers.are_alive() for workers in (*self._workers, *self._reports.workers))
-            and all(task.is_alive() for task in self._tasks)
+            and all(task.is_alive() for task in (*self._tasks, self._retrier))
             and self.triggers.passes.longest_run_seconds() < longest_pass_seconds
         )
 

@@ -1,6 +1,6 @@
 """Many of Neutron's ports in a few statements, with those fields of its API that we use.
 
-Neutron's own listing builds every object that hangs on a port, and costs fifty times as much.
+Neutron's own listing builds every object that hangs on a port, and costs far more.
 """
 
 from collections import defaultdict
@@ -18,11 +18,10 @@ Json = dict[str, Any]
 
 _ports = table(
     "ports",
-    "id network_id project_id mac_address device_id device_owner status admin_state_up "
-    "standard_attr_id",
+    "id network_id project_id mac_address device_id device_owner status standard_attr_id",
 )
 _attributes = table("standardattributes", "id description revision_number")
-_bindings = table("ml2_port_bindings", "port_id host vif_type vnic_type status")
+_bindings = table("ml2_port_bindings", "port_id host vnic_type status")
 _blocks = table("provisioningblocks", "standard_attr_id entity")
 _names = table("portdnses", "port_id dns_name")
 _options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
@@ -32,12 +31,9 @@ _bound_ports = _ports.outerjoin(
     _bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
 )
 _block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
-_is_unbound = sa.func.coalesce(_binding.vif_type, "unbound").in_(["unbound", "binding_failed"])
-#: The second kind of port is one whose last two reports have crossed, or whose server has died
-#: after lifting the last block. Neutron makes it ACTIVE on any further report.
-_awaits_report = _block.where(_blocks.c.entity == "DHCP") | sa.and_(
-    _port.status == "DOWN", _port.admin_state_up == sa.true(), ~_is_unbound, ~_block
-)
+_is_blocked = _block.where(_blocks.c.entity == "DHCP")
+#: So is a port whose server has died after lifting its last block, but also a stopped instance's.
+_may_be_unfinished = sa.and_(_port.status == "DOWN", _binding.host != "", ~_block)
 
 
 class WaitingPort(NamedTuple):
@@ -67,20 +63,19 @@ class NeutronPorts:
     def after(self, network_id: str, marker: str, limit: int) -> list[Json]:
         """The next ports of one network by id. Fewer than `limit` means that there are no more."""
         rest = (_port.network_id == network_id) & (_port.id > marker)
-        last = sa.select(_port.id).where(rest).order_by(_port.id).offset(limit - 1).limit(1)
-        # One statement finds the end of the page and reads it, or a deletion could shorten it.
-        end = last.correlate(None).scalar_subquery()
-        condition = rest & (end.is_(None) | (_port.id <= end))
-        return self._database.run(lambda db: self._read(db, condition))
+        page = sa.select(_port.id).where(rest).order_by(_port.id).limit(limit).subquery()
+        return self._database.run(lambda db: self._read(db, rest, page))
 
     def waiting(self, port_ids: Collection[str]) -> list[WaitingPort]:
-        """Those of the ports for which a ready report would change anything."""
+        """Those of the ports for which a ready report may change anything."""
         query = sa.select(_port.id, _binding.host).select_from(_bound_ports)
-        query = query.where(_port.id.in_(list(port_ids)), _awaits_report)
+        query = query.where(_port.id.in_(list(port_ids)), _is_blocked | _may_be_unfinished)
         rows = self._database.run(lambda db: db.execute(query).all())
         return [WaitingPort(port_id, host or "") for port_id, host in rows]
 
-    def _read(self, db: sa.Connection, condition: sa.ColumnElement[bool]) -> list[Json]:
+    def _read(
+        self, db: sa.Connection, condition: sa.ColumnElement[bool], page: sa.Subquery | None = None
+    ) -> list[Json]:
         # One statement, so that a port, its addresses and its block belong together.
         query = (
             sa.select(
@@ -88,7 +83,7 @@ class NeutronPorts:
                 *(_port.device_id, _port.device_owner, _port.status),
                 *(_attributes.c.revision_number, _attributes.c.description),
                 *(_binding.host, _binding.vnic_type, _names.c.dns_name),
-                sa.case((_awaits_report, 1), else_=0).label("awaits_report"),
+                sa.case((_is_blocked, 1), else_=0).label("is_blocked"),
                 *(allocations.c.subnet_id, allocations.c.ip_address),
             )
             .select_from(_bound_ports)
@@ -98,6 +93,8 @@ class NeutronPorts:
             .where(condition)
             .order_by(_port.id, allocations.c.ip_address, allocations.c.subnet_id)
         )
+        if page is not None:
+            query = query.join(page, page.c.id == _port.id)
         ports: dict[str, Json] = {}
         for row in db.execute(query):
             if row.id not in ports:
@@ -105,6 +102,8 @@ class NeutronPorts:
             if row.ip_address:
                 fixed = {"subnet_id": row.subnet_id, "ip_address": row.ip_address}
                 ports[row.id]["fixed_ips"].append(fixed)
+        if page is not None and ports:
+            condition &= _port.id <= next(reversed(ports))
         options = sa.select(_options).join_from(_options, _ports, _options.c.port_id == _port.id)
         options = options.where(condition).order_by(_options.c.opt_name, _options.c.ip_version)
         for option in map(dict, db.execute(options).mappings()):
@@ -125,7 +124,7 @@ class NeutronPorts:
             "revision_number": row.revision_number,
             "binding:host_id": row.host or "",
             "binding:vnic_type": row.vnic_type,
-            "awaits_report": bool(row.awaits_report),
+            "is_blocked": bool(row.is_blocked),
         }
         if row.dns_name and self._with_dns_names:
             body["dns_name"] = row.dns_name

@@ -66,12 +66,14 @@ class Planner:
         # The basis is put back only on success, since the steps between change `_rivals`.
         is_same, self._basis = self._basis == basis, None
         if is_same:
-            plan, changed = (
-                self._last.copy(),
-                differing(self._ports, ports) | skipped ^ self._skipped,
-            )
+            plan = self._last.copy()
+            changed = differing(self._ports, ports) | (skipped ^ self._skipped)
+            # A port that was refused its client identifier gets it once no server has the holder's.
+            changed.update(key for key in plan.lacking if client_ids(plan.ports[key].port))
             changed |= self._rivals.update(changed, self._ports, ports)
-            due: Iterable[str] = sorted(changed | self._rivals.all() if held_is_new else changed)
+            if held_is_new:
+                changed |= self._rivals.all()
+            due: Iterable[str] = sorted(changed)
         else:
             plan, due = Plan({subnet_id: ShardedMap() for subnet_id in subnets}), ports
             self._rivals = _Rivals()

@@ -98,7 +98,7 @@ def parse_port(fields: Fields) -> Port:
         host=fields.optional(_HOST, as_text) or "" if owner == DHCP_OWNER else "",
         is_active=fields.optional("status", lambda status: status == "ACTIVE") or False,
         is_unbound=owner.startswith("compute:") and fields.optional(_HOST, str) == "",
-        is_unblocked=fields.optional("awaits_report", as_bool) is False,
+        is_unblocked=fields.optional("is_blocked", as_bool) is False,
     )
 
 

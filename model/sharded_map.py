@@ -29,7 +29,7 @@ class ShardedMap(MutableMapping[K, V]):
     """Its keys are spread over dicts, which a write replaces and never changes.
 
     So a copy shares every shard with its original, and a comparison skips the shared ones. Both
-    cost about the square root of the size. Other threads may read, copy and iterate during a write.
+    cost about the square root of the size. Other threads may read and iterate during a write.
     """
 
     __slots__ = ("_shards", "_size")
@@ -50,7 +50,7 @@ class ShardedMap(MutableMapping[K, V]):
 
         Call this once the two have been brought into line, so that the next comparison is cheap.
         """
-        if not isinstance(other, ShardedMap):
+        if not isinstance(other, ShardedMap) or len(other._shards) < _shard_count(len(self)):
             return
         theirs = other._shards
         if len(self._shards) != len(theirs):

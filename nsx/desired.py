@@ -92,7 +92,7 @@ def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -
     if snapshot.index.suspects:
         kept |= _leases_of_suspects(snapshot, subnet, leased)
     hosts = ShardedMap(lowest)
-    hosts.update(kept)
+    hosts.update({mac: address for mac, address in kept.items() if lowest.get(mac) != address})
     return hosts
 
 

@@ -4,11 +4,11 @@ Time here is a counter. Neutron sends an event after its commit, so a read that 
 already shows it. Only an event that arrived after the read began can be newer than the read.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from ...model.port_index import PortIndex
-from ...model.resources import Network, Port, Subnet
+from ...model.resources import Cause, Network, Port, Subnet
 from ...model.sharded_map import ShardedMap, differing, without
 from ...model.sides import NetworkOwner
 from ...model.snapshot import KnownPorts, Snapshot
@@ -25,8 +25,10 @@ class CachedNetwork:
     ports: ShardedMap[str, Port] = field(default_factory=ShardedMap)
     #: What the last read has found, without the events since, if it was through our plugin.
     last_read: KnownPorts | None = None
-    #: The ports that a read since the last pass has found unchanged, and blocked.
-    found_blocked: set[str] = field(default_factory=set)
+    #: The ports that were blocked at that read.
+    blocked: Collection[str] = ()
+    #: The next pass adds these to its state's `to_report`.
+    to_report: set[str] = field(default_factory=set)
     #: That of the last snapshot.
     index: PortIndex = field(default_factory=PortIndex)
     #: A copy of `ports` for snapshots, made when the first of them is taken after a change.
@@ -74,8 +76,8 @@ class CachedNetwork:
             self.state.invalidate_lsn()
         self.state.auditing = (self.state.auditing or self.audit_due) and not self.changed_by_event
         self.audit_due = self.changed_by_event = False
-        self.state.found_blocked |= self.found_blocked
-        self.found_blocked = set()
+        self.state.to_report |= self.to_report
+        self.to_report = set()
 
     def set_scheduled(self, scheduled: bool, as_of: int) -> None:
         if as_of >= self.scheduled_at:
@@ -87,10 +89,10 @@ class CachedNetwork:
         """Returns whether anything changed."""
         known = self.ports.get(port.id)
         if known and _is_older(port, known):
-            return False
+            return self._announce(known, port.cause)
         self.heard_at[port.id] = now
-        if known == port:
-            return False
+        if known and known == port:
+            return self._announce(known, port.cause)
         self.ports[port.id], self.frozen_ports = port, None
         # Revisions miss some changes, so of two versions with one number either may be the later.
         ambiguous = known and port.revision is not None and port.revision == known.revision
@@ -132,20 +134,26 @@ class CachedNetwork:
             self._invalidate_if_plugin_disagrees(now)
         return vanished
 
+    def _announce(self, known: Port, cause: Cause | None) -> bool:
+        """A read was faster than the port's event. Its report must not wait in the backlog."""
+        if known.cause or not cause or known.is_unblocked or self.state.has_reported(known):
+            return False
+        self.ports[known.id], self.frozen_ports = replace(known, cause=cause), None
+        self.to_report.add(known.id)
+        return True
+
     def _take_in(self, read: Snapshot) -> Mapping[str, Port]:
         """An equal port stays the same object, which makes every later comparison cheap."""
-        if self.last_read and read.ports is self.last_read.ports:
-            return read.ports
-        ports = self.ports.copy()
-        for port_id in [key for key in ports if key not in read.ports]:
-            del ports[port_id]
-        for port in read.ports.values():
-            known = ports.get(port.id)
-            if known is None or known != port:
-                ports[port.id] = port
-            elif read.digest and not port.is_unblocked:
-                self.found_blocked.add(port.id)
-                ports[port.id] = port if known.is_unblocked else known
+        if not (self.last_read and read.ports is self.last_read.ports):
+            self.blocked = [p.id for p in read.ports.values() if read.digest and not p.is_unblocked]
+        self.to_report.update(self.blocked)
+        ports = without(self.ports, [key for key in self.ports if key not in read.ports])
+        for key, port in read.ports.items():
+            if (known := ports.get(key)) is None:
+                ports[key] = port
+            elif known is not port and known != port:
+                cause = None if self.state.has_reported(known) else known.cause
+                ports[key] = replace(port, cause=cause) if cause else port
         self.last_read = KnownPorts(read.digest, ports) if read.digest else None
         return ports
 

@@ -51,8 +51,8 @@ class NetworkState:
     served_subnets: Mapping[str, Subnet] = field(default_factory=dict)
     #: The served ports that are yet to be reported ready. The reporting threads remove them.
     unreported: dict[str, Port] = field(default_factory=dict)
-    #: The ports that need a report, even if this version of them has had one.
-    found_blocked: set[str] = field(default_factory=set)
+    #: The ports to be queued for a report once more, though they have not changed.
+    to_report: set[str] = field(default_factory=set)
 
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None
@@ -61,6 +61,9 @@ class NetworkState:
     #: Whether what this pass writes is a repair, since no event asked for it. The search for
     #: orphans sets this too.
     auditing: bool = False
+
+    def has_reported(self, port: Port) -> bool:
+        return self.served.get(port.id) == port and port.id not in self.unreported
 
     def invalidate_lsn(self) -> None:
         self.lsn_removed = False

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import prometheus_client
 
@@ -13,7 +13,7 @@ from ...rpc.neutron import NeutronClient
 from ..cache.state import NetworkState, View
 from ..cache.store import NetworkCache
 from ..runtime.work_queue import Backoff
-from .ready_reports import ReadyReports
+from .ready_reports import ReadyReports, Standing
 
 LOG = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Readiness:
     def __init__(self, neutron: NeutronClient, cache: NetworkCache, backoff: Backoff) -> None:
         self._cache = cache
         self._lock = threading.Lock()
-        self.reports = ReadyReports(neutron, backoff, self._is_due, self._note_reported)
+        self.reports = ReadyReports(neutron, backoff, self._standing, self._note_reported)
         self.seconds = prometheus_client.Histogram(
             "neutron_lsn_event_to_ready_seconds",
             "From hearing of a port until neutron-server has taken it as ready.",
@@ -39,16 +39,20 @@ class Readiness:
     def backlog(self) -> int:
         return sum(len(cached.state.unreported) for cached in self._cache.all().values())
 
-    def pending_ports(self, view: View) -> list[Port]:
+    def pending_ports(self, view: View) -> Collection[Port]:
         """The ports whose present version is not known to be served. Older reports are dropped."""
         snapshot, state = view.snapshot, view.state
-        changed = differing(state.served, snapshot.ports) | snapshot.index.suspects.keys()
+        state.to_report = {key for key in state.to_report if key in snapshot.ports}
+        if not state.served:  # As on a network that we never serve, where a list would be wasted.
+            state.served_subnets = snapshot.subnets
+            return snapshot.ports.values()
+        changed = differing(state.served, snapshot.ports)
+        changed.update(snapshot.index.suspects, state.to_report)
         with self._lock:
-            changed |= {key for key in state.found_blocked if key not in state.unreported}
             if state.served_subnets != snapshot.subnets:
                 changed |= state.unreported.keys()
-            state.served_subnets, state.found_blocked = snapshot.subnets, set()
-            for port_id in changed if state.served else ():
+            state.served_subnets = snapshot.subnets
+            for port_id in changed:
                 state.served.pop(port_id, None)
                 if outdated := state.unreported.pop(port_id, None):
                     self.reports.discard(outdated)
@@ -56,7 +60,8 @@ class Readiness:
 
     def add(self, view: View, served: Iterable[Port]) -> None:
         state, by_id = view.state, {port.id: port for port in served}
-        unreported = {key: port for key, port in by_id.items() if not port.is_unblocked}
+        unreported = {k: p for k, p in by_id.items() if not p.is_unblocked or k in state.to_report}
+        state.to_report.difference_update(by_id)
         with self._lock:
             state.served.update(by_id)
             state.served.share(view.snapshot.ports)
@@ -74,10 +79,11 @@ class Readiness:
         cached = self._cache.get(port.network_id)
         return cached.state if cached and cached.state.unreported.get(port.id) is port else None
 
-    def _is_due(self, port: Port) -> bool | None:
-        """A port that has changed since it was served must wait for the next pass."""
-        state = self._state_awaiting(port)
-        return self._cache.is_current(port, state.served_subnets) if state else None
+    def _standing(self, port: Port) -> Standing:
+        if (state := self._state_awaiting(port)) is None:
+            return Standing.OUTDATED
+        is_current = self._cache.is_current(port, state.served_subnets)
+        return Standing.DUE if is_current else Standing.AWAITS_A_PASS
 
     def _note_reported(self, ports: list[Port]) -> None:
         with self._lock:

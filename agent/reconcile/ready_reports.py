@@ -4,13 +4,14 @@ There are three lanes, each with a few threads of its own. Within a lane the pro
 and a call names the ports of only one of them.
 """
 
+import contextlib
 import enum
 import functools
-import itertools
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ...model.resources import Port
 from ...rpc.errors import NeutronError, NeutronRefused, NeutronUnreachable
@@ -28,17 +29,39 @@ _BATCH_AFTER_TIMEOUT = 8
 _POSTPONED_SECONDS = 10
 #: If the server refuses this many ports in a row, one by one, the ports are not at fault.
 _MOST_REFUSED = 3
+#: The end of the keys that take their turns last.
+_RUNNING = "/running"
+
+_Report = Callable[[list[str]], None]
 
 
 class Lane(enum.Enum):
-    """The value is its number of threads, and so of the server's RPC threads that it can hold."""
-
     #: Ports that an event has announced, whose instances may be booting.
-    EVENTS = 3
+    EVENTS = enum.auto()
     #: Instance ports without a host. A stock server sleeps for 4.5 s over each.
-    UNBOUND = 2
-    #: Ports that a read has found, as after a restart. Those that are ACTIVE go last.
-    BACKLOG = 1
+    UNBOUND = enum.auto()
+    #: Ports that only a read has found, as after a restart.
+    BACKLOG = enum.auto()
+
+
+#: Each of these threads holds one of the server's RPC threads at a time.
+_THREADS = {Lane.EVENTS: 3, Lane.UNBOUND: 2, Lane.BACKLOG: 1}
+
+
+class Standing(enum.Enum):
+    """Whether a queued port may be reported."""
+
+    DUE = enum.auto()
+    #: It has changed since it was served.
+    AWAITS_A_PASS = enum.auto()
+    #: It is gone or reported, or a later version has taken its place.
+    OUTDATED = enum.auto()
+
+
+class _Place(NamedTuple):
+    lane: Lane
+    #: Under this, the port takes turns with the others of the lane.
+    key: str
 
 
 class ReadyReports:
@@ -46,37 +69,26 @@ class ReadyReports:
         self,
         neutron: NeutronClient,
         backoff: Backoff,
-        is_due: Callable[[Port], bool | None],
+        standing: Callable[[Port], Standing],
         on_reported: Callable[[list[Port]], None],
     ) -> None:
-        """`is_due` says whether a port may be reported now. None means that it never will be."""
-        self._neutron, self._is_due, self._on_reported = neutron, is_due, on_reported
+        self._neutron, self._standing, self._on_reported = neutron, standing, on_reported
         self._lock = threading.Lock()
-        self._turns = {lane: WorkQueue(lane.value, backoff) for lane in Lane}
-        self._waiting: dict[tuple[Lane, str], dict[str, Port]] = {}
-        self._timed_out: set[tuple[Lane, str]] = set()
+        self._turns = {lane: WorkQueue(count, backoff) for lane, count in _THREADS.items()}
+        self._waiting: dict[_Place, dict[str, Port]] = {}
+        self._timed_out: set[_Place] = set()
         self._postponed: dict[str, tuple[float, Port]] = {}
         self._open_lanes = set(Lane)
         #: Asks for `requeue_postponed`.
         self.postponed_due = Trigger()
         self.workers = [
-            Workers(
-                f"reports-{lane.name.lower()}",
-                lane.value,
-                turns,
-                functools.partial(self._take_turn, lane),
-            )
-            for lane, turns in self._turns.items()
+            Workers("reports", count, self._turns[lane], functools.partial(self._take_turn, lane))
+            for lane, count in _THREADS.items()
         ]
 
     def add(self, ports: Iterable[Port]) -> None:
-        is_last = {}
-        with self._lock:
-            for port in ports:
-                self._waiting.setdefault(place := _place_of(port), {})[port.id] = port
-                is_last[place] = place[0] is Lane.BACKLOG and port.is_active
-        for (lane, key), background in is_last.items():
-            self._turns[lane].add(key, background=background)
+        for place in self._enqueue(ports, replace=True):
+            self._give_a_turn(place)
 
     def discard(self, port: Port) -> None:
         with self._lock:
@@ -91,7 +103,8 @@ class ReadyReports:
                 del self._postponed[port.id]
             if self._postponed:
                 self.postponed_due.fire(min(until for until, _ in self._postponed.values()) - now)
-        self.add(due)
+        for place in self._enqueue(due, replace=False):
+            self._give_a_turn(place)
 
     def is_idle(self) -> bool:
         return not any(any(turns.depths().values()) for turns in self._turns.values())
@@ -104,37 +117,46 @@ class ReadyReports:
 
     def send_all_here(self) -> None:
         """On the caller's thread. Raises NeutronError."""
-        for place in [place for place in self._waiting.copy() if place[0] in self._open_lanes]:
-            while self._send_a_batch(place):
+        for place in self._waiting.copy():
+            while place.lane in self._open_lanes and self._send_a_batch(place):
                 pass
+
+    def _enqueue(self, ports: Iterable[Port], *, replace: bool) -> dict[_Place, None]:
+        """Returns their places, in order. Without `replace`, a queued version of a port stays."""
+        places: dict[_Place, None] = {}
+        with self._lock:
+            for port in ports:
+                places[place := _place_of(port)] = None
+                waiting = self._waiting.setdefault(place, {})
+                if replace or port.id not in waiting:
+                    waiting[port.id] = port
+        return places
+
+    def _give_a_turn(self, place: _Place) -> None:
+        self._turns[place.lane].add(place.key, background=place.key.endswith(_RUNNING))
 
     def _take_turn(self, lane: Lane, key: str) -> WorkResult:
         def send() -> None:
-            if lane in self._open_lanes and self._send_a_batch((lane, key)):
-                self._turns[lane].add(key, background=key.endswith("/active"))
+            if lane in self._open_lanes and self._send_a_batch(place := _Place(lane, key)):
+                self._give_a_turn(place)
 
-        result = attempt(f"the report of ready ports ({key})", send)
+        result = attempt(f"the ready ports of {key}", send)
         if isinstance(result.error, NeutronError):
             LOG.warning("The report of ready ports failed and will be repeated: %s", result.error)
         return result
 
-    def _send_a_batch(self, place: tuple[Lane, str]) -> bool:
+    def _send_a_batch(self, place: _Place) -> bool:
         """Returns whether more ports wait."""
-        if self._neutron.bulk.may_lift_blocks:
-            report, size = self._neutron.bulk.lift_blocks, _BATCH
-        elif place[0] is Lane.UNBOUND:
-            report, size = self._neutron.report_ready, 1
-        else:
-            report = self._neutron.report_ready
-            size = _BATCH_AFTER_TIMEOUT if place in self._timed_out else _BATCH
+        report, size = self._call_for(place)
         with self._lock:  # Newest first, since an older port's instance may have given up.
-            batch = list(itertools.islice(reversed(self._waiting.get(place, {}).values()), size))
+            waiting = self._waiting.get(place, {})
+            batch = [waiting.popitem()[1] for _ in range(min(size, len(waiting)))]
         try:
-            self._send(report, batch)
-        except NeutronRefused:
-            self._send_singly(report, batch)
-        except NeutronUnreachable:
-            self._timed_out.add(place)
+            self._send_around_refusals(report, batch)
+        except Exception as error:
+            self._enqueue(reversed(batch), replace=False)
+            if isinstance(error, NeutronUnreachable):
+                self._timed_out.add(place)
             raise
         with self._lock:
             if not self._waiting.get(place):
@@ -142,46 +164,51 @@ class ReadyReports:
                 self._timed_out.discard(place)
             return place in self._waiting
 
-    def _send_singly(self, report: Callable[[list[str]], None], batch: list[Port]) -> None:
+    def _call_for(self, place: _Place) -> tuple[_Report, int]:
+        """The call to make, and how many ports it may name."""
+        if self._neutron.bulk.may_lift_blocks:
+            return self._neutron.bulk.lift_blocks, _BATCH
+        size = _BATCH_AFTER_TIMEOUT if place in self._timed_out else _BATCH
+        return self._neutron.report_ready, 1 if place.lane is Lane.UNBOUND else size
+
+    def _send_around_refusals(self, report: _Report, batch: list[Port]) -> None:
+        """A failure leaves in `batch` the ports that are still to be sent."""
+        with contextlib.suppress(NeutronRefused):
+            self._send(report, batch)
+            return
         refused_in_a_row = 0
-        for port in batch:
+        while batch:
             try:
-                self._send(report, [port])
-                refused_in_a_row = 0
+                self._send(report, batch[:1])
             except NeutronRefused as error:
-                self._dequeue(port, postpone=True)
+                self._postpone(port := batch.pop(0))
                 if (refused_in_a_row := refused_in_a_row + 1) == _MOST_REFUSED:
                     raise
                 LOG.warning("Network %s, port %s is not ready: %s", port.network_id, port.id, error)
+            else:
+                del batch[0]
+                refused_in_a_row = 0
 
-    def _send(self, report: Callable[[list[str]], None], batch: list[Port]) -> None:
+    def _send(self, report: _Report, batch: list[Port]) -> None:
         due = []
         for port in batch:
-            if verdict := self._is_due(port):
+            if (standing := self._standing(port)) is Standing.DUE:
                 due.append(port)
-            else:
-                self._dequeue(port, postpone=verdict is not None)
+            elif standing is Standing.AWAITS_A_PASS:  # In case the change is undone before that.
+                self._postpone(port)
         if due:
             report([port.id for port in due])
             self._on_reported(due)
-        for port in due:
-            self._dequeue(port)
 
-    def _dequeue(self, port: Port, *, postpone: bool = False) -> None:
-        """A later version of the port stays."""
+    def _postpone(self, port: Port) -> None:
         with self._lock:
-            waiting = self._waiting.get(_place_of(port), {})
-            if waiting.get(port.id) is port:
-                del waiting[port.id]
-                if postpone:
-                    self._postponed[port.id] = time.monotonic() + _POSTPONED_SECONDS, port
-                    self.postponed_due.fire(_POSTPONED_SECONDS)
+            self._postponed[port.id] = time.monotonic() + _POSTPONED_SECONDS, port
+        self.postponed_due.fire(_POSTPONED_SECONDS)
 
 
-def _place_of(port: Port) -> tuple[Lane, str]:
-    """Its lane, and the key under which it takes turns there."""
+def _place_of(port: Port) -> _Place:
     if port.is_unbound:  # Two keys, so that a project can use both threads while no other waits.
-        return Lane.UNBOUND, f"{port.project_id}/{ord(port.id[-1]) % 2}"
+        return _Place(Lane.UNBOUND, f"project {port.project_id}/{ord(port.id[-1]) % 2}")
     if port.cause:
-        return Lane.EVENTS, f"{port.project_id}/"
-    return Lane.BACKLOG, f"{port.project_id}/{'active' if port.is_active else ''}"
+        return _Place(Lane.EVENTS, f"project {port.project_id}")
+    return _Place(Lane.BACKLOG, f"project {port.project_id}{_RUNNING * port.is_active}")

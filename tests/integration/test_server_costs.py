@@ -48,21 +48,17 @@ def test_unbound_ports_are_unblocked_without_the_wait_and_turn_active_once_bound
     cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
 
 
-def test_a_restart_finishes_the_ports_that_wait_and_no_others(cloud):
-    def status():
-        return cloud.rest.send("GET", f"ports/{stuck['id']}")[1]["status"]
-
+def test_a_restart_reports_the_blocked_ports_and_leaves_a_stopped_instances_down(cloud):
+    [stopped] = cloud.add_instances(cloud.subnets[1], 1, **BOUND)
+    cloud.l2_agent.wire_until_active(cloud.rest, stopped["id"])
     cloud.agent.kill()
-    stuck, new = cloud.add_instances(cloud.subnets[1], 2, **BOUND)
-    # As when its last two reports have crossed.
-    cloud.neutron.sql(
-        "DELETE provisioningblocks FROM provisioningblocks JOIN ports USING (standard_attr_id) "
-        "WHERE id = :id",
-        id=stuck["id"],
-    )
-    assert (cloud.blocked(), status()) == ({new["id"]}, "DOWN")
+    cloud.neutron.sql("UPDATE ports SET status = 'DOWN' WHERE id = :id", id=stopped["id"])
+    [new] = cloud.add_instances(cloud.subnets[1], 1, **BOUND)
+    assert cloud.blocked() == {new["id"]}
     cloud.restart_agent()
-    soon(lambda: (cloud.blocked(), status()) == (set(), "ACTIVE"))
+    cloud.settle()
+    assert not cloud.blocked()
+    assert cloud.rest.send("GET", f"ports/{stopped['id']}")[1]["status"] == "DOWN"
 
 
 def test_a_resync_finds_changes_that_leave_every_revision_as_it_was(cloud):

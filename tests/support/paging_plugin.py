@@ -25,7 +25,7 @@ class _Source:
     def ports_after(self, network_id, marker, limit):
         ports = (self._info_of(network_id) or {"ports": []})["ports"]
         later = sorted((port for port in ports if port["id"] > marker), key=lambda p: p["id"])
-        return [port | {"awaits_report": self._is_blocked(port["id"])} for port in later[:limit]]
+        return [port | {"is_blocked": self._is_blocked(port["id"])} for port in later[:limit]]
 
     def _infos(self, network_ids):
         return ((key, info) for key in network_ids if (info := self._info_of(key)))

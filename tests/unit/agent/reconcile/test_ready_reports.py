@@ -96,6 +96,19 @@ def test_a_restarts_backlog_holds_up_no_new_port_and_running_guests_go_last(make
         assert len(calls) == 1
 
 
+@pytest.mark.parametrize("revision_read", [1, 2])
+def test_a_port_that_a_read_has_found_first_leaves_the_backlog_at_its_event(world, revision_read):
+    with hanging(world, lambda port_id: port_id != "A") as calls:
+        world.put(*guests(range(20, 30)), tell=False)
+        world.agent.resync()
+        eventually(lambda: calls)
+        world.put(port("A", revision=revision_read), tell=False)
+        world.agent.resync()
+        eventually(lambda: world.agent.configurations()["unreported_ports"] == 11)
+        tell(world, port("A"))
+        eventually(lambda: "A" in world.neutron.ready, timeout=5)
+
+
 @pytest.mark.parametrize("count", [14, 40])
 def test_ports_that_have_lost_their_host_unannounced_are_not_sent_for_ever(world, count):
     def report(context, port_ids):

@@ -95,9 +95,10 @@ def test_a_restart_reports_only_the_blocked_ports(world):
 def test_a_port_that_is_blocked_again_unchanged_is_reported_again(world, restarted):
     if restarted:
         world.start()
-    world.neutron.ready.remove("B")
-    world.resync()
-    assert "B" in world.neutron.ready
+    for _ in range(2):  # The second time, the digest is the same too.
+        world.neutron.ready.remove("B")
+        world.resync()
+        assert "B" in world.neutron.ready
 
 
 def test_the_agent_follows_the_plugin_back_to_a_released_one_and_forward(world):
