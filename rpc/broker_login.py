@@ -54,7 +54,10 @@ class BrokerLogin:
         for url in self._urls:
             connection = self._connection(url)
             try:
-                return connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+                connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+                # amqp's own read_timeout is a socket option, which has no effect under eventlet.
+                connection.connection.sock.settimeout(_SECONDS)
+                return connection
             except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
                 problem = f"the broker refuses us ({name_of(connection)}: {error})"
                 raise BusMisconfigured("transport_url", problem) from None
@@ -73,7 +76,6 @@ class BrokerLogin:
             login_method=self.options.rabbit_login_method,
             ssl=copy.copy(self._tls),  # kombu writes the host's name into it.
             connect_timeout=_SECONDS,
-            transport_options={"read_timeout": _SECONDS, "write_timeout": _SECONDS},
         )
 
     def _check_files(self) -> None:
