@@ -1,7 +1,7 @@
 """The calls by which our plugin does cheaply what a stock server does at length.
 
-Released plugins lack them, and so may one of several servers during an upgrade. Each resync tries
-`read`, and the other calls are used only while that works.
+Released plugins lack them, and so may one of several servers during an upgrade. After a refusal,
+Neutron's own calls are used until a resync finds that `read` works.
 """
 
 import contextlib
@@ -27,7 +27,8 @@ class Contents(NamedTuple):
 class BulkCalls:
     def __init__(self, call_plugin: Callable[..., Any], host: str) -> None:
         self._call, self._host = call_plugin, host
-        self.are_known = False
+        self.are_known = True
+        #: This takes a read that has worked: a report must not wait for a plugin that is gone.
         self.may_lift_blocks = False
 
     def read(self, known: Mapping[str, KnownPorts | None]) -> Iterator[tuple[str, Contents | None]]:

@@ -92,7 +92,7 @@ def test_with_the_plugin_and_lsn_sql_a_guest_gets_the_drivers_address(cloud):
     assert "dns_domain" not in cloud.manage("check")
     subnet = assert_a_new_port_is_served(cloud)
     assert cloud.hosts(subnet["network_id"]) == ["lsn-1"]
-    assert len(soon(lambda: read_both_ways(cloud.neutron.transport_url, "lsn-1"))) == 2
+    assert len(soon(lambda: read_both_ways(cloud.client_url, "lsn-1"))) == 2
 
 
 def test_a_move_and_its_rollback_change_only_what_the_report_warns_of(cloud):
