@@ -48,8 +48,8 @@ class Cloud(contextlib.ExitStack):
 
     def fill(self) -> None:
         port = {"network_id": self.subnet["network_id"], "project_id": PROJECT, "device_id": "old"}
-        for _ in range(PORTS // 50):
-            assert self.rest.send("POST", "ports", {"ports": [port] * 50})[0] == 201
+        for _ in range(PORTS // 20):
+            assert self.rest.send("POST", "ports", {"ports": [port] * 20})[0] == 201
 
     def time_a_port(self) -> Sample:
         """As Nova makes it: with a device, and not yet bound."""

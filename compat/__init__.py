@@ -24,6 +24,7 @@ MOVED = {
     "model.lsn.METADATA_MAC": "nsx.state:METADATA_MAC",
     "model.lsn.PortState": "nsx.state:PortState",
     "model.plan": "nsx.plan",
+    "model.port_index.K": "model.sharded_map:K",
     "model.resources.Snapshot": "model.snapshot:Snapshot",
     "model.serving.lsn_config": "nsx.desired:lsn_config",
     "model.serving.needs_no_host": "agent.ownership.resolvers:is_never_scheduled",
