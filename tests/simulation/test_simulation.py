@@ -12,6 +12,8 @@ from neutron_lsn.rpc import network_pages
 from tests.simulation.run import run
 
 SEEDS = 20
+#: The rarest of the planted faults shows in about one seed of seven. The search ends at the first.
+MOST_SEEDS_TO_CATCH = 100
 
 
 def simulate(*arguments):
@@ -46,7 +48,9 @@ def test_the_fixed_seeds_pass_with_kea():
 )
 def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint):
     monkeypatch.setattr(f"neutron_lsn.kea.{part}", stand_in)
-    failures = (run(seed, operations=200, backend="kea").failure for seed in range(SEEDS))
+    failures = (
+        run(seed, operations=200, backend="kea").failure for seed in range(MOST_SEEDS_TO_CATCH)
+    )
     assert any(complaint in failure for failure in failures if failure)
 
 
@@ -55,7 +59,7 @@ def test_a_digest_that_misses_a_lost_event_is_caught(monkeypatch):
         return "".join([digest or "digest", *(port["id"] for port in ports)])
 
     monkeypatch.setattr(network_pages, "_digest", of_the_ids_alone)
-    assert any(run(seed, operations=200).failure for seed in range(SEEDS))
+    assert any(run(seed, operations=200).failure for seed in range(MOST_SEEDS_TO_CATCH))
 
 
 def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
@@ -67,5 +71,5 @@ def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
 
 def test_an_agent_that_leaves_identities_to_its_passes_is_caught(monkeypatch):
     monkeypatch.setattr(Identities, "withdraw_stale", lambda self: None)
-    failures = (run(seed, operations=200).failure for seed in range(SEEDS))
+    failures = (run(seed, operations=200).failure for seed in range(MOST_SEEDS_TO_CATCH))
     assert "after its end" in next(filter(None, failures))
