@@ -32,7 +32,8 @@ _bound_ports = _ports.outerjoin(
 )
 _block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
 _is_blocked = _block.where(_blocks.c.entity == "DHCP")
-#: So is a port whose server has died after lifting its last block, but also a stopped instance's.
+#: A server that dies after lifting a port's last block leaves it so. A stopped instance's port
+#: looks the same, so a read does not count this as blocked.
 _may_be_unfinished = sa.and_(_port.status == "DOWN", _binding.host != "", ~_block)
 
 
