@@ -99,6 +99,12 @@ class ShardedMap(MutableMapping[K, V]):
             return NotImplemented
         return len(self) == len(other) and all(itertools.starmap(operator.eq, _pairs(self, other)))
 
+    def __or__(self, other: Mapping[K, V]) -> dict[K, V]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[K, V]) -> dict[K, V]:
+        return {**other, **self}
+
     def __repr__(self) -> str:
         return repr(_as_dict(self))
 
@@ -138,6 +144,12 @@ class _Keys(KeysView[K]):
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._mapping)
+
+    def __getattr__(self, name: str) -> Any:
+        """`PortIndex.macs` was released as a set, with methods such as `issubset`."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(frozenset(self), name)
 
 
 class _Items(ItemsView[K, V]):

@@ -38,3 +38,10 @@ def test_two_maps_behave_as_two_dicts_whatever_they_share(start, steps):
 
 def test_a_small_map_keeps_its_order():
     assert list(without(dict.fromkeys("dacb"), "cz")) == ["d", "a", "b"]
+
+
+def test_a_map_and_its_keys_can_be_read_as_the_dict_and_the_set_of_a_released_port_index():
+    letters = ShardedMap({"a": 1, "b": 2})
+    assert (letters | {"b": 3}, {"b": 3} | letters) == ({"a": 1, "b": 3}, {"a": 1, "b": 2})
+    assert letters.keys().issubset("abc")
+    assert letters.keys().difference("a") == {"b"}
