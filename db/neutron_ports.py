@@ -12,22 +12,17 @@ import sqlalchemy as sa
 from ..model.fields import canonical_id
 from ..model.resources import CLAIM_PREFIX
 from .database import Database
-from .neutron_tables import allocations, table
+from .neutron_tables import allocations, port_details, standard_attributes, table
 
 Json = dict[str, Any]
 
-_ports = table(
-    "ports",
-    "id network_id project_id mac_address device_id device_owner status standard_attr_id",
-)
-_attributes = table("standardattributes", "id description revision_number")
 _bindings = table("ml2_port_bindings", "port_id host vnic_type status")
 _blocks = table("provisioningblocks", "standard_attr_id entity")
 _names = table("portdnses", "port_id dns_name")
 _options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
 
-_port, _binding = _ports.c, _bindings.c
-_bound_ports = _ports.outerjoin(
+_port, _attribute, _binding = port_details.c, standard_attributes.c, _bindings.c
+_bound_ports = port_details.outerjoin(
     _bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
 )
 _block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
@@ -82,13 +77,13 @@ class NeutronPorts:
             sa.select(
                 *(_port.id, _port.network_id, _port.project_id, _port.mac_address),
                 *(_port.device_id, _port.device_owner, _port.status),
-                *(_attributes.c.revision_number, _attributes.c.description),
+                *(_attribute.revision_number, _attribute.description),
                 *(_binding.host, _binding.vnic_type, _names.c.dns_name),
                 sa.case((_is_blocked, 1), else_=0).label("is_blocked"),
                 *(allocations.c.subnet_id, allocations.c.ip_address),
             )
             .select_from(_bound_ports)
-            .join(_attributes, _attributes.c.id == _port.standard_attr_id)
+            .join(standard_attributes, _attribute.id == _port.standard_attr_id)
             .outerjoin(_names, _names.c.port_id == _port.id)
             .outerjoin(allocations, allocations.c.port_id == _port.id)
             .where(condition)
@@ -105,7 +100,7 @@ class NeutronPorts:
                 ports[row.id]["fixed_ips"].append(fixed)
         if page is not None and ports:
             condition &= _port.id <= next(reversed(ports))
-        options = sa.select(_options).join_from(_options, _ports, _options.c.port_id == _port.id)
+        options = sa.select(_options).join(port_details, _options.c.port_id == _port.id)
         options = options.where(condition).order_by(_options.c.opt_name, _options.c.ip_version)
         for option in map(dict, db.execute(options).mappings()):
             if port := ports.get(canonical_id(option.pop("port_id"))):

@@ -29,9 +29,12 @@ allocations = table("ipallocations", "port_id subnet_id network_id ip_address")
 ports = table("ports", "id project_id mac_address device_id device_owner")
 subnet_pools = table("subnetpools", "id address_scope_id")
 prefixes = table("subnetpoolprefixes", "subnetpool_id cidr")
-_network_fields = table("networks", "id project_id admin_state_up mtu")
-_port_devices = table("ports", "id network_id device_id device_owner standard_attr_id")
-_descriptions = table("standardattributes", "id description")
+standard_attributes = table("standardattributes", "id description revision_number")
+# `networks` and `ports` keep the columns that they were released with.
+network_details = table("networks", "id project_id admin_state_up mtu")
+port_details = table(
+    "ports", "id network_id project_id mac_address device_id device_owner status standard_attr_id"
+)
 
 _PORT_HOLDING = sa.select(allocations.c.port_id).where(
     allocations.c.ip_address == sa.bindparam("ip_address"),
@@ -62,7 +65,7 @@ class NeutronTables:
 
     def network_fields(self, network_ids: Collection[str]) -> dict[str, dict[str, Any]]:
         """By id, the fields that a reply to `get_network_info` has of the network itself."""
-        query = sa.select(_network_fields).where(_network_fields.c.id.in_(list(network_ids)))
+        query = sa.select(network_details).where(network_details.c.id.in_(list(network_ids)))
         rows = self._database.run(lambda db: db.execute(query).mappings().all())
         return {row["id"]: {**row, "admin_state_up": bool(row["admin_state_up"])} for row in rows}
 
@@ -94,10 +97,10 @@ class NeutronTables:
 
         This takes one SQL statement, whereas Neutron's port listing takes many.
         """
-        port = _port_devices.c
+        port, attribute = port_details.c, standard_attributes.c
         query = (
-            sa.select(_port_devices, _descriptions.c.description)
-            .join_from(_port_devices, _descriptions, _descriptions.c.id == port.standard_attr_id)
+            sa.select(port_details, attribute.description)
+            .join_from(port_details, standard_attributes, attribute.id == port.standard_attr_id)
             .where(port.device_owner.in_(device_owners))
         )
         if network_id:

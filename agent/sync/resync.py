@@ -1,7 +1,7 @@
 """Reading the whole cloud, which is the only cure for a lost event."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...model.fields import MalformedPayload
@@ -58,15 +58,7 @@ class Resync:
             if is_new:
                 self._cache.audit(network_id, background=True)
                 del due[network_id]
-        for network in due.values():
-            if network.id not in complete:
-                self._read(network.id, network, began)
-            elif self._cache.is_stale(network.id):  # Here, since the workers may be stuck.
-                self._read(network.id, None, self._cache.begin_read())
-            self._cache.audit(network.id, background=True)
-            if self._is_stopping or (self._is_paced and hurry.wait(self._pause)):
-                break
-        else:
+        if self._audit_in_turn(due.values(), complete, began):
             self.completed, self._is_paced = self.completed + 1, True
             LOG.info("Read %d networks; we host %d", len(networks), self._cache.scheduled_count())
         self._triggers.orphan_search.fire()
@@ -89,6 +81,18 @@ class Resync:
         hosted = self._neutron.hosted_networks(networks)
         changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
         return _Listing(networks, set(hosted), changed | self._cache.merge_schedule(hosted, began))
+
+    def _audit_in_turn(self, due: Iterable[Network], complete: set[str], began: int) -> bool:
+        """Reads each network first, unless it is `complete`. Returns False if cut short."""
+        for network in due:
+            if network.id not in complete:
+                self._read(network.id, network, began)
+            elif self._cache.is_stale(network.id):  # Here, since the workers may be stuck.
+                self._read(network.id, None, self._cache.begin_read())
+            self._cache.audit(network.id, background=True)
+            if self._is_stopping or (self._is_paced and self._triggers.hurry.wait(self._pause)):
+                return False
+        return True
 
     def _is_a_peers(self, network: Network) -> bool:
         return network.owner is NetworkOwner.PEER and self._cache.is_released(network.id)
