@@ -41,7 +41,8 @@ def lines_run(work):
 
     def trace(frame, event, argument):
         nonlocal lines
-        if not frame.f_globals["__name__"].startswith("neutron_lsn"):
+        # Code that a library generates, as SQLAlchemy does, may belong to no module.
+        if not frame.f_globals.get("__name__", "").startswith("neutron_lsn"):
             return None
         lines += 1
         return trace
