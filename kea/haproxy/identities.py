@@ -75,7 +75,7 @@ class Identities:
 
     def remove(self) -> bool:
         self.invalidate()
-        outcome = self._converge(Wanted())
+        outcome = self._converge(Wanted(), is_removal=True)
         for name in outcome.at_risk.values():
             raise BackendUnreachable(f"{name} cannot be reached, and may still serve its guests")
         self._stop_tending()
@@ -137,7 +137,9 @@ class Identities:
         else:
             self._update(proxy, may_change=authority is not Authority.BYSTANDER)
 
-    def _converge(self, wanted: Wanted, *, keeps_records: bool = False) -> Outcome:
+    def _converge(
+        self, wanted: Wanted, *, keeps_records: bool = False, is_removal: bool = False
+    ) -> Outcome:
         if not (proxies := self._fleet.proxies):
             return Outcome()
         self._wanted, records = wanted, wanted.records
@@ -150,7 +152,7 @@ class Identities:
         finally:  # What must go does not depend on the database.
             for proxy in proxies:
                 try:
-                    made = self._update(proxy, audit=audit)
+                    made = self._update(proxy, audit=audit, is_removal=is_removal)
                 except BackendError as error:
                     failures[proxy] = error
                     continue
@@ -165,13 +167,22 @@ class Identities:
         is_cut_off = len(failures) == len(proxies) and bool(records)
         return Outcome(at_risk, corrected, failures[proxies[0]] if is_cut_off else None)
 
-    def _update(self, proxy: Proxy, *, may_change: bool = True, audit: bool = False) -> Changes:
+    def _update(
+        self,
+        proxy: Proxy,
+        *,
+        may_change: bool = True,
+        audit: bool = False,
+        is_removal: bool = False,
+    ) -> Changes:
         epoch, began, is_due, differs = 0, time.monotonic(), False, False
 
         def plan(held: Holdings) -> Changes:
             nonlocal epoch, is_due, differs
             epoch, is_due, wanted = proxy.epoch, self._is_due(proxy), self._wanted
-            if wanted is None or self._fleet.tended.get(self._network_id) is not self:
+            if is_removal:  # Even if another thread has just given up on the network.
+                wanted = Wanted()
+            elif wanted is None or self._fleet.tended.get(self._network_id) is not self:
                 is_due = False
                 return Changes()
             if audit:  # Another network may have had one of our prefixes for a while.

@@ -213,6 +213,24 @@ class HaproxySuite(MetadataConformance):
             assert servers.answers(A) == [404, 404]
             assert backend.remnant_network_ids() == backend.recorded_network_ids() == set()
 
+    @pytest.mark.parametrize("meanwhile", ["the watchers look", "the heartbeats lapse"])
+    def test_a_removal_is_not_skipped(self, network, servers, monkeypatch, meanwhile):
+        network.add_port(A)
+        network.apply()
+        agent, read = servers.restart_agent(network), IdentityRecords.read
+        agent.granted = None  # As for any network that Neutron no longer has.
+
+        def slow_read(*arguments):
+            if meanwhile == "the watchers look":
+                watch(agent.backend)
+            else:
+                network.lsn.invalidate_identities()
+            return read(*arguments)
+
+        monkeypatch.setattr(IdentityRecords, "read", slow_read)
+        network.lsn.remove()
+        assert agent.backend.remnant_network_ids() == set()
+
     @pytest.mark.parametrize("fault", ["restart", "reload", "clear"])
     def test_a_proxy_that_forgets_is_refilled_without_a_pass(
         self, agent, backend, network, servers, fault
