@@ -13,6 +13,8 @@ LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 2
 #: Kea answers no guest while it writes its file, so it gets this many times as long to rest.
 _REST_AFTER_SAVING = 20
+#: A write that only stalled, or timed out, must not leave the file out of date for much longer.
+_LONGEST_REST_SECONDS = 300
 
 
 class Watcher:
@@ -76,4 +78,5 @@ class Watcher:
             if self.problem is None:
                 LOG.warning("Kea's file is out of date: %s", error)
             self.problem = f"{error}; let Kea write its file, or turn [kea] persist off"
-        self._save_at = began + (time.monotonic() - began) * _REST_AFTER_SAVING
+        rest = (time.monotonic() - began) * _REST_AFTER_SAVING
+        self._save_at = began + min(rest, _LONGEST_REST_SECONDS)
