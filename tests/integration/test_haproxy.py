@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import signal
 import time
 
 import pytest
@@ -61,13 +60,12 @@ class TestHaproxy(HaproxySuite):
     def test_a_proxy_that_hangs_costs_one_timeout(self, backend, network, servers):
         old = network.add_port(A)
         network.apply()
-        servers.first.process.send(signal.SIGSTOP)
-        network.delete(old)
-        network.lsn.withdraw_identities()
-        began, new = time.monotonic(), network.add_port(A)
-        assert not is_served(network.apply(), new)
-        assert time.monotonic() - began < 1
-        servers.first.process.send(signal.SIGCONT)
+        with servers.first.process.paused():
+            network.delete(old)
+            network.lsn.withdraw_identities()
+            began, new = time.monotonic(), network.add_port(A)
+            assert not is_served(network.apply(), new)
+            assert time.monotonic() - began < 1
         watch(backend)
         assert servers.answers(A) == [identity(new)] * 2
 

@@ -1,7 +1,5 @@
 """Two agents, Neutron's own scheduling and failover, and a broker with quorum queues."""
 
-import signal
-
 import pytest
 
 from tests.support.changes import Changes
@@ -117,24 +115,21 @@ def test_a_killed_agents_networks_are_adopted_and_it_comes_back_without_them(clo
 
 def test_a_paused_agent_writes_nothing_to_the_networks_that_it_has_lost(cloud):
     subnet = cloud.give_one_network_to("lsn-1", "lsn-2")
-    paused = cloud.agents["lsn-1"]
-    resyncs = paused.metric("resyncs_total")
+    agent = cloud.agents["lsn-1"]
+    resyncs = agent.metric("resyncs_total")
     # It is paused with a write in hand, which NSX has turned away and it will repeat.
     cloud.nsx.behaviour.update({"match": "^(POST|PUT)", "busy": -1})
     port = cloud.changes.add_port(subnet)
-    soon(lambda: paused.metric("waiting_networks"))
-    paused.send(signal.SIGSTOP)
-    try:
+    soon(lambda: agent.metric("waiting_networks"))
+    with agent.paused():
         cloud.changes.add_port(subnet)
         cloud.nsx.behaviour.update({"match": "", "busy": 0})
         soon(lambda: not cloud.hosted_by("lsn-1"))
         cloud.changes.delete_port(port)
         cloud.wait_until_right()
         writes = cloud.writes_of("lsn-1")
-    finally:
-        paused.send(signal.SIGCONT)
-    soon(lambda: paused.metric("resyncs_total") >= resyncs + 2 and not paused.metric("ports"))
+    soon(lambda: agent.metric("resyncs_total") >= resyncs + 2 and not agent.metric("ports"))
     cloud.changes.add_port(subnet)
     cloud.wait_until_right()
     assert cloud.writes_of("lsn-1") == writes
-    assert paused.unwell() == {}
+    assert agent.unwell() == {}

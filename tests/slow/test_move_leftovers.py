@@ -1,8 +1,5 @@
 """A move leaves neither two servers nor none, and what it must leave for a while goes in time."""
 
-import contextlib
-import os
-import signal
 import time
 
 import pytest
@@ -86,16 +83,6 @@ def roll_back_to_the_stock_agent(cloud, network_id):
     cloud.mark_dead("network-2")
     assert cloud.roll_back(network_id)[0] == 204
     assert cloud.hosts(network_id) == [STOCK_HOST]
-
-
-@contextlib.contextmanager
-def paused(process):
-    """The stock agent works in a child, so this stops the process group that we gave it."""
-    os.killpg(process.pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.killpg(process.pid, signal.SIGCONT)
 
 
 def test_a_spare_port_keeps_its_address_for_one_lease(cloud, add_twice_hosted_network):
@@ -203,7 +190,7 @@ def test_a_dhcp_agent_that_is_too_late_for_a_rollback_does_not_start(cloud):
     network_id = cloud.add_served_legacy_network()["network_id"]
     assert cloud.migrate(network_id)[0] == 201
     soon(lambda: not cloud.stock.serves(network_id))
-    with paused(cloud.stock):
+    with cloud.stock.paused():
         start = time.monotonic()
         status, error = cloud.roll_back(network_id)
         waited = time.monotonic() - start

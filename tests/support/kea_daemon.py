@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import signal
 import tempfile
 from pathlib import Path
 
@@ -121,14 +120,9 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         self.stop()
         self.start()
 
-    @contextlib.contextmanager
     def cut_off(self):
         """It keeps what it has, and answers nothing."""
-        self.process.send(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send(signal.SIGCONT)
+        return self.process.paused()
 
     def _answers(self):
         with contextlib.suppress(BackendError):

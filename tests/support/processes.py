@@ -1,5 +1,6 @@
 """Starting the installed commands, and ending only what we started."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -70,6 +71,17 @@ class Process:
 
     def send(self, signal_number):
         self._popen.send_signal(signal_number)
+
+    @contextlib.contextmanager
+    def paused(self):
+        """The whole group, since some daemons work in a child."""
+        os.killpg(self.pid, signal.SIGSTOP)
+        try:
+            # The signal only asks: on a busy machine a thread may still answer a request.
+            os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+            yield
+        finally:
+            os.killpg(self.pid, signal.SIGCONT)
 
     def kill(self):
         self._popen.kill()
