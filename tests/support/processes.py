@@ -75,13 +75,13 @@ class Process:
     @contextlib.contextmanager
     def paused(self):
         """The whole group, since some daemons work in a child."""
-        os.killpg(self.pid, signal.SIGSTOP)
+        self._send_to_group(signal.SIGSTOP)
         try:
             # The signal only asks: on a busy machine a thread may still answer a request.
             os.waitid(os.P_PID, self.pid, os.WSTOPPED)
             yield
         finally:
-            os.killpg(self.pid, signal.SIGCONT)
+            self._send_to_group(signal.SIGCONT)
 
     def kill(self):
         self._popen.kill()
@@ -98,11 +98,14 @@ class Process:
         finally:
             self._popen.kill()
 
+    def _send_to_group(self, signal_number):
+        if self._popen.returncode is None:  # Once it is reaped, the id may be someone else's.
+            os.killpg(self.pid, signal_number)
+
 
 class SlowToStop(Process):
     """Neutron's services take many seconds over SIGTERM, and hold nothing worth the wait."""
 
     def stop(self):
-        if self._popen.returncode is None:  # Once it is reaped, the id may be someone else's.
-            os.killpg(self._popen.pid, signal.SIGKILL)
+        self._send_to_group(signal.SIGKILL)
         return self._popen.wait()
