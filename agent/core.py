@@ -25,6 +25,7 @@ from .ownership.resolvers import Resolver
 from .reconcile.actions import Actions
 from .reconcile.dhcp_ports import DhcpPorts
 from .reconcile.ipam_follower import IpamFollower
+from .reconcile.labeller import Labeller
 from .reconcile.metered_ipam import IpamMeter
 from .reconcile.readiness import Readiness
 from .reconcile.reconciler import Reconciler
@@ -71,7 +72,9 @@ class Agent:
         self.backend = backend = as_backend(lsns)
         self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
         registers = self.mode is not AgentMode.AGENT
-        self.triggers = triggers = Triggers(settings.workers, settings.backoff)
+        self.triggers = triggers = Triggers(
+            settings.workers, settings.backoff, with_labels=driver.keeps_labels
+        )
         self.cache = cache = NetworkCache(backend, triggers)
         self.fence = WriteFence(fence_seconds(settings.report_interval) if registers else math.inf)
         self.status = status = StatusBoard(cache, backend.name)
@@ -103,6 +106,9 @@ class Agent:
             Workers("worker", count, triggers.passes, self._run_pass),
             Workers("identities", count if registers else 1, triggers.withdrawals, withdraw),
         ]
+        if triggers.labels:
+            label = Labeller(self.ipam.driver, cache).run
+            self._workers.append(Workers("labels", max(2, count // 2), triggers.labels, label))
         task = functools.partial(Task, backoff=settings.backoff)
         self._retrier = task("retry of reports", reports.requeue_postponed, reports.postponed_due)
         self._tasks = [
@@ -168,6 +174,7 @@ class Agent:
             all(task.is_idle() for task in self._tasks)
             and self.triggers.passes.is_idle()
             and self.triggers.withdrawals.is_idle()
+            and (self.triggers.labels is None or self.triggers.labels.is_idle())
             and self._reports.is_idle()
         )
 

@@ -52,7 +52,7 @@ class ManageApp(app.App):
             help=f"may be repeated; later files win (default: /etc/{PROJECT}/{PROJECT}.conf)",
         )
         parser.add_argument(
-            "--os-cloud", metavar="NAME", help="the entry of clouds.yaml, for the net-* commands"
+            "--os-cloud", metavar="NAME", help="the entry of clouds.yaml, for net-* and ipam-sync"
         )
         return parser
 
@@ -81,6 +81,8 @@ class ManageApp(app.App):
         verbose = self.options.verbose_level > 1
         logging.getLogger().setLevel(logging.INFO if verbose else logging.ERROR)
         self.LOG.setLevel(logging.INFO)
+        # A driver has no other way to say what its store has refused.
+        logging.getLogger("neutron_lsn.ipam_drivers").setLevel(logging.INFO)
 
     def interact(self) -> None:
         self.parser.print_usage(sys.stderr)

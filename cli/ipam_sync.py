@@ -2,6 +2,8 @@
 
 import argparse
 import dataclasses
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -9,13 +11,17 @@ import sqlalchemy as sa
 
 from ..conf.loading import ConfigError
 from ..db import internal_ipam
+from ..db.neutron_labels import NeutronLabels
 from ..ipam_drivers.cloud_sync import CloudSync
 from ..ipam_drivers.sync import Cloud, Difference, SyncResult
+from ..model.resources import FloatingIp
 from ..rpc.bus import Bus
 from ..rpc.neutron import NeutronClient
 from .ipam_command import IpamCommand
+from .neutron_api import ApiError, list_floating_ips
 
-_COLUMNS = ("problem", "subnet_id", "ip_address", "detail", "mended")
+_COLUMNS = ("problem", "subnet_id", "ip_address", "detail", "mended", "action")
+_CREDENTIALS = ("OS_CLOUD", "OS_AUTH_URL", "OS_ENDPOINT")
 
 
 class IpamSync(IpamCommand):
@@ -40,6 +46,17 @@ class IpamSync(IpamCommand):
             help="delete the records of networks and subnets that Neutron lacks, however many",
         )
         parser.add_argument(
+            "--adopt",
+            action="store_true",
+            help="use the records that people have made for Neutron's addresses; such a record is "
+            "never deleted",
+        )
+        parser.add_argument(
+            "--remove-leftovers",
+            action="store_true",
+            help="delete the copies of subnets that the driver's options now keep elsewhere",
+        )
+        parser.add_argument(
             "--to-internal",
             action="store_true",
             help="instead, rebuild the tables of Neutron's own driver; stop neutron-server first",
@@ -53,17 +70,32 @@ class IpamSync(IpamCommand):
             result = self._to_driver(parsed_args)
         self.failed |= bool(result.left)
         self.app.LOG.info("%d differences mended, %d left", len(result.mended), len(result.left))
-        return _COLUMNS, [
-            (d.kind, d.subnet_id, d.ip_address or "", d.detail, mended)
-            for mended, differences in ((False, result.left), (True, result.mended))
+        parts = (False, result.left), (True, result.mended), (False, result.foreign)
+        rows = [
+            (d.kind, d.subnet_id, d.ip_address or "", d.detail, mended, d.action.value)
+            for mended, differences in parts
             for d in differences
         ]
+        if parsed_args.dry_run and rows:
+            counts = sorted(Counter(row[-1] for row in rows).items())
+            self.app.LOG.info("It would %s", ", ".join(f"{verb}: {n}" for verb, n in counts))
+        return _COLUMNS, rows
 
     def _to_driver(self, arguments: argparse.Namespace) -> SyncResult:
         options = arguments.grace, arguments.dry_run, arguments.confirm_deletions
-        sync = CloudSync(self.driver, *options, self.app.LOG.error, self.progress)
+        sync = CloudSync(
+            self.driver,
+            *options,
+            self.app.LOG.error,
+            self.progress,
+            adopt=arguments.adopt,
+            remove_leftovers=arguments.remove_leftovers,
+            read_floating_ips=self._floating_ips,
+        )
         result = sync.run(self._cloud)
-        self.failed = bool(sync.skipped)
+        self.failed |= bool(sync.skipped)
+        if sync.labelled:
+            self.app.LOG.info("%d records have new names, tenants or links", sync.labelled)
         if sync.too_young:
             self.app.LOG.info(
                 "%d records differ, but are younger than --grace and were not judged",
@@ -73,13 +105,29 @@ class IpamSync(IpamCommand):
 
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""
-        if self.neutron_tables:
-            return self.neutron_tables, self.neutron_tables.network_ids()
         conf = self.app.conf
+        if tables := self.neutron_tables:
+            labelled = NeutronLabels(self.database, conf.dns_domain or "")
+            return labelled if self.driver.keeps_labels else tables, tables.network_ids()
         bus = Bus(conf, conf.host)
         bus.probe()
         neutron = NeutronClient(bus, conf.host)
         return neutron, set(neutron.networks())
+
+    def _floating_ips(self) -> list[FloatingIp]:
+        """No RPC call shows them, so without Neutron's tables it takes the REST API."""
+        if self.neutron_tables:
+            return NeutronLabels(self.database).floating_ips()
+        cloud, skipped = self.app.options.os_cloud, "Floating IPs keep their tenants and links"
+        if not (cloud or any(map(os.environ.get, _CREDENTIALS))):
+            self.app.LOG.info("%s: to read them, set OS_* or --os-cloud", skipped)
+            return []
+        try:
+            return list_floating_ips(cloud)
+        except ApiError as error:
+            self.app.LOG.error("%s: %s", skipped, error)
+            self.failed = True
+            return []
 
     def _to_internal(self, dry_run: bool) -> SyncResult:
         if self.neutron_tables is None:

@@ -17,7 +17,7 @@ class IpamUsage(IpamCommand):
         subnets, tables = self.driver.list_subnets(), self.neutron_tables
         if tables and (unknown := tables.subnet_ids() - {s.details.subnet_id for s in subnets}):
             self.app.LOG.warning("%d subnets are not in the driver; run ipam-sync", len(unknown))
-        rows = [
+        rows: list[Any] = [
             (
                 usage.kind,
                 usage.id,
@@ -29,6 +29,11 @@ class IpamUsage(IpamCommand):
                 None if usage.share is None else math.floor(usage.share * 1000) / 10,
             )
             for usage in fullest_first(subnets, self._pools())
+        ]
+        rows += [
+            ("adopted, unused", subnet.details.subnet_id, address, None, 1, None, None)
+            for subnet in subnets
+            for address in subnet.list_unused_adopted()
         ]
         return ("kind", "id", "cidr", "size", "used", "free", "percent"), rows
 

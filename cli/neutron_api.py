@@ -1,5 +1,7 @@
 """A client of Neutron's REST API, configured by the OS_* variables or clouds.yaml."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +9,11 @@ import keystoneauth1.exceptions
 import openstack
 
 from ..conf.lsn_options import LONGEST_ROLLBACK_TIMEOUT
+from ..model.fields import Fields
+from ..model.parsing import parse_floating_ip
+from ..model.resources import FloatingIp
 
+_UNREACHABLE = "cannot reach Neutron; check OS_* or --os-cloud: "
 _TIMEOUT_SECONDS = 300
 #: A failing migration or rollback first waits for an agent, and then has to be undone.
 _MOVE_TIMEOUT_SECONDS = _TIMEOUT_SECONDS + LONGEST_ROLLBACK_TIMEOUT
@@ -26,15 +32,25 @@ class NetworkRef:
     external: bool
 
 
+@contextlib.contextmanager
+def _as_api_error(lead: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (openstack.exceptions.SDKException, keystoneauth1.exceptions.ClientException) as error:
+        raise ApiError(f"{lead}{error}") from None
+
+
+def list_floating_ips(cloud: str | None) -> list[FloatingIp]:
+    """Those that the account may see. Unlike `NeutronApi`, this needs no plugin in the server."""
+    with _as_api_error(_UNREACHABLE):
+        found = openstack.connect(cloud=cloud, api_timeout=_TIMEOUT_SECONDS).network.ips()
+        return [parse_floating_ip(Fields(each.to_dict(), "floatingip")) for each in found]
+
+
 class NeutronApi:
     def __init__(self, cloud: str | None) -> None:
-        try:
+        with _as_api_error(_UNREACHABLE):
             self._network = openstack.connect(cloud=cloud).network
-        except (
-            openstack.exceptions.SDKException,
-            keystoneauth1.exceptions.ClientException,
-        ) as error:
-            raise ApiError(f"cannot reach Neutron; check OS_* or --os-cloud: {error}") from None
         if "lsn" not in {e["alias"] for e in self._send("GET", "/extensions")["extensions"]}:
             raise ApiError("neutron-server lacks the lsn extension: add lsn to its service_plugins")
 
@@ -66,15 +82,10 @@ class NeutronApi:
 
     def _send(self, method: str, path: str, body: object = None) -> Any:
         timeout = _TIMEOUT_SECONDS if method == "GET" else _MOVE_TIMEOUT_SECONDS
-        try:
+        with _as_api_error():
             reply = self._network.request(
                 path, method, json=body, timeout=timeout, connect_retries=0
             )
-        except (
-            openstack.exceptions.SDKException,
-            keystoneauth1.exceptions.ClientException,
-        ) as error:
-            raise ApiError(str(error)) from None
         if reply.ok:
             return reply.json() if reply.content else None
         try:

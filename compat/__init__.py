@@ -15,6 +15,7 @@ MOVED = {
     "agent.startup.open_lsns": "nsx.from_config:open_lsns",
     "agent.work_queue": "agent.runtime.work_queue",
     "cli.menders.Menders": "agent.repairer:Repairer",
+    "ipam_drivers.netbox.provisioning.check": "ipam_drivers.netbox.checks:require_allocation",
     "model.dhcp_options.MTU_OPTION": "nsx.desired:MTU_OPTION",
     "model.dhcp_options.dhcp_options": "nsx.desired:dhcp_options",
     "model.gaps": "nsx.unserved",

@@ -52,4 +52,29 @@ NETBOX: "list[cfg.Opt[Any]]" = [
         help="Existing VRFs for networks, subnet pools and address scopes, as ID:NAME pairs. "
         "'global' is the global table.",
     ),
+    cfg.DictOpt(
+        "tenants",
+        default={},
+        help="NetBox's tenants for projects, as PROJECT_ID:TENANT pairs, by slug or name. Other "
+        "projects get the tenant whose field 'Projects' names them, or else the prefix's.",
+    ),
+    cfg.ListOpt(
+        "dns_domains",
+        default=[],
+        help="A port's DNS name is recorded only if it lies under one of these domains. Tenants "
+        "choose such names, and other tools may publish them.",
+    ),
+    cfg.DictOpt(
+        "vlan_groups",
+        default={},
+        help="NetBox's VLAN groups for physical networks, as PHYSICAL_NETWORK:GROUP pairs, by slug "
+        "or name. The prefix of a VLAN network is linked to the group's VLAN with that id.",
+    ),
+    cfg.DictOpt(
+        "custom_fields",
+        default={},
+        help="Values for your own custom fields on new records, as NAME:VALUE pairs. A required "
+        "field without a default needs one. Give an object by its id, and separate several "
+        "choices or objects with semicolons.",
+    ),
 ]

@@ -12,13 +12,12 @@ import sqlalchemy as sa
 from ..model.fields import canonical_id
 from ..model.resources import CLAIM_PREFIX
 from .database import Database
-from .neutron_tables import allocations, port_details, standard_attributes, table
+from .neutron_tables import allocations, port_details, port_dns, standard_attributes, table
 
 Json = dict[str, Any]
 
 _bindings = table("ml2_port_bindings", "port_id host vnic_type status")
 _blocks = table("provisioningblocks", "standard_attr_id entity")
-_names = table("portdnses", "port_id dns_name")
 _options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
 
 _port, _attribute, _binding = port_details.c, standard_attributes.c, _bindings.c
@@ -39,9 +38,13 @@ class WaitingPort(NamedTuple):
 
 
 class NeutronPorts:
-    def __init__(self, database: Database, *, with_dns_names: bool = False) -> None:
+    def __init__(
+        self, database: Database, *, with_dns_names: bool = False, dns_domain: str = ""
+    ) -> None:
+        """`dns_domain` is neutron-server's option of that name."""
         self._database = database
         self._with_dns_names = with_dns_names
+        self._dns_domain = dns_domain
 
     def counts(self, network_ids: Collection[str]) -> dict[str, int]:
         """Networks without ports are left out."""
@@ -75,16 +78,17 @@ class NeutronPorts:
         # One statement, so that a port, its addresses and its block belong together.
         query = (
             sa.select(
-                *(_port.id, _port.network_id, _port.project_id, _port.mac_address),
+                *(_port.id, _port.name, _port.network_id, _port.project_id, _port.mac_address),
                 *(_port.device_id, _port.device_owner, _port.status),
                 *(_attribute.revision_number, _attribute.description),
-                *(_binding.host, _binding.vnic_type, _names.c.dns_name),
+                *(_binding.host, _binding.vnic_type),
+                *(port_dns.c.dns_name, port_dns.c.dns_domain, port_dns.c.current_dns_domain),
                 sa.case((_is_blocked, 1), else_=0).label("is_blocked"),
                 *(allocations.c.subnet_id, allocations.c.ip_address),
             )
             .select_from(_bound_ports)
             .join(standard_attributes, _attribute.id == _port.standard_attr_id)
-            .outerjoin(_names, _names.c.port_id == _port.id)
+            .outerjoin(port_dns, port_dns.c.port_id == _port.id)
             .outerjoin(allocations, allocations.c.port_id == _port.id)
             .where(condition)
             .order_by(_port.id, allocations.c.ip_address, allocations.c.subnet_id)
@@ -110,6 +114,7 @@ class NeutronPorts:
     def _body(self, row: Any) -> Json:
         body = {
             "id": row.id,
+            "name": row.name or "",
             "network_id": canonical_id(row.network_id),
             "project_id": row.project_id,
             "mac_address": row.mac_address,
@@ -123,7 +128,9 @@ class NeutronPorts:
             "is_blocked": bool(row.is_blocked),
         }
         if row.dns_name and self._with_dns_names:
-            body["dns_name"] = row.dns_name
+            fqdn = f"{row.dns_name}.{row.current_dns_domain or self._dns_domain}"
+            body |= {"dns_name": row.dns_name, "dns_domain": row.dns_domain}
+            body["dns_assignment"] = [{"fqdn": fqdn}]
         if (row.description or "").startswith(CLAIM_PREFIX):
             body["description"] = row.description
         return body

@@ -33,8 +33,10 @@ standard_attributes = table("standardattributes", "id description revision_numbe
 # `networks` and `ports` keep the columns that they were released with.
 network_details = table("networks", "id project_id admin_state_up mtu")
 port_details = table(
-    "ports", "id network_id project_id mac_address device_id device_owner status standard_attr_id"
+    "ports",
+    "id name network_id project_id mac_address device_id device_owner status standard_attr_id",
 )
+port_dns = table("portdnses", "port_id dns_name dns_domain current_dns_domain")
 
 _PORT_HOLDING = sa.select(allocations.c.port_id).where(
     allocations.c.ip_address == sa.bindparam("ip_address"),

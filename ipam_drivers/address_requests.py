@@ -1,12 +1,13 @@
 """Address requests, and the records of allocated addresses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import netaddr
 
 from ..model.fields import as_mac
 from . import errors
+from .labels import AddressLabels
 from .subnet_requests import SpecificSubnetRequest
 
 
@@ -35,6 +36,8 @@ class Allocation:
 @dataclass(frozen=True, kw_only=True)
 class AddressRequest:
     owner: Owner = Owner()
+    #: For a driver that `keeps_labels`, so that it needs no second write.
+    labels: AddressLabels | None = field(default=None, compare=False)
 
     def fixed_address(self, subnet: SpecificSubnetRequest) -> str | None:
         """The validated address that the request demands, or None if the driver may choose."""

@@ -1,12 +1,17 @@
 """The work of `ipam-sync`: comparing a driver with every network of the cloud."""
 
+import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from ..model.deletions import needs_confirmation
 from ..model.fields import MalformedPayload, canonical_id
+from ..model.resources import FloatingIp
 from .contract import IPAMDriver
-from .errors import InvalidSubnetRequest
+from .differences import Action
+from .errors import InvalidSubnetRequest, SubnetNotFound
+from .labels import SubnetLabels, labels_by_address
 from .spelling import misspelt, respell
 from .subnet_requests import SpecificSubnetRequest
 from .sync import Cloud, Difference, Sync, SyncResult
@@ -21,30 +26,39 @@ class CloudSync:
     #: Is told why a network is skipped, or why nothing is deleted.
     complain: Callable[[str], None]
     progress: Callable[[Collection[str]], Iterable[str]]
+    adopt: bool = False
+    remove_leftovers: bool = False
+    #: It is called only for a driver that keeps labels.
+    read_floating_ips: Callable[[], Iterable[FloatingIp]] = tuple
     #: The networks that could not be compared.
     skipped: set[str] = field(default_factory=set, init=False)
     #: How many records differ, but are too young to judge.
     too_young: int = field(default=0, init=False)
+    #: How many records have had their labels changed.
+    labelled: int = field(default=0, init=False)
 
     def run(self, open_cloud: Callable[[], tuple[Cloud, set[str]]]) -> SyncResult:
         """`open_cloud` lists the networks. It is called second, or a new one would seem gone."""
         stored = [subnet.details for subnet in self.driver.list_subnets()]
         held = {canonical_id(details.network_id) for details in stored} - {""}
         cloud, network_ids = open_cloud()
-        sync, total = Sync(self.driver, cloud, self.grace_seconds), SyncResult([], [])
+        sync = Sync(self.driver, cloud, self.grace_seconds, adopt=self.adopt)
+        total = SyncResult([], [])
         still_misspelt = self._respell(stored, total)
         gone = sorted(held - network_ids)
         stale = [key for key in gone if any(d.kind == "stale" for d in sync.compare(key))]
         may_write = self._may_delete(len(stale), len(held), "networks")
+        self._list_leftovers(total, may_write)
         # Networks that are gone come first: a new subnet may need the place of a stale one.
         for key in self.progress([*gone, *sorted(network_ids)]):
             try:
-                result = sync.mend(key) if may_write else SyncResult([], sync.compare(key))
+                result = sync.mend(key) if may_write else sync.plan(key)
             except (InvalidSubnetRequest, MalformedPayload) as error:
                 self.complain(f"Skipped network {key}: {error}")
                 self.skipped.add(key)
                 continue
             total.mended.extend(result.mended)
+            total.foreign.extend(result.foreign)
             # A search by network may miss a misspelt subnet, which is not missing for that.
             total.left.extend(
                 difference
@@ -54,7 +68,36 @@ class CloudSync:
         if not self.skipped:  # A network that was skipped may need its stray addresses.
             self._remove_strays(sync, total, len(stored), may_write)
         self.too_young = len(sync.too_young)
+        if may_write and self.driver.keeps_labels:
+            self._label(cloud, sorted(network_ids - self.skipped))
         return total
+
+    def _label(self, cloud: Cloud, network_ids: Collection[str]) -> None:
+        """This comes last, since a floating IP links to the record of its fixed address."""
+        floating = defaultdict(list)
+        for each in self.read_floating_ips():
+            floating[each.network_id].append(each)
+        for key in self.progress(network_ids):
+            stored = self.driver.list_subnets(key)
+            if not (stored and (snapshot := cloud.read_network(key))):
+                continue
+            for held in (s for s in stored if s.details.subnet_id in snapshot.subnets):
+                subnet, network = snapshot.subnets[held.details.subnet_id], snapshot.network
+                holders = snapshot.index.holders[subnet.id]
+                labels = labels_by_address(holders, holders, network, floating[key])
+                with contextlib.suppress(SubnetNotFound):
+                    self.labelled += held.set_subnet_labels(SubnetLabels.of(subnet, network))
+                    self.labelled += held.set_address_labels(labels)
+
+    def _list_leftovers(self, total: SyncResult, may_write: bool) -> None:
+        action = Action.REMOVE if self.remove_leftovers else Action.LEAVE
+        for copy in self.driver.list_leftovers():
+            detail = f"a copy of subnet {copy.cidr} that is not kept up; see --remove-leftovers"
+            leftover = Difference("leftover", copy.subnet_id, None, detail, instead=action)
+            is_removed = self.remove_leftovers and may_write
+            if is_removed:
+                self.driver.remove_leftover(copy.subnet_id)
+            (total.mended if is_removed else total.left).append(leftover)
 
     def _respell(self, stored: Iterable[SpecificSubnetRequest], total: SyncResult) -> set[str]:
         """Returns the subnets that are left as they were."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from . import errors
 from .address_requests import Owner
 from .contract import IPAMSubnet
+from .labels import AddressLabels
 from .recording import Owners, record_addresses, set_owner_if_held
 
 
@@ -36,11 +37,13 @@ def diff_addresses(
     )
 
 
-def apply_diff(subnet: IPAMSubnet, diff: AddressDiff) -> dict[str, errors.AddressError]:
+def apply_diff(
+    subnet: IPAMSubnet, diff: AddressDiff, labels: Mapping[str, AddressLabels] | None = None
+) -> dict[str, errors.AddressError]:
     """Returns the addresses that the driver rejects. One of those does not hold up the others."""
     for address in diff.stale:
         subnet.deallocate(address)
     lost = {
         a: owner for a, owner in diff.changed.items() if not set_owner_if_held(subnet, a, owner)
     }
-    return record_addresses(subnet, diff.missing | lost)
+    return record_addresses(subnet, diff.missing | lost, labels)

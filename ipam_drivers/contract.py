@@ -7,15 +7,24 @@ IPAMUnreachable or IPAMRefused; an outage must never read as "not found" or "exh
 
 import abc
 import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self, cast
 
 from oslo_config import cfg
 
 from ..db.database import Database
-from .address_requests import AddressRequest, Allocation, BulkAddressRequest, Owner
+from .address_requests import (
+    AddressRequest,
+    Allocation,
+    BulkAddressRequest,
+    Owner,
+    SpecificAddressRequest,
+)
 from .errors import IPAMError
 from .factories import AddressRequestFactory, SubnetRequestFactory
+from .foreign import ForeignRecord, PlannedSubnets
+from .labels import AddressLabels, SubnetLabels
 from .subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
 
 
@@ -82,6 +91,25 @@ class IPAMSubnet(abc.ABC):
         """For `ipam-usage`: how many addresses of the allocation pools are not free."""
         return sum(self.details.in_pools(record.ip_address) for record in self.list_addresses())
 
+    def set_subnet_labels(self, labels: SubnetLabels) -> bool:
+        """For a driver that `keeps_labels`. Returns whether anything changed.
+
+        A label that the store refuses is left out, and is no error.
+        """
+        return False
+
+    def set_address_labels(self, labels: Mapping[str, AddressLabels]) -> int:
+        """Likewise, by address. Skip one that its port does not hold. Returns how many changed."""
+        return 0
+
+    def adopt_addresses(self, requests: Sequence[SpecificAddressRequest]) -> list[str]:
+        """For `ipam-sync --adopt`: hold addresses through others' records. Lists those now held."""
+        return []
+
+    def list_unused_adopted(self) -> list[str]:
+        """For `ipam-usage`: the adopted addresses that no port holds any more."""
+        return []
+
 
 class IPAMDriver(abc.ABC):
     """Manages subnets. Only `allocate_subnet` uses the subnet pool; other calls need only ids."""
@@ -92,6 +120,8 @@ class IPAMDriver(abc.ABC):
     transactional: ClassVar[bool] = False
     #: True if the driver needs the tables from `db-sync`. The host process checks them first.
     needs_schema: ClassVar[bool] = False
+    #: True if people read the store. Only then are labels collected, and passed to the driver.
+    keeps_labels: ClassVar[bool] = False
 
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
         """Keep this cheap: neutron-server makes an instance for each request."""
@@ -146,6 +176,19 @@ class IPAMDriver(abc.ABC):
 
     def remove_strays(self, subnet_id: str) -> None:  # noqa: B027 (most stores have none)
         """Remove the addresses that `list_strays` reported, unless the subnet exists again."""
+
+    def list_foreign_records(
+        self, subnet: SpecificSubnetRequest, wanted: Mapping[str, Owner], planned: PlannedSubnets
+    ) -> list[ForeignRecord]:
+        """For `ipam-sync`, before it adds the subnet or the addresses `wanted`. Write nothing."""
+        return []
+
+    def list_leftovers(self) -> list[SpecificSubnetRequest]:
+        """For `ipam-sync`: copies of subnets in a store that the driver no longer uses for them."""
+        return []
+
+    def remove_leftover(self, subnet_id: str) -> None:  # noqa: B027 (most drivers have one store)
+        """Remove a copy that `list_leftovers` reported."""
 
     def prepare(self) -> list[str]:
         """For `db-sync`: create what the driver needs in its store, and list what was created."""

@@ -97,6 +97,14 @@ class AddressOutsideSubnet(AddressError):
 class AddressTaken(AddressError):
     _problem = "is already allocated in"
 
+    def __init__(self, address: object, subnet_id: str, holder: str = "") -> None:
+        """`holder` names the record that is in the way. Operators see it, and API users do not."""
+        super().__init__(address, subnet_id)
+        self.holder = holder
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, by {self.holder}" if self.holder else super().__str__()
+
 
 class AddressNotAllocated(AddressError):
     _problem = "is not allocated in"

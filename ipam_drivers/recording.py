@@ -8,6 +8,7 @@ from ..model.snapshot import Snapshot
 from . import errors
 from .address_requests import BulkAddressRequest, Owner, SpecificAddressRequest
 from .contract import IPAMSubnet
+from .labels import AddressLabels
 from .subnet_requests import SpecificSubnetRequest
 
 #: Owners by address.
@@ -56,11 +57,20 @@ def held_owners(subnet: IPAMSubnet) -> Owners:
     return {record.ip_address: record.owner for record in subnet.list_addresses()}
 
 
+def address_requests(
+    new: Mapping[str, Owner], labels: Mapping[str, AddressLabels] | None = None
+) -> list[SpecificAddressRequest]:
+    return [
+        SpecificAddressRequest(address, owner=owner, labels=(labels or {}).get(address))
+        for address, owner in new.items()
+    ]
+
+
 def record_addresses(
-    subnet: IPAMSubnet, new: Mapping[str, Owner]
+    subnet: IPAMSubnet, new: Mapping[str, Owner], labels: Mapping[str, AddressLabels] | None = None
 ) -> dict[str, errors.AddressError]:
     """Allocate the addresses, and return the rejected ones. A rejection does not stop the rest."""
-    requests = [SpecificAddressRequest(address, owner=owner) for address, owner in new.items()]
+    requests = address_requests(new, labels)
     with contextlib.suppress(errors.AddressError):
         if requests:
             subnet.bulk_allocate(BulkAddressRequest(tuple(requests)))

@@ -6,17 +6,22 @@ Neither side can be frozen, so a difference counts only if two comparisons in a 
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Protocol
 
 from ..model.snapshot import Snapshot
 from . import errors
 from .address_requests import Allocation, Owner
 from .comparison import AddressDiff, apply_diff, diff_addresses
 from .contract import IPAMDriver, IPAMSubnet
-from .recording import Owners, owners_by_subnet, subnet_request
+from .differences import Action, Subject
+from .differences import Difference as Difference
+from .differences import SyncResult as SyncResult
+from .labels import AddressLabels, labels_by_address
+from .recording import Owners, address_requests, owners_by_subnet, subnet_request
 from .subnet_requests import SpecificSubnetRequest
+from .survey import Survey
 
 #: A repair can itself race a request, so the result is compared again, this many times at most.
 _ROUNDS = 3
@@ -27,25 +32,6 @@ class Cloud(Protocol):
         """None means that it is gone."""
 
 
-@dataclass(frozen=True)
-class Difference:
-    """`outdated` is no fault: a driver is never told when a port changes its device."""
-
-    kind: Literal["missing", "stale", "conflicting", "outdated"]
-    subnet_id: str
-    #: None when it concerns the subnet itself.
-    ip_address: str | None
-    detail: str
-    #: What Neutron has.
-    wanted: Owner | SpecificSubnetRequest | None = field(default=None, compare=False)
-
-
-@dataclass(frozen=True)
-class SyncResult:
-    mended: list[Difference]
-    left: list[Difference]
-
-
 class Sync:
     def __init__(
         self,
@@ -53,40 +39,46 @@ class Sync:
         cloud: Cloud,
         grace_seconds: float,
         clock: Callable[[], float] = time.time,
+        *,
+        adopt: bool = False,
     ) -> None:
         """A record younger than `grace_seconds` may belong to a request that is still running."""
         self._driver = driver
         self._cloud = cloud
         self._grace_seconds = grace_seconds
         self._clock = clock
+        self._survey = Survey(driver, adopt)
         #: The subnets and addresses that differed, but were too young to judge.
-        self.too_young: set[tuple[str, str | None]] = set()
+        self.too_young: set[Subject] = set()
         #: What we wrote ourselves gets no grace.
         self._written: set[tuple[str, str | None, str]] = set()
 
     def compare(self, network_id: str) -> list[Difference]:
         return _faults(self._confirmed(network_id))
 
+    def plan(self, network_id: str) -> SyncResult:
+        """What `mend` would do, all of it under `left`."""
+        found = self.compare(network_id)
+        restated = self._survey.of(found)
+        return SyncResult([], [restated.get(d.subject, d) for d in found], _foreign(restated))
+
     def mend(self, network_id: str) -> SyncResult:
         self._written.clear()
         seen: dict[Difference, None] = {}
-        reasons: dict[tuple[str, str | None], str] = {}
+        reasons: dict[Subject, str] = {}
         found = self._confirmed(network_id)
+        restated = self._survey.of(found)
         for _ in range(_ROUNDS):
-            if not found:
-                break
             seen.update(dict.fromkeys(found))
-            reasons |= self._apply(found)
+            if not (due := [d for d in found if not restated.get(d.subject, d).is_blocked]):
+                break
+            reasons |= self._apply(due)
             found = self._confirmed(network_id)
-        left = [
-            replace(d, kind="conflicting", detail=reasons[d.subnet_id, d.ip_address])
-            if (d.subnet_id, d.ip_address) in reasons
-            else d
-            for d in found
-            if d in seen  # A newer difference comes from a request that is running.
-        ]
         remaining = set(found)
-        return SyncResult(_faults(d for d in seen if d not in remaining), _faults(left))
+        mended = [restated.get(d.subject, d) for d in _faults(seen) if d not in remaining]
+        # A newer difference comes from a request that is running.
+        left = [_as_left(d, restated, reasons) for d in _faults(found) if d in seen]
+        return SyncResult(mended, left, _foreign(restated))
 
     def strays(self) -> list[Difference]:
         """The addresses that the driver holds in subnets that it no longer has."""
@@ -124,6 +116,11 @@ class Sync:
             yield from _subnet_differences(subnet_held, request)
             diff = diff_addresses({r.ip_address: r.owner for r in records}, owners, malformed)
             yield from self._address_differences(subnet_id, diff, records)
+            holders = snapshot.index.holders[subnet_id] if self._driver.keeps_labels else {}
+            labels = labels_by_address(holders, diff.missing, snapshot.network)
+            for address, owner in diff.missing.items():
+                facts = owner, request, labels.get(address)
+                yield Difference("missing", subnet_id, address, str(owner), *facts)
 
     def _address_differences(
         self, subnet_id: str, diff: AddressDiff, records: Iterable[Allocation]
@@ -139,8 +136,6 @@ class Sync:
                 yield Difference("outdated", subnet_id, address, str(owner), owner)
             elif self._is_settled(record.allocated_at, subnet_id, address, held.port_id):
                 yield _wrong_record(subnet_id, address, held, owner)
-        for address, owner in diff.missing.items():
-            yield Difference("missing", subnet_id, address, str(owner), owner)
 
     def _is_settled(
         self, allocated_at: float, subnet_id: str, address: str | None = None, port_id: str = ""
@@ -151,12 +146,12 @@ class Sync:
         self.too_young.add((subnet_id, address))
         return False
 
-    def _apply(self, differences: Iterable[Difference]) -> dict[tuple[str, str | None], str]:
+    def _apply(self, differences: Iterable[Difference]) -> dict[Subject, str]:
         """Returns why the driver rejected any of it."""
         by_subnet = defaultdict(list)
         for difference in differences:
             by_subnet[difference.subnet_id].append(difference)
-        reasons: dict[tuple[str, str | None], str] = {}
+        reasons: dict[Subject, str] = {}
         for subnet_id, of_subnet in by_subnet.items():
             # Someone else made or removed the subnet meanwhile: the next round will show it.
             with contextlib.suppress(errors.SubnetNotFound, errors.SubnetExists):
@@ -191,14 +186,19 @@ class Sync:
         stale: list[str] = []
         missing: Owners = {}
         changed: Owners = {}
+        labels: dict[str, AddressLabels] = {}
         for difference in differences:
             address, owner = difference.ip_address, difference.wanted
             if address and isinstance(owner, Owner):
                 self._written.add((difference.subnet_id, address, owner.port_id))
                 (missing if difference.kind == "missing" else changed)[address] = owner
+                labels |= {address: difference.labels} if difference.labels else {}
             elif address:
                 stale.append(address)
-        return apply_diff(subnet, AddressDiff(stale, missing, changed))
+        if self._survey.may_adopt:
+            for address in subnet.adopt_addresses(address_requests(missing, labels)):
+                del missing[address]
+        return apply_diff(subnet, AddressDiff(stale, missing, changed), labels)
 
 
 def _subnet_differences(
@@ -206,7 +206,7 @@ def _subnet_differences(
 ) -> Iterator[Difference]:
     subnet_id = request.subnet_id
     if stored is None:
-        yield Difference("missing", subnet_id, None, f"subnet {request.cidr}", request)
+        yield Difference("missing", subnet_id, None, f"subnet {request.cidr}", request, request)
     elif _layout(stored.details) != _layout(request):
         detail = f"IPAM has {_layout(stored.details)}; Neutron has {_layout(request)}"
         yield Difference("conflicting", subnet_id, None, detail, request)
@@ -224,6 +224,22 @@ def _wrong_record(subnet_id: str, address: str, held: Owner, owner: Owner | None
 def _layout(details: SpecificSubnetRequest) -> str:
     pools = " ".join(map(str, details.pools)) or "none"
     return f"{details.cidr}, gateway {details.gateway_ip or 'none'}, pools {pools}"
+
+
+def _as_left(
+    difference: Difference, restated: Mapping[Subject, Difference], reasons: Mapping[Subject, str]
+) -> Difference:
+    if (surveyed := restated.get(difference.subject, difference)).is_blocked:
+        return surveyed
+    if reason := reasons.get(difference.subject):
+        is_an_address = isinstance(difference.wanted, Owner)
+        detail = f"{reason}; Neutron has {difference.wanted}" if is_an_address else reason
+        difference = replace(difference, kind="conflicting", detail=detail)
+    return replace(difference, instead=Action.LEAVE)
+
+
+def _foreign(restated: Mapping[Subject, Difference]) -> list[Difference]:
+    return [difference for difference in restated.values() if difference.kind == "foreign"]
 
 
 def _faults(differences: Iterable[Difference]) -> list[Difference]:

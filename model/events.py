@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from .fields import Fields, MalformedPayload, as_id
-from .parsing import parse_network, parse_port, parse_subnet
-from .resources import Network, Port
+from .parsing import parse_floating_ip, parse_network, parse_port, parse_subnet
+from .resources import FloatingIp, Network, Port
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +66,15 @@ class DeviceChanged:
     subnet_id: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class FloatingIpChanged:
+    """No read shows a floating IP's project or its fixed address. Only this event does."""
+
+    floating_ip: FloatingIp
+    #: The event changes nothing in its network, and does not show who hosts that.
+    network_id: None = None
+
+
 Event = (
     PortChanged
     | PortDeleted
@@ -74,6 +83,7 @@ Event = (
     | NetworkChanged
     | NetworkRemoved
     | DeviceChanged
+    | FloatingIpChanged
 )
 
 
@@ -160,10 +170,16 @@ def _router_interface_changed(payload: Fields) -> list[Event]:
 
 
 def _floating_ips_created(payload: Fields) -> list[Event]:
-    return [
+    new_ports: list[Event] = [
         DeviceChanged(body.required("id", as_id), body.required("floating_network_id", as_id))
         for body in _bodies(payload, "floatingip")
     ]
+    return new_ports + _floating_ips_changed(payload)
+
+
+def _floating_ips_changed(payload: Fields) -> list[Event]:
+    bodies = (body for body in _bodies(payload, "floatingip") if body.has("floating_ip_address"))
+    return [FloatingIpChanged(parse_floating_ip(body)) for body in bodies]
 
 
 _PARSERS: dict[str, Callable[[Fields], list[Event]]] = {
@@ -182,6 +198,7 @@ _PARSERS: dict[str, Callable[[Fields], list[Event]]] = {
     "router.interface.create": _router_interface_changed,
     "router.interface.delete": _router_interface_changed,
     "floatingip.create.end": _floating_ips_created,
+    "floatingip.update.end": _floating_ips_changed,
     "floatingip.delete.end": lambda payload: [
         DeviceChanged(*_deleted(payload, "floatingip", parent="floating_network_id"))
     ],

@@ -22,10 +22,12 @@ from .resources import (
     DHCP_OWNER,
     DhcpOption,
     FixedIp,
+    FloatingIp,
     HostRoute,
     Network,
     Port,
     Subnet,
+    Vlan,
 )
 from .snapshot import KnownPorts, Snapshot
 
@@ -46,6 +48,8 @@ def parse_network(fields: Fields) -> Network:
             fields.optional("ipv6_address_scope", as_id),
         ),
         physical_networks=_physical_networks(fields),
+        dns_domain=fields.optional("dns_domain", str) or "",
+        vlans=_vlans(fields.children("segments") or [fields], "provider:"),
     )
 
 
@@ -81,6 +85,7 @@ def parse_port(fields: Fields) -> Port:
     # Thousands of ports repeat the same network, subnet, project and owner: intern those.
     owner = sys.intern(fields.optional("device_owner", as_text) or "")
     options = tuple(map(_dhcp_option, fields.children("extra_dhcp_opts")))
+    dns_name = fields.optional("dns_name", as_text) or ""
     return Port(
         id=fields.required("id", as_id),
         network_id=sys.intern(fields.required("network_id", as_id)),
@@ -91,7 +96,7 @@ def parse_port(fields: Fields) -> Port:
         device_owner=owner,
         extra_dhcp_options=tuple(option.name for option in options),
         dhcp_options=options,
-        dns_name=fields.optional("dns_name", as_text) or "",
+        dns_name=dns_name,
         is_baremetal=fields.optional("binding:vnic_type", str) == "baremetal",
         revision=fields.optional("revision_number", as_int),
         claimed_by=fields.optional("description", _claimant) or "",
@@ -99,6 +104,20 @@ def parse_port(fields: Fields) -> Port:
         is_active=fields.optional("status", lambda status: status == "ACTIVE") or False,
         is_unbound=owner.startswith("compute:") and fields.optional(_HOST, str) == "",
         is_unblocked=fields.optional("is_blocked", as_bool) is False,
+        name=fields.optional("name", str),
+        dns_domain=fields.optional("dns_domain", str) or "",
+        assigned_domain=_assigned_domain(fields, dns_name) if dns_name else "",
+    )
+
+
+def parse_floating_ip(fields: Fields) -> FloatingIp:
+    return FloatingIp(
+        id=fields.required("id", as_id),
+        network_id=fields.required("floating_network_id", as_id),
+        ip_address=fields.required("floating_ip_address", as_address),
+        project_id=_project(fields),
+        fixed_port_id=fields.optional("port_id", as_id) or "",
+        fixed_ip_address=fields.optional("fixed_ip_address", as_address) or "",
     )
 
 
@@ -124,11 +143,8 @@ def parse_snapshot(info: Fields, network: Network, known: KnownPorts | None = No
         replace(parse_subnet(item), local=False) for item in info.children("non_local_subnets")
     ]
     digest, ports = known or ("", parse_ports(info, network.id))
-    segments = {
-        segment.required("id", as_id): (segment.optional("physical_network", as_text) or "",)
-        for segment in info.children("segments")
-    }
-    subnets = [replace(s, physical_networks=segments.get(s.segment_id or "", ())) for s in subnets]
+    segments = {segment.required("id", as_id): segment for segment in info.children("segments")}
+    subnets = [_with_segment(s, segments.get(s.segment_id or "")) for s in subnets]
     by_id = {subnet.id: _with_scope(subnet, network) for subnet in subnets}
     return Snapshot(network, by_id, ports, digest=digest)
 
@@ -164,6 +180,35 @@ def _physical_networks(network: Fields) -> tuple[str, ...]:
     """A network with one segment has that segment's fields as its own."""
     segments = network.children("segments") or [network]
     return tuple(each.optional("provider:physical_network", as_text) or "" for each in segments)
+
+
+def _vlans(segments: list[Fields], prefix: str = "") -> tuple[Vlan, ...] | None:
+    kinds = [segment.optional(f"{prefix}network_type", str) for segment in segments]
+    with contextlib.suppress(MalformedPayload):  # No guest needs it.
+        vlans = tuple(
+            Vlan(
+                segment.required(f"{prefix}physical_network", as_text),
+                segment.required(f"{prefix}segmentation_id", as_int),
+            )
+            for segment, kind in zip(segments, kinds, strict=True)
+            if kind == "vlan"
+        )
+        return vlans if all(kinds) else None
+    return None
+
+
+def _with_segment(subnet: Subnet, segment: Fields | None) -> Subnet:
+    if segment is None:
+        return subnet
+    physical_network = segment.optional("physical_network", as_text) or ""
+    return replace(subnet, physical_networks=(physical_network,), vlans=_vlans([segment]))
+
+
+def _assigned_domain(port: Fields, dns_name: str) -> str:
+    with contextlib.suppress(MalformedPayload):  # No guest needs it.
+        for assignment in port.children("dns_assignment"):
+            return sys.intern(assignment.required("fqdn", as_text)[len(dns_name) + 1 :])
+    return ""
 
 
 def _fixed_ip(fields: Fields) -> FixedIp:

@@ -31,6 +31,12 @@ _SERVICE_OWNER_PREFIXES = (
 
 
 @dataclass(frozen=True, slots=True)
+class Vlan:
+    physical_network: str
+    vid: int
+
+
+@dataclass(frozen=True, slots=True)
 class Network:
     id: str
     project_id: str = ""
@@ -54,6 +60,9 @@ class Network:
     #: Only our plugin reports these two. The second is `disable_ovn_dhcp_for_baremetal_ports`.
     runs_ovn: bool = field(default=False, compare=False)
     ovn_leaves_baremetal: bool = field(default=False, compare=False)
+    dns_domain: str = ""
+    #: None if the message does not show the segments, as in an event that a tenant has caused.
+    vlans: tuple[Vlan, ...] | None = field(default=None, compare=False)
 
     @property
     def owner(self) -> NetworkOwner | None:
@@ -92,6 +101,8 @@ class Subnet:
     standard_attr_id: int = 0
     #: That of its segment, if it has one and the reply names it. Otherwise the network's count.
     physical_networks: tuple[str, ...] = field(default=(), compare=False)
+    #: That of its segment. None if it has no segment, or the reply does not say.
+    vlans: tuple[Vlan, ...] | None = field(default=None, compare=False)
 
     @property
     def is_ipv4(self) -> bool:
@@ -107,6 +118,19 @@ class Subnet:
 class FixedIp:
     subnet_id: str
     ip_address: str
+
+
+@dataclass(frozen=True, slots=True)
+class FloatingIp:
+    """What a floating IP's own port does not show."""
+
+    id: str
+    network_id: str
+    ip_address: str
+    project_id: str
+    #: Both are empty while it leads nowhere.
+    fixed_port_id: str = ""
+    fixed_ip_address: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,6 +187,12 @@ class Port:
     is_unbound: bool = field(default=False, compare=False)
     #: Whether our plugin has said that this version needs no ready report.
     is_unblocked: bool = field(default=False, compare=False)
+    # Only IPAM shows the next three. A change to one of them also changes the revision.
+    #: None in a reply of an older plugin, which lacks all three.
+    name: str | None = field(default=None, compare=False)
+    dns_domain: str = field(default="", compare=False)
+    #: The domain in its `dns_assignment`, which by default is the cloud's.
+    assigned_domain: str = field(default="", compare=False)
 
     @property
     def is_ovn_metadata(self) -> bool:

@@ -25,6 +25,12 @@ _CAST_FIELDS = (
     "dns_domain",
 )
 _DEVICE_FIELDS = ("device_id", "device_owner")
+#: An IPAM driver may show this.
+_LABEL_FIELDS = ("name",)
+_FLOATING_IP_FIELDS = (
+    *("id", "project_id", "tenant_id", "floating_network_id", "floating_ip_address"),
+    *("port_id", "fixed_ip_address"),
+)
 #: This decides whether OVN answers a port itself.
 _OVN_FIELDS = (portbindings.VNIC_TYPE,)
 
@@ -43,6 +49,18 @@ class Announcer:
         registry.subscribe(self._remember_hosts, resources.NETWORK, events.BEFORE_DELETE)
         for event in (events.AFTER_CREATE, events.AFTER_DELETE):
             registry.subscribe(self._after_segment_change, resources.SEGMENT, event)
+        for event in (events.AFTER_CREATE, events.AFTER_UPDATE):
+            registry.subscribe(self._after_floating_ip_change, resources.FLOATING_IP, event)
+
+    def _after_floating_ip_change(
+        self, resource: str, event: str, trigger: Any, payload: Any
+    ) -> None:
+        """A new one is announced as an update too: its port has had events of its own."""
+        body = {name: payload.latest_state.get(name) for name in _FLOATING_IP_FIELDS}
+        origin = {"request_id": payload.context.request_id, "is_admin": True}
+        LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(
+            origin, "floatingip.update.end", {"floatingip": body}
+        )
 
     def _after_segment_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
         """A network's physical networks decide whether its guests may have metadata."""
@@ -64,7 +82,7 @@ class Announcer:
         name = f"{resource}.{event.removeprefix('after_')}.end"
         server_casts = cfg.CONF.dhcp_agent_notification
         if name == "port.update.end" and not _changed(payload, _CAST_FIELDS):
-            if not _changed(payload, _DEVICE_FIELDS + _OVN_FIELDS * runs_ovn()):
+            if not _changed(payload, _DEVICE_FIELDS + _LABEL_FIELDS + _OVN_FIELDS * runs_ovn()):
                 return
             server_has_cast = False
         else:

@@ -1,11 +1,16 @@
 """neutron-server's database, as our `Database`."""
 
+import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from neutron_lib import context as neutron_context
 from neutron_lib.db import api as db_api
+from oslo_config import cfg
+
+from ..db.database import EngineDatabase
 
 T = TypeVar("T")
 
@@ -47,3 +52,17 @@ class SeparateDatabase:
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         return RequestDatabase(neutron_context.get_admin_context()).run(work)
+
+
+def own_pool() -> EngineDatabase:
+    """As `SeparateDatabase`, for use while the request holds a connection.
+
+    If each thread held one of Neutron's connections and waited for a second, none would get it.
+    """
+    return _engine(os.getpid())
+
+
+@functools.cache
+def _engine(process_id: int) -> EngineDatabase:
+    """A pool must not cross a fork."""
+    return EngineDatabase(cfg.CONF.database.connection, cfg.CONF.database)

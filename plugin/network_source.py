@@ -7,6 +7,7 @@ from typing import Any
 from neutron.objects import network as network_objects
 from neutron_lib.api import extensions
 from neutron_lib.plugins import directory
+from oslo_config import cfg
 
 from ..db.neutron_ports import NeutronPorts
 from ..db.neutron_tables import NeutronTables
@@ -14,13 +15,17 @@ from ..model.fields import canonical_id
 from ..rpc.network_pages import Json
 from .database import ReadingDatabase
 
+_SEGMENT_FIELDS = ("id", "network_type", "physical_network", "segmentation_id")
+
 
 class NetworkSource:
     def __init__(self, context: Any, host: str = "") -> None:
         """On a routed network, the subnets of the segments that `host` reaches are local."""
         self._context, self._host, self._core = context, host, directory.get_plugin()
         has_dns = extensions.is_extension_supported(self._core, "dns-integration")
-        self._ports = NeutronPorts(ReadingDatabase(context), with_dns_names=has_dns)
+        self._ports = NeutronPorts(
+            ReadingDatabase(context), with_dns_names=has_dns, dns_domain=cfg.CONF.dns_domain or ""
+        )
 
     def port_counts(self, network_ids: Collection[str]) -> Mapping[str, int]:
         return self._ports.counts(network_ids)
@@ -59,5 +64,5 @@ class NetworkSource:
         return {
             "subnets": [s for s in on_segments if s["segment_id"] in reached],
             "non_local_subnets": [s for s in on_segments if s["segment_id"] not in reached],
-            "segments": [{"id": s.id, "physical_network": s.physical_network} for s in segments],
+            "segments": [{name: s[name] for name in _SEGMENT_FIELDS} for s in segments],
         }

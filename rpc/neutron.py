@@ -36,7 +36,10 @@ _NETWORK_FIELDS = [
     "router:external",
     "ipv4_address_scope",
     "ipv6_address_scope",
+    "dns_domain",
+    "provider:network_type",
     "provider:physical_network",
+    "provider:segmentation_id",
     "segments",
 ]
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 
-from ...model.events import Event, PortChanged, PortDeleted
+from ...model.events import Event, FloatingIpChanged, PortChanged, PortDeleted
 from ...model.fields import MalformedPayload
 from ...model.resources import Cause
 from ...model.sides import Side
@@ -31,7 +31,9 @@ class EventHandler:
         self._ask_again_at = 0.0
 
     def apply(self, event: Event, cause: Cause, *, hosted: bool | None = None) -> None:
-        if isinstance(event, PortChanged):
+        if isinstance(event, FloatingIpChanged):
+            self._cache.note_floating_ip(event.floating_ip)
+        elif isinstance(event, PortChanged):
             event = PortChanged(dataclasses.replace(event.port, cause=cause))
         port = f", port {event.port_id}" if isinstance(event, PortChanged | PortDeleted) else ""
         for network_id in self._cache.apply(event, hosted):

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...backend.contract import Lsn
+from ...ipam_drivers.labels import SubnetLabels
 from ...ipam_drivers.recording import Owners
 from ...model.lsn import Unserved
-from ...model.resources import Port, Subnet
+from ...model.resources import FloatingIp, Port, Subnet
 from ...model.sharded_map import ShardedMap
 from ...model.snapshot import Snapshot
 
@@ -25,6 +26,23 @@ class IpamSubnet:
     holders: Mapping[str, Port] = field(default_factory=dict)
     #: In place of `holders`, if the driver has just been read.
     read: Owners | None = None
+
+
+@dataclass(frozen=True)
+class LabelledSubnet:
+    """What we have last given the IPAM driver to label a subnet and its addresses by."""
+
+    labels: SubnetLabels
+    dns_domain: str
+    #: Ports by address.
+    holders: Mapping[str, Port]
+
+
+@dataclass
+class HeardFloatingIp:
+    floating_ip: FloatingIp
+    #: By the monotonic clock. None until IPAM has answered an attempt to record it.
+    first_tried_at: float | None = None
 
 
 @dataclass
@@ -45,6 +63,10 @@ class NetworkState:
     ipam_rejections: Mapping[str, str] = field(default_factory=dict)
     #: The ports that got their first lease while IPAM did not answer.
     served_without_ipam: set[str] = field(default_factory=set)
+    #: By subnet id. Only the labeller fills it. A pass replaces it, to have all compared anew.
+    labelled: dict[str, LabelledSubnet] = field(default_factory=dict)
+    #: By id, until they are recorded. The cache adds to it, and the labeller removes.
+    floating_ips: dict[str, HeardFloatingIp] = field(default_factory=dict)
 
     #: The version of each port that was found served, and the subnets at that time.
     served: ShardedMap[str, Port] = field(default_factory=ShardedMap)

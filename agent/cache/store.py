@@ -9,11 +9,11 @@ from collections.abc import Collection, Mapping
 
 from ...backend.contract import Backend
 from ...model import events
-from ...model.resources import Port, Subnet
+from ...model.resources import FloatingIp, Port, Subnet
 from ...model.snapshot import KnownPorts, Snapshot
 from ..runtime.triggers import Triggers
 from .network import CachedNetwork
-from .state import View
+from .state import HeardFloatingIp, NetworkState, View
 from .table import NetworkTable
 
 
@@ -111,6 +111,20 @@ class NetworkCache:
             self._triggers.withdrawals.add(network_id)
             self._triggers.passes.add(network_id)
         return changed
+
+    def note_floating_ip(self, floating_ip: FloatingIp) -> None:
+        with self._lock:
+            cached = self.get(floating_ip.network_id)
+            if cached is None or self._triggers.labels is None:
+                return
+            cached.state.floating_ips[floating_ip.id] = HeardFloatingIp(floating_ip)
+        self._triggers.labels.add(floating_ip.network_id)
+
+    def forget_floating_ip(self, state: NetworkState, heard: HeardFloatingIp) -> None:
+        """Unless a later event has replaced it."""
+        with self._lock:
+            if state.floating_ips.get(heard.floating_ip.id) is heard:
+                del state.floating_ips[heard.floating_ip.id]
 
     def invalidate(self, network_id: str, scheduled: bool | None = None) -> None:
         """Have the network read again and reconciled, whether it is cached or not."""

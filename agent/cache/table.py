@@ -5,6 +5,7 @@ from typing import assert_never
 
 from ...backend.contract import Backend
 from ...model import events
+from ...model.resources import Network
 from .network import CachedNetwork
 from .state import NetworkState
 from .tombstones import Tombstones
@@ -46,7 +47,7 @@ class NetworkTable:
                 return self.mark_stale(self.holders([subnet_id], within=network_id), now)
             case events.NetworkChanged(network_id, network):
                 known = self.networks.get(network_id)
-                if network and known and not known.needs_read and known.network == network:
+                if known and not known.needs_read and _tells_nothing_new(network, known.network):
                     return set()
                 return self.mark_stale([network_id], now)
             case events.NetworkRemoved(network_id):
@@ -54,6 +55,8 @@ class NetworkTable:
                 return self.mark_stale(self.networks.keys() & {network_id}, now)
             case events.DeviceChanged():
                 return self.mark_stale(self._networks_of_device(event), now)
+            case events.FloatingIpChanged():
+                return set()
             case _:
                 assert_never(event)
 
@@ -88,3 +91,7 @@ class NetworkTable:
             for port in cached.ports.values()
             if port.device_id == event.device_id and not port.is_router_interface
         }
+
+
+def _tells_nothing_new(heard: Network | None, known: Network | None) -> bool:
+    return bool(heard and known and heard == known and heard.vlans in (None, known.vlans))

@@ -9,6 +9,7 @@ from ...backend.errors import IncompleteSnapshot
 from ...ipam_drivers import errors
 from ...ipam_drivers.comparison import AddressDiff, apply_diff, diff_addresses
 from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
+from ...ipam_drivers.labels import labels_by_address
 from ...ipam_drivers.recording import (
     Owners,
     held_owners,
@@ -38,7 +39,7 @@ class IpamFollower:
         # The memory is put back only on success: after a failure we cannot know what was written.
         known, state.ipam_subnets = state.ipam_subnets, None
         if known is None or snapshot.malformed_port_ids:
-            known = self._read(snapshot)
+            known, state.labelled = self._read(snapshot), {}
         for subnet_id in known.keys() - snapshot.subnet_ids_in_use():
             self._remove(state, subnet_id)
             del known[subnet_id]
@@ -79,9 +80,11 @@ class IpamFollower:
             return {}
         # A record that we can give a new owner is our own. Someone else's is reported, and left.
         wanted = diff.missing | diff.changed
+        labelled = wanted if self.driver.keeps_labels else ()
+        labels = labels_by_address(holders, labelled, snapshot.network)
         rejected = {
             address: error
-            for address, error in apply_diff(stored, diff).items()
+            for address, error in apply_diff(stored, diff, labels).items()
             if not isinstance(error, errors.AddressTaken)
             or not set_owner_if_held(stored, address, wanted[address])
         }

@@ -110,6 +110,8 @@ class Reconciler:
         except Exception:  # Guests are served during an IPAM outage, but not reported ready.
             self.actions.carry_out(view, facts, unchecked_by_ipam=pending)
             raise
+        if self.triggers.labels:
+            self.triggers.labels.add(state.network_id, background=state.auditing)
         result = self.actions.carry_out(view, facts)
         self.status.set_unserved(state, [*result.unserved, *_rejected_by_ipam(state)])
         if result.is_served:

@@ -38,11 +38,13 @@ class Trigger:
 
 
 class Triggers:
-    def __init__(self, workers: int, backoff: Backoff) -> None:
+    def __init__(self, workers: int, backoff: Backoff, *, with_labels: bool = False) -> None:
         #: The networks that need a pass.
         self.passes = WorkQueue(max(1, workers // 2), backoff)
         #: The networks whose metadata identities may have gone stale.
         self.withdrawals = WorkQueue(workers, backoff)
+        #: The networks whose labels in IPAM may be outdated. None if the driver keeps no labels.
+        self.labels = WorkQueue(max(1, workers // 4), backoff) if with_labels else None
         #: Asks which networks are scheduled to us, whereupon the server schedules the free ones.
         self.listing = Trigger()
         self.resync = Trigger()

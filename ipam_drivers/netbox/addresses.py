@@ -5,103 +5,154 @@ holds it, without a key, so that NetBox's users see the address and do not take 
 """
 
 import contextlib
-import datetime
-import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import netaddr
 
-from ...model.fields import canonical_id
-from ..address_requests import Allocation, Owner
+from ..address_requests import AddressRequest, Owner
+from ..errors import AddressTaken, IPAMUnreachable
+from ..foreign import Bearing
 from ..subnet_requests import SpecificSubnetRequest
-from . import marks
+from . import loans, lookups, marks
+from .address_drafts import AddressDraft, Holding, Tenants, blank_record
+from .address_records import ADDRESS_FIELDS, is_borrowed, is_ours, name_of
+from .address_records import address_of as address_of
+from .address_records import allocation_of as allocation_of
+from .address_records import key_of as key_of
+from .claims import ClaimedPrefix
 from .client import Kind, Record
 from .marks import Cloud
+from .refusals import Omitted, despite_refusals, rewrite
 from .transport import Rejected
-
-_FIELDS = "address,vrf,created,last_updated"
-_OWNER_FIELDS = {
-    "port_id": marks.PORT,
-    "project_id": marks.PROJECT,
-    "device_id": marks.DEVICE,
-    "device_owner": marks.KIND,
-}
-#: Descriptions by `device_owner` prefix. The first match wins.
-_DESCRIPTIONS = {
-    "compute:": "Instance",
-    "baremetal:": "Bare-metal node",
-    "network:floatingip_agent": "Router",
-    "network:floatingip": "Floating IP",
-    "network:dhcp": "DHCP",
-    "network:distributed": "Metadata",
-    "network:router": "Router",
-    "network:ha_router": "Router",
-    "Octavia": "Load balancer",
-    "": "Port",
-}
-
-
-def address_of(record: Record) -> str:
-    return str(netaddr.IPNetwork(record["address"]).ip)
-
-
-def key_of(record: Record) -> str | None:
-    return marks.value_of(record, marks.REQUEST) or None
-
-
-def allocation_of(record: Record) -> Allocation:
-    parts = {part: marks.value_of(record, field) or "" for part, field in _OWNER_FIELDS.items()}
-    owner = Owner(**parts | {"port_id": canonical_id(parts["port_id"])})
-    # The gateway's record exists before a port takes it, so its creation time is too early.
-    since = record["last_updated" if marks.value_of(record, marks.GATEWAY) else "created"]
-    return Allocation(address_of(record), owner, datetime.datetime.fromisoformat(since).timestamp())
 
 
 class Addresses:
-    def __init__(self, cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> None:
+    def __init__(
+        self,
+        cloud: Cloud,
+        vrf_id: int | None,
+        details: SpecificSubnetRequest,
+        claimed: ClaimedPrefix | None = None,
+    ) -> None:
+        """Without `claimed`, new records get no labels."""
         self._cloud = cloud
         self._vrf_id = vrf_id
         self._details = details
+        self._claimed = claimed
+        self.has_label_fields = bool(claimed and marks.has_label_fields(claimed.prefix))
+
+    @classmethod
+    def of(cls, cloud: Cloud, claimed: ClaimedPrefix) -> "Addresses":
+        return cls(cloud, claimed.vrf_id, claimed.claim.details, claimed)
+
+    # Reading
 
     def find(self, **filters: object) -> list[Record]:
-        subnet_id = self._details.subnet_id
-        return list(self._cloud.find_own(Kind.ADDRESS, marks.SUBNET, subnet_id, _FIELDS, **filters))
+        """Our own records, and the borrowed ones that ports hold."""
+        return [record for record in self._marked(**filters) if not _is_unused_loan(record)]
 
     def at(self, address: str) -> list[Record]:
         return [record for record in self.find(address=address) if address_of(record) == address]
 
+    def unused_adopted(self) -> list[Record]:
+        return list(filter(_is_unused_loan, self._marked()))
+
     def made_by(self, bodies: Sequence[Record]) -> list[Record]:
-        """The records that an earlier attempt of a request created, in the order of `bodies`."""
-        keys = [key_of(body) for body in bodies]
-        found = {key_of(record): record for record in self.find(**{f"cf_{marks.REQUEST}": keys})}
-        return [found[key] for key in keys if key in found]
+        """The records that the attempts of a request created, in the order of `bodies`.
+
+        If several attempts took effect, all but the first one's records are deleted.
+        """
+        keys = list(map(key_of, bodies))
+        found = [r for r in self.find(**{f"cf_{marks.REQUEST}": keys}) if key_of(r) in keys]
+        oldest = {key_of(record): record for record in reversed(found)}
+        self._cloud.client.delete(Kind.ADDRESS, [r for r in found if r is not oldest[key_of(r)]])
+        return [oldest[key] for key in keys if key in oldest]
 
     def recorded_by_anyone(self, **filters: object) -> set[str]:
         """The matching addresses in our VRF, whoever recorded them. It may return extra ones."""
         found = self._cloud.client.find(Kind.ADDRESS, "address,vrf", vrf_id=self._vrf_id, **filters)
         return {address_of(record) for record in found if marks.vrf_id_of(record) == self._vrf_id}
 
+    def tenants_of(self, project_ids: Iterable[str]) -> Tenants:
+        if not (self._claimed and self.has_label_fields):
+            return {}
+        inherited = (self._claimed.prefix.get("tenant") or {}).get("id")
+        found = lookups.tenants_of(self._cloud, project_ids)
+        return {project_id: tenant or inherited for project_id, tenant in found.items()}
+
+    # Holding and freeing
+
+    def holdings(self, requests: Sequence[AddressRequest]) -> list[Holding]:
+        tenants = self._tenants_if_known(request.owner for request in requests)
+        return [Holding(request.owner, request.labels, tenants) for request in requests]
+
+    def body(
+        self, holding: Holding, address: str | None = None, omitted: Omitted = frozenset()
+    ) -> Record:
+        """The body of a new record. Without an address, NetBox fills one in."""
+        blank = blank_record(with_label_fields=self.has_label_fields)
+        changes = self._held(AddressDraft(self._cloud, blank, omitted), holding, address)
+        body = changes | self._cloud.marked({marks.REQUEST: None} | changes["custom_fields"])
+        if address is None:
+            return body
+        mask = self._details.network.prefixlen
+        return body | {"address": f"{address}/{mask}", "vrf": self._vrf_id}
+
     def new(self, owner: Owner, address: str | None = None) -> Record:
-        """The body of a record that `owner` holds. Without an address, NetBox fills one in."""
-        return self._body(self.held_by(owner, address, uuid.uuid4().hex), address)
+        """`body`, under its released name and arguments."""
+        return self.body(Holding(owner), address)
 
     def held_by(self, owner: Owner, address: str | None, key: str | None) -> Record:
-        """The changes that give a record to `owner`."""
-        is_gateway = address is not None and address == self._details.gateway_ip
-        kind = next(t for start, t in _DESCRIPTIONS.items() if owner.device_owner.startswith(start))
-        fields = {f: marks.storable(getattr(owner, part)) for part, f in _OWNER_FIELDS.items()}
-        return {
-            "status": "active",
-            "description": f"{kind}, the gateway" if is_gateway else kind,
-            "custom_fields": fields | {marks.REQUEST: key, marks.GATEWAY: is_gateway or None},
-        }
+        """The changes that give a blank record to `owner`. Kept from the last release."""
+        draft = AddressDraft(self._cloud, blank_record(with_label_fields=False))
+        return self._held(draft, Holding(owner, key=key), address)
+
+    def hold(self, record: Record, holding: Holding) -> Record:
+        """Write the holding to one of our records. Raises AddressTaken if another came first."""
+
+        def plan(present: Record, omitted: Omitted) -> Record:
+            # It has the new key already if a reply was lost.
+            if key_of(present) not in (key_of(record), holding.key):
+                raise self.taken(present)
+            draft = AddressDraft(self._cloud, present, omitted)
+            return self._held(draft, holding, address_of(present))
+
+        return rewrite(self._cloud.client, Kind.ADDRESS, record["id"], plan)
+
+    def set_owner(self, record: Record, owner: Owner) -> None:
+        with contextlib.suppress(AddressTaken):  # It was freed, or taken anew, since it was read.
+            self.hold(record, Holding(owner, None, self._tenants_if_known([owner]), key_of(record)))
+
+    def borrow(self, record: Record, holding: Holding, bearing: Bearing) -> Record:
+        """Hold a person's record. Raises AddressTaken unless it still has that `bearing`."""
+
+        def plan(present: Record, omitted: Omitted) -> Record:
+            if key_of(present) == holding.key:  # A reply was lost.
+                return {}
+            is_there = all(present[name] == record[name] for name in ("address", "vrf"))
+            if not is_there or loans.bearing_on(holding.owner, [present]) is not bearing:
+                raise self.taken(record)
+            marks.value_of(present, marks.MEMO)  # Raises if NetBox lacks the field.
+            draft = AddressDraft(self._cloud, present, omitted)
+            draft.borrow(adopting=bearing is Bearing.ADOPTABLE)
+            return self._held(draft, holding, address_of(present))
+
+        return rewrite(self._cloud.client, Kind.ADDRESS, record["id"], plan)
+
+    def taken(self, record: Record) -> AddressTaken:
+        return AddressTaken(address_of(record), self._details.subnet_id, name_of(record))
 
     def free(self, records: Sequence[Record]) -> None:
+        others = []
         for record in records:
-            if address_of(record) == self.marked_gateway:
-                self._cloud.client.change(Kind.ADDRESS, record["id"], self._vacant_gateway())
-        others = [record for record in records if address_of(record) != self.marked_gateway]
-        self._cloud.client.delete(Kind.ADDRESS, others)
+            if address_of(record) == self.marked_gateway and not is_borrowed(record):
+                with contextlib.suppress(AddressTaken):  # Another port has it by now.
+                    self.hold(record, self._vacancy())
+            else:
+                others.append(record)
+        remove(self._cloud, others)
+
+    # The gateway
 
     @property
     def marked_gateway(self) -> str | None:
@@ -114,11 +165,19 @@ class Addresses:
         return gateway if gateway and is_inside and not details.in_pools(gateway) else None
 
     def add_gateway(self) -> None:
-        if gateway := self.marked_gateway:
-            with contextlib.suppress(Rejected):  # An existing record of the gateway is enough.
-                self._cloud.client.create(
-                    Kind.ADDRESS, [self._body(self._vacant_gateway(), gateway)]
-                )
+        if not (gateway := self.marked_gateway):
+            return
+        vacancy = self._vacancy()
+
+        def create(omitted: Omitted) -> None:
+            try:
+                self._cloud.client.create(Kind.ADDRESS, [self.body(vacancy, gateway, omitted)])
+            except Rejected:  # An existing record of the gateway is enough.
+                if omitted or gateway not in self.recorded_by_anyone(address=gateway):
+                    raise
+
+        with contextlib.suppress(Rejected):  # No pool holds it, so we can do without its record.
+            despite_refusals(create, [self.body(vacancy, gateway)], gateway)
 
     def fit_gateway(self) -> None:
         """Ensure that the current gateway, and no other address, is marked as the gateway."""
@@ -133,6 +192,9 @@ class Addresses:
             else:
                 self.add_gateway()
 
+    def delete_vacant_gateway(self) -> None:
+        self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])
+
     def fit_network(self) -> None:
         """Set the network id on every address record to that of the subnet."""
         network_id = self._details.network_id
@@ -141,28 +203,54 @@ class Addresses:
                 changes = {"custom_fields": {marks.NETWORK: network_id}}
                 self._cloud.client.change(Kind.ADDRESS, record["id"], changes)
 
-    def delete_vacant_gateway(self) -> None:
-        self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])
+    def _marked(self, **filters: object) -> Iterator[Record]:
+        # NetBox has an index on addresses and none on custom fields, so give it the CIDR too.
+        if self._claimed and not self._claimed.claim.may_hold_outside:
+            filters["parent"] = self._details.cidr
+        return of_subnet(self._cloud, self._details.subnet_id, **filters)
+
+    def _held(self, draft: AddressDraft, holding: Holding, address: str | None) -> Record:
+        draft.place(self._details.network_id, self._details.subnet_id)
+        draft.hold(holding, is_gateway=address is not None and address == self._details.gateway_ip)
+        return draft.changes()
 
     def _refresh(self, record: Record) -> None:
-        if key := key_of(record):
-            changes = self.held_by(allocation_of(record).owner, address_of(record), key)
-            self._cloud.client.change(Kind.ADDRESS, record["id"], changes)
+        if key_of(record):
+            self.set_owner(record, allocation_of(record).owner)
         else:
-            self._cloud.client.delete(Kind.ADDRESS, [record])
+            remove(self._cloud, [record])
 
-    def _vacant_gateway(self) -> Record:
+    def _vacancy(self) -> Holding:
         owner = Owner(project_id=self._details.project_id)
-        vacant = self.held_by(owner, self._details.gateway_ip, key=None)
-        return vacant | {"status": "reserved", "description": "Gateway"}
+        return Holding(owner, None, self._tenants_if_known([owner]), key=None)
 
-    def _body(self, changes: Record, address: str | None) -> Record:
-        details = self._details
-        place = {marks.NETWORK: details.network_id, marks.SUBNET: details.subnet_id}
-        body = changes | self._cloud.marked(changes["custom_fields"] | place)
-        if address is None:
-            return body
-        return body | {"address": f"{address}/{details.network.prefixlen}", "vrf": self._vrf_id}
+    def _tenants_if_known(self, owners: Iterable[Owner]) -> Tenants:
+        with contextlib.suppress(IPAMUnreachable):
+            return self.tenants_of(owner.project_id for owner in owners)
+        return {}
+
+
+def of_subnet(cloud: Cloud, subnet_id: str, **filters: object) -> Iterator[Record]:
+    """The records that this cloud has made or borrowed for the subnet."""
+    filters[f"cf_{marks.SUBNET}"] = subnet_id
+    for record in cloud.client.find(Kind.ADDRESS, ADDRESS_FIELDS, **filters):
+        if marks.value_of(record, marks.SUBNET) == subnet_id and is_ours(cloud, record):
+            yield record
+
+
+def remove(cloud: Cloud, records: Iterable[Record], *, for_good: bool = False) -> None:
+    """Delete our own records, and give back those that people have made or reserved."""
+    own = []
+    for record in records:
+        if is_borrowed(record) or loans.is_reserved(record):
+            loans.give_back(cloud, record, for_good=for_good)
+        else:
+            own.append(record)
+    cloud.client.delete(Kind.ADDRESS, own)
+
+
+def _is_unused_loan(record: Record) -> bool:
+    return is_borrowed(record) and not key_of(record)
 
 
 def _is_marked(record: Record) -> bool:

@@ -1,19 +1,25 @@
 """All-or-nothing address allocation. An ordinary allocation costs one NetBox request."""
 
 import contextlib
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from .. import errors
-from ..address_requests import AddressRequest, LowestFreeAddressRequest, Owner
-from . import marks, ranges
-from .addresses import Addresses, address_of, key_of
+from ..address_requests import AddressRequest, LowestFreeAddressRequest, SpecificAddressRequest
+from ..foreign import Bearing
+from . import loans, marks, ranges
+from .address_drafts import Holding
+from .addresses import Addresses, address_of, key_of, remove
 from .claims import ClaimedPrefix
 from .client import BATCH, Kind, Record
 from .marks import Cloud
 from .races import LostRace, until_settled
+from .refusals import Omitted, despite_refusals
 from .transport import Rejected
+
+_Create = Callable[[Sequence[Record], Callable[[], None]], list[Record]]
 
 #: The ranges that this process last found full. They are tried last, which saves a request.
 _seen_full: set[int] = set()
@@ -40,17 +46,22 @@ class Allocator:
         self._claimed = claimed
         self._details = claimed.claim.details
         self._id = self._details.subnet_id
-        self._addresses = Addresses(cloud, claimed.vrf_id, self._details)
+        self._addresses = Addresses.of(cloud, claimed)
+        #: Only these may be reservations. A tenant can steer a SLAAC address through the MAC.
+        self._spelt_out: set[str | None] = set()
         self._taken: list[Record] = []
 
     def take_all(self, requests: Sequence[AddressRequest]) -> list[str]:
         fixed = [request.fixed_address(self._details) for request in requests]
         if twice := [address for address, n in Counter(filter(None, fixed)).items() if n > 1]:
             raise errors.AddressTaken(twice[0], self._id)
-        named = {address: r.owner for address, r in zip(fixed, requests, strict=True) if address}
+        wanted = list(zip(fixed, requests, self._addresses.holdings(requests), strict=True))
+        self._spelt_out = {a for a, r, _ in wanted if isinstance(r, SpecificAddressRequest)}
+        named = {address: holding for address, _, holding in wanted if address}
+        in_order = any(isinstance(request, LowestFreeAddressRequest) for request in requests)
         try:
-            self._take_named(named)
-            self._take_any([r for address, r in zip(fixed, requests, strict=True) if not address])
+            self._take_named(dict(named))
+            self._take_any([holding for address, _, holding in wanted if not address], in_order)
             self._subnets.confirm(self._id)  # A concurrent removal may have missed our records.
         except errors.IPAMError as error:
             with contextlib.suppress(errors.IPAMError):  # The caller needs the first error.
@@ -63,67 +74,79 @@ class Allocator:
         if subnet_is_gone:
             for record in self._taken:
                 with contextlib.suppress(Rejected):  # The subnet's removal has already deleted it.
-                    self._cloud.client.delete(Kind.ADDRESS, [record])
+                    remove(self._cloud, [record], for_good=True)
         else:
             self._addresses.free(self._taken)
 
-    def _take_named(self, named: dict[str, Owner]) -> None:
-        bodies = {address: self._addresses.new(owner, address) for address, owner in named.items()}
-        gateway = self._addresses.marked_gateway
-        if gateway in bodies and until_settled(lambda: self._take_gateway(bodies[gateway])):
-            del bodies[gateway]
-        self._refuse_reserved(list(bodies))
-        pending = list(bodies.values())
+    def _take_named(self, pending: dict[str, Holding]) -> None:
+        """Each step below removes what it has taken from `pending`."""
+        if (gateway := self._addresses.marked_gateway) and gateway in pending:
+            until_settled(lambda: self._take_gateway(gateway, pending))
+        self._redeem_in_ranges(self._reserved_ranges(list(pending)), pending)
         while pending:
-            until_settled(lambda: self._create(pending[:BATCH]))
-            del pending[:BATCH]
+            until_settled(lambda: self._create(pending))
 
-    def _take_gateway(self, body: Record) -> bool:
-        """Take over our vacant gateway record. Returns False if there is none."""
-        gateway = address_of(body)
+    def _take_gateway(self, gateway: str, pending: dict[str, Holding]) -> None:
+        """Take over our vacant gateway record, if there is one."""
+        for record in self._addresses.at(gateway)[:1]:
+            if key_of(record) not in (None, pending[gateway].key):  # Ours, if a reply was lost.
+                raise self._addresses.taken(record)
+            self._taken.append(self._addresses.hold(record, pending[gateway]))
+            del pending[gateway]
 
-        def occupy(record: Record) -> Record:
-            if key_of(record) not in (None, key_of(body)):  # Our key, if a reply was lost.
-                raise errors.AddressTaken(gateway, self._id)
-            return {name: value for name, value in body.items() if name != "tags"}
-
-        for record in self._addresses.at(gateway):
-            self._cloud.client.amend(Kind.ADDRESS, record["id"], occupy)
-            self._taken.append(record)
-            return True
-        return False
-
-    def _refuse_reserved(self, addresses: list[str]) -> None:
-        """Raise AddressTaken for an address in a reserved range, which NetBox would accept.
-
-        Ranges cannot overlap, so addresses inside our ranges need no check.
-        """
+    def _reserved_ranges(self, addresses: list[str]) -> dict[str, Record]:
+        """NetBox would accept an address in such a range. Ours cannot overlap one."""
         layout = self._claimed.claim.layout
         if layout and not layout.has_gaps:
             addresses = [address for address in addresses if not self._details.in_pools(address)]
-        if reserved := ranges.covered(
-            self._cloud, self._claimed.vrf_id, addresses, status="reserved"
-        ):
-            raise errors.AddressTaken(reserved[0], self._id)
+        return ranges.covering(self._cloud, self._claimed.vrf_id, addresses, status="reserved")
 
-    def _create(self, bodies: Sequence[Record]) -> None:
-        try:
-            self._taken += self._cloud.client.create(Kind.ADDRESS, bodies)
-        except Rejected as rejection:
-            if made := self._made_earlier(bodies, rejection):
-                self._taken += made
-                return
-            wanted, vrf_id = list(map(address_of, bodies)), self._claimed.vrf_id
-            recorded = self._addresses.recorded_by_anyone(address=wanted)
-            taken = [address for address in wanted if address in recorded]
-            if taken := taken or ranges.covered(self._cloud, vrf_id, wanted, mark_populated=True):
-                raise errors.AddressTaken(taken[0], self._id) from None
-            self._subnets.read(self._id)
-            raise
+    def _redeem_in_ranges(self, closed: dict[str, Record], pending: dict[str, Holding]) -> None:
+        """Inside a closed range, only an address with a reservation of its own can be had."""
+        self._redeem(list(closed), pending)
+        for address in closed.keys() & pending.keys():
+            raise errors.AddressTaken(address, self._id, ranges.name_of(closed[address]))
 
-    def _take_any(self, requests: Sequence[AddressRequest]) -> None:
-        pending = [self._addresses.new(request.owner) for request in requests]
-        in_order = any(isinstance(request, LowestFreeAddressRequest) for request in requests)
+    def _redeem(self, addresses: list[str], pending: dict[str, Holding]) -> bool:
+        """Returns whether any had a record. Raises AddressTaken unless each is redeemable."""
+        found = loans.records_at(self._cloud, self._claimed.vrf_id, addresses)
+        for address, records in found.items():
+            bearing = loans.bearing_on(pending[address].owner, records)
+            if bearing is not Bearing.REDEEMABLE or address not in self._spelt_out:
+                raise self._addresses.taken(records[0])
+        for address, [record] in found.items():
+            self._taken.append(self._addresses.borrow(record, pending[address], Bearing.REDEEMABLE))
+            del pending[address]
+        return bool(found)
+
+    def _create(self, pending: dict[str, Holding]) -> None:
+        batch = list(pending)[:BATCH]
+
+        def bodies(omitted: Omitted = frozenset()) -> list[Record]:
+            return [self._addresses.body(pending[address], address, omitted) for address in batch]
+
+        def write(omitted: Omitted) -> list[Record]:
+            try:
+                create = functools.partial(self._cloud.client.create, Kind.ADDRESS)
+                return self._create_once(create, bodies(omitted))
+            except Rejected:
+                if omitted:  # The other causes have been ruled out.
+                    raise
+                if self._redeem(batch, pending):
+                    return []
+                full = ranges.covering(
+                    self._cloud, self._claimed.vrf_id, batch, mark_populated=True
+                )
+                self._redeem_in_ranges(full, pending)
+                self._subnets.read(self._id)
+                raise
+
+        for record in despite_refusals(write, bodies(), f"An address of {self._details.cidr}"):
+            self._taken.append(record)
+            del pending[address_of(record)]
+
+    def _take_any(self, pending: list[Holding], in_order: bool) -> None:
+        wanted = len(pending)
         for _ in range(4):
             layout, trouble = self._claimed.claim.layout, None
             ids = layout.range_ids if layout else ()
@@ -137,21 +160,15 @@ class Allocator:
             # The ranges may have changed, so reread them before reporting the pool as exhausted.
             self._claimed = self._subnets.refit(self._id)
             if self._claimed.claim.layout == layout:
-                raise trouble or errors.PoolExhausted(self._id, self._details.cidr, len(requests))
+                raise trouble or errors.PoolExhausted(self._id, self._details.cidr, wanted)
         raise LostRace(f"the ranges of {self._details.cidr}")
 
-    def _take_from(self, range_id: int, pending: list[Record]) -> None:
+    def _take_from(self, range_id: int, pending: list[Holding]) -> None:
         """Allocate as many of `pending` as fit in the range, and remove them from `pending`."""
         size = BATCH
-        while bodies := pending[:size]:
-            try:
-                made = self._cloud.client.create_in_range(range_id, bodies)
-            except Rejected as rejection:
-                made = self._made_earlier(bodies, rejection)
-                if not made and rejection.status != 409:
-                    raise
-            if not made:
-                size = len(bodies) // 2
+        while batch := pending[:size]:
+            if not (made := self._create_in_range(range_id, batch)):
+                size = len(batch) // 2
             elif all(map(self._belongs, made)):
                 self._taken += made
                 del pending[: len(made)]
@@ -162,9 +179,35 @@ class Allocator:
         if not size:
             _seen_full.add(range_id)
 
+    def _create_in_range(self, range_id: int, batch: Sequence[Holding]) -> list[Record]:
+        """Returns nothing if too few addresses are free."""
+        create = functools.partial(self._cloud.client.create_in_range, range_id)
+
+        def bodies(omitted: Omitted = frozenset()) -> list[Record]:
+            return [self._addresses.body(holding, None, omitted) for holding in batch]
+
+        try:
+            return despite_refusals(
+                lambda omitted: self._create_once(create, bodies(omitted)),
+                bodies(),
+                f"An address of {self._details.cidr}",
+            )
+        except Rejected as rejection:
+            if rejection.status != 409:
+                raise
+            return []
+
     def _belongs(self, record: Record) -> bool:
         is_in_pools = self._claimed.claim.details.in_pools(address_of(record))
         return is_in_pools and marks.vrf_id_of(record) == self._claimed.vrf_id
 
-    def _made_earlier(self, bodies: Sequence[Record], rejection: Rejected) -> list[Record]:
-        return self._addresses.made_by(bodies) if rejection.was_resent else []
+    def _create_once(self, create: _Create, bodies: Sequence[Record]) -> list[Record]:
+        """If the request had to be resent, any number of its copies may have taken effect."""
+        resends: list[None] = []
+        try:
+            made = create(bodies, lambda: resends.append(None))
+        except Rejected:
+            if resends and (made := self._addresses.made_by(bodies)):
+                return made
+            raise
+        return (self._addresses.made_by(bodies) or made) if resends else made

@@ -6,7 +6,7 @@ neutron-server and the agent see the same data, even if they use different datab
 
 import dataclasses
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from ..errors import InvalidSubnetRequest, IPAMRefused
@@ -17,7 +17,7 @@ from .marks import Cloud
 from .ranges import Layout
 
 #: The prefix fields that we request from NetBox.
-PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields"
+PREFIX_FIELDS = "prefix,vrf,status,tags,custom_fields,description,tenant,vlan"
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,15 @@ class Claim:
     allocated_at: float
     #: None until the subnet's IP ranges and gateway record have been created.
     layout: Layout | None = None
+    #: As `Draft.written`, for the prefix.
+    written: dict[str, str] = field(default_factory=dict, compare=False)
+    #: Whether the subnet has had another CIDR.
+    has_moved: bool = False
+
+    @property
+    def may_hold_outside(self) -> bool:
+        """Whether it may hold addresses outside its CIDR. Older claims lack `has_moved`."""
+        return self.has_moved or self.details.subnetpool_id == "prefix_delegation"
 
     def as_text(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -39,7 +48,8 @@ class Claim:
             stored = json.loads(text)
             details, layout = SpecificSubnetRequest(**stored["details"]), stored["layout"]
             layout = layout and Layout(tuple(layout["range_ids"]), layout["has_gaps"])
-            return cls(details, float(stored["allocated_at"]), layout)
+            written, has_moved = dict(stored.get("written", {})), bool(stored.get("has_moved"))
+            return cls(details, float(stored["allocated_at"]), layout, written, has_moved)
         except (ValueError, TypeError, KeyError, InvalidSubnetRequest):
             raise IPAMRefused(
                 f"{cloud.claim_field} of NetBox's prefix {prefix['prefix']} is damaged: "

@@ -1,21 +1,24 @@
 """A NetBox API client that handles records as plain dictionaries.
 
 A request whose reply is lost is resent, even a create. Every record that we create therefore has a
-unique value, and the caller rereads when NetBox rejects the create.
+value of its own, by which the caller finds out what the earlier request did.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, TypeVar
 
 import pynetbox
-import tenacity
 from pynetbox.core.query import Request
 
-from ..errors import IPAMRefused, IPAMUnreachable
+from ..errors import IPAMRefused
+from .company_fields import ATTRIBUTES, CompanyFields
+from .memory import Memory
+from .retries import retrying
 from .settings import Connection
-from .transport import Rejected, Session
+from .transport import TOO_OLD, Rejected, Session
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -31,7 +34,27 @@ class Kind(StrEnum):
     PREFIX = "ipam/prefixes"
     RANGE = "ipam/ip-ranges"
     TAG = "extras/tags"
+    TENANT = "tenancy/tenants"
+    VLAN = "ipam/vlans"
+    VLAN_GROUP = "ipam/vlan-groups"
     VRF = "ipam/vrfs"
+
+
+#: The kinds of our records that can have custom fields.
+OBJECT_TYPES = {
+    Kind.ADDRESS: "ipam.ipaddress",
+    Kind.PREFIX: "ipam.prefix",
+    Kind.RANGE: "ipam.iprange",
+    Kind.VRF: "ipam.vrf",
+}
+
+_definitions: Memory[list[Record]] = Memory(seconds=300)
+#: Whether a NetBox had a required custom field, when we last looked.
+_requires_fields: Memory[bool] = Memory(seconds=math.inf)
+
+
+def _nothing() -> None:
+    pass
 
 
 def plain(value: Any) -> Any:
@@ -40,8 +63,11 @@ def plain(value: Any) -> Any:
 
 
 class Client:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(
+        self, connection: Connection, custom_fields: Mapping[str, str] | None = None
+    ) -> None:
+        self.connection = connection
+        self._configured_fields = custom_fields or {}
 
     def find(self, kind: Kind, fields: str, **filters: object) -> Iterator[Record]:
         """Yield records, oldest first. Check each one: NetBox ignores unknown filters."""
@@ -63,26 +89,55 @@ class Client:
         """Return the record and its ETag, for `if_match`. Raises Rejected if it is gone."""
         return self._send("view", kind, _with_etag, key=record_id)
 
-    def create(self, kind: Kind, bodies: Sequence[Record]) -> list[Record]:
-        """Create all of the records, or none."""
-        # No `fields` here: on a write, NetBox would also ignore the rest of the body.
-        return self._send("add", kind, lambda call: list(call.post(bodies)))
+    def query(self, kind: Kind, graphql: str) -> Record:
+        """The data that a GraphQL query gives. It is empty if the query fails."""
+        url, query = f"{self.connection.url}/graphql", {"query": graphql}
+        reply = self._send("view", kind, lambda call: next(call.get()), url=url, filters=query)
+        return (isinstance(reply, dict) and reply.get("data")) or {}
 
-    def create_in_range(self, range_id: int, bodies: Sequence[Record]) -> list[Record]:
+    def read_company_fields(self) -> CompanyFields:
+        definitions = list(self.find(Kind.CUSTOM_FIELD, ATTRIBUTES))
+        _requires_fields.put(self.connection, any(each["required"] for each in definitions))
+        _definitions.put(self.connection, definitions)
+        return CompanyFields(definitions, self._configured_fields)
+
+    def create(
+        self, kind: Kind, bodies: Sequence[Record], before_resend: Callable[[], None] = _nothing
+    ) -> list[Record]:
+        """Create all of the records, or none."""
+        return self._create(kind, kind, bodies, before_resend)
+
+    def create_in_range(
+        self, range_id: int, bodies: Sequence[Record], before_resend: Callable[[], None] = _nothing
+    ) -> list[Record]:
         """Create the range's lowest free addresses, which NetBox chooses under its lock.
 
         Raises Rejected with status 409 if too few are free.
         """
         path = f"{Kind.RANGE}/{range_id}/available-ips"
-        return self._send("add", Kind.ADDRESS, lambda call: list(call.post(bodies)), path=path)
+        return self._create(Kind.ADDRESS, path, bodies, before_resend)
 
-    def change(self, kind: Kind, record_id: int, body: Record, if_match: str | None = None) -> None:
-        self._write_one("change", kind, record_id, lambda call: call.patch(body), if_match)
+    def change(
+        self, kind: Kind, record_id: int, body: Record, if_match: str | None = None
+    ) -> Record:
+        """Returns the changed record."""
 
-    def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
+        def patch(values: Record) -> Record:
+            exchange = functools.partial(Request.patch, data=_with_fields(body, values))
+            return dict(self._write_one("change", kind, record_id, exchange, if_match))
+
+        try:
+            return patch({})
+        except Rejected as rejection:
+            # A field that was made required later blocks every change to an older record.
+            if rejection.status == 400 and (lacking := self._lacking_values(kind, record_id)):
+                return patch(lacking)
+            raise
+
+    def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> Record:
         """Read, modify and write a record. Raises Rejected if it changes in between."""
         record, etag = self.get(kind, record_id)
-        self.change(kind, record_id, changes(record), etag)
+        return self.change(kind, record_id, changes(record), etag)
 
     def delete(self, kind: Kind, records: Sequence[Record]) -> None:
         """Delete the records. Raises Rejected if one of them is already gone."""
@@ -102,16 +157,54 @@ class Client:
             if rejection.status != 400:
                 raise
 
+    def _create(
+        self, kind: Kind, path: str, bodies: Sequence[Record], before_resend: Callable[[], None]
+    ) -> list[Record]:
+        def post(values: Record) -> list[Record]:
+            data = [_with_fields(body, values) for body in bodies]
+            url = f"{self.connection.url}/api/{path}"
+            # No `fields` here: on a write, NetBox would also ignore the rest of the body.
+            exchange = functools.partial(Request.post, data=data)
+            return list(self._send("add", kind, exchange, url=url, before_resend=before_resend))
+
+        if kind not in OBJECT_TYPES:
+            return post({})
+        known = self._company_fields().values(OBJECT_TYPES[kind])
+        try:
+            return post(known)
+        except Rejected as rejection:
+            if rejection.status != 400:
+                raise
+            if (current := self.read_company_fields().values(OBJECT_TYPES[kind])) == known:
+                raise
+            return post(current)
+
+    def _company_fields(self) -> CompanyFields:
+        """Most NetBoxes require none, so they are not read until a write is refused."""
+        if (definitions := _definitions.get(self.connection)) is not None:
+            return CompanyFields(definitions, self._configured_fields)
+        are_needed = self._configured_fields or _requires_fields.get(self.connection)
+        return self.read_company_fields() if are_needed else CompanyFields()
+
+    def _lacking_values(self, kind: Kind, record_id: int) -> Record:
+        if kind not in OBJECT_TYPES:
+            return {}
+        fields, object_type = self.read_company_fields(), OBJECT_TYPES[kind]
+        values = fields.values(object_type)
+        names = values.keys() & fields.required(object_type)
+        present = self.get(kind, record_id)[0]["custom_fields"] if names else {}
+        return {name: values[name] for name in names if present.get(name) in (None, "", [])}
+
     def _write_one(
         self,
         action: str,
         kind: Kind,
         record_id: int,
-        exchange: Callable[[Any], object],
+        exchange: Callable[[Any], T],
         if_match: str | None,
-    ) -> None:
+    ) -> T:
         try:
-            self._send(action, kind, exchange, key=record_id, if_match=if_match)
+            return self._send(action, kind, exchange, key=record_id, if_match=if_match)
         except Rejected:
             raise
         except IPAMRefused:
@@ -123,28 +216,26 @@ class Client:
         action: str,
         kind: Kind,
         exchange: Callable[[Any], T],
-        path: str | None = None,
+        url: str | None = None,
         if_match: str | None = None,
+        before_resend: Callable[[], None] = _nothing,
         **options: Any,
     ) -> T:
-        connection = self._connection
+        connection = self.connection
         session = Session(connection, f"{action} {kind}", if_match)
-        url = f"{connection.url}/api/{path or kind}"
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(IPAMUnreachable),
-            # Stop after two timeouts: a Neutron API request and its transaction may be waiting.
-            stop=tenacity.stop_after_attempt(3)
-            | tenacity.stop_after_delay(connection.timeout * 1.5),
-            wait=tenacity.wait_random(0.05, 0.25),
-            reraise=True,
-        )
+        url = url or f"{connection.url}/api/{kind}"
+        attempts = retrying(connection.timeout, before_resend)
         try:
-            return retrying(exchange, Request(url, session, token=connection.token, **options))
+            return attempts(exchange, Request(url, session, token=connection.token, **options))
         except Rejected as rejection:
-            rejection.was_resent = retrying.statistics["attempt_number"] > 1
+            rejection.was_resent = attempts.statistics["attempt_number"] > 1
             raise
         except pynetbox.ContentError:
             raise _not_netbox() from None
+
+
+def _with_fields(body: Record, values: Record) -> Record:
+    return body | {"custom_fields": values | body.get("custom_fields", {})} if values else body
 
 
 def _page(call: Any) -> tuple[list[Record], bool]:
@@ -153,7 +244,7 @@ def _page(call: Any) -> tuple[list[Record], bool]:
     if not (isinstance(content, dict) and "results" in content):
         raise _not_netbox()
     if content.get("count") is not None:  # NetBox ignored the cursor, so it would ignore If-Match.
-        raise IPAMRefused("NetBox is too old for this driver: upgrade it to 4.7")
+        raise IPAMRefused(TOO_OLD)
     return page, bool(page and content.get("next"))
 
 

@@ -14,6 +14,23 @@ def ensure(cloud: Cloud, vrf_id: int | None, pool: SubnetPool) -> None:
     cidrs = [cidr for cidr in pool.prefixes if not cidr.endswith("/0")]  # NetBox refuses a /0.
     for start in range(0, len(cidrs), BATCH):  # One query for all would be too long.
         _ensure(cloud, vrf_id, pool.id, cidrs[start : start + BATCH])
+    current = set(map(netaddr.IPNetwork, cidrs))
+
+    def delete_former() -> None:
+        found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool.id, "prefix")
+        former = [prefix for prefix in found if netaddr.IPNetwork(prefix["prefix"]) not in current]
+        cloud.client.delete(Kind.PREFIX, [p for p in former if _is_only_our_container(cloud, p)])
+
+    until_settled(delete_former)
+
+
+def pool_of(cloud: Cloud, prefix: Record) -> str | None:
+    """The subnet pool for which we have made the prefix, if any."""
+    return marks.value_of(prefix, marks.SUBNET_POOL) if cloud.owns(prefix) else None
+
+
+def description_of(pool_id: str) -> str:
+    return f"Neutron subnet pool {pool_id}"
 
 
 def _ensure(cloud: Cloud, vrf_id: int | None, pool_id: str, cidrs: list[str]) -> None:
@@ -28,7 +45,7 @@ def _ensure(cloud: Cloud, vrf_id: int | None, pool_id: str, cidrs: list[str]) ->
             {marks.SUBNET_POOL: pool_id},
             vrf=vrf_id,
             status="container",
-            description=f"Neutron subnet pool {pool_id}",
+            description=description_of(pool_id),
         )
         if missing := [cidr for cidr in cidrs if netaddr.IPNetwork(cidr) not in known]:
             cloud.client.create(Kind.PREFIX, [body | {"prefix": cidr} for cidr in missing])
@@ -53,5 +70,4 @@ def delete_if_unused(cloud: Cloud, pool_id: str) -> None:
 
 
 def _is_only_our_container(cloud: Cloud, prefix: Record) -> bool:
-    is_container = bool(marks.value_of(prefix, marks.SUBNET_POOL))
-    return is_container and cloud.owns(prefix) and not claims.claimants(prefix)
+    return bool(pool_of(cloud, prefix)) and not claims.claimants(prefix)

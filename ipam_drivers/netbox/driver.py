@@ -4,13 +4,18 @@ Operations on only the reference driver's subnets send no request to NetBox.
 """
 
 import contextlib
+import dataclasses
+from collections.abc import Mapping
 
 from ...model.fields import canonical_id
 from .. import errors
+from ..address_requests import Owner
 from ..contract import DriverContext, IPAMDriver, IPAMSubnet
+from ..foreign import ForeignRecord, PlannedSubnets
+from ..recording import held_owners, record_addresses
 from ..sql.driver import NeutronIPAM
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
-from . import provisioning, strays
+from . import checks, foreign_records, provisioning, strays
 from .client import Client
 from .mapping import is_placeholder
 from .marks import Cloud
@@ -21,13 +26,15 @@ from .store import NetBoxStore
 
 class NetBoxIPAM(IPAMDriver):
     needs_schema = True
+    keeps_labels = True
 
     def __init__(self, context: DriverContext, pool: SubnetPool | None = None) -> None:
         super().__init__(context, pool)
         settings = Settings.read(context.conf)
         self._url = settings.connection.url
         self._mapping = settings.mapping
-        self._cloud = Cloud(Client(settings.connection), settings.deployment_id)
+        client = Client(settings.connection, settings.custom_fields)
+        self._cloud = Cloud(client, settings.deployment_id, settings.labelling)
         self._placements = Placements(context.database)
         self._netbox = NetBoxStore(self._cloud, self._mapping, self._placements, pool)
         self._sql = NeutronIPAM.get_instance(context, pool)
@@ -69,6 +76,11 @@ class NetBoxIPAM(IPAMDriver):
             self._placements.set_network(request)
         if is_placeholder(stored) != is_placeholder(request):  # A prefix was delegated, or lost.
             new = self._choose(request)
+        elif request.server_allocates and not stored.server_allocates:
+            # The options of an agent that followed the subnet do not bind the server.
+            new = Place.NETBOX if self._mapping.sends(request) else Place.SQL
+            if new is not old:
+                return self._move_with_addresses(request, old, new)
         if new is old:
             return self._store(old).update_subnet(request)
         try:
@@ -113,7 +125,7 @@ class NetBoxIPAM(IPAMDriver):
             found = [
                 s
                 for s in self._netbox.list_subnets(network_id)
-                if s.details.subnet_id not in in_sql
+                if self._is_kept_in_netbox(s.details, places)
             ]
             if network_id is None:
                 self._listed = {
@@ -131,15 +143,55 @@ class NetBoxIPAM(IPAMDriver):
     def remove_strays(self, subnet_id: str) -> None:
         strays.remove(self._cloud, subnet_id)
 
+    def list_foreign_records(
+        self, subnet: SpecificSubnetRequest, wanted: Mapping[str, Owner], planned: PlannedSubnets
+    ) -> list[ForeignRecord]:
+        if (self._placements.of(subnet.subnet_id) or self._choose(subnet)) is Place.SQL:
+            return []
+        return list(foreign_records.find(self._cloud, self._mapping, subnet, wanted, planned))
+
+    def list_leftovers(self) -> list[SpecificSubnetRequest]:
+        found = [subnet.details for subnet in self._netbox.list_subnets()]
+        places = self._placements.on(None)
+        return [details for details in found if not self._is_kept_in_netbox(details, places)]
+
+    def remove_leftover(self, subnet_id: str) -> None:
+        if self._placements.of(subnet_id) in (None, Place.SQL):
+            with contextlib.suppress(errors.SubnetNotFound):
+                self._netbox.remove_subnet(subnet_id)
+
     def prepare(self) -> list[str]:
         return provisioning.prepare(self._cloud)
 
     def check(self) -> str:
-        provisioning.check(self._cloud, self._mapping)
-        return f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
+        checks.require_allocation(self._cloud, self._mapping)
+        ready = f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
+        return "; but ".join([ready, *checks.shortcomings(self._cloud)])
 
     def ping(self) -> None:
         self._netbox.list_subnets("no such network")
+
+    def _move_with_addresses(
+        self, request: SpecificSubnetRequest, old: Place, new: Place
+    ) -> IPAMSubnet:
+        """A copy in NetBox stays as a leftover: people may rely on it, and deleting it is slow."""
+        subnet_id, store = request.subnet_id, self._store(new)
+        with contextlib.suppress(errors.SubnetExists):  # Another worker is moving it too.
+            store.allocate_subnet(dataclasses.replace(request, server_allocates=False))
+        with contextlib.suppress(errors.SubnetNotFound):  # That worker has finished.
+            owners = held_owners(self._store(old).get_subnet(subnet_id))
+            record_addresses(store.get_subnet(subnet_id), owners)
+        self._placements.change(subnet_id, new)
+        if old is Place.SQL:
+            with contextlib.suppress(errors.SubnetNotFound):
+                self._sql.remove_subnet(subnet_id)
+        return store.update_subnet(request)
+
+    def _is_kept_in_netbox(self, copy: SpecificSubnetRequest, places: dict[str, Place]) -> bool:
+        """Without a row, a copy may be that of an agent that followed under other options."""
+        if place := places.get(copy.subnet_id):
+            return place is not Place.SQL
+        return copy.server_allocates or self._mapping.sends(copy)
 
     def _choose(self, request: SubnetRequest) -> Place:
         was_listed = request.subnet_id in self._listed and not is_placeholder(request)

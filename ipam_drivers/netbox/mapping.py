@@ -1,5 +1,7 @@
-"""Which subnets go to NetBox, and into which VRF. Nothing here does I/O."""
+"""Which subnets go to NetBox, into which VRF, and with which labels. Nothing here does I/O."""
 
+import re
+import uuid
 from dataclasses import dataclass, field
 
 from ..subnet_requests import SpecificSubnetRequest, SubnetRequest
@@ -67,6 +69,29 @@ class Mapping:
 
     def _names(self, request: SubnetRequest) -> bool:
         return not self.only_ids.isdisjoint(_ids(request))
+
+
+@dataclass(frozen=True)
+class Labelling:
+    #: Slugs or names, by `project_key`.
+    tenants: dict[str, str] = field(default_factory=dict)
+    #: In lower case, without a final dot.
+    dns_domains: tuple[str, ...] = ()
+    #: Slugs or names, by physical network.
+    vlan_groups: dict[str, str] = field(default_factory=dict)
+
+
+def project_key(project_id: str) -> str:
+    """One spelling of a project's id, which people also type in capitals or with hyphens."""
+    try:
+        return uuid.UUID(project_id).hex
+    except ValueError:
+        return project_id
+
+
+def projects_in(text: object) -> set[str]:
+    """The `project_key`s in a list that a person has typed into a custom field."""
+    return set(map(project_key, re.findall(r"[\w.-]+", text))) if isinstance(text, str) else set()
 
 
 def is_placeholder(request: SubnetRequest) -> bool:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import IPAMRefused
 from .client import Client, Kind, Record
+from .mapping import Labelling
 from .races import until_settled
 from .transport import Rejected
 
@@ -18,17 +19,33 @@ PORT = "neutron_port"
 DEVICE = "neutron_device"
 KIND = "neutron_kind"
 GATEWAY = "neutron_gateway"
-#: The request key. It is unique, so that a resent request creates only one address.
+#: The request key, by which the records of a resent request are found.
 REQUEST = "neutron_request"
 #: A deployment id completes this field name. Each cloud has a separate field for its prefix claim,
 #: so that two clouds can share a prefix.
 CLAIM_STEM = "neutron_claim_"
+
+# Allocation works without the remaining fields, which an earlier `db-sync` did not create.
+PORT_NAME = "neutron_port_name"
+MAC = "neutron_mac"
+#: On an address: see `address_records.Memo`.
+MEMO = "neutron_memo"
+#: People fill in these two: on an address that a project may take, and on a tenant.
+RESERVED_FOR = "neutron_reserved_for"
+PROJECTS = "neutron_projects"
+NETWORK_NAME = "neutron_network_name"
+#: `db-sync` creates it last, so a prefix that has this field shows that all the others exist.
+SUBNET_NAME = "neutron_subnet_name"
 
 DB_SYNC = "run neutron-nsx-manage db-sync"
 
 
 def tag_of(deployment_id: str) -> str:
     return f"neutron-lsn-{deployment_id}"
+
+
+def has_label_fields(prefix: Record) -> bool:
+    return SUBNET_NAME in prefix["custom_fields"]
 
 
 def value_of(record: Record, name: str) -> Any:
@@ -53,6 +70,7 @@ class Cloud:
 
     client: Client
     deployment_id: str
+    labelling: Labelling = field(default_factory=Labelling)
 
     @property
     def tag(self) -> str:

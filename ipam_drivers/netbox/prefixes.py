@@ -7,17 +7,19 @@ does not win outright, because NetBox does not commit in id order; its writer on
 others to withdraw.
 """
 
+import functools
 import time
 
 import netaddr
 
 from ..errors import SubnetClash
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
-from . import claims, marks
+from . import claims, containers, marks, prefix_labels
 from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
 from .client import Kind, Record, plain
 from .marks import Cloud
 from .races import LostRace, until_settled
+from .refusals import Omitted, despite_refusals
 from .transport import Rejected
 from .vrfs import Vrf
 
@@ -54,15 +56,20 @@ class Prefixes:
             raise LostRace(details.cidr)
         return held[0]
 
+    def find_overlapping(self, details: SpecificSubnetRequest) -> tuple[list[Record], list[Record]]:
+        """The prefixes that `take` would clash with, and those that it could use."""
+        nearby = self._nearby(details)
+        return self._rivals(details, nearby), [p for p in nearby if _network(p) == details.network]
+
     def _will_withdraw(self, rival: Record, ours: Record) -> bool:
         claim = Claim.on(self._cloud, rival)
         return claim is not None and claim.layout is None and rival["id"] > ours["id"]
 
     def _settle(self, request: SubnetRequest, nearby: list[Record]) -> SpecificSubnetRequest:
-        taken = [prefix["prefix"] for prefix in nearby if self._is_taken_from_pool(prefix)]
+        taken = [prefix["prefix"] for prefix in nearby if self._is_taken(prefix, nearby)]
         details = place_in_pool(request, self._pool, taken)
         if rivals := self._rivals(details, nearby):
-            problem = f"{details.cidr} overlaps {rivals[0]['prefix']}, another subnet's, in NetBox"
+            problem = f"{details.cidr} overlaps {name_of(rivals[0])}, which is another subnet's"
             raise SubnetClash(details.subnet_id, problem)
         return details
 
@@ -72,14 +79,17 @@ class Prefixes:
         def adopt(prefix: Record) -> Record:
             if Claim.on(cloud, prefix):
                 raise LostRace(claim.details.cidr)
-            return changes_for(cloud, prefix, claim)
+            changes = changes_for(cloud, prefix, claim)
+            if pool_id := containers.pool_of(cloud, prefix):  # It stops being a container.
+                changes["status"], changes["custom_fields"][marks.SUBNET_POOL] = "active", None
+                if prefix["description"] == containers.description_of(pool_id):
+                    changes["description"] = body_of(cloud, None, claim)["description"]
+            return changes
 
         if same := [prefix for prefix in nearby if _network(prefix) == network]:
             cloud.client.amend(Kind.PREFIX, same[0]["id"], adopt)
         else:
-            description = f"Neutron subnet {claim.details.subnet_id}"
-            body = cloud.marked(_fields(cloud, claim), prefix=str(network), description=description)
-            cloud.client.create(Kind.PREFIX, [body | {"vrf": self._vrf.id}])
+            cloud.client.create(Kind.PREFIX, [body_of(cloud, self._vrf.id, claim)])
 
     def _nearby(self, request: SubnetRequest) -> list[Record]:
         """Every prefix that could overlap the request, and perhaps others, oldest first."""
@@ -115,22 +125,42 @@ class Prefixes:
             if claim := Claim.on(self._cloud, prefix):
                 return claim.details.subnet_id != details.subnet_id
             if self._pool:
-                return self._is_taken_from_pool(prefix)
+                return self._is_taken(prefix, nearby)
             # Two clouds may share an identical prefix, as on a shared provider network.
             return bool(claims.claimants(prefix)) and (_network(prefix) != ours or twins > 1)
 
         return list(filter(is_rival, overlapping))
 
-    def _is_taken_from_pool(self, prefix: Record) -> bool:
+    def _is_taken(self, prefix: Record, nearby: list[Record]) -> bool:
         """Whether the prefix uses up space in the subnet pool.
 
-        All prefixes do, except the pool's containers and the parent prefixes above them.
+        All prefixes do, except the pool's containers and the parent prefixes above them. Neutron
+        merges a pool's prefixes as it grows, so a container may be smaller than they are now.
         """
         if claims.claimants(prefix) or self._pool is None:
             return True
         network, is_container = _network(prefix), plain(prefix["status"]) == "container"
         blocks = map(netaddr.IPNetwork, self._pool.prefixes)
-        return not any(b in network and (is_container or b != network) for b in blocks)
+        if any(block in network and (is_container or block != network) for block in blocks):
+            return False
+        pool_id = self._pool.id
+        if containers.pool_of(self._cloud, prefix) == pool_id:
+            return False
+        inside = (Claim.on(self._cloud, other) for other in nearby if _network(other) in network)
+        # Only a finished subnet counts: our own new claim must not make its place look free.
+        return not is_container or not any(
+            claim and claim.layout and claim.details.subnetpool_id == pool_id for claim in inside
+        )
+
+
+def name_of(prefix: Record) -> str:
+    return f"NetBox's prefix #{prefix['id']} ({prefix['prefix']})"
+
+
+def body_of(cloud: Cloud, vrf_id: int | None, claim: Claim) -> Record:
+    description = prefix_labels.plain_description(claim.details.subnet_id)
+    place = {"prefix": claim.details.cidr, "vrf": vrf_id}
+    return cloud.marked(_fields(cloud, claim), **place, description=description)
 
 
 def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
@@ -158,16 +188,28 @@ def release(cloud: Cloud, prefix: Record) -> None:
         if cloud.owns(present) and not others:
             cloud.client.delete_unchanged(Kind.PREFIX, present["id"], etag)
         else:
-            cloud.client.change(Kind.PREFIX, present["id"], _released(cloud, present, others), etag)
+            body = functools.partial(_released, cloud, present, others)
+            despite_refusals(
+                lambda omitted: cloud.client.change(
+                    Kind.PREFIX, present["id"], body(omitted), etag
+                ),
+                [body(frozenset())],
+                present["prefix"],
+            )
 
     until_settled(step)
 
 
-def _released(cloud: Cloud, prefix: Record, others: list[str]) -> Record:
-    body: Record = {"custom_fields": {cloud.claim_field: None}}
+def _released(cloud: Cloud, prefix: Record, others: list[str], omitted: Omitted) -> Record:
+    body: Record = {}
+    if claim := Claim.on(cloud, prefix):
+        draft = prefix_labels.draft_of(cloud, prefix, claim, omitted)
+        draft.withdraw()
+        body = draft.changes()
+    body.setdefault("custom_fields", {})[cloud.claim_field] = None
     if cloud.owns(prefix):  # Hand it to a cloud that still uses it, which deletes it later.
         slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
-        body |= {"tags": [{"slug": slug} for slug in sorted(slugs)], "description": ""}
+        body["tags"] = [{"slug": slug} for slug in sorted(slugs)]
         body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))
     return body
 

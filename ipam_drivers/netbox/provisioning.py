@@ -1,64 +1,93 @@
-"""Creating and checking the tag, custom fields and other prerequisites in NetBox."""
+"""Creating the tag and the custom fields in NetBox."""
 
+import logging
+
+from ...compat import keep_old_names
 from ..errors import IPAMRefused
-from . import marks, vrfs
+from . import marks
 from .client import Kind, Record, plain
-from .mapping import Mapping
 from .marks import Cloud
 from .races import until_settled
 
+LOG = logging.getLogger(__name__)
+
 _ADDRESS, _RANGE, _PREFIX = "ipam.ipaddress", "ipam.iprange", "ipam.prefix"
-_WRITES = {
-    Kind.ADDRESS: ("add", "change", "delete"),
-    Kind.PREFIX: ("add", "change", "delete"),
-    Kind.RANGE: ("add", "delete"),
-    Kind.VRF: ("add", "delete"),
-}
 #: The driver depends on these attributes of a custom field. The operator may change the others.
-_ESSENTIALS = ("type", "filter_logic", "unique")
+_ESSENTIALS = ("type", "filter_logic", "unique", "required")
+_HIDDEN = {"ui_visible": "hidden", "search_weight": 0}
+
+#: An earlier release made the request key unique, which NetBox checks by reading every address.
+SLOW_KEY = (
+    f"each address write slows down as NetBox grows: turn off 'Must be unique' in its custom field "
+    f"{marks.REQUEST}"
+)
 
 
 def prepare(cloud: Cloud) -> list[str]:
     """Create the missing tag and custom fields, and return their descriptions."""
-    missing = _missing(cloud)
-
-    def create() -> None:
-        for kind, body in _missing(cloud):
-            cloud.client.create(kind, [body])
-
+    missing = _missing(cloud, _custom_fields(cloud))
     if missing:
-        until_settled(create)
+        _create_missing(cloud, _custom_fields(cloud))
+    try:  # The account may have lost these rights since its first db-sync, and needs none of this.
+        if labels := _missing(cloud, _label_fields()):
+            _create_missing(cloud, _label_fields())
+            missing += labels
+    except IPAMRefused as refusal:
+        LOG.warning("The custom fields for labels and reservations are not ready: %s", refusal)
+    _make_the_key_cheap(cloud)
     return [f"{_name(kind, body)} in NetBox" for kind, body in missing]
 
 
 def require_prepared(cloud: Cloud) -> None:
-    if missing := _missing(cloud):
+    _require(cloud, _custom_fields(cloud))
+
+
+def require_label_fields(cloud: Cloud) -> None:
+    _require(cloud, _label_fields())
+
+
+def has_slow_key(cloud: Cloud) -> bool:
+    return bool(_present(cloud)[marks.REQUEST]["unique"])
+
+
+def _require(cloud: Cloud, fields: list[Record]) -> None:
+    if missing := _missing(cloud, fields):
         more = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise IPAMRefused(f"NetBox lacks {_name(*missing[0])}{more}: {marks.DB_SYNC}")
 
 
-def check(cloud: Cloud, mapping: Mapping) -> None:
-    require_prepared(cloud)
-    for kind, actions in _WRITES.items():
-        list(cloud.client.find(kind, "id", id=0))
-        for action in actions:
-            cloud.client.try_writing_nothing(kind, action)
-    for vrf in mapping.existing_vrfs():
-        vrfs.existing(cloud, vrf)
+def _create_missing(cloud: Cloud, fields: list[Record]) -> None:
+    def create() -> None:
+        for kind, body in _missing(cloud, fields):
+            cloud.client.create(kind, [body])
+
+    until_settled(create)
 
 
-def _missing(cloud: Cloud) -> list[tuple[Kind, Record]]:
+def _make_the_key_cheap(cloud: Cloud) -> None:
+    key = _present(cloud)[marks.REQUEST]
+    try:
+        if key["unique"]:
+            cloud.client.change(Kind.CUSTOM_FIELD, key["id"], {"unique": False})
+            LOG.info("NetBox's custom field %s need no longer be unique", marks.REQUEST)
+    except IPAMRefused:
+        LOG.warning("The account may not change custom fields, and %s", SLOW_KEY)
+
+
+def _present(cloud: Cloud) -> dict[str, Record]:
+    shown = ",".join(("name", "object_types", *_ESSENTIALS))
+    return {f["name"]: f for f in cloud.client.find(Kind.CUSTOM_FIELD, shown, name__isw="neutron_")}
+
+
+def _missing(cloud: Cloud, fields: list[Record]) -> list[tuple[Kind, Record]]:
     missing = []
     if not any(t["slug"] == cloud.tag for t in cloud.client.find(Kind.TAG, "slug", slug=cloud.tag)):
         description = f"Kept by neutron-lsn for the OpenStack cloud '{cloud.deployment_id}'"
         missing.append(
             (Kind.TAG, {"name": cloud.tag, "slug": cloud.tag, "description": description})
         )
-    shown = ",".join(("name", "object_types", *_ESSENTIALS))
-    present = {
-        f["name"]: f for f in cloud.client.find(Kind.CUSTOM_FIELD, shown, name__isw="neutron_")
-    }
-    for wanted in _custom_fields(cloud):
+    present = _present(cloud)
+    for wanted in fields:
         if wanted["name"] in present:
             _require_alike(present[wanted["name"]], wanted)
         else:
@@ -68,6 +97,8 @@ def _missing(cloud: Cloud) -> list[tuple[Kind, Record]]:
 
 def _require_alike(present: Record, wanted: Record) -> None:
     has = {name: plain(value) for name, value in present.items()}
+    if wanted["name"] == marks.REQUEST:
+        has["unique"] = False  # It is slow, but it works.
     wrong = [name for name in _ESSENTIALS if has[name] != wanted[name]]
     if not set(has["object_types"]) >= set(wanted["object_types"]):
         wrong.append("object_types")
@@ -77,7 +108,6 @@ def _require_alike(present: Record, wanted: Record) -> None:
 
 
 def _custom_fields(cloud: Cloud) -> list[Record]:
-    internal = {"ui_visible": "hidden", "search_weight": 0}
     return [
         _field(marks.PROJECT, "Project", _ADDRESS, _PREFIX),
         _field(marks.NETWORK, "Network", _ADDRESS, _PREFIX),
@@ -87,9 +117,26 @@ def _custom_fields(cloud: Cloud) -> list[Record]:
         _field(marks.DEVICE, "Device", _ADDRESS),
         _field(marks.KIND, "Kind", _ADDRESS),
         _field(marks.GATEWAY, "Gateway", _ADDRESS) | {"type": "boolean"},
-        _field(marks.REQUEST, "Request", _ADDRESS) | internal | {"unique": True},
+        _field(marks.REQUEST, "Request", _ADDRESS) | _HIDDEN,
         _field(cloud.claim_field, f"Subnet of {cloud.deployment_id}", _PREFIX)
         | {"search_weight": 0},
+    ]
+
+
+def _label_fields() -> list[Record]:
+    def for_people(description: str) -> Record:
+        return {"ui_editable": "yes", "description": description}
+
+    return [
+        _field(marks.PORT_NAME, "Port name", _ADDRESS),
+        _field(marks.MAC, "MAC address", _ADDRESS),
+        _field(marks.MEMO, "Memo", _ADDRESS) | _HIDDEN | {"type": "json"},
+        _field(marks.RESERVED_FOR, "Reserved for project", _ADDRESS)
+        | for_people("The id of an OpenStack project. A port of it may take this address."),
+        _field(marks.PROJECTS, "Projects", "tenancy.tenant")
+        | for_people("The ids of this tenant's OpenStack projects, separated by commas."),
+        _field(marks.NETWORK_NAME, "Network name", _PREFIX),
+        _field(marks.SUBNET_NAME, "Subnet name", _PREFIX),  # Last: see `marks`.
     ]
 
 
@@ -101,6 +148,7 @@ def _field(name: str, label: str, *object_types: str) -> Record:
         "type": "text",
         "filter_logic": "exact",
         "unique": False,
+        "required": False,
         "group_name": "Neutron",
         "ui_visible": "if-set",
         "ui_editable": "no",
@@ -109,3 +157,6 @@ def _field(name: str, label: str, *object_types: str) -> Record:
 
 def _name(kind: Kind, body: Record) -> str:
     return f"the {'tag' if kind is Kind.TAG else 'custom field'} {body['name']}"
+
+
+keep_old_names(__name__)

@@ -96,27 +96,42 @@ def avoided(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) ->
     return [other.span for other in plan(details.pool_ranges, _read(cloud, vrf_id, details)).avoid]
 
 
-def covered(
+def covering(
     cloud: Cloud, vrf_id: int | None, addresses: Sequence[str], **state: object
-) -> list[str]:
-    """Return the addresses that lie in a range with the given state."""
+) -> dict[str, Record]:
+    """By address, the range with the given state that it lies in, if any."""
     if not addresses:
-        return []
+        return {}
     version = netaddr.IPAddress(addresses[0]).version
-    spans = [
-        span
+    numbers = {address: int(netaddr.IPAddress(address)) for address in addresses}
+    return {
+        address: record
         for record in cloud.client.find(Kind.RANGE, _FIELDS, vrf_id=vrf_id, family=version, **state)
         if marks.vrf_id_of(record) == vrf_id
         and all(plain(record[name]) == value for name, value in state.items())
         and (span := _span(record, version))
-    ]
-    return [a for a in addresses if any(x <= int(netaddr.IPAddress(a)) <= y for x, y in spans)]
+        for address, number in numbers.items()
+        if span[0] <= number <= span[1]
+    }
+
+
+def covered(
+    cloud: Cloud, vrf_id: int | None, addresses: Sequence[str], **state: object
+) -> list[str]:
+    """The addresses of `covering`, in their order. Kept from the last release."""
+    return list(filter(covering(cloud, vrf_id, addresses, **state).__contains__, addresses))
+
+
+def name_of(record: Record) -> str:
+    span = f"{record['start_address']} to {record['end_address']}"
+    state = "marked populated" if record["mark_populated"] else plain(record["status"])
+    return f"NetBox's IP range #{record['id']} ({span}, {state})"
 
 
 def _create(
     cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest, spans: list[Span]
 ) -> tuple[int, ...]:
-    bodies = [_body(cloud, details, span) | {"vrf": vrf_id} for span in spans]
+    bodies = [body_of(cloud, vrf_id, details, span) for span in spans]
     return tuple(r["id"] for r in cloud.client.create(Kind.RANGE, bodies)) if spans else ()
 
 
@@ -142,10 +157,11 @@ def _span(record: Record, version: int) -> Span | None:
     return (int(first), int(last)) if first.version == version else None
 
 
-def _body(cloud: Cloud, details: SpecificSubnetRequest, span: Span) -> Record:
+def body_of(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest, span: Span) -> Record:
     first, last = (f"{details.address(end)}/{details.network.prefixlen}" for end in span)
     return cloud.marked(
         {marks.SUBNET: details.subnet_id},
+        vrf=vrf_id,
         start_address=first,
         end_address=last,
         description="Neutron allocation pool",

@@ -12,7 +12,8 @@ from oslo_config import cfg
 
 from ...conf.netbox_options import NETBOX
 from ..errors import DriverMisconfigured
-from .mapping import Mapping
+from .mapping import Labelling, Mapping, project_key
+from .texts import is_dns_name
 
 _EVERY_EXTERNAL_NETWORK = "external"
 
@@ -31,6 +32,9 @@ class Settings:
     connection: Connection
     deployment_id: str
     mapping: Mapping
+    labelling: Labelling = field(default_factory=Labelling)
+    #: Values for the operator's own custom fields, as typed.
+    custom_fields: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, conf: cfg.ConfigOpts) -> Self:
@@ -44,7 +48,13 @@ class Settings:
             False if values["insecure"] else _ca_file(values["ca_file"]),
             values["timeout"],
         )
-        return cls(connection, _deployment_id(values["deployment_id"]), _mapping(values))
+        return cls(
+            connection,
+            _deployment_id(values["deployment_id"]),
+            _mapping(values),
+            _labelling(values),
+            _custom_fields(values["custom_fields"]),
+        )
 
 
 def _value(conf: cfg.ConfigOpts, option: cfg.Opt) -> Any:
@@ -104,6 +114,36 @@ def _mapping(values: dict[str, Any]) -> Mapping:
         default_vrf=_vrf("default_vrf", values["default_vrf"]),
         vrfs=vrfs,
     )
+
+
+def _labelling(values: dict[str, Any]) -> Labelling:
+    tenants = _pairs("tenants", values["tenants"])
+    return Labelling(
+        tenants={project_key(project_id): tenant for project_id, tenant in tenants.items()},
+        dns_domains=tuple(_domain(text) for text in values["dns_domains"] if text),
+        vlan_groups=_pairs("vlan_groups", values["vlan_groups"]),
+    )
+
+
+def _pairs(option: str, pairs: dict[str, str]) -> dict[str, str]:
+    for key, value in pairs.items():
+        if not value:
+            raise _wrong(option, f"{key!r} has nothing after its colon")
+    return pairs
+
+
+def _domain(text: str) -> str:
+    domain = text.lower().strip(".")
+    if not is_dns_name(domain):
+        raise _wrong("dns_domains", f"{text!r} is not a domain name; separate several with commas")
+    return domain
+
+
+def _custom_fields(pairs: dict[str, str]) -> dict[str, str]:
+    for name in pairs:
+        if name.startswith("neutron_"):
+            raise _wrong("custom_fields", f"{name} is the driver's own field")
+    return _pairs("custom_fields", pairs)
 
 
 def _ids(option: str, texts: Iterable[str]) -> frozenset[str]:

@@ -10,8 +10,20 @@ from dataclasses import replace
 from ...model.fields import canonical_id
 from .. import errors
 from ..contract import IPAMSubnet
+from ..labels import SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
-from . import claims, containers, marks, prefixes, provisioning, ranges, vrfs
+from . import (
+    claims,
+    containers,
+    marks,
+    prefix_labels,
+    prefixes,
+    provisioning,
+    quick_reads,
+    ranges,
+    strays,
+    vrfs,
+)
 from .addresses import Addresses
 from .claims import Claim, ClaimedPrefix
 from .client import Kind, Record
@@ -53,6 +65,8 @@ class NetBoxStore:
             claimed = until_settled(take)
             if self._pool:
                 containers.ensure(self._cloud, vrf.id, self._pool)
+            with contextlib.suppress(errors.IPAMError):  # Only the tenant is at stake.
+                claimed = prefix_labels.apply(self._cloud, claimed, SubnetLabels())
             return self._subnet(self._laid_out(claimed, vrf))
         except errors.IPAMError as error:
             # In an outage, tidying up would only make the caller wait longer.
@@ -64,7 +78,8 @@ class NetBoxStore:
             raise
 
     def get_subnet(self, subnet_id: str) -> IPAMSubnet:
-        claimed = self.read(subnet_id)
+        if (claimed := quick_reads.read(self._cloud, subnet_id)) is None:
+            raise errors.SubnetNotFound(subnet_id)
         return self._subnet(self._fitted(claimed) if claimed.claim.layout is None else claimed)
 
     def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
@@ -76,6 +91,7 @@ class NetBoxStore:
             left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
             claimed = until_settled(lambda: Prefixes(self._cloud, vrf).take(request))
             prefixes.release(self._cloud, left)
+            claim = replace(claim, has_moved=True)
         if (request.cidr, request.pools, request.gateway_ip) == (
             old.cidr,
             old.pools,
@@ -87,8 +103,7 @@ class NetBoxStore:
     def remove_subnet(self, subnet_id: str) -> None:
         held = claims.of_subnet(self._cloud, subnet_id)
         # Even without a prefix claim: deleting a prefix by hand leaves its ranges and addresses.
-        self._cloud.delete_own(Kind.RANGE, marks.SUBNET, subnet_id)
-        self._cloud.delete_own(Kind.ADDRESS, marks.SUBNET, subnet_id)
+        strays.clear(self._cloud, subnet_id)
         if not held:
             raise errors.SubnetNotFound(subnet_id)
         for claimed in held:
@@ -130,14 +145,14 @@ class NetBoxStore:
             with contextlib.suppress(Rejected):
                 layout = ranges.lay_out(cloud, vrf.id, details)
         layout = layout or until_settled(lambda: ranges.fit(cloud, vrf.id, details))
-        Addresses(cloud, vrf.id, details).add_gateway()
+        Addresses.of(cloud, claimed).add_gateway()
         return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
 
     def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
         """Make the subnet's ranges and gateway record match its details, and save the layout."""
         cloud, vrf_id, details = self._cloud, claimed.vrf_id, claimed.claim.details
         layout = until_settled(lambda: ranges.fit(cloud, vrf_id, details))
-        until_settled(Addresses(cloud, vrf_id, details).fit_gateway)
+        until_settled(Addresses.of(cloud, claimed).fit_gateway)
         if layout == claimed.claim.layout:
             return claimed
         return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
@@ -153,7 +168,7 @@ class NetBoxStore:
                 raise errors.SubnetNotFound(subnet_id)
             # Do not overwrite a concurrent update of the subnet's details.
             new = replace(present, layout=claim.layout) if only_layout else claim
-            return prefixes.changes_for(self._cloud, record, new)
+            return prefixes.changes_for(self._cloud, record, replace(new, written=present.written))
 
         prefix = claimed.prefix
 

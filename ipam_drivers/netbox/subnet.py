@@ -1,15 +1,26 @@
 """One subnet in NetBox."""
 
+import contextlib
+from collections.abc import Mapping, Sequence
+
 import netaddr
 
 from .. import errors
-from ..address_requests import AddressRequest, Allocation, BulkAddressRequest, Owner
+from ..address_requests import (
+    AddressRequest,
+    Allocation,
+    BulkAddressRequest,
+    Owner,
+    SpecificAddressRequest,
+)
 from ..contract import IPAMSubnet
-from . import ranges
-from .addresses import Addresses, allocation_of, key_of
+from ..foreign import Bearing
+from ..labels import AddressLabels, SubnetLabels
+from . import address_labels, loans, prefix_labels, ranges
+from .addresses import Addresses, address_of, allocation_of, key_of
 from .allocator import Allocator, Subnets
 from .claims import ClaimedPrefix
-from .client import Kind, Record
+from .client import Record
 from .marks import Cloud
 from .races import until_settled
 
@@ -21,7 +32,10 @@ class NetBoxSubnet(IPAMSubnet):
         self._subnets = subnets
         self._claimed = claimed
         self._id = self.details.subnet_id
-        self._addresses = Addresses(cloud, claimed.vrf_id, self.details)
+
+    @property
+    def _addresses(self) -> Addresses:
+        return Addresses.of(self._cloud, self._claimed)
 
     def allocate(self, request: AddressRequest) -> str:
         return self.bulk_allocate(BulkAddressRequest((request,)))[0]
@@ -40,9 +54,13 @@ class NetBoxSubnet(IPAMSubnet):
             records = self._held(address)
             if not records:
                 raise errors.AddressNotAllocated(address, self._id)
-            if allocation_of(records[0]).owner != owner:  # Each write adds a change log entry.
-                changes = self._addresses.held_by(owner, address, key_of(records[0]))
-                self._cloud.client.change(Kind.ADDRESS, records[0]["id"], changes)
+            if not loans.may_pass_to(owner, records[0]):
+                # Where the server allocates, it is `owner` that comes from a late event.
+                if not self.details.server_allocates:
+                    self._addresses.free(records)
+                raise errors.AddressNotAllocated(address, self._id)
+            if allocation_of(records[0]).owner != owner:
+                self._addresses.set_owner(records[0], owner)
 
         until_settled(step)
 
@@ -58,6 +76,32 @@ class NetBoxSubnet(IPAMSubnet):
         used = netaddr.IPSet(self._addresses.recorded_by_anyone(parent=details.cidr))
         used |= details.as_set(ranges.avoided(self._cloud, self._claimed.vrf_id, details))
         return (used & details.as_set(details.pool_ranges)).size
+
+    def set_subnet_labels(self, labels: SubnetLabels) -> bool:
+        before = self._subnets.read(self._id)
+        self._claimed = prefix_labels.apply(self._cloud, before, labels)
+        if self._claimed is before:
+            return False
+        if gateway := self._addresses.marked_gateway:  # While it is vacant, no port labels it.
+            address_labels.apply(self._cloud, self._addresses, {gateway: None})
+        return True
+
+    def set_address_labels(self, labels: Mapping[str, AddressLabels]) -> int:
+        return address_labels.apply(self._cloud, self._addresses, labels)
+
+    def adopt_addresses(self, requests: Sequence[SpecificAddressRequest]) -> list[str]:
+        addresses, adopted = self._addresses, []
+        named = [self.details.canonical(request.address) for request in requests]
+        holdings = dict(zip(named, addresses.holdings(requests), strict=True))
+        for address, records in loans.records_at(self._cloud, self._claimed.vrf_id, named).items():
+            if loans.bearing_on(holdings[address].owner, records) is Bearing.ADOPTABLE:
+                with contextlib.suppress(errors.AddressTaken):
+                    addresses.borrow(records[0], holdings[address], Bearing.ADOPTABLE)
+                    adopted.append(address)
+        return adopted
+
+    def list_unused_adopted(self) -> list[str]:
+        return sorted(map(address_of, self._addresses.unused_adopted()), key=netaddr.IPAddress)
 
     def _held(self, address: str) -> list[Record]:
         return list(filter(key_of, self._addresses.at(address)))

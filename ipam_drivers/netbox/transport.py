@@ -1,15 +1,21 @@
 """The HTTP session that pynetbox uses, and the mapping of its failures to IPAM errors."""
 
+import contextlib
 import functools
 import os
+import re
 from typing import Any
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
 
 from ..errors import IPAMError, IPAMRefused, IPAMUnreachable
 from .settings import Connection
 
+TOO_OLD = "NetBox is too old for this driver: upgrade it to 4.7"
+
+_OLDEST_VERSION = (4, 7)
 _LATER = {408, 429}
 _ABOUT_THE_RECORD = {400, 404, 409, 412}
 
@@ -34,6 +40,22 @@ class Rejected(IPAMRefused):
         content = self._reply.json()
         return len(content["errors"]) if "errors" in content else None
 
+    @property
+    def faults(self) -> dict[int, Any] | None:
+        """What NetBox says of each record of a bulk create that it refuses, by position."""
+        content = self._reply.json()
+        if "errors" not in content:
+            return None
+        return {entry["index"]: entry["errors"] for entry in content["errors"]}
+
+
+class Throttled(IPAMUnreachable):
+    """NetBox, or a proxy before it, has asked us to wait."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(f"{message}; it asks for a pause of {seconds:.0f} s")
+        self.seconds = seconds
+
 
 class Session(requests.Session):
     """A session for one request, so that threads share only the connection pool."""
@@ -56,6 +78,9 @@ class Session(requests.Session):
             reply = super().request(*arguments, **options)
         except requests.RequestException as error:
             raise _no_reply(error, timeout) from None
+        version = tuple(map(int, re.findall(r"\d+", reply.headers.get("API-Version", ""))))
+        if version and version < _OLDEST_VERSION:
+            raise IPAMRefused(f"{TOO_OLD}, from {reply.headers['API-Version']}")
         if reply.status_code >= 300:
             raise self._refusal(reply)
         self.reply = reply
@@ -67,13 +92,20 @@ class Session(requests.Session):
         reason = " ".join(reply.text.split()) if is_json else reply.reason
         said = f"HTTP {status} {reason.replace(self._connection.token, '***')[:300]}"
         if status >= 500 or status in _LATER:
-            return IPAMUnreachable(f"NetBox fails to {self._action}: {said}")
+            failure, pause = f"NetBox fails to {self._action}: {said}", _pause_asked_for(reply)
+            return IPAMUnreachable(failure) if pause is None else Throttled(failure, pause)
         refusal = f"NetBox refuses to {self._action}: {said}"
         if status in (401, 403):
             return IPAMRefused(f"{refusal}; check [netbox] token, and its account's permissions")
         if is_json and status in _ABOUT_THE_RECORD:
             return Rejected(refusal, reply)
         return IPAMRefused(f"{refusal}; check [netbox] url")
+
+
+def _pause_asked_for(reply: requests.Response) -> float | None:
+    with contextlib.suppress(KeyError, urllib3.exceptions.InvalidHeader):
+        return urllib3.Retry().parse_retry_after(reply.headers["Retry-After"])
+    return 1 if reply.status_code == 429 else None
 
 
 @functools.cache

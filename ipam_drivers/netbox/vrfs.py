@@ -5,13 +5,11 @@ import hashlib
 from dataclasses import dataclass
 
 from ..errors import IPAMRefused
+from . import probes
 from .client import Kind, Record
 from .mapping import ExistingVrf, OwnVrf
 from .marks import Cloud
 from .transport import Rejected
-
-#: An address from the IPv6 documentation prefix.
-_PROBE = "2001:db8::1/128"
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Vrf:
 
 def existing(cloud: Cloud, vrf: ExistingVrf) -> int | None:
     if vrf.is_global_table:
-        _require_unique_global_table(cloud)
+        probes.require_unique_global_table(cloud)
         return None
     found = _find(cloud, "name", vrf.name)
     if len(found) != 1:
@@ -39,14 +37,25 @@ def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf:
     """Find or create the VRF. The loser of a race gets Rejected, and finds the VRF on retry."""
     if isinstance(vrf, ExistingVrf):
         return Vrf(existing(cloud, vrf))
+    if found := find(cloud, vrf):
+        return found
+    [made] = cloud.client.create(Kind.VRF, [body_of(cloud, vrf)])
+    return Vrf(made["id"], is_ours=True, is_new=True)
+
+
+def find(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf | None:
+    """None for one of our own that is yet to be made."""
+    if isinstance(vrf, ExistingVrf):
+        return Vrf(existing(cloud, vrf))
+    found = _find(cloud, "rd", body_of(cloud, vrf)["rd"])
+    return Vrf(_usable(found[0]), is_ours=True) if found else None
+
+
+def body_of(cloud: Cloud, vrf: OwnVrf) -> Record:
     name = f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
     # A VRF's only unique column is its route distinguisher, of 21 characters.
     key = f"lsn:{hashlib.sha256(name.encode()).hexdigest()[:17]}"
-    if found := _find(cloud, "rd", key):
-        return Vrf(_usable(found[0]), is_ours=True)
-    body = cloud.marked({}, name=name, rd=key, enforce_unique=True)
-    [made] = cloud.client.create(Kind.VRF, [body])
-    return Vrf(made["id"], is_ours=True, is_new=True)
+    return cloud.marked({}, name=name, rd=key, enforce_unique=True)
 
 
 def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
@@ -54,22 +63,6 @@ def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
         ours = [vrf for vrf in _find(cloud, "id", vrf_id) if cloud.owns(vrf)]
         with contextlib.suppress(Rejected):  # NetBox keeps a VRF that has anything in it.
             cloud.client.delete(Kind.VRF, ours)
-
-
-def _require_unique_global_table(cloud: Cloud) -> None:
-    """Raise IPAMRefused unless NetBox's ENFORCE_GLOBAL_UNIQUE is on.
-
-    The API does not show that setting, so submit an address twice in a batch that must fail.
-    """
-    twice = [{"address": _PROBE}] * 2
-    try:
-        cloud.client.create(Kind.ADDRESS, [*twice, {"address": "not an address"}])
-    except Rejected as rejection:
-        if rejection.failed_count == 1:
-            raise IPAMRefused(
-                "NetBox's global table accepts an address twice: turn on ENFORCE_GLOBAL_UNIQUE, "
-                "or name a VRF in [netbox] default_vrf"
-            ) from None
 
 
 def _find(cloud: Cloud, column: str, value: object) -> list[Record]:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,22 +28,28 @@ from ...ipam_drivers.subnet_requests import (
     SubnetRequest,
 )
 from ...model.fields import canonical_id
-from ..database import ReadingDatabase, RequestDatabase, SeparateDatabase, is_reading
+from ..database import ReadingDatabase, RequestDatabase, is_reading, own_pool
 from . import requests
 from .errors import as_neutron_errors
+from .labels import Labels
 from .stores import OutsideStore, Store
 
+LOG = logging.getLogger(__name__)
 
-@functools.cache
-def _driver_class(name: str) -> type[IPAMDriver]:
+_ready: dict[str, type[IPAMDriver]] = {}
+
+
+def _driver_class(name: str, context: Any) -> type[IPAMDriver]:
     """Load the driver and check its schema once, since Neutron creates a Pool for every call.
 
     Failures are not cached, so neutron-server needs no restart after db-sync.
     """
-    driver_class = load_driver_class(name)
-    if driver_class.needs_schema:
-        schema.require_current(SeparateDatabase())
-    return driver_class
+    if name not in _ready:
+        driver_class = load_driver_class(name)
+        if driver_class.needs_schema:
+            schema.require_current(ReadingDatabase(context))
+        _ready[name] = driver_class
+    return _ready[name]
 
 
 @contextlib.contextmanager
@@ -58,8 +65,15 @@ class Subnet(native_driver.Subnet):
         self._subnet = subnet
 
     def allocate(self, address_request: Any) -> str:
+        request = requests.address_request(address_request)
         with _in_request(self._context):
-            return self._store.allocate(self._subnet, requests.address_request(address_request))
+            try:
+                return self._store.allocate(self._subnet, request)
+            except errors.AddressTaken as error:
+                if error.holder:  # The API's user may not learn whose it is.
+                    port_id, project_id = request.owner.port_id, request.owner.project_id
+                    LOG.warning("Port %s of project %r is refused: %s", port_id, project_id, error)
+                raise
 
     def bulk_allocate(self, address_request: Any) -> list[str]:
         if not isinstance(address_request, native.BulkAddressRequest):
@@ -107,21 +121,25 @@ class Pool(subnet_alloc.SubnetAllocator):
         database = RequestDatabase(context)
         self._tables = NeutronTables(database)
         with as_neutron_errors():
-            driver_class = _driver_class(cfg.CONF.ipam_driver)
+            driver_class = _driver_class(cfg.CONF.ipam_driver, context)
             if driver_class.transactional:
                 # Such a driver knows only Neutron's prefixes, so Neutron's choice of CIDR is final.
                 self._store = Store(driver_class.get_instance(DriverContext(cfg.CONF, database)))
             else:
-                driver_context = DriverContext(cfg.CONF, SeparateDatabase())
+                driver_context = DriverContext(cfg.CONF, own_pool())
                 driver = driver_class.get_instance(driver_context, _subnet_pool(subnetpool))
                 self._store = OutsideStore(driver, lambda: context.session)
+        self._labels = Labels(database) if driver_class.keeps_labels else None
 
     def allocate_subnet(self, request: Any) -> Subnet:
         order = _as_order(request)
         with _in_request(self._context):
             factory = self._store.driver.get_subnet_request_factory()
             ours = factory.get_request(order.body, self._checked_request(order))
-            return self._wrap(self._store.allocate_subnet(ours))
+            subnet = self._store.allocate_subnet(ours)
+            if self._labels:
+                self._labels.set_on_new_subnet(subnet, order.body)
+            return self._wrap(subnet)
 
     def get_subnet(self, subnet_id: str) -> Subnet | _SubnetInReader:
         if is_reading(self._context):
@@ -153,7 +171,7 @@ class Pool(subnet_alloc.SubnetAllocator):
         return requests.SubnetRequestFactory()
 
     def get_address_request_factory(self) -> requests.AddressRequestFactory:
-        return requests.AddressRequestFactory(self._store.driver)
+        return requests.AddressRequestFactory(self._store.driver, self._labels)
 
     def needs_rollback(self) -> bool:
         """False: the transaction or the Journal undoes more than Neutron's IPAM rollback would."""

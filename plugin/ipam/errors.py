@@ -7,7 +7,7 @@ from neutron.ipam import exceptions as ipam_exceptions
 from neutron_lib import exceptions
 from oslo_db import exception as db_exceptions
 
-from ...db.database import DatabaseMisconfigured
+from ...db.database import DatabaseError
 from ...ipam_drivers import errors
 
 
@@ -19,7 +19,7 @@ class IpamUnavailable(exceptions.ServiceUnavailable):
 def as_neutron_errors() -> Iterator[None]:
     try:
         yield
-    except (errors.IPAMError, DatabaseMisconfigured) as error:
+    except (errors.IPAMError, DatabaseError) as error:
         raise _translated(error) from error
 
 

@@ -1,7 +1,7 @@
 """Converting between Neutron's IPAM requests and those of our driver contract."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import netaddr
@@ -18,6 +18,7 @@ from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest
 from ..ids import with_canonical_ids
 from .errors import as_neutron_errors
+from .labels import Labels
 
 _PORT_FIELDS = ("id", "network_id", "project_id", "mac_address", "device_id", "device_owner")
 
@@ -38,8 +39,9 @@ class SubnetRequestFactory:
 
 
 class AddressRequestFactory:
-    def __init__(self, driver: IPAMDriver) -> None:
+    def __init__(self, driver: IPAMDriver, labels: Labels | None = None) -> None:
         self._factory = driver.get_address_request_factory()
+        self._labels = labels
 
     def get_request(self, context: Any, port: Any, ip_dict: Mapping[str, Any]) -> AddressRequest:
         # Depending on the path, Neutron passes an API body, a database row or a versioned object.
@@ -47,7 +49,9 @@ class AddressRequestFactory:
         texts = {name: "" if value is None else str(value) for name, value in fields.items()}
         body = {**port, **texts} if type(port) is dict else texts
         with as_neutron_errors():
-            return self._factory.get_request(with_canonical_ids(body), with_canonical_ids(ip_dict))
+            ids = with_canonical_ids(body), with_canonical_ids(ip_dict)
+            request = self._factory.get_request(*ids)
+            return replace(request, labels=self._labels.of_port(port)) if self._labels else request
 
 
 def address_request(request: Any) -> AddressRequest:

@@ -9,8 +9,6 @@ import time
 import pytest
 import trustme
 
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers import errors
 from neutron_lsn.ipam_drivers.address_requests import (
     AnyAddressRequest,
@@ -30,124 +28,25 @@ from neutron_lsn.ipam_drivers.conformance.helpers import (
 )
 from neutron_lsn.ipam_drivers.recording import held_owners
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
-from neutron_lsn.ipam_drivers.sync import Sync
-from neutron_lsn.model.resources import FixedIp, Network, Port, Subnet
-from neutron_lsn.model.snapshot import Snapshot
 from tests.support import payloads
 from tests.support.netbox_accounts import add_account, documented_permissions
-from tests.support.netbox_drivers import open_driver
+from tests.support.netbox_fixtures import (
+    ANY,
+    add_external,
+    brief,
+    carve,
+    company,
+    driver,
+    make_driver,
+    mend,
+    proxy,
+    shared,
+    token,
+)
 from tests.support.netbox_proxy import Proxy
 from tests.support.world import World
 
-ANY = AnyAddressRequest()
-
-
-@pytest.fixture(scope="module")
-def token(netbox, tmp_path_factory):
-    """It has lost the rights that only db-sync needs."""
-    account = {"url": netbox.url, "token": netbox.least_token}
-    for cloud in ("default", "other"):
-        directory = tmp_path_factory.mktemp(cloud)
-        open_driver(directory, None, deployment_id=cloud, **account).prepare()
-    only_view = {"extras.tag": ["view"], "extras.customfield": ["view"]}
-    return add_account(netbox.api, documented_permissions() | only_view)
-
-
-@pytest.fixture
-def proxy(netbox):
-    with Proxy(netbox.port) as proxy:
-        yield proxy
-
-
-@pytest.fixture
-def make_driver(proxy, token, tmp_path):
-    """Each has a database of its own, unless it is given one."""
-
-    def make(database=None, **options):
-        if database is None:
-            database = stack.enter_context(contextlib.closing(EngineDatabase("sqlite://")))
-            schema.upgrade(database)
-        return open_driver(tmp_path, database, **({"url": proxy.url, "token": token} | options))
-
-    with contextlib.ExitStack() as stack:
-        yield make
-
-
-@pytest.fixture
-def driver(make_driver):
-    return make_driver()
-
-
-class Company:
-    """A VRF of the operator's, and what people do and see in it."""
-
-    def __init__(self, api):
-        self.ipam = api.ipam
-        self.vrf = api.ipam.vrfs.create(name=f"company & {new_id()}", enforce_unique=True)
-
-    def add(self, kind, **fields):
-        return getattr(self.ipam, kind).create(vrf=self.vrf.id, **fields)
-
-    def all(self, kind):
-        return list(getattr(self.ipam, kind).filter(vrf_id=self.vrf.id))
-
-    def contents(self):
-        return [
-            str(r) for kind in ("prefixes", "ip_ranges", "ip_addresses") for r in self.all(kind)
-        ]
-
-
-@pytest.fixture
-def company(netbox):
-    return Company(netbox.api)
-
-
-@pytest.fixture
-def shared(make_driver, company):
-    """A driver whose external networks go among the company's records."""
-    return make_driver(default_vrf=company.vrf.name)
-
-
-def add_external(driver, first=None, last=None, cidr="192.0.2.0/24", **fields):
-    pools = [(f"192.0.2.{first}", f"192.0.2.{last}")] if first else None
-    return add_subnet(driver, cidr, external=True, allocation_pools=pools, **fields)
-
-
-def carve(driver, length=24):
-    request = AnySubnetRequest(
-        subnet_id=new_id(), network_id=new_id(), prefix_length=length, external=True
-    )
-    return driver.allocate_subnet(request).details
-
-
-class FrozenCloud:
-    """A cloud of one subnet, with a port on each address."""
-
-    def __init__(self, details, addresses):
-        network_id, subnet_id = details.network_id, details.subnet_id
-        subnet = Subnet(
-            id=subnet_id,
-            network_id=network_id,
-            cidr=details.cidr,
-            gateway_ip=details.gateway_ip,
-            allocation_pools=tuple(details.pools),
-        )
-        ports = {
-            a: Port(id=a, network_id=network_id, mac_address="", fixed_ips=(FixedIp(subnet_id, a),))
-            for a in addresses
-        }
-        self._snapshot = Snapshot(Network(network_id, external=True), {subnet_id: subnet}, ports)
-
-    def read_network(self, network_id):
-        return self._snapshot if network_id == self._snapshot.network.id else None
-
-
-def mend(driver, details, addresses=(), network_id=None):
-    return Sync(driver, FrozenCloud(details, addresses), 0).mend(network_id or details.network_id)
-
-
-def brief(differences):
-    return [(difference.kind, difference.ip_address) for difference in differences]
+__all__ = ["company", "driver", "make_driver", "proxy", "shared", "token"]
 
 
 class TestConformance(DriverConformance):
@@ -373,7 +272,9 @@ class TestLostReplies:
         with pytest.raises(errors.IPAMUnreachable):
             shared.allocate_subnet(half_made)
         proxy.mend()
-        assert brief(mend(shared, subnet.details).mended) == [("stale", "192.0.2.10")]
+        assert brief(mend(shared, subnet.details).mended) == [
+            ("stale", f"192.0.2.{host}") for host in (10, 11, 12)
+        ]
         gone = mend(shared, subnet.details, network_id=half_made.network_id)
         assert brief(gone.mended) == [("stale", None)]
         assert company.contents() == ["192.0.2.0/24", "192.0.2.10-20/24"]

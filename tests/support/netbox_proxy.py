@@ -18,12 +18,17 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.requests = []
         #: The query parameters to drop, as NetBox does with filters that it does not know.
         self.ignored_filters = ()
+        #: Headers to put into each reply, in place of NetBox's.
+        self.headers = {}
         self.closing = threading.Event()
         self._faults = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def spoil(self, fault, request="", times=1000):
-        """`fault` is "lose the reply", "hang", a status, or a function to call beforehand."""
+        """`fault` is "lose the reply", "hang", a function to call beforehand, or a status.
+
+        A status may be paired with a value for Retry-After.
+        """
         self._faults += [(request, fault)] * times
 
     def mend(self):
@@ -52,14 +57,18 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.server.closing.wait(30)
         elif isinstance(fault, int):
             self.send_error(fault)
+        elif isinstance(fault, tuple):
+            self.send_response(fault[0])
+            self.send_header("Retry-After", fault[1])
+            self.end_headers()
         else:
             if callable(fault):
                 fault()
             reply, content = self._ask_netbox(path, query, body)
             if fault != "lose the reply":
                 self.send_response(reply.status)
-                for name in ("Content-Type", "ETag"):
-                    self.send_header(name, reply.getheader(name, ""))
+                for name in ("API-Version", "Content-Type", "ETag"):
+                    self.send_header(name, self.server.headers.get(name, reply.getheader(name, "")))
                 self.end_headers()
                 self.wfile.write(content)
 

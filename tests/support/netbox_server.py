@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 import pynetbox
+import requests
 import sqlalchemy as sa
 
 from tests.support.netbox_accounts import add_account, documented_permissions
@@ -76,6 +77,37 @@ class NetBox:
     @functools.cached_property
     def least_token(self):
         return add_account(self.api, documented_permissions())
+
+    @contextlib.contextmanager
+    def custom_field(self, name, object_types, **attributes):
+        """One of the operator's own, for a while."""
+        attributes = {"type": "text", "object_types": object_types, **attributes}
+        field = self.api.extras.custom_fields.create(name=name, **attributes)
+        try:
+            yield field
+        finally:
+            field.delete()
+
+    def page(self, path, **query):
+        """What the superuser sees in a browser."""
+        with requests.Session() as browser:
+            browser.get(f"{self.url}/login/", timeout=60)
+            form = {"username": "admin", "password": self.token}
+            form["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+            browser.post(f"{self.url}/login/", form, timeout=60, allow_redirects=False)
+            reply = browser.get(f"{self.url}{path}", params=query, timeout=60)
+        assert (reply.status_code, reply.history) == (200, [])
+        return reply.text
+
+    def add_addresses(self, count):
+        """People's addresses, from 172.16.0.1 on, in the global table. The API would take hours."""
+        insert = (
+            "INSERT INTO ipam_ipaddress "
+            "(address, status, dns_name, description, comments, custom_field_data) "
+            "SELECT '172.16.0.0/12'::inet + n, 'active', '', 'Server ' || n, '', '{}' "
+            f"FROM generate_series(1, {count:d}) AS n; ANALYZE ipam_ipaddress"
+        )
+        self.postgresql("psql", "--set=ON_ERROR_STOP=1", input=insert.encode())
 
     @contextlib.contextmanager
     def configured(self, **parameters):

@@ -16,6 +16,7 @@ def on_starting(server):
     from users.models import Token, User
 
     key, secret = os.environ["FIRST_TOKEN"].removeprefix("nbt_").split(".")
-    Token(user=User.objects.create_superuser("admin"), version=2, key=key, token=secret).save()
+    admin = User.objects.create_superuser("admin", password=os.environ["FIRST_TOKEN"])
+    Token(user=admin, version=2, key=key, token=secret).save()
     connections.close_all()  # The workers must not share it.
     gc.freeze()

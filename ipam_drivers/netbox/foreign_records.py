@@ -1,0 +1,81 @@
+"""For `ipam-sync`: what others have recorded where a subnet and its addresses are to go."""
+
+from collections.abc import Iterator, Mapping
+
+import netaddr
+
+from ..address_requests import Owner
+from ..foreign import Bearing, ForeignRecord, PlannedSubnets
+from ..subnet_requests import SpecificSubnetRequest
+from . import claims, loans, marks, prefixes, ranges, vrfs
+from .address_records import is_borrowed, is_ours, key_of, name_of
+from .claims import Claim
+from .client import Record
+from .mapping import Mapping as SubnetMapping
+from .marks import Cloud
+from .vrfs import Vrf
+
+
+def find(
+    cloud: Cloud,
+    mapping: SubnetMapping,
+    subnet: SpecificSubnetRequest,
+    wanted: Mapping[str, Owner],
+    planned: PlannedSubnets,
+) -> Iterator[ForeignRecord]:
+    if held := claims.of_subnet(cloud, subnet.subnet_id):
+        found = loans.records_at(cloud, held[0].vrf_id, wanted)
+        yield from _at_addresses(cloud, held[0].vrf_id, subnet, wanted, found, planned)
+        return
+    chosen = mapping.vrf_of(subnet)
+    for other in planned.added:
+        overlaps = other.network in subnet.network or subnet.network in other.network
+        if overlaps and mapping.sends(other) and mapping.vrf_of(other) == chosen:
+            name = f"subnet {other.subnet_id} ({other.cidr}), which goes into the same VRF"
+            yield ForeignRecord(None, name, Bearing.BLOCKING)
+            return
+    if vrf := vrfs.find(cloud, chosen):
+        yield from _at_the_prefix(cloud, vrf, subnet, planned)
+        found = loans.records_in(cloud, vrf.id, parent=subnet.cidr)
+        inside = {a: found[a] for a in found if netaddr.IPAddress(a) in subnet.network}
+        yield from _at_addresses(cloud, vrf.id, subnet, wanted, inside, planned)
+
+
+def _at_the_prefix(
+    cloud: Cloud, vrf: Vrf, subnet: SpecificSubnetRequest, planned: PlannedSubnets
+) -> Iterator[ForeignRecord]:
+    def stays(prefix: Record) -> bool:
+        claim = Claim.on(cloud, prefix)
+        return claim is None or claim.details.subnet_id not in planned.removed_ids
+
+    rivals, equal = prefixes.Prefixes(cloud, vrf).find_overlapping(subnet)
+    if rival := next(filter(stays, rivals), None):
+        name = f"{prefixes.name_of(rival)}, which is another subnet's"
+        yield ForeignRecord(None, name, Bearing.BLOCKING)
+    elif equal and not cloud.owns(equal[0]):
+        yield ForeignRecord(None, prefixes.name_of(equal[0]), Bearing.SHARED)
+
+
+def _at_addresses(
+    cloud: Cloud,
+    vrf_id: int | None,
+    subnet: SpecificSubnetRequest,
+    wanted: Mapping[str, Owner],
+    found: Mapping[str, list[Record]],
+    planned: PlannedSubnets,
+) -> Iterator[ForeignRecord]:
+    def is_foreign(record: Record) -> bool:
+        is_in_our_use = is_ours(cloud, record) and (key_of(record) or not is_borrowed(record))
+        subnet_id = marks.value_of(record, marks.SUBNET)
+        return not (is_in_our_use and subnet_id in (subnet.subnet_id, *planned.removed_ids))
+
+    for address, records in found.items():
+        if is_foreign(records[0]):
+            owner = wanted.get(address)
+            bearing = loans.bearing_on(owner, records) if owner else Bearing.UNRELATED
+            yield ForeignRecord(address, " and ".join(map(name_of, records)), bearing)
+    unrecorded = [address for address in wanted if address not in found]
+    closed = ranges.covering(cloud, vrf_id, unrecorded, status="reserved")
+    closed |= ranges.covering(cloud, vrf_id, unrecorded, mark_populated=True)
+    for address, record in closed.items():
+        yield ForeignRecord(address, ranges.name_of(record), Bearing.BLOCKING)

@@ -1,0 +1,79 @@
+"""The labels of a subnet's prefix: its names, its tenant and its VLAN."""
+
+from dataclasses import replace
+
+import netaddr
+
+from ..labels import SubnetLabels
+from . import lookups, marks, texts
+from .claims import Claim, ClaimedPrefix
+from .client import Kind, Record
+from .drafts import Draft
+from .marks import Cloud
+from .refusals import Omitted, rewrite
+
+
+def plain_description(subnet_id: str) -> str:
+    return f"Neutron subnet {subnet_id}"
+
+
+def draft_of(cloud: Cloud, prefix: Record, claim: Claim, omitted: Omitted) -> Draft:
+    """Even the names are shared fields here: two clouds may use one prefix."""
+    draft = Draft(prefix, claim.written, omitted)
+    if cloud.owns(prefix) and draft["description"] == plain_description(claim.details.subnet_id):
+        draft.recognise("description")
+    return draft
+
+
+def apply(cloud: Cloud, claimed: ClaimedPrefix, labels: SubnetLabels) -> ClaimedPrefix:
+    """Returns `claimed` itself if nothing has changed."""
+    if not marks.has_label_fields(claimed.prefix):
+        return claimed
+    details = claimed.claim.details
+    own_tenant = lookups.tenants_of(cloud, [details.project_id])[details.project_id]
+    wanted: Record = {"tenant": own_tenant or _tenant_above(cloud, claimed)}
+    if labels.vlans is not None:
+        wanted["vlan"] = lookups.vlan_of(cloud, labels.vlans)
+    for name, text in (marks.SUBNET_NAME, labels.name), (marks.NETWORK_NAME, labels.network_name):
+        if text is not None:
+            wanted[name] = texts.one_line(text)
+
+    def plan(prefix: Record, omitted: Omitted = frozenset()) -> Record:
+        claim = Claim.on(cloud, prefix)
+        if claim is None or claim.details.subnet_id != details.subnet_id:
+            return {}
+        draft = draft_of(cloud, prefix, claim, omitted)
+        for name, value in wanted.items():
+            draft.offer(name, value)
+        if cloud.owns(prefix) or draft[marks.SUBNET_NAME] or draft[marks.NETWORK_NAME]:
+            draft.offer("description", _description(draft, details.subnet_id))
+        if draft.changes():
+            draft.set(cloud.claim_field, replace(claim, written=draft.written).as_text())
+        return draft.changes()
+
+    if not plan(claimed.prefix):
+        return claimed
+    prefix = rewrite(cloud.client, Kind.PREFIX, claimed.prefix["id"], plan)
+    if (claim := Claim.on(cloud, prefix)) is None or claim.written == claimed.claim.written:
+        return claimed
+    return ClaimedPrefix(prefix, replace(claimed.claim, written=claim.written))
+
+
+def _description(draft: Draft, subnet_id: str) -> str:
+    name, network_name = draft[marks.SUBNET_NAME], draft[marks.NETWORK_NAME]
+    text = plain_description(texts.shortened(name) if name else subnet_id)
+    return f"{text} of network {texts.shortened(network_name)}" if network_name else text
+
+
+def _tenant_above(cloud: Cloud, claimed: ClaimedPrefix) -> int | None:
+    """That of the smallest prefix around the subnet that has one."""
+    ours, vrf_id = claimed.claim.details.network, claimed.vrf_id
+    tenants = {
+        network.prefixlen: prefix["tenant"]["id"]
+        for prefix in cloud.client.find(
+            Kind.PREFIX, "prefix,vrf,tenant", vrf_id=vrf_id, contains=str(ours)
+        )
+        if prefix["tenant"] and marks.vrf_id_of(prefix) == vrf_id
+        if ours in (network := netaddr.IPNetwork(prefix["prefix"])) and network != ours
+    }
+    return tenants[max(tenants)] if tenants else None

@@ -1,0 +1,51 @@
+"""Reading a subnet's prefix before each allocation, as cheaply as NetBox allows.
+
+Once a process knows the prefix's id, it asks through GraphQL. That takes half the time of any REST
+read, and no scan of NetBox's prefixes. Whenever the answer is in doubt, REST decides.
+"""
+
+import math
+
+from ..errors import IPAMError
+from . import claims, lookups, marks
+from .claims import Claim, ClaimedPrefix
+from .client import Kind, Record
+from .marks import Cloud
+from .memory import Memory
+
+_FIELDS = "prefix custom_fields tags{slug} tenant{id} vrf{id}"
+
+#: The ids of a subnet's prefix and VRF.
+_places: Memory[tuple[int, int | None]] = Memory(seconds=math.inf)
+#: GraphQL may be switched off, or kept out by a proxy.
+_failed_lately: Memory[bool] = Memory(seconds=300)
+
+
+def read(cloud: Cloud, subnet_id: str) -> ClaimedPrefix | None:
+    """The prefix may lack its status, description and VLAN."""
+    connection = cloud.client.connection
+    key = connection, cloud.deployment_id, subnet_id
+    # GraphQL shows no tenant at all to an account that may not view tenants.
+    is_usable = lookups.is_known_to_view_tenants(cloud) and not _failed_lately.get(connection)
+    place = _places.get(key) if is_usable else None
+    if place and (prefix := _by_id(cloud, place[0])) and marks.vrf_id_of(prefix) == place[1]:
+        claim = Claim.on(cloud, prefix)
+        if claim and claim.layout and claim.details.subnet_id == subnet_id:
+            return ClaimedPrefix(prefix, claim)
+    found = next(iter(claims.of_subnet(cloud, subnet_id)), None)
+    is_settled = found and found.claim.layout
+    if found and is_settled and place == _places.put(key, (found.prefix["id"], found.vrf_id)):
+        _failed_lately.put(connection, True)  # GraphQL should have found that.
+    return found
+
+
+def _by_id(cloud: Cloud, prefix_id: int) -> Record | None:
+    try:
+        data = cloud.client.query(Kind.PREFIX, f"{{prefix(id:{prefix_id}){{{_FIELDS}}}}}")
+    except IPAMError:
+        _failed_lately.put(cloud.client.connection, True)
+        return None
+    if not (prefix := data.get("prefix")):
+        return None
+    links = {name: prefix[name] and {"id": int(prefix[name]["id"])} for name in ("tenant", "vrf")}
+    return {**prefix, **links, "id": prefix_id}
