@@ -58,9 +58,7 @@ def tenant_of(record):
 
 
 class TestLabels:
-    def test_a_projects_tenant_is_mapped_or_named_or_the_prefixs(
-        self, netbox, make_driver, company
-    ):
+    def test_the_tenant_is_mapped_or_named_or_the_prefixs(self, netbox, make_driver, company):
         mapped, by_name, named, disputed, other = (new_project() for _ in range(5))
         first, second, above = (add_tenant(netbox.api) for _ in range(3))
         typed = f"{mapped}; {str(uuid.UUID(named)).upper()},\n{disputed} x{other}"

@@ -68,5 +68,16 @@ def port(port_id="A", *addresses, network_id=NET, subnet_id=SUBNET, revision=1, 
     }
 
 
+def floating_ip(port_id="A", fixed_ip_address="192.0.2.10"):
+    return {
+        "id": "fip",
+        "project_id": PROJECT,
+        "floating_network_id": "public",
+        "floating_ip_address": "198.51.100.7",
+        "port_id": port_id,
+        "fixed_ip_address": fixed_ip_address,
+    }
+
+
 def router_port(port_id="R", address="192.0.2.1", owner="network:router_interface", **fields):
     return port(port_id, address, device_owner=owner, device_id=f"router-{port_id}", **fields)

@@ -46,6 +46,7 @@ PAYLOADS = {
     "router.delete.end": {"router_id": "R", "router": {"id": "R"}},
     "router.interface.delete": {"router_interface": {"id": "R", "subnet_id": "subnet-1"}},
     "floatingip.create.end": {"floatingip": {"id": "F", "floating_network_id": "ext"}},
+    "floatingip.update.end": {"floatingip": payloads.floating_ip()},
     "floatingip.delete.end": {"floatingip_id": "F"},
 } | {message.event_type: message.payload for message in read_recording(DAY)}
 DAMAGES = st.sampled_from(["json"] * 4 + ["cursor", "bytes", "headers"])

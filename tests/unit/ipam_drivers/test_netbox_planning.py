@@ -14,6 +14,7 @@ from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.netbox.mapping import ExistingVrf, Mapping, OwnVrf
 from neutron_lsn.ipam_drivers.netbox.ranges import LARGEST, Range, plan
 from neutron_lsn.ipam_drivers.netbox.settings import Settings
+from neutron_lsn.ipam_drivers.netbox.texts import dns_name_under
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from tests.support.netbox_drivers import open_driver
 from tests.support.processes import free_port
@@ -42,6 +43,13 @@ def cut_off(tmp_path, database):
         ("deployment_id", "Paris-1"),
         ("only_networks", "public"),
         ("vrfs", f"{ID}:"),
+        ("tenants", f"{ID}:"),
+        ("tenants", "acme"),
+        ("dns_domains", "a.example.org b.example.org"),
+        ("dns_domains", "*.example.org"),
+        ("dns_domains", "."),
+        ("vlan_groups", "physnet1=hall"),
+        ("custom_fields", "neutron_port:mine"),
     ],
 )
 def test_a_wrong_option_is_named_without_the_secret(tmp_path, option, value):
@@ -106,6 +114,28 @@ def test_the_ranges_of_a_pool(pool, present, created, used, deleted):
         used,
         deleted,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "recorded"),
+    [
+        ("Web.Example.ORG.", "web.example.org"),
+        ("a.b.example.org", "a.b.example.org"),
+        ("example.org", None),
+        ("web.notexample.org", None),
+        ("web.example.org.evil.test", None),
+        ("*.example.org", None),
+        ("a..example.org", None),
+        ("-a.example.org", None),
+        ("a\n.example.org", None),
+        ("é.example.org", None),
+        (f"{'a' * 64}.example.org", None),
+        (f"{'a.' * 122}example.org", None),
+    ],
+)
+def test_only_a_valid_name_below_a_listed_domain_is_recorded(name, recorded):
+    assert dns_name_under(("example.org",), name) == recorded
+    assert dns_name_under((), name) is None
 
 
 def test_an_outage_is_named_and_stores_no_choice(cut_off):
