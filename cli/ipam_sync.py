@@ -27,6 +27,8 @@ _CREDENTIALS = ("OS_CLOUD", "OS_AUTH_URL", "OS_ENDPOINT")
 class IpamSync(IpamCommand):
     """Make the IPAM driver's records equal to Neutron's, and list what differed."""
 
+    _lacks_the_api = False
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
@@ -114,20 +116,22 @@ class IpamSync(IpamCommand):
         neutron = NeutronClient(bus, conf.host)
         return neutron, set(neutron.networks())
 
-    def _floating_ips(self) -> list[FloatingIp]:
+    def _floating_ips(self, network_id: str) -> list[FloatingIp]:
         """No RPC call shows them, so without Neutron's tables it takes the REST API."""
         if self.neutron_tables:
-            return NeutronLabels(self.database).floating_ips()
-        cloud, skipped = self.app.options.os_cloud, "Floating IPs keep their tenants and links"
-        if not (cloud or any(map(os.environ.get, _CREDENTIALS))):
-            self.app.LOG.info("%s: to read them, set OS_* or --os-cloud", skipped)
+            return NeutronLabels(self.database).floating_ips(network_id)
+        if self._lacks_the_api:
             return []
+        cloud, skipped = self.app.options.os_cloud, "Floating IPs keep their tenants and links"
         try:
-            return list_floating_ips(cloud)
+            if cloud or any(map(os.environ.get, _CREDENTIALS)):
+                return list_floating_ips(cloud, network_id)
+            self.app.LOG.info("%s: to read them, set OS_* or --os-cloud", skipped)
         except ApiError as error:
             self.app.LOG.error("%s: %s", skipped, error)
             self.failed = True
-            return []
+        self._lacks_the_api = True
+        return []
 
     def _to_internal(self, dry_run: bool) -> SyncResult:
         if self.neutron_tables is None:

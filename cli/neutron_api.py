@@ -40,10 +40,11 @@ def _as_api_error(lead: str = "") -> Iterator[None]:
         raise ApiError(f"{lead}{error}") from None
 
 
-def list_floating_ips(cloud: str | None) -> list[FloatingIp]:
+def list_floating_ips(cloud: str | None, network_id: str) -> list[FloatingIp]:
     """Those that the account may see. Unlike `NeutronApi`, this needs no plugin in the server."""
     with _as_api_error(_UNREACHABLE):
-        found = openstack.connect(cloud=cloud, api_timeout=_TIMEOUT_SECONDS).network.ips()
+        api = openstack.connect(cloud=cloud, api_timeout=_TIMEOUT_SECONDS).network
+        found = api.ips(floating_network_id=network_id)
         return [parse_floating_ip(Fields(each.to_dict(), "floatingip")) for each in found]
 
 

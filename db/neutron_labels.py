@@ -51,7 +51,8 @@ class NeutronLabels:
             if not row.is_dynamic
         }
 
-    def floating_ips(self) -> list[FloatingIp]:
+    def floating_ips(self, network_id: str) -> list[FloatingIp]:
+        query = sa.select(_floating_ips).where(_floating_ips.c.floating_network_id == network_id)
         return [
             FloatingIp(
                 id=row.id,
@@ -61,7 +62,7 @@ class NeutronLabels:
                 fixed_port_id=canonical_id(row.fixed_port_id or ""),
                 fixed_ip_address=as_address(row.fixed_ip_address) if row.fixed_ip_address else "",
             )
-            for row in self._database.run(lambda db: db.execute(sa.select(_floating_ips)).all())
+            for row in self._database.run(lambda db: db.execute(query).all())
         ]
 
     def _subnets(self, bare: Snapshot) -> dict[str, Subnet]:

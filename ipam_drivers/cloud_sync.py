@@ -1,7 +1,6 @@
 """The work of `ipam-sync`: comparing a driver with every network of the cloud."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -28,8 +27,8 @@ class CloudSync:
     progress: Callable[[Collection[str]], Iterable[str]]
     adopt: bool = False
     remove_leftovers: bool = False
-    #: It is called only for a driver that keeps labels.
-    read_floating_ips: Callable[[], Iterable[FloatingIp]] = tuple
+    #: Those of one network. It is called only for a driver that keeps labels.
+    read_floating_ips: Callable[[str], Collection[FloatingIp]] = lambda network_id: ()
     #: The networks that could not be compared.
     skipped: set[str] = field(default_factory=set, init=False)
     #: How many records differ, but are too young to judge.
@@ -74,17 +73,15 @@ class CloudSync:
 
     def _label(self, cloud: Cloud, network_ids: Collection[str]) -> None:
         """This comes last, since a floating IP links to the record of its fixed address."""
-        floating = defaultdict(list)
-        for each in self.read_floating_ips():
-            floating[each.network_id].append(each)
         for key in self.progress(network_ids):
             stored = self.driver.list_subnets(key)
             if not (stored and (snapshot := cloud.read_network(key))):
                 continue
+            floating = self.read_floating_ips(key) if snapshot.network.external else ()
             for held in (s for s in stored if s.details.subnet_id in snapshot.subnets):
                 subnet, network = snapshot.subnets[held.details.subnet_id], snapshot.network
                 holders = snapshot.index.holders[subnet.id]
-                labels = labels_by_address(holders, holders, network, floating[key])
+                labels = labels_by_address(holders, holders, network, floating)
                 with contextlib.suppress(SubnetNotFound):
                     self.labelled += held.set_subnet_labels(SubnetLabels.of(subnet, network))
                     self.labelled += held.set_address_labels(labels)

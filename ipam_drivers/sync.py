@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Protocol
 
+import netaddr
+
 from ..model.snapshot import Snapshot
 from . import errors
 from .address_requests import Allocation, Owner
@@ -118,7 +120,8 @@ class Sync:
             yield from self._address_differences(subnet_id, diff, records)
             holders = snapshot.index.holders[subnet_id] if self._driver.keeps_labels else {}
             labels = labels_by_address(holders, diff.missing, snapshot.network)
-            for address, owner in diff.missing.items():
+            for address in sorted(diff.missing, key=netaddr.IPAddress):
+                owner = diff.missing[address]
                 facts = owner, request, labels.get(address)
                 yield Difference("missing", subnet_id, address, str(owner), *facts)
 

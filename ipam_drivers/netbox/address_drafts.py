@@ -79,7 +79,7 @@ class AddressDraft(Draft):
         if not self["status"] or (is_turning and self["status"] == old):
             self.set("status", new)
         for part, name in OWNER_FIELDS.items():
-            self.set(name, marks.storable(getattr(owner, part)))
+            self.set(name, texts.quoted(marks.storable(getattr(owner, part))))
         self.set(marks.REQUEST, holding.key)
         self.set(marks.GATEWAY, is_gateway)
         self.label(holding.labels, holding.tenants)

@@ -9,7 +9,7 @@ import netaddr
 
 from ...model.fields import canonical_id
 from ..address_requests import Allocation, Owner
-from . import marks
+from . import marks, texts
 from .client import Record
 from .marks import Cloud
 
@@ -69,7 +69,10 @@ def is_ours(cloud: Cloud, record: Record) -> bool:
 
 
 def allocation_of(record: Record) -> Allocation:
-    parts = {part: marks.value_of(record, name) or "" for part, name in OWNER_FIELDS.items()}
+    parts = {
+        part: texts.unquoted(marks.value_of(record, name) or "")
+        for part, name in OWNER_FIELDS.items()
+    }
     parts["port_id"] = canonical_id(parts["port_id"])
     if Memo.on(record).has_floating_project:
         parts["project_id"] = ""

@@ -4,14 +4,23 @@ import re
 
 _LABEL = r"[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?"
 _DNS_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
+_FORMULA = re.compile(r"'*[=+@\t\r-]")
 #: Short enough for two names in one description, of which NetBox takes 200 characters.
 _IN_A_DESCRIPTION = 80
 
 
+def quoted(text: str) -> str:
+    """Never a formula in one of NetBox's CSV exports. `unquoted` gives the text back."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unquoted(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text
+
+
 def one_line(name: str) -> str:
-    """The name without control characters, and never a formula in one of NetBox's CSV exports."""
-    text = " ".join("".join(char if char.isprintable() else " " for char in name).split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+    """The name without control characters, and quoted."""
+    return quoted(" ".join("".join(char if char.isprintable() else " " for char in name).split()))
 
 
 def shortened(name: str) -> str:

@@ -102,6 +102,13 @@ class TestLabels:
             assert "<b id=x>" not in page
             assert 'href="http://127.0.0.1/"' not in page
 
+    def test_a_device_is_no_formula_in_an_export_and_reads_back_whole(self, shared, company):
+        subnet, owner = add_external(shared), Owner("port", "", "=1+1", "'@a")
+        address = subnet.allocate(AnyAddressRequest(owner=owner))
+        fields = company.address(address).custom_fields
+        assert (fields["neutron_device"], fields["neutron_kind"]) == ("'=1+1", "''@a")
+        assert held_owners(subnet) == {address: owner}
+
     def test_a_rename_is_one_write_and_a_vlan_is_linked(self, netbox, make_driver, company):
         group = netbox.api.ipam.vlan_groups.create(name=f"Hall {new_id()}", slug=new_id())
         vlan = netbox.api.ipam.vlans.create(name="a", vid=120, group=group.id)

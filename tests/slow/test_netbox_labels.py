@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import re
 import types
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,9 @@ from tests.support.rest import Rest
 from tests.support.waiting import eventually
 
 OTHER_PROJECT = "b2" * 16
+MEMBER = {"X-Roles": "member,reader", "X-Project-Id": OTHER_PROJECT, "X-User-Id": "user"}
+MANUAL = (Path(__file__).parents[2] / "docs/netbox-sharing.md").read_text()
+[POLICY] = re.findall(r"^```yaml\n(.*?)^```", MANUAL, re.M | re.S)
 SERVER = """\
 dns_domain = cloud.example.org.
 [ml2]
@@ -235,7 +240,8 @@ class TestNetBoxDecides:
     def rest(cls, neutron, team, moved_in):
         """It has as many database connections as API threads."""
         pool = "[database]\nmax_pool_size = 8\nmax_overflow = 0\npool_timeout = 10"
-        neutron.configure(f"{SERVER}{team.config}{pool}")
+        (policy := neutron.directory / "policy.yaml").write_text("{}")
+        neutron.configure(f"{SERVER}{team.config}{pool}\n[oslo_policy]\npolicy_file = {policy}")
         neutron.start(rpc=False)
         yield Rest(neutron.url)
         neutron.stop()
@@ -282,7 +288,7 @@ class TestNetBoxDecides:
 
     def test_only_the_project_redeems_its_reservation(self, netbox, neutron, team, rest):
         network = rest.create("network", shared=True, **{"router:external": True})
-        subnet = rest.create("subnet", network_id=network["id"], cidr="100.71.0.0/24", ip_version=4)
+        rest.create("subnet", network_id=network["id"], cidr="100.71.0.0/24", ip_version=4)
         record = netbox.api.ipam.ip_addresses.create(
             address="100.71.0.25/24",
             vrf=team.vrf.id,
@@ -300,7 +306,12 @@ class TestNetBoxDecides:
         failing = {"project_id": OTHER_PROJECT, "security_groups": [new_id()]}
         assert rest.try_create("port", **failing, **named)[0] == 404
         assert as_typed(netbox.api.ipam.ip_addresses.get(record.id)) == as_typed(record)
-        port = rest.add_port(subnet, "100.71.0.25", project_id=OTHER_PROJECT)
+        assert rest.send("POST", "ports", {"port": named}, MEMBER)[0] == 403
+        (neutron.directory / "policy.yaml").write_text(POLICY)
+        posing = {"port": named | {"project_id": OTHER_PROJECT}}
+        assert rest.send("POST", "ports", posing, MEMBER | {"X-Project-Id": PROJECT})[0] == 400
+        status, port = rest.send("POST", "ports", {"port": named}, MEMBER)
+        assert status == 201, port
         assert rows(neutron.manage("ipam-sync", "--grace", 0, "-f", "json")) == []
         held = netbox.api.ipam.ip_addresses.get(record.id)
         assert (held.description, held.custom_fields["neutron_port"]) == ("Mail", port["id"])

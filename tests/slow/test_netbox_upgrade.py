@@ -1,6 +1,5 @@
 """A real NetBox that the last release has prepared and filled, with that release's account."""
 
-
 import pytest
 
 from tests.support import last_release
