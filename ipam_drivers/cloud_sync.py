@@ -9,7 +9,7 @@ from ..model.fields import MalformedPayload, canonical_id
 from ..model.resources import FloatingIp
 from .contract import IPAMDriver
 from .differences import Action
-from .errors import InvalidSubnetRequest, SubnetNotFound
+from .errors import InvalidSubnetRequest, RecordRefused, SubnetNotFound
 from .labels import SubnetLabels, labels_by_address
 from .spelling import misspelt, respell
 from .subnet_requests import SpecificSubnetRequest
@@ -52,7 +52,7 @@ class CloudSync:
         for key in self.progress([*gone, *sorted(network_ids)]):
             try:
                 result = sync.mend(key) if may_write else sync.plan(key)
-            except (InvalidSubnetRequest, MalformedPayload) as error:
+            except (InvalidSubnetRequest, MalformedPayload, RecordRefused) as error:
                 self.complain(f"Skipped network {key}: {error}")
                 self.skipped.add(key)
                 continue

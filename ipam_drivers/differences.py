@@ -36,7 +36,7 @@ class Difference:
     detail: str
     #: What Neutron has.
     wanted: Owner | SpecificSubnetRequest | None = field(default=None, compare=False)
-    #: For a missing address.
+    #: For what is missing, and for an address that another port holds.
     subnet: SpecificSubnetRequest | None = field(default=None, compare=False, repr=False)
     labels: AddressLabels | None = field(default=None, compare=False, repr=False)
     #: In place of the ordinary repair for its kind.

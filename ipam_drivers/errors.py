@@ -21,6 +21,10 @@ class IPAMRefused(IPAMError):
     """The store refuses us regardless of the request: a wrong account, permission or schema."""
 
 
+class RecordRefused(IPAMRefused):
+    """The store refuses one record. `ipam-sync` then goes on with the next network."""
+
+
 class DriverMisconfigured(IPAMRefused):
     """A driver option is wrong. The message starts with that option's name."""
 

@@ -23,7 +23,7 @@ class Bearing(enum.Enum):
 
 @dataclass(frozen=True)
 class ForeignRecord:
-    #: None if it concerns the subnet itself.
+    #: None if it concerns the subnet itself. An unrelated record may have a range instead.
     ip_address: str | None
     #: Enough for a person to find it.
     name: str

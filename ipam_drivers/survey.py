@@ -31,7 +31,7 @@ class Survey:
         """The differences that meet a foreign record, restated, and the unrelated records."""
         missing: dict[str, dict[str | None, Difference]] = defaultdict(dict)
         for difference in differences:
-            if difference.kind == "missing":
+            if difference.subnet:
                 missing[difference.subnet_id][difference.ip_address] = difference
             elif difference.kind == "stale" and difference.ip_address is None:
                 self._planned.removed_ids.add(difference.subnet_id)
@@ -59,6 +59,7 @@ class Survey:
         action = _ACTIONS[record.bearing]
         if record.bearing is Bearing.ADOPTABLE and not self.may_adopt:
             action = Action.LEAVE_UNLESS_ADOPTING
-        detail = f"IPAM has {record.name}; Neutron has {difference.detail}"
+        wanted = difference.wanted if difference.ip_address else difference.detail
+        detail = f"IPAM has {record.name}; Neutron has {wanted}"
         restated = replace(difference, detail=detail, instead=action)
         return replace(restated, kind="conflicting") if restated.is_blocked else restated

@@ -77,10 +77,12 @@ class Sync:
             reasons |= self._apply(due)
             found = self._confirmed(network_id)
         remaining = set(found)
-        mended = [restated.get(d.subject, d) for d in _faults(seen) if d not in remaining]
+        mended = dict.fromkeys(
+            restated.get(d.subject, d) for d in _faults(seen) if d not in remaining
+        )
         # A newer difference comes from a request that is running.
         left = [_as_left(d, restated, reasons) for d in _faults(found) if d in seen]
-        return SyncResult(mended, left, _foreign(restated))
+        return SyncResult(list(mended), left, _foreign(restated))
 
     def strays(self) -> list[Difference]:
         """The addresses that the driver holds in subnets that it no longer has."""
@@ -117,7 +119,7 @@ class Sync:
             request = subnet_request(snapshot.subnets[subnet_id], snapshot.network, subnet_held)
             yield from _subnet_differences(subnet_held, request)
             diff = diff_addresses({r.ip_address: r.owner for r in records}, owners, malformed)
-            yield from self._address_differences(subnet_id, diff, records)
+            yield from self._address_differences(request, diff, records)
             holders = snapshot.index.holders[subnet_id] if self._driver.keeps_labels else {}
             labels = labels_by_address(holders, diff.missing, snapshot.network)
             for address in sorted(diff.missing, key=netaddr.IPAddress):
@@ -126,9 +128,9 @@ class Sync:
                 yield Difference("missing", subnet_id, address, str(owner), *facts)
 
     def _address_differences(
-        self, subnet_id: str, diff: AddressDiff, records: Iterable[Allocation]
+        self, subnet: SpecificSubnetRequest, diff: AddressDiff, records: Iterable[Allocation]
     ) -> Iterator[Difference]:
-        wrong = {*diff.stale, *diff.changed}
+        subnet_id, wrong = subnet.subnet_id, {*diff.stale, *diff.changed}
         for record in (record for record in records if record.ip_address in wrong):
             address, held, owner = (
                 record.ip_address,
@@ -138,7 +140,7 @@ class Sync:
             if owner and held.port_id in (owner.port_id, ""):
                 yield Difference("outdated", subnet_id, address, str(owner), owner)
             elif self._is_settled(record.allocated_at, subnet_id, address, held.port_id):
-                yield _wrong_record(subnet_id, address, held, owner)
+                yield _wrong_record(subnet, address, held, owner)
 
     def _is_settled(
         self, allocated_at: float, subnet_id: str, address: str | None = None, port_id: str = ""
@@ -217,11 +219,14 @@ def _subnet_differences(
         yield Difference("outdated", subnet_id, None, f"subnet {request.cidr}", request)
 
 
-def _wrong_record(subnet_id: str, address: str, held: Owner, owner: Owner | None) -> Difference:
+def _wrong_record(
+    subnet: SpecificSubnetRequest, address: str, held: Owner, owner: Owner | None
+) -> Difference:
+    subnet_id = subnet.subnet_id
     if owner is None:
         return Difference("stale", subnet_id, address, str(held))
     detail = f"IPAM has port {held.port_id}; Neutron has port {owner.port_id}"
-    return Difference("conflicting", subnet_id, address, detail, owner)
+    return Difference("conflicting", subnet_id, address, detail, owner, subnet)
 
 
 def _layout(details: SpecificSubnetRequest) -> str:

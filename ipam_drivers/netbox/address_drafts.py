@@ -32,7 +32,7 @@ _ALWAYS_PRESENT = (*OWNER_FIELDS.values(), marks.NETWORK, marks.SUBNET)
 _ALWAYS_PRESENT += (marks.GATEWAY, marks.REQUEST)
 _LABEL_FIELDS = (marks.PORT_NAME, marks.MAC, marks.MEMO)
 
-#: Tenant ids by project id. The tenant of a project that is missing here is unknown.
+#: Tenant ids by project id. That of a missing project is unknown; that of "" is the prefix's.
 Tenants = Mapping[str, int | None]
 
 
@@ -59,7 +59,7 @@ class AddressDraft(Draft):
         super().__init__(record, self._memo.written, omitted)
         # A record without a memo has one of a few fixed descriptions, until a person edits it.
         is_our_own = is_ours(cloud, record) and not self._memo.borrower
-        if is_our_own and self["description"] == self._kind():
+        if is_our_own and not self.written and self["description"] == self._kind():
             self.recognise("description")
 
     def place(self, network_id: str, subnet_id: str) -> None:
@@ -91,6 +91,8 @@ class AddressDraft(Draft):
                 self._set_labels(labels)
             if (project_id := self[marks.PROJECT] or "") in tenants:
                 self.offer("tenant", tenants[project_id])
+            elif not self["tenant"]:
+                self.offer("tenant", tenants.get(""))
         self.offer("description", self._description())
 
     def borrow(self, *, adopting: bool) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import netaddr
 
+from ...model.fields import canonical_id
 from ..address_requests import AddressRequest, Owner
 from ..errors import AddressTaken, IPAMUnreachable
 from ..foreign import Bearing
@@ -22,7 +23,7 @@ from .address_records import key_of as key_of
 from .claims import ClaimedPrefix
 from .client import Kind, Record
 from .marks import Cloud
-from .refusals import Omitted, despite_refusals, rewrite
+from .refusals import Omitted, despite_refusals, logging_a_refusal, rewrite
 from .transport import Rejected
 
 
@@ -77,7 +78,7 @@ class Addresses:
         if not (self._claimed and self.has_label_fields):
             return {}
         inherited = (self._claimed.prefix.get("tenant") or {}).get("id")
-        found = lookups.tenants_of(self._cloud, project_ids)
+        found = lookups.tenants_of(self._cloud, [*project_ids, ""])
         return {project_id: tenant or inherited for project_id, tenant in found.items()}
 
     # Holding and freeing
@@ -119,9 +120,13 @@ class Addresses:
 
         return rewrite(self._cloud.client, Kind.ADDRESS, record["id"], plan)
 
-    def set_owner(self, record: Record, owner: Owner) -> None:
-        with contextlib.suppress(AddressTaken):  # It was freed, or taken anew, since it was read.
-            self.hold(record, Holding(owner, None, self._tenants_if_known([owner]), key_of(record)))
+    def set_owner(self, record: Record, owner: Owner) -> bool:
+        """Returns whether the record now names the owner's port."""
+        holding = Holding(owner, None, self._tenants_if_known([owner]), key_of(record))
+        # AddressTaken means that it was freed, or taken anew, since it was read.
+        with contextlib.suppress(AddressTaken), logging_a_refusal(name_of(record)):
+            record = self.hold(record, holding)
+        return allocation_of(record).owner.port_id == canonical_id(owner.port_id)
 
     def borrow(self, record: Record, holding: Holding, bearing: Bearing) -> Record:
         """Hold a person's record. Raises AddressTaken unless it still has that `bearing`."""
@@ -137,7 +142,9 @@ class Addresses:
             draft.borrow(adopting=bearing is Bearing.ADOPTABLE)
             return self._held(draft, holding, address_of(present))
 
-        return rewrite(self._cloud.client, Kind.ADDRESS, record["id"], plan)
+        with logging_a_refusal(name_of(record)):
+            return rewrite(self._cloud.client, Kind.ADDRESS, record["id"], plan)
+        raise self.taken(record)
 
     def taken(self, record: Record) -> AddressTaken:
         return AddressTaken(address_of(record), self._details.subnet_id, name_of(record))

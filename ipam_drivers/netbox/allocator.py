@@ -89,7 +89,8 @@ class Allocator:
     def _take_gateway(self, gateway: str, pending: dict[str, Holding]) -> None:
         """Take over our vacant gateway record, if there is one."""
         for record in self._addresses.at(gateway)[:1]:
-            if key_of(record) not in (None, pending[gateway].key):  # Ours, if a reply was lost.
+            is_free = key_of(record) in (None, pending[gateway].key)  # Ours, if a reply was lost.
+            if not (is_free and loans.is_open_to(pending[gateway].owner, record)):
                 raise self._addresses.taken(record)
             self._taken.append(self._addresses.hold(record, pending[gateway]))
             del pending[gateway]

@@ -22,7 +22,8 @@ _WRITES = {
 }
 
 
-def require_allocation(cloud: Cloud, mapping: Mapping) -> None:
+def require_allocation(cloud: Cloud, mapping: Mapping) -> list[str]:
+    """Returns what would stop only some allocations."""
     provisioning.require_prepared(cloud)
     for kind, actions in _WRITES.items():
         list(cloud.client.find(kind, "id", id=0))
@@ -31,8 +32,9 @@ def require_allocation(cloud: Cloud, mapping: Mapping) -> None:
     _require_values(cloud)
     own_vrf = vrfs.body_of(cloud, OwnVrf("network", str(uuid.uuid4())))
     _require_accepted(cloud, Kind.VRF, [own_vrf])
-    for vrf in mapping.existing_vrfs():
-        _require_a_subnet(cloud, vrfs.existing(cloud, vrf))
+    tables = [vrfs.existing(cloud, vrf) for vrf in mapping.existing_vrfs()]
+    kinds = sorted({kind for vrf_id in tables for kind in _require_a_subnet(cloud, vrf_id)})
+    return [f"NetBox refuses {kind} without a tenant: give each project one" for kind in kinds]
 
 
 def shortcomings(cloud: Cloud) -> Iterator[str]:
@@ -70,8 +72,8 @@ def _require_values(cloud: Cloud) -> None:
         )
 
 
-def _require_a_subnet(cloud: Cloud, vrf_id: int | None) -> None:
-    """Offer NetBox the records of a subnet, which its validators and constraints then judge."""
+def _require_a_subnet(cloud: Cloud, vrf_id: int | None) -> list[Kind]:
+    """Offer NetBox the records of a subnet. Returns the kinds that it takes only with a tenant."""
     network, any_id = probes.unused_network(), str(uuid.uuid4())
     details = SpecificSubnetRequest(subnet_id=any_id, network_id=any_id, cidr=str(network))
     addresses = Addresses(cloud, vrf_id, details)
@@ -80,8 +82,19 @@ def _require_a_subnet(cloud: Cloud, vrf_id: int | None) -> None:
     pools = [ranges.body_of(cloud, vrf_id, details, (network.first + n,) * 2) for n in (1, 2)]
     subnets = [prefixes.body_of(cloud, vrf_id, Claim(details, 0))]
     subnets.append(subnets[0] | {"prefix": str(network.next())})
-    for kind, bodies in (Kind.ADDRESS, ports), (Kind.PREFIX, subnets), (Kind.RANGE, pools):
-        _require_accepted(cloud, kind, bodies)
+    _require_accepted(cloud, Kind.RANGE, pools)
+    needing_a_tenant = []
+    for kind, bodies in (Kind.ADDRESS, ports), (Kind.PREFIX, subnets):
+        if probes.faults(cloud, kind, bodies):
+            with_tenant = _any_tenant(cloud)
+            _require_accepted(cloud, kind, [body | with_tenant for body in bodies])
+            needing_a_tenant.append(kind)
+    return needing_a_tenant
+
+
+def _any_tenant(cloud: Cloud) -> Record:
+    tenants = cloud.client.find(Kind.TENANT, "id") if _may_view(cloud, Kind.TENANT) else ()
+    return next(({"tenant": tenant["id"]} for tenant in tenants), {})
 
 
 def _require_accepted(cloud: Cloud, kind: Kind, bodies: list[Record]) -> None:
@@ -102,5 +115,5 @@ def _may_view(cloud: Cloud, kind: Kind) -> bool:
 
 def _unmatched(cloud: Cloud, kind: Kind, option: str, pairs: dict[str, str]) -> Iterator[str]:
     for text in sorted(set(pairs.values())):
-        if lookups.named(cloud, kind, text) is None:
+        if len(lookups.named(cloud, kind, text)) != 1:
             yield f"{text!r} is not the slug or name of one of {kind}: check [netbox] {option}"

@@ -71,5 +71,10 @@ class Draft:
         return body
 
 
+def written(**values: object) -> dict[str, str]:
+    """`Draft.written`, for a write that is made without a draft."""
+    return {name: _digest(value) for name, value in values.items()}
+
+
 def _digest(value: object) -> str:
     return hashlib.sha256(str(value).encode(errors="replace")).hexdigest()[:12]

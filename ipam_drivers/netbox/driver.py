@@ -164,9 +164,9 @@ class NetBoxIPAM(IPAMDriver):
         return provisioning.prepare(self._cloud)
 
     def check(self) -> str:
-        checks.require_allocation(self._cloud, self._mapping)
+        limits = checks.require_allocation(self._cloud, self._mapping)
         ready = f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
-        return "; but ".join([ready, *checks.shortcomings(self._cloud)])
+        return "; but ".join([ready, *limits, *checks.shortcomings(self._cloud)])
 
     def ping(self) -> None:
         self._netbox.list_subnets("no such network")

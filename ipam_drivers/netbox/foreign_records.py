@@ -36,6 +36,9 @@ def find(
             return
     if vrf := vrfs.find(cloud, chosen):
         yield from _at_the_prefix(cloud, vrf, subnet, planned)
+        for span in dict.fromkeys(ranges.avoided(cloud, vrf.id, subnet)):
+            name = "an IP range in NetBox, whose addresses the allocation pools will lack"
+            yield ForeignRecord("-".join(map(subnet.address, span)), name, Bearing.UNRELATED)
         found = loans.records_in(cloud, vrf.id, parent=subnet.cidr)
         inside = {a: found[a] for a in found if netaddr.IPAddress(a) in subnet.network}
         yield from _at_addresses(cloud, vrf.id, subnet, wanted, inside, planned)
@@ -70,8 +73,13 @@ def _at_addresses(
         return not (is_in_our_use and subnet_id in (subnet.subnet_id, *planned.removed_ids))
 
     for address, records in found.items():
-        if is_foreign(records[0]):
-            owner = wanted.get(address)
+        owner = wanted.get(address)
+        if not is_foreign(records[0]):
+            # The port that has borrowed it is gone, and it is a person's record again.
+            if owner and key_of(records[0]) and not loans.may_pass_to(owner, records[0]):
+                bearing = Bearing.BLOCKING if loans.is_reserved(records[0]) else Bearing.ADOPTABLE
+                yield ForeignRecord(address, name_of(records[0]), bearing)
+        else:
             bearing = loans.bearing_on(owner, records) if owner else Bearing.UNRELATED
             yield ForeignRecord(address, " and ".join(map(name_of, records)), bearing)
     unrecorded = [address for address in wanted if address not in found]

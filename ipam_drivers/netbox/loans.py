@@ -10,11 +10,19 @@ from ..address_requests import Owner
 from ..foreign import Bearing
 from . import marks
 from .address_drafts import AddressDraft
-from .address_records import ADDRESS_FIELDS, address_of, allocation_of, is_borrowed, is_ours, key_of
+from .address_records import (
+    ADDRESS_FIELDS,
+    address_of,
+    allocation_of,
+    is_borrowed,
+    is_ours,
+    key_of,
+    name_of,
+)
 from .client import BATCH, Kind, Record
 from .mapping import project_key, projects_in
 from .marks import Cloud
-from .refusals import Omitted, rewrite
+from .refusals import Omitted, logging_a_refusal, rewrite
 
 
 def records_at(
@@ -54,7 +62,12 @@ def is_reserved(record: Record) -> bool:
 def may_pass_to(owner: Owner, record: Record) -> bool:
     """Whether a record that a port holds may be given this owner."""
     is_same_port = allocation_of(record).owner.port_id == owner.port_id
-    return not is_borrowed(record) or is_same_port or _is_reserved_for(owner, record)
+    return is_same_port or is_open_to(owner, record)
+
+
+def is_open_to(owner: Owner, record: Record) -> bool:
+    """Whether one of our records, borrowed or not, may go to a port that does not hold it."""
+    return not (is_borrowed(record) or is_reserved(record)) or _is_reserved_for(owner, record)
 
 
 def give_back(cloud: Cloud, record: Record, *, for_good: bool = False) -> None:
@@ -69,14 +82,15 @@ def give_back(cloud: Cloud, record: Record, *, for_good: bool = False) -> None:
         return draft.changes() | untagging
 
     def unlink(outside: Record, omitted: Omitted) -> Record:
+        """Deleting the record would have cleared the links of floating IPs to it."""
         draft = AddressDraft(cloud, outside, omitted)
         if is_ours(cloud, outside) and draft["nat_inside"] == record["id"]:
             draft.offer("nat_inside", None)
         return draft.changes()
 
-    # Deleting the record would have cleared the links of floating IPs to it.
-    for outside in rewrite(cloud.client, Kind.ADDRESS, record["id"], plan)["nat_outside"]:
-        rewrite(cloud.client, Kind.ADDRESS, outside["id"], unlink)
+    with logging_a_refusal(name_of(record)):  # It stays held, and `ipam-sync` lists it.
+        for outside in rewrite(cloud.client, Kind.ADDRESS, record["id"], plan)["nat_outside"]:
+            rewrite(cloud.client, Kind.ADDRESS, outside["id"], unlink)
 
 
 def _is_reserved_for(owner: Owner, record: Record) -> bool:

@@ -1,10 +1,13 @@
 """The labels of a subnet's prefix: its names, its tenant and its VLAN."""
 
+import contextlib
 from dataclasses import replace
 
 import netaddr
 
+from ..errors import IPAMRefused
 from ..labels import SubnetLabels
+from ..subnet_requests import SpecificSubnetRequest
 from . import lookups, marks, texts
 from .claims import Claim, ClaimedPrefix
 from .client import Kind, Record
@@ -20,7 +23,8 @@ def plain_description(subnet_id: str) -> str:
 def draft_of(cloud: Cloud, prefix: Record, claim: Claim, omitted: Omitted) -> Draft:
     """Even the names are shared fields here: two clouds may use one prefix."""
     draft = Draft(prefix, claim.written, omitted)
-    if cloud.owns(prefix) and draft["description"] == plain_description(claim.details.subnet_id):
+    is_plain = draft["description"] == plain_description(claim.details.subnet_id)
+    if cloud.owns(prefix) and is_plain and "description" not in claim.written:
         draft.recognise("description")
     return draft
 
@@ -30,10 +34,12 @@ def apply(cloud: Cloud, claimed: ClaimedPrefix, labels: SubnetLabels) -> Claimed
     if not marks.has_label_fields(claimed.prefix):
         return claimed
     details = claimed.claim.details
-    own_tenant = lookups.tenants_of(cloud, [details.project_id])[details.project_id]
-    wanted: Record = {"tenant": own_tenant or _tenant_above(cloud, claimed)}
+    wanted: Record = {}
+    if lookups.tenants_of(cloud, [details.project_id]) or not claimed.prefix["tenant"]:
+        wanted["tenant"] = tenant_for(cloud, claimed.vrf_id, details)
     if labels.vlans is not None:
-        wanted["vlan"] = lookups.vlan_of(cloud, labels.vlans)
+        with contextlib.suppress(IPAMRefused):  # `check` reports it.
+            wanted["vlan"] = lookups.vlan_of(cloud, labels.vlans)
     for name, text in (marks.SUBNET_NAME, labels.name), (marks.NETWORK_NAME, labels.network_name):
         if text is not None:
             wanted[name] = texts.one_line(text)
@@ -65,9 +71,11 @@ def _description(draft: Draft, subnet_id: str) -> str:
     return f"{text} of network {texts.shortened(network_name)}" if network_name else text
 
 
-def _tenant_above(cloud: Cloud, claimed: ClaimedPrefix) -> int | None:
-    """That of the smallest prefix around the subnet that has one."""
-    ours, vrf_id = claimed.claim.details.network, claimed.vrf_id
+def tenant_for(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> int | None:
+    """That of its project, or else of the smallest prefix around the subnet that has one."""
+    if own := lookups.tenants_of(cloud, [details.project_id]).get(details.project_id):
+        return own
+    ours = details.network
     tenants = {
         network.prefixlen: prefix["tenant"]["id"]
         for prefix in cloud.client.find(

@@ -9,6 +9,7 @@ others to withdraw.
 
 import functools
 import time
+from dataclasses import replace
 
 import netaddr
 
@@ -17,6 +18,7 @@ from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, 
 from . import claims, containers, marks, prefix_labels
 from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
 from .client import Kind, Record, plain
+from .drafts import written
 from .marks import Cloud
 from .races import LostRace, until_settled
 from .refusals import Omitted, despite_refusals
@@ -40,9 +42,14 @@ class Prefixes:
             try:
                 self._write(Claim(details, time.time()), nearby)
             except Rejected:
-                if self._nearby(request) == nearby:
+                if self._nearby(request) != nearby:
+                    raise LostRace(details.cidr) from None
+                # Labels come later, but a validator may demand a tenant from the start.
+                if not (tenant := prefix_labels.tenant_for(self._cloud, self._vrf.id, details)):
                     raise
-                raise LostRace(details.cidr) from None
+                self._write(
+                    Claim(details, time.time(), written=written(tenant=tenant)), nearby, tenant
+                )
             nearby = self._nearby(request)
         held = self._held_by(request, nearby)
         if not held:
@@ -73,23 +80,25 @@ class Prefixes:
             raise SubnetClash(details.subnet_id, problem)
         return details
 
-    def _write(self, claim: Claim, nearby: list[Record]) -> None:
+    def _write(self, claim: Claim, nearby: list[Record], tenant: int | None = None) -> None:
         cloud, network = self._cloud, claim.details.network
+        with_tenant = {"tenant": tenant} if tenant else {}
 
         def adopt(prefix: Record) -> Record:
             if Claim.on(cloud, prefix):
                 raise LostRace(claim.details.cidr)
-            changes = changes_for(cloud, prefix, claim)
+            is_theirs = bool(prefix["tenant"])
+            changes = changes_for(cloud, prefix, replace(claim, written={}) if is_theirs else claim)
             if pool_id := containers.pool_of(cloud, prefix):  # It stops being a container.
                 changes["status"], changes["custom_fields"][marks.SUBNET_POOL] = "active", None
                 if prefix["description"] == containers.description_of(pool_id):
                     changes["description"] = body_of(cloud, None, claim)["description"]
-            return changes
+            return changes if is_theirs else changes | with_tenant
 
         if same := [prefix for prefix in nearby if _network(prefix) == network]:
             cloud.client.amend(Kind.PREFIX, same[0]["id"], adopt)
         else:
-            cloud.client.create(Kind.PREFIX, [body_of(cloud, self._vrf.id, claim)])
+            cloud.client.create(Kind.PREFIX, [body_of(cloud, self._vrf.id, claim) | with_tenant])
 
     def _nearby(self, request: SubnetRequest) -> list[Record]:
         """Every prefix that could overlap the request, and perhaps others, oldest first."""

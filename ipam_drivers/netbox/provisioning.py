@@ -19,7 +19,7 @@ _HIDDEN = {"ui_visible": "hidden", "search_weight": 0}
 #: An earlier release made the request key unique, which NetBox checks by reading every address.
 SLOW_KEY = (
     f"each address write slows down as NetBox grows: turn off 'Must be unique' in its custom field "
-    f"{marks.REQUEST}"
+    f"{marks.REQUEST}, once every cloud that uses it is upgraded"
 )
 
 
@@ -65,11 +65,15 @@ def _create_missing(cloud: Cloud, fields: list[Record]) -> None:
 
 
 def _make_the_key_cheap(cloud: Cloud) -> None:
-    key = _present(cloud)[marks.REQUEST]
+    present = _present(cloud)
+    if not present[marks.REQUEST]["unique"]:
+        return
+    if sum(name.startswith(marks.CLAIM_STEM) for name in present) > 1:
+        LOG.warning("Other clouds use this NetBox, and %s", SLOW_KEY)
+        return
     try:
-        if key["unique"]:
-            cloud.client.change(Kind.CUSTOM_FIELD, key["id"], {"unique": False})
-            LOG.info("NetBox's custom field %s need no longer be unique", marks.REQUEST)
+        cloud.client.change(Kind.CUSTOM_FIELD, present[marks.REQUEST]["id"], {"unique": False})
+        LOG.info("NetBox's custom field %s need no longer be unique", marks.REQUEST)
     except IPAMRefused:
         LOG.warning("The account may not change custom fields, and %s", SLOW_KEY)
 

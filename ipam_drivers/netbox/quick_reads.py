@@ -5,6 +5,7 @@ read, and no scan of NetBox's prefixes. Whenever the answer is in doubt, REST de
 """
 
 import math
+import time
 
 from ..errors import IPAMError
 from . import claims, lookups, marks
@@ -14,6 +15,8 @@ from .marks import Cloud
 from .memory import Memory
 
 _FIELDS = "prefix custom_fields tags{slug} tenant{id} vrf{id}"
+#: How often the query also asks whether a tenant has changed, which saves looking each up again.
+_TENANT_CHECK_SECONDS = 5
 
 #: The ids of a subnet's prefix and VRF.
 _places: Memory[tuple[int, int | None]] = Memory(seconds=math.inf)
@@ -26,9 +29,11 @@ def read(cloud: Cloud, subnet_id: str) -> ClaimedPrefix | None:
     connection = cloud.client.connection
     key = connection, cloud.deployment_id, subnet_id
     # GraphQL shows no tenant at all to an account that may not view tenants.
-    is_usable = lookups.is_known_to_view_tenants(cloud) and not _failed_lately.get(connection)
+    tenants = lookups.known_tenants(cloud)
+    is_usable = tenants and tenants.may_view and not _failed_lately.get(connection)
     place = _places.get(key) if is_usable else None
-    if place and (prefix := _by_id(cloud, place[0])) and marks.vrf_id_of(prefix) == place[1]:
+    prefix = tenants and place and _by_id(cloud, place[0], tenants)
+    if prefix and place == (prefix["id"], marks.vrf_id_of(prefix)):
         claim = Claim.on(cloud, prefix)
         if claim and claim.layout and claim.details.subnet_id == subnet_id:
             return ClaimedPrefix(prefix, claim)
@@ -39,12 +44,20 @@ def read(cloud: Cloud, subnet_id: str) -> ClaimedPrefix | None:
     return found
 
 
-def _by_id(cloud: Cloud, prefix_id: int) -> Record | None:
+def _by_id(cloud: Cloud, prefix_id: int, tenants: lookups.KnownTenants) -> Record | None:
+    query, now = f"prefix(id:{prefix_id}){{{_FIELDS}}}", time.monotonic()
+    if now - tenants.confirmed_at > _TENANT_CHECK_SECONDS:
+        changed = f'{{last_updated:{{gte:"{tenants.since.isoformat()}"}}}}'
+        query += f" tenant_list(filters:{changed},pagination:{{limit:1}}){{id}}"
     try:
-        data = cloud.client.query(Kind.PREFIX, f"{{prefix(id:{prefix_id}){{{_FIELDS}}}}}")
+        data = cloud.client.query(Kind.PREFIX, f"{{{query}}}")
     except IPAMError:
         _failed_lately.put(cloud.client.connection, True)
         return None
+    if data.get("tenant_list"):
+        lookups.forget_tenants()
+    elif "tenant_list" in data:
+        tenants.confirmed_at = now
     if not (prefix := data.get("prefix")):
         return None
     links = {name: prefix[name] and {"id": int(prefix[name]["id"])} for name in ("tenant", "vrf")}

@@ -1,12 +1,13 @@
 """Writing a record even if NetBox refuses one of its labels, as a custom validator may."""
 
+import contextlib
 import functools
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from ..errors import IPAMRefused
-from . import marks
+from . import lookups, marks
 from .client import Client, Kind, Record
 from .races import until_settled
 from .transport import Rejected
@@ -39,6 +40,8 @@ def despite_refusals(write: Callable[[Omitted], T], bodies: Iterable[Record], su
             else:
                 names = next(iter(omitted)) if len(omitted) == 1 else "its labels"
                 _warn_once(f"{subject} is written without {names}: {refusal}")
+                if "tenant" in omitted:  # It may have been deleted.
+                    lookups.forget_tenants()
                 return result
         raise
 
@@ -58,6 +61,17 @@ def rewrite(
         return despite_refusals(write, [plan(record, frozenset())], record["display"])
 
     return until_settled(step)
+
+
+@contextlib.contextmanager
+def logging_a_refusal(subject: str) -> Iterator[None]:
+    """NetBox refuses any change to a record that breaks a later rule. It must hold up no other."""
+    try:
+        yield
+    except Rejected as rejection:
+        if rejection.status != 400:
+            raise
+        _warn_once(f"{subject} stays as it is: {rejection}")
 
 
 def _may_be_a_label(refusal: IPAMRefused) -> bool:

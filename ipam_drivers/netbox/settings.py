@@ -129,7 +129,7 @@ def _pairs(option: str, pairs: dict[str, str]) -> dict[str, str]:
     for key, value in pairs.items():
         if not value:
             raise _wrong(option, f"{key!r} has nothing after its colon")
-    return pairs
+    return {key: value.replace("\xa0", " ") for key, value in pairs.items()}  # As pasted.
 
 
 def _domain(text: str) -> str:

@@ -32,6 +32,7 @@ from .marks import Cloud
 from .placements import Place, Placements
 from .prefixes import Prefixes
 from .races import LostRace, until_settled
+from .refusals import logging_a_refusal
 from .subnet import NetBoxSubnet
 from .transport import Rejected
 from .vrfs import Vrf
@@ -64,7 +65,8 @@ class NetBoxStore:
         try:
             claimed = until_settled(take)
             if self._pool:
-                containers.ensure(self._cloud, vrf.id, self._pool)
+                with logging_a_refusal(f"The container of subnet pool {self._pool.id}"):
+                    containers.ensure(self._cloud, vrf.id, self._pool)
             with contextlib.suppress(errors.IPAMError):  # Only the tenant is at stake.
                 claimed = prefix_labels.apply(self._cloud, claimed, SubnetLabels())
             return self._subnet(self._laid_out(claimed, vrf))

@@ -59,8 +59,9 @@ class NetBoxSubnet(IPAMSubnet):
                 if not self.details.server_allocates:
                     self._addresses.free(records)
                 raise errors.AddressNotAllocated(address, self._id)
-            if allocation_of(records[0]).owner != owner:
-                self._addresses.set_owner(records[0], owner)
+            is_current = allocation_of(records[0]).owner == owner
+            if not (is_current or self._addresses.set_owner(records[0], owner)):
+                raise errors.AddressNotAllocated(address, self._id)
 
         until_settled(step)
 
@@ -80,11 +81,9 @@ class NetBoxSubnet(IPAMSubnet):
     def set_subnet_labels(self, labels: SubnetLabels) -> bool:
         before = self._subnets.read(self._id)
         self._claimed = prefix_labels.apply(self._cloud, before, labels)
-        if self._claimed is before:
-            return False
         if gateway := self._addresses.marked_gateway:  # While it is vacant, no port labels it.
             address_labels.apply(self._cloud, self._addresses, {gateway: None})
-        return True
+        return self._claimed is not before
 
     def set_address_labels(self, labels: Mapping[str, AddressLabels]) -> int:
         return address_labels.apply(self._cloud, self._addresses, labels)

@@ -10,7 +10,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from ..errors import IPAMError, IPAMRefused, IPAMUnreachable
+from ..errors import IPAMError, IPAMRefused, IPAMUnreachable, RecordRefused
 from .settings import Connection
 
 TOO_OLD = "NetBox is too old for this driver: upgrade it to 4.7"
@@ -20,7 +20,7 @@ _LATER = {408, 429}
 _ABOUT_THE_RECORD = {400, 404, 409, 412}
 
 
-class Rejected(IPAMRefused):
+class Rejected(RecordRefused):
     """NetBox rejected a request because of the record concerned.
 
     Its error messages are localised, so callers reread the record to find the cause.

@@ -58,14 +58,15 @@ def holders(netbox, subnet):
     }
 
 
-def a_port_and_a_floating_ip_come_and_go(netbox, rest, settle):
+def a_port_and_a_floating_ip_come_and_go(netbox, rest, settle, floating_project):
     private, public = rest.add_subnet("10.0.0.0/24"), add_external(rest, "198.51.100.0/24")
     port = rest.add_port(private, device_owner="compute:nova")
     floating = add_floating_ip(rest, public)
     [floating_port] = rest.send("GET", f"ports?device_id={floating['id']}")[1]
+    description = f"Instance ({port['mac_address']})"
     wanted = [
-        {port["fixed_ips"][0]["ip_address"]: (PROJECT, port["id"], "Instance")},
-        {floating["floating_ip_address"]: ("", floating_port["id"], "Floating IP")},
+        {port["fixed_ips"][0]["ip_address"]: (PROJECT, port["id"], description)},
+        {floating["floating_ip_address"]: (floating_project, floating_port["id"], "Floating IP")},
     ]
     settle(lambda: [holders(netbox, private), holders(netbox, public)] == wanted)
     rest.delete("port", port)
@@ -101,7 +102,7 @@ class TestNetBoxFollows:
         assert netbox.least_token.partition(".")[2] not in agent.log
 
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, neutron, agent):
-        a_port_and_a_floating_ip_come_and_go(netbox, Rest(neutron.url), within_seconds)
+        a_port_and_a_floating_ip_come_and_go(netbox, Rest(neutron.url), within_seconds, PROJECT)
 
     def test_check_tries_netbox(self, agent):
         result = manage("--config-file", agent.config_file, "check")
@@ -163,7 +164,7 @@ class TestNetBoxDecides:
         }
 
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, rest):
-        a_port_and_a_floating_ip_come_and_go(netbox, rest, at_once)
+        a_port_and_a_floating_ip_come_and_go(netbox, rest, at_once, "")
 
     def test_what_people_have_taken_is_passed_over(self, netbox, neutron, rest, proxy):
         netbox.api.ipam.ip_addresses.create(address="100.65.0.100/24", status="reserved")

@@ -185,6 +185,25 @@ class TestLabels:
             tenant.delete()  # The driver still remembers it.
             assert tenant_of(company.address(subnet.allocate(request))) is None
 
+    def test_an_account_that_may_not_view_tenants_removes_none(
+        self, netbox, shared, make_driver, company, proxy
+    ):
+        project = new_project()
+        tenant, request = add_tenant(netbox.api, project), for_port(project=project)
+        subnet = add_external(shared, project_id=project)
+        address = subnet.allocate(request)
+        proxy.spoil(403, "tenants")
+        subnet = make_driver(timeout=12).get_subnet(subnet.details.subnet_id)
+        assert not subnet.set_subnet_labels(SubnetLabels())
+        assert subnet.set_address_labels({address: request.labels}) == 0
+        assert tenant_of(company.address(address)) == tenant.id
+
+    def test_the_vacant_gateway_follows_the_prefixs_tenant(self, netbox, shared, company):
+        subnet, tenant = add_external(shared, gateway_ip="192.0.2.1"), add_tenant(netbox.api)
+        company.all("prefixes")[0].update({"tenant": tenant.id})
+        subnet.set_subnet_labels(SubnetLabels())
+        assert tenant_of(company.address("192.0.2.1")) == tenant.id
+
     def test_an_outage_of_the_tenants_alone_fails_nothing(self, shared, proxy):
         proxy.spoil(500, "tenants")
         subnet = add_external(shared, project_id=new_project(), gateway_ip="192.0.2.1")
@@ -197,7 +216,7 @@ class TestPeoplesEdits:
         ours, theirs = add_tenant(netbox.api, project), add_tenant(netbox.api)
         subnet, request = add_external(shared), for_port(dns_name="web.cloud.example.org")
         address = subnet.allocate(request)
-        typed = {"description": "Ask first", "dns_name": "a.example.com", "comments": "Ticket 7"}
+        typed = {"description": "Instance", "dns_name": "a.example.com", "comments": "Ticket 7"}
         company.address(address).update(typed | {"tenant": theirs.id, "status": "deprecated"})
         subnet.set_owner(address, Owner("port", project, "router", "network:router_interface"))
         later = {address: dataclasses.replace(request.labels, name="www")}
@@ -319,6 +338,18 @@ class TestReservations:
         assert (record.status.value, record.description, record.tags) == ("reserved", "", [])
         assert subnet.allocate(for_port(address, self.PROJECT)) == address
 
+    def test_one_on_a_record_of_ours_binds_other_projects_too(self, shared, company):
+        subnet = add_external(shared, gateway_ip="192.0.2.1")
+        address = subnet.allocate(for_port(project=self.PROJECT))
+        for record in company.all("ip_addresses"):
+            record.update({"custom_fields": {"neutron_reserved_for": self.PROJECT}})
+        with pytest.raises(errors.AddressNotAllocated):
+            subnet.set_owner(address, Owner("stranger", new_project()))
+        for each in (address, "192.0.2.1"):
+            with pytest.raises(errors.AddressTaken):
+                subnet.allocate(for_port(each, new_project()))
+            assert subnet.allocate(for_port(each, self.PROJECT)) == each
+
     def test_a_floating_ip_stops_leading_to_one_that_is_given_back(self, shared, company):
         self.reserve(company)
         subnet = add_external(shared, 20, 30)
@@ -332,7 +363,11 @@ class TestReservations:
 
 
 def actions(*lists):
-    return {(d.ip_address or "subnet").split(".")[-1]: d.action.value for ds in lists for d in ds}
+    return {
+        (d.ip_address or "subnet").removeprefix("192.0.2."): d.action.value
+        for ds in lists
+        for d in ds
+    }
 
 
 class TestAFirstSync:
@@ -362,7 +397,7 @@ class TestAFirstSync:
             "1": verb,
             "10": verb,
             "20": "create",
-            **dict.fromkeys(("11", "12", "13", "99"), "leave"),
+            **dict.fromkeys(("11", "12", "13", "99", "13-192.0.2.14"), "leave"),
         }
         [clash] = (d for d in plan.left if d.ip_address == "192.0.2.10")
         assert "(dhcp, 'web'); Neutron has (port 192.0.2.10)" in clash.detail
@@ -392,6 +427,27 @@ class TestAFirstSync:
         assert shared.list_strays()[details.subnet_id] == ["192.0.2.1", "192.0.2.10"]
         shared.remove_strays(details.subnet_id)
         assert list(map(as_typed, company.all("ip_addresses"))) == before
+
+    def test_a_record_that_breaks_a_later_rule_holds_up_no_other(
+        self, netbox, shared, details, caplog
+    ):
+        rules = {"ipam.ipaddress": [{"description": {"neq": "Router"}}]}
+        with netbox.configured(CUSTOM_VALIDATORS=rules):
+            done = self.sync(shared, details, (1, 10, 20), adopt=True).mend(details.network_id)
+        assert actions(done.mended) == {"subnet": "adopt", "10": "adopt", "20": "create"}
+        assert actions(done.left) == {"1": "leave"}
+        assert "'Router') stays as it is: NetBox refuses" in caplog.text
+
+    @pytest.mark.parametrize("adopt", [False, True])
+    def test_an_adopted_record_goes_to_a_later_port_only_if_asked(self, shared, details, adopt):
+        self.sync(shared, details, ()).mend(details.network_id)
+        earlier = SpecificAddressRequest("192.0.2.10", owner=Owner("earlier"))
+        subnet = shared.get_subnet(details.subnet_id)
+        assert subnet.adopt_addresses([earlier]) == ["192.0.2.10"]
+        plan = self.sync(shared, details, (10,), adopt=adopt).plan(details.network_id)
+        done = self.sync(shared, details, (10,), adopt=adopt).mend(details.network_id)
+        assert [d.action for d in done.mended + done.left] == [d.action for d in plan.left]
+        assert held_owners(subnet)["192.0.2.10"].port_id == ("192.0.2.10" if adopt else "earlier")
 
     def test_a_dry_run_foretells_that_subnets_clash(self, shared, company):
         add_external(shared, cidr="198.51.100.0/24")

@@ -22,8 +22,8 @@ from tests.support.waiting import eventually
 
 OTHER_PROJECT = "b2" * 16
 MEMBER = {"X-Roles": "member,reader", "X-Project-Id": OTHER_PROJECT, "X-User-Id": "user"}
-MANUAL = (Path(__file__).parents[2] / "docs/netbox-sharing.md").read_text()
-[POLICY] = re.findall(r"^```yaml\n(.*?)^```", MANUAL, re.M | re.S)
+MANUAL = "".join(page.read_text() for page in Path(__file__).parents[2].glob("docs/netbox*.md"))
+POLICY = "".join(re.findall(r"^```yaml\n(.*?)^```", MANUAL, re.M | re.S))
 SERVER = """\
 dns_domain = cloud.example.org.
 [ml2]
@@ -317,6 +317,15 @@ class TestNetBoxDecides:
         assert (held.description, held.custom_fields["neutron_port"]) == ("Mail", port["id"])
         rest.delete("port", port)
         assert as_typed(netbox.api.ipam.ip_addresses.get(record.id)) == as_typed(record)
+
+    def test_the_manuals_policy_keeps_members_from_making_networks_external(self, neutron, rest):
+        (neutron.directory / "policy.yaml").write_text(POLICY)
+        _, network = rest.send("POST", "networks", {"network": {}}, MEMBER)
+        entry = {"object_type": "network", "object_id": network["id"], "target_tenant": PROJECT}
+        assert [
+            rest.send("POST", "rbac-policies", {"rbac_policy": entry | {"action": each}}, MEMBER)[0]
+            for each in ("access_as_external", "access_as_shared")
+        ] == [403, 201]
 
     def test_a_subnet_pool_grows(self, netbox, rest):
         pool = rest.create("subnetpool", name="p", prefixes=["10.50.0.0/24"], min_prefixlen=24)

@@ -94,6 +94,16 @@ class TestCheck:
             with pytest.raises(errors.IPAMRefused, match="comments"):
                 live_a_life(driver)
 
+    def test_a_rule_that_demands_tenants_stops_only_projects_without(self, netbox, driver):
+        project, needs_one = new_id(), [{"tenant": {"required": True}}]
+        add_tenant(netbox.api, project)
+        rules = dict.fromkeys(("ipam.ipaddress", "ipam.prefix"), needs_one)
+        with netbox.configured(CUSTOM_VALIDATORS=rules):
+            assert driver.check().count("without a tenant: give each project one") == 2
+            live_a_life(with_pool(driver, "192.0.0.0/16"), project_id=project)
+            with pytest.raises(errors.IPAMRefused, match="tenant"):
+                add_subnet(driver)
+
     def test_it_finds_a_default_that_must_be_unique(self, netbox, driver):
         with netbox.custom_field("serial", ["ipam.iprange"], unique=True) as field:
             field.update({"required": True, "default": "none"})
@@ -246,6 +256,19 @@ class TestTheReadBeforeAnAllocation:
         company.all("prefixes")[0].delete()
         with pytest.raises(errors.SubnetNotFound):
             shared.get_subnet(details.subnet_id)
+
+    def test_a_tenant_is_looked_up_again_only_after_one_has_changed(
+        self, netbox, shared, company, proxy, monkeypatch
+    ):
+        subnet_id, clock = add_external(shared).details.subnet_id, time.monotonic
+        self.requests_for(shared, subnet_id, proxy)
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 3600)
+        assert len(self.requests_for(shared, subnet_id, proxy)) == 2
+        tenant = add_tenant(netbox.api, "project")
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 3610)
+        assert len(self.requests_for(shared, subnet_id, proxy)) == 3
+        assert company.address("192.0.2.3").tenant.id == tenant.id
+        tenant.update({"custom_fields": {"neutron_projects": None}})
 
     def test_without_graphql_it_takes_one_request_all_the_same(self, netbox, make_driver, proxy):
         driver = make_driver(timeout=11)  # What a process remembers is kept by connection.
