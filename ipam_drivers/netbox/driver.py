@@ -74,13 +74,12 @@ class NetBoxIPAM(IPAMDriver):
         old = new = self._placements.of(subnet_id) or Place.NETBOX
         if stored.network_id != request.network_id:
             self._placements.set_network(request)
+        is_taken_over = request.server_allocates and not stored.server_allocates
         if is_placeholder(stored) != is_placeholder(request):  # A prefix was delegated, or lost.
             new = self._choose(request)
-        elif request.server_allocates and not stored.server_allocates:
-            # The options of an agent that followed the subnet do not bind the server.
-            new = Place.NETBOX if self._mapping.sends(request) else Place.SQL
-            if new is not old:
-                return self._move_with_addresses(request, old, new)
+        elif is_taken_over and old is Place.NETBOX and not self._mapping.sends(request):
+            # That an agent has followed the subnet into NetBox does not bind the server.
+            return self._move_to_sql(request)
         if new is old:
             return self._store(old).update_subnet(request)
         try:
@@ -171,21 +170,15 @@ class NetBoxIPAM(IPAMDriver):
     def ping(self) -> None:
         self._netbox.list_subnets("no such network")
 
-    def _move_with_addresses(
-        self, request: SpecificSubnetRequest, old: Place, new: Place
-    ) -> IPAMSubnet:
-        """A copy in NetBox stays as a leftover: people may rely on it, and deleting it is slow."""
-        subnet_id, store = request.subnet_id, self._store(new)
+    def _move_to_sql(self, request: SpecificSubnetRequest) -> IPAMSubnet:
+        """The copy in NetBox stays as a leftover: people may rely on it, and deleting is slow."""
+        subnet_id = request.subnet_id
         with contextlib.suppress(errors.SubnetExists):  # Another worker is moving it too.
-            store.allocate_subnet(dataclasses.replace(request, server_allocates=False))
-        with contextlib.suppress(errors.SubnetNotFound):  # That worker has finished.
-            owners = held_owners(self._store(old).get_subnet(subnet_id))
-            record_addresses(store.get_subnet(subnet_id), owners)
-        self._placements.change(subnet_id, new)
-        if old is Place.SQL:
-            with contextlib.suppress(errors.SubnetNotFound):
-                self._sql.remove_subnet(subnet_id)
-        return store.update_subnet(request)
+            self._sql.allocate_subnet(dataclasses.replace(request, server_allocates=False))
+        owners = held_owners(self._netbox.get_subnet(subnet_id))
+        record_addresses(self._sql.get_subnet(subnet_id), owners)
+        self._placements.change(subnet_id, Place.SQL)
+        return self._sql.update_subnet(request)
 
     def _is_kept_in_netbox(self, copy: SpecificSubnetRequest, places: dict[str, Place]) -> bool:
         """Without a row, a copy may be that of an agent that followed under other options."""

@@ -229,13 +229,13 @@ class TestFromFollowingToDeciding:
         assert held(server.get_subnet(private.subnet_id)) == [address]
         assert company.contents() == ["192.0.2.0/24", "192.0.2.1-254/24"]
 
-    def test_a_subnet_that_the_server_wants_in_netbox_moves_there(self, make_driver, company):
+    def test_a_subnet_that_lsn_sql_keeps_stays_there(self, make_driver, company):
         agent = make_driver(only_networks=new_id())
         details = add_external(agent).details
         address = agent.get_subnet(details.subnet_id).allocate(ANY)
         server = make_driver(agent.context.database, default_vrf=company.vrf.name, **self.OPTIONS)
         server.update_subnet(dataclasses.replace(details, server_allocates=True))
-        assert company.address(address).status.value == "active"
+        assert (held(server.get_subnet(details.subnet_id)), company.contents()) == ([address], [])
 
 
 class TestTheReadBeforeAnAllocation:
