@@ -3,19 +3,13 @@
 import pytest
 
 from tests.support import last_release
-from tests.support.netbox_accounts import add_account
+from tests.support.netbox_accounts import RELEASED_PERMISSIONS, WITHOUT_DB_SYNC, add_account
 from tests.support.netbox_drivers import netbox_config
 from tests.support.netbox_fixtures import add_tenant
 from tests.support.netbox_server import netbox_server
 from tests.support.neutron_server import PROJECT, neutron_server
 from tests.support.processes import manage
 from tests.support.rest import Rest
-
-RELEASED_PERMISSIONS = {
-    **{kind: ["view", "add", "change", "delete"] for kind in ("ipam.ipaddress", "ipam.prefix")},
-    **{kind: ["view", "add", "delete"] for kind in ("ipam.iprange", "ipam.vrf")},
-    **{kind: ["view", "add"] for kind in ("extras.tag", "extras.customfield")},
-}
 
 
 @pytest.fixture
@@ -58,9 +52,7 @@ def test_it_goes_on_allocating_and_is_filled_in_and_the_release_can_return(
     addresses.get(cf_neutron_port=edited["id"]).update({"description": "Ask first"})
     neutron.stop()
 
-    # The manual has always allowed the right to add fields to be withdrawn.
-    only_view = {"extras.tag": ["view"], "extras.customfield": ["view"]}
-    use_account(add_account(netbox.api, RELEASED_PERMISSIONS | only_view))
+    use_account(add_account(netbox.api, RELEASED_PERMISSIONS | WITHOUT_DB_SYNC))
     assert "for labels and reservations are not ready" in run("db-sync")
     neutron.environment = {}
     neutron.start()

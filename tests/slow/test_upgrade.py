@@ -10,8 +10,9 @@ from tests.support.deployed_cloud import DeployedCloud
 from tests.support.deployment import AgentProcess, write_config
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.fake_server import server_on
+from tests.support.netbox_accounts import RELEASED_PERMISSIONS, WITHOUT_DB_SYNC, add_account
 from tests.support.netbox_drivers import netbox_config
-from tests.support.netbox_proxy import Proxy
+from tests.support.netbox_server import netbox_server
 from tests.support.processes import manage
 from tests.support.waiting import soon
 
@@ -112,14 +113,20 @@ def test_neutrons_domain_and_lease_are_all_that_changes(release, run, nsx):
     assert nsx.state()["writes"] == expected["writes"] + 1
 
 
-def test_nothing_is_written_to_netbox_either_way(release, run, netbox):
-    with Proxy(netbox.port) as proxy:
-        more = netbox_config(url=proxy.url, token=netbox.least_token)
-        listed = run(release, more)
-        proxy.requests.clear()
+def test_nothing_is_written_to_netbox_until_its_fields_are_added(release, run, tmp_path_factory):
+    with netbox_server(tmp_path_factory.mktemp("netbox")) as netbox:
+        first, later = (
+            netbox_config(url=netbox.url, token=add_account(netbox.api, permissions))
+            for permissions in (RELEASED_PERMISSIONS, RELEASED_PERMISSIONS | WITHOUT_DB_SYNC)
+        )
+        listed = run(release, first)
+        changes = netbox.api.core.object_changes.count()
         for package in (THIS, release):
-            assert run(package, more) == listed
-        assert {request.split()[0] for request in proxy.requests} == {"GET"}
+            assert run(package, later) == listed
+        assert netbox.api.core.object_changes.count() == changes
+        for package in (THIS, release):  # The release also opens labelled records.
+            assert run(package, first) == listed
+        assert netbox.api.core.object_changes.count() > changes
 
 
 def test_either_of_server_and_agent_can_go_first(release, tmp_path):

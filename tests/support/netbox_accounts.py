@@ -6,6 +6,14 @@ from pathlib import Path
 
 _MANUAL = Path(__file__).parents[2] / "docs/netbox.md"
 
+RELEASED_PERMISSIONS = {
+    **{kind: ["view", "add", "change", "delete"] for kind in ("ipam.ipaddress", "ipam.prefix")},
+    **{kind: ["view", "add", "delete"] for kind in ("ipam.iprange", "ipam.vrf")},
+    **{kind: ["view", "add"] for kind in ("extras.tag", "extras.customfield")},
+}
+#: The manual has always allowed the right to add these to be withdrawn after `db-sync`.
+WITHOUT_DB_SYNC = {"extras.tag": ["view"], "extras.customfield": ["view"]}
+
 
 def documented_permissions():
     """Actions by object type, such as `ipam.prefix`."""

@@ -12,7 +12,7 @@ from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
 from neutron_lsn.ipam_drivers.sync import Sync
 from neutron_lsn.model.resources import FixedIp, Network, Port, Subnet
 from neutron_lsn.model.snapshot import Snapshot
-from tests.support.netbox_accounts import add_account, documented_permissions
+from tests.support.netbox_accounts import WITHOUT_DB_SYNC, add_account, documented_permissions
 from tests.support.netbox_drivers import open_driver
 from tests.support.netbox_proxy import Proxy
 
@@ -26,8 +26,7 @@ def token(netbox, tmp_path_factory):
     for cloud in ("default", "other"):
         directory = tmp_path_factory.mktemp(cloud)
         open_driver(directory, None, deployment_id=cloud, **account).prepare()
-    only_view = {"extras.tag": ["view"], "extras.customfield": ["view"]}
-    return add_account(netbox.api, documented_permissions() | only_view)
+    return add_account(netbox.api, documented_permissions() | WITHOUT_DB_SYNC)
 
 
 @pytest.fixture
