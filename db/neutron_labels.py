@@ -30,15 +30,18 @@ class NeutronLabels:
 
     def read_network(self, network_id: str) -> Snapshot | None:
         """As `NeutronTables.read_network`, with the labels."""
-        bare = NeutronTables(self._database).read_network(network_id)
-        return bare and Snapshot(self.network(bare.network), self._subnets(bare), self._ports(bare))
+        if (bare := NeutronTables(self._database).read_network(network_id)) is None:
+            return None
+        vlans = self.vlans(bare.network.id)
+        network = replace(self.network(bare.network), vlans=tuple(vlans.values()))
+        return Snapshot(network, self._subnets(bare, vlans), self._ports(bare))
 
     def network(self, bare: Network) -> Network:
+        """With its name and its DNS domain."""
         query = sa.select(_networks.c.name, _domains.c.dns_domain).where(_networks.c.id == bare.id)
         query = query.outerjoin_from(_networks, _domains, _domains.c.network_id == _networks.c.id)
         name, domain = self._database.run(lambda db: db.execute(query).first()) or ("", "")
-        vlans = tuple(self.vlans(bare.id).values())
-        return replace(bare, name=name or "", dns_domain=domain or "", vlans=vlans)
+        return replace(bare, name=name or "", dns_domain=domain or "")
 
     def vlans(self, network_id: str) -> dict[str, Vlan]:
         """By segment id. A dynamic segment is left out, as it is from the network in the API."""
@@ -65,10 +68,9 @@ class NeutronLabels:
             for row in self._database.run(lambda db: db.execute(query).all())
         ]
 
-    def _subnets(self, bare: Snapshot) -> dict[str, Subnet]:
+    def _subnets(self, bare: Snapshot, vlans: dict[str, Vlan]) -> dict[str, Subnet]:
         query = sa.select(_subnets).where(_subnets.c.network_id == bare.network.id)
         rows = self._database.run(lambda db: db.execute(query).all())
-        vlans = self.vlans(bare.network.id) if any(row.segment_id for row in rows) else {}
         subnets = dict(bare.subnets)
         for row in (row for row in rows if row.id in subnets):
             segment_id = row.segment_id and canonical_id(row.segment_id)

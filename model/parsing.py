@@ -49,7 +49,7 @@ def parse_network(fields: Fields) -> Network:
         ),
         physical_networks=_physical_networks(fields),
         dns_domain=fields.optional("dns_domain", str) or "",
-        vlans=_vlans(fields.children("segments") or [fields], "provider:"),
+        vlans=_vlans(_segments(fields), "provider:"),
     )
 
 
@@ -176,9 +176,13 @@ def _salvage_port(fields: Fields, network_id: str, position: int, defect: str) -
     )
 
 
-def _physical_networks(network: Fields) -> tuple[str, ...]:
+def _segments(network: Fields) -> list[Fields]:
     """A network with one segment has that segment's fields as its own."""
-    segments = network.children("segments") or [network]
+    return network.children("segments") or [network]
+
+
+def _physical_networks(network: Fields) -> tuple[str, ...]:
+    segments = _segments(network)
     return tuple(each.optional("provider:physical_network", as_text) or "" for each in segments)
 
 

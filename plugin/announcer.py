@@ -57,9 +57,8 @@ class Announcer:
     ) -> None:
         """A new one is announced as an update too: its port has had events of its own."""
         body = {name: payload.latest_state.get(name) for name in _FLOATING_IP_FIELDS}
-        origin = {"request_id": payload.context.request_id, "is_admin": True}
         LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(
-            origin, "floatingip.update.end", {"floatingip": body}
+            _origin(payload.context), "floatingip.update.end", {"floatingip": body}
         )
 
     def _after_segment_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
@@ -116,7 +115,7 @@ class Announcer:
     def _send(
         self, context: Any, name: str, message: object, hosting: list[Agent], server_has_cast: bool
     ) -> None:
-        origin = {"request_id": context.request_id, "is_admin": True}
+        origin = _origin(context)
         hosting = list(filter(agents.is_enabled, hosting))
         ours = [agent.host for agent in hosting if agents.is_lsn_agent(agent)]
         legacy = [agent.host for agent in hosting if not agents.is_lsn_agent(agent)]
@@ -127,6 +126,10 @@ class Announcer:
             LsnAgentClient(neutron_rpc.TRANSPORT).relay(origin, name, message, legacy)
         if not ours:
             LsnAgentClient(neutron_rpc.TRANSPORT).tell_all(origin, name, message)
+
+
+def _origin(context: Any) -> dict[str, object]:
+    return {"request_id": context.request_id, "is_admin": True}
 
 
 def _changed(payload: Any, fields: tuple[str, ...]) -> bool:

@@ -38,14 +38,14 @@ class Labeller:
             return
         state, known = view.state, view.state.labelled
         heard = list(state.floating_ips.copy().values())
+        floating = [each.floating_ip for each in heard]
         # No read confirms a floating IP, so it is forgotten once written. Kept, it could undo what
         # `ipam-sync` has written since.
-        ready = {each.floating_ip.id for each in heard if self._is_ready(view, each.floating_ip)}
+        ready = {each.id for each in floating if self._is_ready(view, each)}
         for subnet_id in known.keys() - view.snapshot.subnets.keys():
             del known[subnet_id]
         for subnet in view.snapshot.subnets.values():
             with contextlib.suppress(SubnetNotFound):  # The pass that records it calls us again.
-                floating = [each.floating_ip for each in heard]
                 known[subnet.id] = self._label_subnet(view, subnet, known.get(subnet.id), floating)
         now = time.monotonic()
         for each in heard:

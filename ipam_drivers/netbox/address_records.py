@@ -62,6 +62,11 @@ def is_borrowed(record: Record) -> bool:
     return bool(Memo.on(record).borrower)
 
 
+def is_unused_loan(record: Record) -> bool:
+    """Whether it is an adopted record whose port has gone."""
+    return is_borrowed(record) and not key_of(record)
+
+
 def is_ours(cloud: Cloud, record: Record) -> bool:
     """Whether this cloud has made the record, or borrowed it."""
     borrower = Memo.on(record).borrower

@@ -16,7 +16,7 @@ from ..foreign import Bearing
 from ..subnet_requests import SpecificSubnetRequest
 from . import loans, lookups, marks
 from .address_drafts import AddressDraft, Holding, Tenants, blank_record
-from .address_records import ADDRESS_FIELDS, is_borrowed, is_ours, name_of
+from .address_records import ADDRESS_FIELDS, is_borrowed, is_ours, is_unused_loan, name_of
 from .address_records import address_of as address_of
 from .address_records import allocation_of as allocation_of
 from .address_records import key_of as key_of
@@ -50,13 +50,13 @@ class Addresses:
 
     def find(self, **filters: object) -> list[Record]:
         """Our own records, and the borrowed ones that ports hold."""
-        return [record for record in self._marked(**filters) if not _is_unused_loan(record)]
+        return [record for record in self._marked(**filters) if not is_unused_loan(record)]
 
     def at(self, address: str) -> list[Record]:
         return [record for record in self.find(address=address) if address_of(record) == address]
 
     def unused_adopted(self) -> list[Record]:
-        return list(filter(_is_unused_loan, self._marked()))
+        return list(filter(is_unused_loan, self._marked()))
 
     def made_by(self, bodies: Sequence[Record]) -> list[Record]:
         """The records that the attempts of a request created, in the order of `bodies`.
@@ -184,7 +184,7 @@ class Addresses:
                     raise
 
         with contextlib.suppress(Rejected):  # No pool holds it, so we can do without its record.
-            despite_refusals(create, [self.body(vacancy, gateway)], gateway)
+            despite_refusals(create, lambda: [self.body(vacancy, gateway)], gateway)
 
     def fit_gateway(self) -> None:
         """Ensure that the current gateway, and no other address, is marked as the gateway."""
@@ -254,10 +254,6 @@ def remove(cloud: Cloud, records: Iterable[Record], *, for_good: bool = False) -
         else:
             own.append(record)
     cloud.client.delete(Kind.ADDRESS, own)
-
-
-def _is_unused_loan(record: Record) -> bool:
-    return is_borrowed(record) and not key_of(record)
 
 
 def _is_marked(record: Record) -> bool:

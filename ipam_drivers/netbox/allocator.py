@@ -122,9 +122,10 @@ class Allocator:
 
     def _create(self, pending: dict[str, Holding]) -> None:
         batch = list(pending)[:BATCH]
+        holdings = {address: pending[address] for address in batch}  # Redeeming shrinks `pending`.
 
         def bodies(omitted: Omitted = frozenset()) -> list[Record]:
-            return [self._addresses.body(pending[address], address, omitted) for address in batch]
+            return [self._addresses.body(holdings[address], address, omitted) for address in batch]
 
         def write(omitted: Omitted) -> list[Record]:
             try:
@@ -142,7 +143,7 @@ class Allocator:
                 self._subnets.read(self._id)
                 raise
 
-        for record in despite_refusals(write, bodies(), f"An address of {self._details.cidr}"):
+        for record in despite_refusals(write, bodies, f"An address of {self._details.cidr}"):
             self._taken.append(record)
             del pending[address_of(record)]
 
@@ -190,7 +191,7 @@ class Allocator:
         try:
             return despite_refusals(
                 lambda omitted: self._create_once(create, bodies(omitted)),
-                bodies(),
+                bodies,
                 f"An address of {self._details.cidr}",
             )
         except Rejected as rejection:

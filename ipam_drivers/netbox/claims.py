@@ -13,6 +13,7 @@ from ..errors import InvalidSubnetRequest, IPAMRefused
 from ..subnet_requests import SpecificSubnetRequest
 from . import marks
 from .client import Kind, Record
+from .mapping import DELEGATION_POOL
 from .marks import Cloud
 from .ranges import Layout
 
@@ -34,7 +35,7 @@ class Claim:
     @property
     def may_hold_outside(self) -> bool:
         """Whether it may hold addresses outside its CIDR. Older claims lack `has_moved`."""
-        return self.has_moved or self.details.subnetpool_id == "prefix_delegation"
+        return self.has_moved or self.details.subnetpool_id == DELEGATION_POOL
 
     def as_text(self) -> str:
         return json.dumps(dataclasses.asdict(self))

@@ -134,10 +134,10 @@ class Client:
                 return patch(lacking)
             raise
 
-    def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> Record:
+    def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
         """Read, modify and write a record. Raises Rejected if it changes in between."""
         record, etag = self.get(kind, record_id)
-        return self.change(kind, record_id, changes(record), etag)
+        self.change(kind, record_id, changes(record), etag)
 
     def delete(self, kind: Kind, records: Sequence[Record]) -> None:
         """Delete the records. Raises Rejected if one of them is already gone."""

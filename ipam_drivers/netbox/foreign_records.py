@@ -8,7 +8,7 @@ from ..address_requests import Owner
 from ..foreign import Bearing, ForeignRecord, PlannedSubnets
 from ..subnet_requests import SpecificSubnetRequest
 from . import claims, loans, marks, prefixes, ranges, vrfs
-from .address_records import is_borrowed, is_ours, key_of, name_of
+from .address_records import is_ours, is_unused_loan, key_of, name_of
 from .claims import Claim
 from .client import Record
 from .mapping import Mapping as SubnetMapping
@@ -68,7 +68,7 @@ def _at_addresses(
     planned: PlannedSubnets,
 ) -> Iterator[ForeignRecord]:
     def is_foreign(record: Record) -> bool:
-        is_in_our_use = is_ours(cloud, record) and (key_of(record) or not is_borrowed(record))
+        is_in_our_use = is_ours(cloud, record) and not is_unused_loan(record)
         subnet_id = marks.value_of(record, marks.SUBNET)
         return not (is_in_our_use and subnet_id in (subnet.subnet_id, *planned.removed_ids))
 

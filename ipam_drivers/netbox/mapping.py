@@ -8,7 +8,8 @@ from ..subnet_requests import SpecificSubnetRequest, SubnetRequest
 
 #: The CIDR that Neutron gives a subnet while it waits for a delegated prefix.
 _PLACEHOLDER = "::/64"
-_NO_REAL_POOL = "prefix_delegation"
+#: What Neutron gives such a subnet in place of a subnet pool's id.
+DELEGATION_POOL = "prefix_delegation"
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Mapping:
             return ExistingVrf(self.default_vrf)
         if request.address_scope_id:
             return OwnVrf("address scope", request.address_scope_id)
-        if request.subnetpool_id and request.subnetpool_id != _NO_REAL_POOL:
+        if request.subnetpool_id and request.subnetpool_id != DELEGATION_POOL:
             return OwnVrf("subnet pool", request.subnetpool_id)
         if request.network_id:
             return OwnVrf("network", request.network_id)

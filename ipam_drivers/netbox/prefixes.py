@@ -202,7 +202,7 @@ def release(cloud: Cloud, prefix: Record) -> None:
                 lambda omitted: cloud.client.change(
                     Kind.PREFIX, present["id"], body(omitted), etag
                 ),
-                [body(frozenset())],
+                lambda: [body(frozenset())],
                 present["prefix"],
             )
 

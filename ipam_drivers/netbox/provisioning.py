@@ -5,13 +5,13 @@ import logging
 from ...compat import keep_old_names
 from ..errors import IPAMRefused
 from . import marks
-from .client import Kind, Record, plain
+from .client import OBJECT_TYPES, Kind, Record, plain
 from .marks import Cloud
 from .races import until_settled
 
 LOG = logging.getLogger(__name__)
 
-_ADDRESS, _RANGE, _PREFIX = "ipam.ipaddress", "ipam.iprange", "ipam.prefix"
+_ADDRESS, _RANGE, _PREFIX = (OBJECT_TYPES[kind] for kind in (Kind.ADDRESS, Kind.RANGE, Kind.PREFIX))
 #: The driver depends on these attributes of a custom field. The operator may change the others.
 _ESSENTIALS = ("type", "filter_logic", "unique", "required")
 _HIDDEN = {"ui_visible": "hidden", "search_weight": 0}

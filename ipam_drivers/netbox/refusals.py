@@ -26,12 +26,14 @@ _DISPENSABLE = (
 _ALL_LABELS = frozenset([*_DISPENSABLE, marks.MEMO]) - {"description"}
 
 
-def despite_refusals(write: Callable[[Omitted], T], bodies: Iterable[Record], subject: str) -> T:
+def despite_refusals(
+    write: Callable[[Omitted], T], bodies: Callable[[], Iterable[Record]], subject: str
+) -> T:
     """Try `write` whole, then without each label in `bodies`, and then without any."""
     try:
         return write(frozenset())
     except IPAMRefused as refusal:
-        for omitted in _concessions(bodies, str(refusal)) if _may_be_a_label(refusal) else ():
+        for omitted in _concessions(bodies(), str(refusal)) if _may_be_a_label(refusal) else ():
             try:
                 result = write(omitted)
             except IPAMRefused as again:
@@ -58,7 +60,7 @@ def rewrite(
             changes = plan(record, omitted)
             return client.change(kind, record_id, changes, etag) if changes else record
 
-        return despite_refusals(write, [plan(record, frozenset())], record["display"])
+        return despite_refusals(write, lambda: [plan(record, frozenset())], record["display"])
 
     return until_settled(step)
 

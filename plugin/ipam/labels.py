@@ -24,10 +24,8 @@ class Labels:
 
     def set_on_new_subnet(self, subnet: IPAMSubnet, body: Mapping[str, Any]) -> None:
         network = self._tables.network(Network(subnet.details.network_id))
-        vlans = network.vlans
-        if segment_id := _text(body, "segment_id"):
-            by_segment = self._tables.vlans(network.id)
-            vlans = (by_segment[segment_id],) if segment_id in by_segment else ()
+        by_segment, segment_id = self._tables.vlans(network.id), _text(body, "segment_id")
+        vlans = tuple(vlan for key, vlan in by_segment.items() if segment_id in ("", key))
         try:
             subnet.set_subnet_labels(SubnetLabels(_text(body, "name"), network.name, vlans))
         except IPAMError as error:

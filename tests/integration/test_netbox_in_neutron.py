@@ -1,11 +1,10 @@
 """One real cloud, in the order of its life: NetBox first follows it, and then decides for it."""
 
-import json
-
 import pytest
 
 from tests.support.deployment import AgentProcess
 from tests.support.netbox_drivers import netbox_config
+from tests.support.netbox_fixtures import rows
 from tests.support.netbox_proxy import Proxy
 from tests.support.neutron_server import PROJECT
 from tests.support.processes import manage
@@ -29,11 +28,6 @@ def config(netbox, proxy):
         return netbox_config(**account, **options)
 
     return config
-
-
-def rows(result, status=0):
-    assert result.returncode == status, result.stdout + result.stderr
-    return json.loads(result.stdout)
 
 
 def add_external(rest, cidr, **fields):

@@ -1,7 +1,6 @@
 """One real cloud beside a real NetBox that a network team keeps: it follows, and then decides."""
 
 import contextlib
-import json
 import re
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from neutron_lsn.ipam_drivers.conformance.helpers import new_id
 from tests.support.combined_cloud import PLUGIN_CONFIG
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.netbox_drivers import netbox_config
-from tests.support.netbox_fixtures import add_tenant, as_typed
+from tests.support.netbox_fixtures import add_tenant, as_typed, rows
 from tests.support.netbox_proxy import Proxy
 from tests.support.neutron_server import PROJECT, neutron_server
 from tests.support.processes import manage
@@ -67,11 +66,6 @@ def team(netbox, proxy, tmp_path_factory):
         [{"name": str(vid), "vid": vid, "group": group.id} for vid in range(1, 9)]
     )
     return types.SimpleNamespace(config=config, vrf=vrf, tenant=add_tenant(api, PROJECT))
-
-
-def rows(result, status=0):
-    assert result.returncode == status, result.stdout + result.stderr
-    return json.loads(result.stdout)
 
 
 def address_of(resource):

@@ -1,6 +1,7 @@
 """What the tests of the driver `netbox` share. Import the fixtures by name."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -127,6 +128,11 @@ def mend(driver, details, addresses=(), network_id=None):
 
 def brief(differences):
     return [(difference.kind, difference.ip_address) for difference in differences]
+
+
+def rows(result, status=0):
+    assert result.returncode == status, result.stdout + result.stderr
+    return json.loads(result.stdout)
 
 
 def add_tenant(api, projects=None):
