@@ -5,22 +5,30 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
+from ..model.findings import Finding
 from ..rpc.errors import NeutronError
 from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
 from .cache.store import NetworkCache
 from .reconcile.status import StatusBoard
 from .runtime.workers import WorkResult
+from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
 
 class AgentControl:
     def __init__(
-        self, cache: NetworkCache, resync: Resync, status: StatusBoard, backend: Backend
+        self,
+        cache: NetworkCache,
+        resync: Resync,
+        status: StatusBoard,
+        backend: Backend,
+        ports: PortInspection,
     ) -> None:
         self._cache = cache
         self._resync = resync
         self._status = status
         self._backend = backend
+        self._ports = ports
         self._lock = threading.Lock()
         #: The callers that wait for each network's next pass.
         self._waiting: dict[str, list[Future[WorkResult]]] = {}
@@ -53,6 +61,9 @@ class AgentControl:
     def report(self, network_id: str) -> LsnReport:
         held = self._backend.report(network_id)
         return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
+
+    def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
+        return self._ports.run(network_id, port_id, with_backend=with_backend)
 
     def answering(self, run_pass: Callable[[str], WorkResult], network_id: str) -> WorkResult:
         """Run a pass, and answer those who waited at its start. Later callers need a later read."""

@@ -34,7 +34,9 @@ from .runtime.task import Task
 from .runtime.triggers import Triggers
 from .runtime.work_queue import Backoff
 from .runtime.workers import Workers
+from .sync.drift import Inspector
 from .sync.orphans import OrphanCollector
+from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
 LOG = logging.getLogger(__name__)
@@ -82,7 +84,9 @@ class Agent:
         self.readiness = Readiness(neutron, cache, settings.backoff)
         self._reports = reports = self.readiness.reports
         self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
-        self.control = AgentControl(cache, self.resyncs, status, backend)
+        inspector = Inspector(self.ipam.driver, backend, None, settings.services)
+        ports = PortInspection(neutron, cache, inspector)
+        self.control = AgentControl(cache, self.resyncs, status, backend, ports)
         resolver = Resolver(neutron, self.mode, backend)
         self.orphans = OrphanCollector(neutron, cache, resolver, self.ipam.driver, backend)
         self._heartbeat = Heartbeat(neutron, self.fence, cache, triggers)
@@ -166,6 +170,12 @@ class Agent:
         problem = self.control.sync(network_id, may_delete=may_delete, run_here=run_passes)
         self._report_ready()
         return problem
+
+    @property
+    def is_disabled(self) -> bool:
+        """Whether an operator has disabled it in Neutron. It then serves no new port."""
+        told = self.resyncs.is_disabled
+        return self.notifier.is_disabled if told is None else told
 
     def is_idle(self) -> bool:
         """Whether all that can be done now is done. Networks may still wait for a retry."""

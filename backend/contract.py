@@ -15,6 +15,7 @@ from oslo_config import cfg
 
 from ..db.database import Database
 from ..model.capabilities import DEFAULT_CAPABILITIES, Capabilities
+from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings
@@ -154,6 +155,16 @@ class Lsn(abc.ABC):
     @abc.abstractmethod
     def remove(self) -> bool:
         """Delete all that is held for the network. Returns whether there was an LSN."""
+
+    def inspect_port(self, desired: Desired, port: Port) -> Iterable[Finding]:
+        """For `port-report`: read the port's DHCP entry, options and identity from the servers.
+
+        Write nothing. The agent adds a remedy where a finding has none. This default can judge only
+        the network as a whole.
+        """
+        if drift := "; ".join(each.detail for each in self.diff(desired)):
+            return [Finding(Link.DHCP, State.BROKEN, f"the network's LSN differs: {drift}")]
+        return [Finding(Link.DHCP, State.OK, "the network's LSN holds all that it should")]
 
     def invalidate(self) -> None:
         """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""

@@ -7,6 +7,7 @@ import sys
 NAMES = (
     "lease",
     "server",
+    "listing",
     "event",
     "latency",
     "agent",

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from typing import Any, TypeVar
 
@@ -22,6 +22,16 @@ T = TypeVar("T")
 
 PROGRAM = "neutron-nsx-manage"
 _WRONG_USAGE = 2
+
+
+class _ConfigSource(argparse.Action):
+    """Keeps files and directories in the order in which they were named, since later ones win."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None
+    ) -> None:
+        setattr(namespace, self.dest, [*getattr(namespace, self.dest), value])
+        namespace.config_sources = [*namespace.config_sources, f"{self.option_strings[0]}={value}"]
 
 
 class ManageApp(app.App):
@@ -46,20 +56,27 @@ class ManageApp(app.App):
         parser = super().build_option_parser(description, version, argparse_kwargs)
         parser.add_argument(
             "--config-file",
-            action="append",
+            action=_ConfigSource,
             default=[],
             metavar="FILE",
             help=f"may be repeated; later files win (default: /etc/{PROJECT}/{PROJECT}.conf)",
         )
         parser.add_argument(
-            "--os-cloud", metavar="NAME", help="the entry of clouds.yaml, for net-* and ipam-sync"
+            "--config-dir",
+            action=_ConfigSource,
+            default=[],
+            metavar="DIR",
+            help="read its *.conf files in the order of their names; may be repeated",
         )
+        parser.add_argument(
+            "--os-cloud", metavar="NAME", help="the entry of clouds.yaml, for Neutron's API"
+        )
+        parser.set_defaults(config_sources=[])
         return parser
 
     @functools.cached_property
     def conf(self) -> cfg.ConfigOpts:
-        arguments = [f"--config-file={name}" for name in self.options.config_file]
-        conf = load(arguments, PROGRAM, self._unread_conf)
+        conf = load(self.options.config_sources, PROGRAM, self._unread_conf)
         fit_to_a_command(conf)
         return conf
 
@@ -99,7 +116,6 @@ class ManageCommand(command.Command):
         with self.app.naming_option_and_file():
             return super().run(parsed_args) or int(self.failed)
 
-    def progress(self, networks: Collection[T]) -> Iterable[T]:
+    def progress(self, networks: Iterable[T]) -> Iterable[T]:
         stream = self.app.stderr
-        interval = 0.1 if stream.isatty() else 10
-        return tqdm.tqdm(networks, unit="network", file=stream, mininterval=interval)
+        return tqdm.tqdm(networks, unit="network", file=stream, disable=not stream.isatty())

@@ -2,13 +2,12 @@
 
 import argparse
 import contextlib
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from ..agent.runtime.errors import EXPECTED_ERRORS
 from ..conf.loading import ConfigError
 from ..model.text import escaped
+from ..rpc.deadline import in_background
 from ..rpc.errors import CallFailed
 from .app import ManageCommand
 from .checks import Checks, Failed, Skipped
@@ -39,7 +38,7 @@ class Check(ManageCommand):
         remedy = _REMEDIES.get(name, _BACKEND_REMEDY)
         try:
             with self.app.naming_option_and_file():
-                return "ok", _within_the_deadline(check)
+                return "ok", in_background(check).result(_DEADLINE_SECONDS)
         except TimeoutError:
             return "FAILED", f"It has not answered in {_DEADLINE_SECONDS} s. {remedy}"
         except Skipped as reason:
@@ -50,16 +49,3 @@ class Check(ManageCommand):
             return "FAILED", f"{error}. Report that as a bug."
         except (ConfigError, *EXPECTED_ERRORS) as error:
             return "FAILED", f"{str(error).rstrip('.')}. {remedy}"
-
-
-def _within_the_deadline(check: Callable[[], str]) -> str:
-    result: Future[str] = Future()
-
-    def run() -> None:
-        try:
-            result.set_result(check())
-        except Exception as error:  # noqa: BLE001 (the caller raises it again)
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()  # An executor would be joined at exit.
-    return result.result(_DEADLINE_SECONDS)

@@ -140,6 +140,11 @@ class Checks:
             raise Failed(" ".join(disagreements))
         backend = self._parts.backend
         warnings = self._admit(neutron, backend, has_plugin=bool(plugin)) if backend else []
+        if plugin and backend and neutron.is_disabled():
+            raise Failed(
+                f"The agent on {conf.host} is disabled, so new guests get nothing. Enable it with "
+                "openstack network agent set --enable."
+            )
         if plugin:
             found = f"it answers, with our plugin and scheduler, in {plugin.agent_mode} mode"
             return _with_warnings(found, warnings)
@@ -150,6 +155,8 @@ class Checks:
                 "a resync ([oslo_messaging_notifications] driver)"
             )
         found = f"it answers, without our plugin, which {mode} mode can do without"
+        if backend:
+            found += " (only the plugin could show whether the agent is disabled)"
         return _with_warnings(found, warnings)
 
     def _admit(self, neutron: NeutronClient, backend: Backend, *, has_plugin: bool) -> list[str]:

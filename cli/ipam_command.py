@@ -9,6 +9,8 @@ from ..db import schema
 from ..db.database import EngineDatabase
 from ..db.neutron_tables import NeutronTables
 from ..ipam_drivers.contract import IPAMDriver
+from ..rpc.bus import Bus
+from ..rpc.neutron import NeutronClient
 from .listing import ListCommand
 
 
@@ -35,3 +37,11 @@ class IpamCommand(ListCommand):
         """Neutron's tables, or None if `[database] connection` is not Neutron's database."""
         tables = NeutronTables(self.database)
         return tables if not self.database.is_sqlite and tables.exist() else None
+
+    @functools.cached_property
+    def neutron(self) -> NeutronClient:
+        """neutron-server itself, for when we do not share its tables."""
+        conf = self.app.conf
+        bus = Bus(conf, conf.host)
+        bus.probe()
+        return NeutronClient(bus, conf.host)

@@ -15,8 +15,6 @@ from ..db.neutron_labels import NeutronLabels
 from ..ipam_drivers.cloud_sync import CloudSync
 from ..ipam_drivers.sync import Cloud, Difference, SyncResult
 from ..model.resources import FloatingIp
-from ..rpc.bus import Bus
-from ..rpc.neutron import NeutronClient
 from .ipam_command import IpamCommand
 from .neutron_api import ApiError, list_floating_ips
 
@@ -111,10 +109,7 @@ class IpamSync(IpamCommand):
         if tables := self.neutron_tables:
             labelled = NeutronLabels(self.database, conf.dns_domain or "")
             return labelled if self.driver.keeps_labels else tables, tables.network_ids()
-        bus = Bus(conf, conf.host)
-        bus.probe()
-        neutron = NeutronClient(bus, conf.host)
-        return neutron, set(neutron.networks())
+        return self.neutron, set(self.neutron.networks())
 
     def _floating_ips(self, network_id: str) -> list[FloatingIp]:
         """No RPC call shows them, so without Neutron's tables it takes the REST API."""

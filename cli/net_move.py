@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from . import selection
 from .listing import ListCommand
 from .lookup import find_network
 from .neutron_api import ApiError, NetworkRef, NeutronApi
@@ -27,13 +28,33 @@ class _Move(ListCommand):
         )
         which.add_argument("--all", action="store_true", help="every network of the other side")
         parser.add_argument("--dry-run", action="store_true", help="only say what would happen")
+        selection.add_arguments(parser)
+        parser.add_argument(
+            "--max-failures",
+            type=_count,
+            metavar="N",
+            help="stop once N moves have failed; refusals do not count (default: never stop)",
+        )
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
+        if not parsed_args.all:
+            selection.refuse(self, parsed_args, "NETWORK; use --all")
         api = NeutronApi(self.app.options.os_cloud)
-        wanted: list[NetworkRef | str] = [*(parsed_args.networks or api.networks())]
-        rows = [row for each in self.progress(wanted) if (row := self._one(api, each, parsed_args))]
-        results = Counter(result for _, _, result, _ in rows)
+        wanted: list[NetworkRef | str] = list(parsed_args.networks)
+        if parsed_args.all:
+            listed = selection.reports(self, api, parsed_args)
+            wanted = [network for network, report in listed if self._is_due(network, report)]
+        rows: list[Row] = []
+        results: Counter[str] = Counter()
+        for each in self.progress(wanted):
+            if results["failed"] == parsed_args.max_failures:
+                row: Row | None = _not_tried(each)
+            else:
+                row = self._one(api, each, parsed_args)
+            if row:
+                rows.append(row)
+                results[row[2]] += 1
         self.failed = bool(results.keys() & {"refused", "failed"})
         summary = ", ".join(f"{count} {result}" for result, count in sorted(results.items()))
         self.app.LOG.info("%s", summary or "Nothing to move")
@@ -46,11 +67,11 @@ class _Move(ListCommand):
         self, api: NeutronApi, wanted: NetworkRef | str, arguments: argparse.Namespace
     ) -> Row | None:
         """Move one network. A failure becomes a row, so that the other networks still move."""
-        network = wanted if isinstance(wanted, NetworkRef) else NetworkRef("", wanted, False)
+        network = _as_far_as_known(wanted)
         try:
             if isinstance(wanted, str):
                 network = find_network(api, wanted)
-            elif not self._is_due(network, api.report(network)):
+            elif not self._is_due(network, api.report(network)):  # The listing may be hours old.
                 return None
             if not arguments.dry_run:
                 report = self._move(api, network, arguments)
@@ -77,6 +98,21 @@ class _Move(ListCommand):
     def _move(
         self, api: NeutronApi, network: NetworkRef, arguments: argparse.Namespace
     ) -> Report: ...
+
+
+def _as_far_as_known(wanted: NetworkRef | str) -> NetworkRef:
+    return wanted if isinstance(wanted, NetworkRef) else NetworkRef("", wanted, False)
+
+
+def _not_tried(wanted: NetworkRef | str) -> Row:
+    network = _as_far_as_known(wanted)
+    return network.id, network.name, "not tried", "--max-failures was reached"
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 class NetMigrate(_Move):

@@ -4,9 +4,10 @@ import argparse
 from collections.abc import Sequence
 from typing import Any
 
+from . import selection
 from .listing import ListCommand
 from .lookup import find_network
-from .neutron_api import ApiError, NeutronApi
+from .neutron_api import NeutronApi
 from .output import cell
 
 _SUMMARY = ("network", "name", "type", "can_migrate", "why_not", "unfinished", "warnings")
@@ -19,24 +20,22 @@ class NetReport(ListCommand):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument("network", nargs="?", metavar="NETWORK", help="an id or a name")
+        selection.add_arguments(parser)
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[Sequence[str], list[Any]]:
-        api, named = NeutronApi(self.app.options.os_cloud), parsed_args.network is not None
+        named = parsed_args.network is not None
+        if named:
+            selection.refuse(self, parsed_args, "NETWORK")
+        api = NeutronApi(self.app.options.os_cloud)
+        if named:
+            network = find_network(api, parsed_args.network)
+            reports = [(network, api.report(network))]
+        else:
+            reports = selection.reports(self, api, parsed_args)
         columns = _SUMMARY + _DETAIL if named else _SUMMARY
-        rows = []
-        chosen = (
-            [find_network(api, parsed_args.network)] if named else self.progress(api.networks())
-        )
-        for network in chosen:
-            try:
-                fields = api.report(network) | {"network": network.id, "name": network.name}
-            except ApiError as error:
-                if named or error.status != 404:  # 404: deleted since it was listed.
-                    raise
-            else:
-                rows.append([fields[column] for column in columns])
-        return columns, rows
+        records = (report | {"network": ref.id, "name": ref.name} for ref, report in reports)
+        return columns, [[record[column] for column in columns] for record in records]
 
     def is_too_wide(self, parsed_args: argparse.Namespace) -> bool:
         return parsed_args.network is not None

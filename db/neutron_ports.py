@@ -72,6 +72,13 @@ class NeutronPorts:
         rows = self._database.run(lambda db: db.execute(query).all())
         return [WaitingPort(port_id, host or "") for port_id, host in rows]
 
+    def blocks(self, port_id: str) -> list[str]:
+        """The entities, such as DHCP and L2, for which the port still waits."""
+        query = sa.select(_blocks.c.entity).where(
+            _blocks.c.standard_attr_id == _port.standard_attr_id, _port.id == port_id
+        )
+        return self._database.run(lambda db: list(db.scalars(query)))
+
     def _read(
         self, db: sa.Connection, condition: sa.ColumnElement[bool], page: sa.Subquery | None = None
     ) -> list[Json]:

@@ -62,6 +62,12 @@ class NeutronTables:
     def network_ids(self) -> set[str]:
         return self._database.run(lambda db: set(db.scalars(sa.select(networks.c.id))))
 
+    def network_names(self) -> dict[str, str]:
+        return self._names("networks")
+
+    def subnet_names(self) -> dict[str, str]:
+        return self._names("subnets")
+
     def network(self, network_id: str) -> Network | None:
         return self._database.run(lambda db: _network(db, canonical_id(network_id)))
 
@@ -130,6 +136,12 @@ class NeutronTables:
         for row in self._database.run(lambda db: db.execute(sa.select(prefixes)).all()):
             by_pool[canonical_id(row.subnetpool_id)].append(row.cidr)
         return dict(by_pool)
+
+    def _names(self, table_name: str) -> dict[str, str]:
+        query = sa.select(table(table_name, "id name"))
+        return {
+            key: name or "" for key, name in self._database.run(lambda db: db.execute(query).all())
+        }
 
 
 def _network(db: sa.Connection, network_id: str) -> Network | None:

@@ -87,6 +87,10 @@ class IPAMSubnet(abc.ABC):
     def list_addresses(self) -> list[Allocation]:
         """Every address that was allocated through this driver, lowest first, for audits."""
 
+    def find_address(self, address: str) -> Allocation | None:
+        """For `port-report`: the record of one address, which is in canonical form."""
+        return next((each for each in self.list_addresses() if each.ip_address == address), None)
+
     def count_used(self) -> int:
         """For `ipam-usage`: how many addresses of the allocation pools are not free."""
         return sum(self.details.in_pools(record.ip_address) for record in self.list_addresses())

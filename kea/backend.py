@@ -106,7 +106,7 @@ class KeaBackend(Backend):
         warnings = [each for s in self._servers if s.is_up() for each in self._review(s)]
         self._require_a_server()
         problems = [str(server.failure) for server in self._servers if server.failure]
-        problems += [problem for s in self._servers if not s.failure and (problem := _idle(s))]
+        problems += [problem for s in self._servers if not s.failure and (problem := s.why_idle())]
         problems += [watcher.problem for watcher in self._watchers if watcher.problem]
         problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
         problems += [
@@ -181,12 +181,3 @@ class KeaBackend(Backend):
             except BackendError as error:
                 return [str(error)]
         return [f"{server.url} {each}" for each in self._reviews[server]]
-
-
-def _idle(server: Server) -> str | None:
-    """Why a server that answers us does not answer guests."""
-    if server.status.get("dhcp-state", {}).get("globally-disabled"):
-        return f"{server.url} has DHCP disabled; send it dhcp-enable"
-    if errors := server.status.get("sockets", {}).get("errors"):
-        return f"{server.url} cannot listen for guests: {errors[0]}"
-    return None

@@ -14,7 +14,7 @@ SEEDED = "seeded.neutron-lsn.invalid"
 
 #: Kea's SQL stores drop an option's client classes, so iPXE would get the wrong file.
 _IN_MEMORY = {"operation-target": "memory"}
-_LEASED, _DECLINED = 0, 1
+_LEASED, _DECLINED, _RELEASED = 0, 1, 3
 _MOST_REMEMBERED = 10_000
 #: No client has this identifier.
 _TRIAL = Reservation(Identifier("flex-id", b"neutron-lsn".hex(":")), "trial")
@@ -73,7 +73,7 @@ class Hosts:
             held, new = self.ours.get(key), wanted[key]
             if held and new.is_held_as(held, self.refused_options.get(key, {})):
                 self.ours[key] = new
-            elif self._is_taken_by_the_operator(new):
+            elif self.is_taken_by_the_operator(new):
                 self.refused[key] = new, "a reservation that is not ours has its MAC or its address"
             else:
                 text = (
@@ -83,7 +83,7 @@ class Hosts:
         self.ours.share(wanted)  # One copy for all servers also saves memory.
         for each in list(self.ours.values()) if self.leases else ():
             for address in each.addresses:
-                if self._is_blocked(each, address) and wanted.get(each.identifier) == each:
+                if self.is_blocked(each, address) and wanted.get(each.identifier) == each:
                     make = functools.partial(self._free, each, address)
                     yield Change(f"the lease of {address} is declined, or another's", make)
 
@@ -91,7 +91,7 @@ class Hosts:
         self._server.write("lease{}-del", {"ip-address": address}, needs_saving=False)
         (self.leases or {}).pop(address, None)
 
-    def _is_taken_by_the_operator(self, new: Reservation) -> bool:
+    def is_taken_by_the_operator(self, new: Reservation) -> bool:
         return any(
             key == new.identifier or {*each.addresses} & {*new.addresses}
             for key, each in self._theirs.items()
@@ -160,7 +160,7 @@ class Hosts:
             self._server.accepted_options.add(option.parts)
         return reason or None
 
-    def _is_blocked(self, reservation: Reservation, address: str) -> bool:
+    def is_blocked(self, reservation: Reservation, address: str) -> bool:
         """Kea gives a reserved address to nobody while a lease of another client holds it."""
         lease, (kind, value) = (self.leases or {}).get(address), reservation.identifier
         if lease is None:
@@ -201,6 +201,11 @@ class Hosts:
     def _naming(self, identifier: Identifier) -> Json:
         named = {"identifier-type": identifier.kind, "identifier": identifier.value}
         return {"subnet-id": self.subnet_id, **named, **_IN_MEMORY}
+
+
+def was_taken(lease: Json) -> bool:
+    """Whether a guest has asked for it. An expired lease cannot tell: Kea erases its host name."""
+    return lease["state"] in (_LEASED, _RELEASED) and lease.get("hostname") != SEEDED
 
 
 def _keeps_its_addresses(held: Reservation, new: Reservation) -> bool:

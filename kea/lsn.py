@@ -7,14 +7,16 @@ from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, RetryLater
 from ..db.database import DatabaseError
 from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
+from ..model.findings import Finding
 from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
 from ..model.serving import needs_lease
-from . import unserved
+from . import port_report, unserved
 from .attempt import Attempt
 from .catalogue import Catalogue, Entry
 from .claims import Claims
 from .haproxy.identities import Identities
+from .haproxy.port_report import on_proxies
 from .haproxy.result import with_identities
 from .planner import Plan, Planner
 from .records import KeaSubnet
@@ -62,16 +64,13 @@ class KeaLsn(Lsn):
         if desired and desired.mode is Mode.IDENTITIES_ONLY:
             return
         self.invalidate()
-        attempt, subnets, plan = Attempt.begin(self._replicas, fresh_listing=True), {}, Plan({})
+        attempt, plan = Attempt.begin(self._replicas, fresh_listing=True), Plan({})
+        subnets: dict[str, Subnet] = {}
         wanted: dict[str, KeaSubnet] = {}
         if failure := attempt.failure_for([4]):
             raise failure
         if desired:
-            self._claims.load()
-            for subnet in self._candidates(desired, attempt)[0].values():
-                overlapping = attempt.overlapping(subnet.id, subnet.cidr)
-                if self._claims.rival(self._network_id, subnet.cidr, overlapping) is None:
-                    subnets[subnet.id] = subnet
+            subnets, _ = self._servable(desired, attempt)
             wanted = self._kea_subnets(desired, subnets)
             plan = self._plan(desired, subnets, attempt)
         for replica in attempt.replicas:
@@ -79,6 +78,14 @@ class KeaLsn(Lsn):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
         yield from self._identities.diff(desired, subnets.values())
         self.invalidate()
+
+    def inspect_port(self, desired: Desired, port: Port) -> Iterator[Finding]:
+        attempt = Attempt.begin(self._replicas, fresh_listing=True)
+        subnets, refusals = self._servable(desired, attempt)
+        planned = self._plan(desired, subnets, attempt).ports.get(port.id)
+        wanted = self._kea_subnets(desired, subnets)
+        yield from port_report.findings(desired.snapshot, port, planned, wanted, refusals, attempt)
+        yield from on_proxies(self._identities.fleet, desired, port, subnets.values())
 
     def remove(self) -> bool:
         try:
@@ -235,6 +242,19 @@ class KeaLsn(Lsn):
             ):
                 candidates[key] = subnet
         return candidates, refusals
+
+    def _servable(
+        self, desired: Desired, attempt: Attempt
+    ) -> tuple[dict[str, Subnet], dict[str, str]]:
+        """As `_candidates`, without those whose prefix is another's. No prefix is claimed."""
+        self._claims.load()
+        subnets, refusals = self._candidates(desired, attempt)
+        for key, subnet in list(subnets.items()):
+            overlapping = attempt.overlapping(key, subnet.cidr)
+            if self._claims.rival(self._network_id, subnet.cidr, overlapping) is not None:
+                refusals[key] = OVERLAPS
+                del subnets[key]
+        return subnets, refusals
 
     def _claim(self, attempt: Attempt, subnet: Subnet) -> bool:
         if self._claims.has(self._network_id, subnet.cidr):

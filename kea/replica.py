@@ -42,6 +42,12 @@ class Replica:
     def hosts(self, subnet_id: str) -> Hosts | None:
         return held.hosts if (held := self._held.get(subnet_id)) else None
 
+    def subnet_body(self, subnet_id: str) -> Json:
+        return self._held[subnet_id].body
+
+    def is_on_link(self, subnet_id: str, link: str) -> bool:
+        return self._held[subnet_id].entry.link == link
+
     def forget(self) -> None:
         self._epoch = None
 

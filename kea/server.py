@@ -85,6 +85,14 @@ class Server:
             except BackendError as error:
                 self.failure = error
 
+    def why_idle(self) -> str | None:
+        """Why it answers us and not guests, as of the last probe."""
+        if self.status.get("dhcp-state", {}).get("globally-disabled"):
+            return f"{self.url} has DHCP disabled; send it dhcp-enable"
+        if errors := self.status.get("sockets", {}).get("errors"):
+            return f"{self.url} cannot listen for guests: {errors[0]}"
+        return None
+
     def read(self, command: str, arguments: Json | None = None) -> Json:
         """The reply's arguments. They are empty if nothing is found."""
         self.require_up()

@@ -28,6 +28,10 @@ class Side(enum.StrEnum):
         """Whether scheduling gives the network to an LSN agent rather than to DHCP agents."""
         return self in (Side.MIGRATING, Side.LSN)
 
+    def is_served_by_lsn(self, *, has_lsn_agent: bool, has_dhcp_agent: bool) -> bool:
+        """During a move, the kinds of agent that host the network show who answers its guests."""
+        return self is Side.LSN or (not self.is_on_agents and has_lsn_agent and not has_dhcp_agent)
+
 
 class AgentMode(enum.StrEnum):
     """The option `agent_mode`."""

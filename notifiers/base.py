@@ -49,6 +49,8 @@ class Notifier:
         self.plugin_events = EventCounts()
         self.casts = EventCounts()
         self.notifications = EventCounts()
+        #: As the last cast has said. A stock server has no other way to tell an agent.
+        self.is_disabled = False
 
     @property
     def feeds(self) -> dict[str, EventCounts]:
@@ -71,7 +73,8 @@ class Notifier:
         self._take(context, data, methodname, self.plugin_events, self._on_plugin_event)
 
     def agent_updated(self, context: object, data: object) -> None:
-        LOG.info("The agent was enabled or disabled; resyncing")
+        self.is_disabled = isinstance(data, Mapping) and data.get("admin_state_up") is False
+        LOG.info("The agent was %s; resyncing", "disabled" if self.is_disabled else "enabled")
         self._sink.request_resync()
         self.casts.handled += 1
 

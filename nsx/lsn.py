@@ -1,15 +1,16 @@
 """What each mode of the contract means for one network's LSN in NSX."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import IncompleteSnapshot, RetryLater
 from ..db.lsn_records import LsnRecords
+from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Network, Port
 from ..model.serving import served_subnet
-from . import plan
+from . import plan, port_report
 from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, without_mtu, without_ports
 from .identities import Identities
 from .manager import LsnManager
@@ -55,14 +56,14 @@ class NsxLsn(Lsn):
 
     def diff(self, desired: Desired | None) -> Iterator[Drift]:
         lsn_ids = self._nsx.lsn_ids(self._network_id)
-        recorded = self._records.lsn_id(self._network_id) if self._records else None
+        recorded = self._recorded_id()
         if desired is None:
             yield from (Drift("nsx", f"LSN {lsn_id} is left over") for lsn_id in lsn_ids)
             if recorded and not lsn_ids:
                 yield Drift("tables", f"the row of LSN {recorded} is left over")
         elif lsn_ids:
-            lsn_id = recorded if recorded in lsn_ids else lsn_ids[0]
-            state = self._nsx.read_network_lsn(self._network_id, lsn_id)
+            state = self._read(lsn_ids, recorded)
+            lsn_id = state.lsn_id
             if desired.mode is Mode.ACTIVE and self._records:
                 rows = set(self._records.ports(lsn_id))
                 if recorded != lsn_id or rows != {held.port for held in state.ports}:
@@ -70,6 +71,12 @@ class NsxLsn(Lsn):
             yield from (Drift("nsx", fault) for fault in self._faults(desired, state))
         elif desired.mode in (Mode.ACTIVE, Mode.STANDBY):
             yield Drift("nsx", "it has no LSN")
+
+    def inspect_port(self, desired: Desired, port: Port) -> Iterable[Finding]:
+        if not (lsn_ids := self._nsx.lsn_ids(self._network_id)):
+            return [Finding(Link.DHCP, State.BROKEN, "NSX has no LSN for the network")]
+        state = self._read(lsn_ids, self._recorded_id())
+        return port_report.findings(desired.snapshot, port, state, self._wanted(desired, state))
 
     def remove(self) -> bool:
         return self._writer.remove()
@@ -110,6 +117,14 @@ class NsxLsn(Lsn):
 
     def invalidate_identities(self) -> None:
         self._identities.invalidate()
+
+    def _recorded_id(self) -> str | None:
+        return self._records.lsn_id(self._network_id) if self._records else None
+
+    def _read(self, lsn_ids: Sequence[str], recorded: str | None) -> LsnState:
+        """Of several LSNs of the network, the one in our tables counts."""
+        lsn_id = recorded if recorded and recorded in lsn_ids else lsn_ids[0]
+        return self._nsx.read_network_lsn(self._network_id, lsn_id)
 
     def _serve(self, desired: Desired) -> Result:
         snapshot, state = desired.snapshot, self._writer.ensure_lsn()

@@ -48,6 +48,9 @@ class AgentEndpoint:
         found = agents.registered(context, host=[host])
         return any(capabilities.is_passive(context, agent) for agent in found)
 
+    def is_disabled(self, context: Any, host: str) -> bool:
+        return not all(map(agents.is_enabled, agents.registered(context, host=[host])))
+
     def get_network_ids(self, context: Any) -> list[str]:
         return list(NeutronTables(ReadingDatabase(context)).network_ids())
 

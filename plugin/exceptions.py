@@ -5,6 +5,10 @@ from neutron_lib import exceptions
 NO_LSN_AGENT = "no LSN agent in combined mode is alive"
 
 
+class Refusal(exceptions.NeutronException):
+    """Marks what our mechanism driver raises to decline a request. It is no fault of the server."""
+
+
 class LsnConflict(exceptions.Conflict):
     message = "Network %(network)s cannot be moved: %(reason)s."
 
@@ -28,18 +32,22 @@ class LsnNetworkAmbiguous(exceptions.Conflict):
     message = "Several networks are named %(name)s: %(ids)s."
 
 
-class LsnCannotServe(exceptions.Conflict):
+class LsnCannotServe(Refusal, exceptions.Conflict):
     message = (
         "Network %(network)s is served by an LSN, and cannot have subnet %(cidr)s: %(reason)s."
     )
 
 
-class LsnCannotReach(exceptions.Conflict):
+class LsnCannotReach(Refusal, exceptions.Conflict):
     message = (
         "Network %(network)s is served by an LSN, which reaches only flat and VLAN segments on "
         "%(physical_networks)s; add the physical network to its agent, or use net-rollback."
     )
 
 
-class WrongKindOfDhcpAgent(exceptions.Conflict):
+class PortOfAnotherDriver(Refusal, exceptions.InvalidInput):
+    pass
+
+
+class WrongKindOfDhcpAgent(Refusal, exceptions.Conflict):
     message = "The agent on %(host)s cannot host network %(network)s: %(reason)s."

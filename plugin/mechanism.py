@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from neutron_lib import exceptions
 from neutron_lib.api.definitions import portbindings, provider_net
 from neutron_lib.plugins import directory
 from neutron_lib.plugins.ml2 import api
@@ -11,6 +10,7 @@ from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
 from . import agents, blocks, guards, new_networks, placement
 from .database import RequestDatabase
+from .exceptions import PortOfAnotherDriver
 from .settings import agent_mode, check_the_pilot
 
 
@@ -83,7 +83,7 @@ def _refuse_for_other_drivers(context: Any, network_id: str) -> None:
     for port in directory.get_plugin().get_ports(context, {"network_id": [network_id]}):
         has_our_type = port[portbindings.VIF_TYPE] == portbindings.VIF_TYPE_OTHER
         if has_our_type and port["device_owner"] != DHCP_OWNER:
-            raise exceptions.InvalidInput(
+            raise PortOfAnotherDriver(
                 error_message=f"{provider_net.SEGMENTATION_ID} cannot be updated while port "
                 f"{port['id']} is bound with the VIF type {portbindings.VIF_TYPE_OTHER}"
             )

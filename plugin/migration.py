@@ -98,7 +98,7 @@ class MigrationManager:
         qualifies = _UNREACHED not in obstacles
         if qualifies and side is not Side.LSN and self._lsn_agent(combined=True) is None:
             obstacles.append(Obstacle(Severity.CONFLICT, self._no_lsn_agent()))
-        on_lsn = side is Side.LSN or (not side.is_on_agents and bool(ours) and not legacy)
+        on_lsn = side.is_served_by_lsn(has_lsn_agent=bool(ours), has_dhcp_agent=bool(legacy))
         warnings = SparePorts(self._context, self._network_id).warnings()
         if side is Side.LEAVING and not record.is_held:
             warnings.append("its LSN may answer beside DHCP agents, until either move is run again")
@@ -106,6 +106,8 @@ class MigrationManager:
             held = self._ask_agent()
             services = [held.lsn_id] if held.lsn_id else []
             ports, unserved = held.port_ids, [*held.unserved, *self._unknown_to_agents()]
+            if not any(map(agents.is_enabled, ours)) and (why := self._disabled_agents()):
+                warnings.append(f"new guests get nothing, since {why}")
         else:
             services = [agent.id for agent in legacy]
             ports, unserved = self._builder.dhcp_port_ids(), []
@@ -270,7 +272,15 @@ class MigrationManager:
         return next(iter(fit if combined else fit or live), None)
 
     def _no_lsn_agent(self) -> str:
-        return NO_LSN_AGENT + agents.in_zones(self._builder.zones)
+        return self._disabled_agents() or NO_LSN_AGENT + agents.in_zones(self._builder.zones)
+
+    def _disabled_agents(self) -> str:
+        """Names the live agents that could have the network if they were enabled, if any."""
+        able = self._hosting(lsn=True) or placement.eligible(
+            self._context, self._network, placement.FOR_A_MIGRATION
+        )
+        hosts = sorted(a.host for a in able if a.is_active and not a.admin_state_up)
+        return f"the LSN agent on {', '.join(hosts)} is disabled" if hosts else ""
 
     def _dhcp_agents_to_return_to(self) -> list[Agent]:
         former_hosts = self._records.get(self._network_id).legacy_hosts
@@ -286,7 +296,8 @@ class MigrationManager:
     def _ask_agent(self) -> LsnReport:
         agent = self._lsn_agent()
         if agent is None:
-            return LsnReport(None, [], ["nothing is known of its LSN: no LSN agent is alive"])
+            why = self._disabled_agents() or "no LSN agent is alive"
+            return LsnReport(None, [], [f"nothing is known of its LSN: {why}"])
         try:
             return self._client.report(agent.host, self._network_id)
         except AgentFailed as error:

@@ -3,9 +3,14 @@
 from oslo_policy import policy
 
 _ACTIONS = (
-    ("get_lsn", "Report who serves a network", "GET", "/lsns/{network_id}"),
-    ("create_lsn", "Move a network to an LSN", "POST", "/lsns"),
-    ("delete_lsn", "Move a network back to DHCP agents", "DELETE", "/lsns/{network_id}"),
+    (
+        "get_lsn",
+        "Report who serves a network, or why a port is not served",
+        "GET",
+        ["/lsns", "/lsns/{network_id}", "/lsn-port-reports/{port_id}"],
+    ),
+    ("create_lsn", "Move a network to an LSN", "POST", ["/lsns"]),
+    ("delete_lsn", "Move a network back to DHCP agents", "DELETE", ["/lsns/{network_id}"]),
 )
 
 
@@ -15,8 +20,8 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
             name,
             "rule:admin_only",
             description,
-            [{"method": method, "path": path}],
+            [{"method": method, "path": path} for path in paths],
             scope_types=["project"],
         )
-        for name, description, method, path in _ACTIONS
+        for name, description, method, paths in _ACTIONS
     ]

@@ -1,6 +1,7 @@
 """The service plugin `lsn`."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from neutron import worker
@@ -11,9 +12,10 @@ from neutron_lib.services import base
 from oslo_config import cfg
 
 from ..db import schema
+from ..model.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import extensions, guards, ids, leftovers, snapshots
+from . import extensions, guards, ids, leftovers, listing, port_report, refusal_log, snapshots
 from .announcer import Announcer
 from .database import SeparateDatabase
 from .endpoint import AgentEndpoint
@@ -46,6 +48,7 @@ class LsnPlugin(base.ServicePluginBase):
         ids.fold_new_subnets()
         guards.watch_rbac_policies()
         guards.watch_segments()
+        refusal_log.drop_tracebacks()
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
         self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))
@@ -69,8 +72,26 @@ class LsnPlugin(base.ServicePluginBase):
 
     def get_lsn(self, context: Any, network: str) -> dict[str, Any]:
         """`network` is an id or a name, here and below."""
-        network_id = snapshots.network_id(context.elevated(), network)
-        return {"network": network_id, "report": _manager(context, network_id).report()}
+        admin = context.elevated()
+        body = directory.get_plugin().get_network(admin, snapshots.network_id(admin, network))
+        return listing.entry(admin, body, _client())
+
+    def get_lsns(
+        self,
+        context: Any,
+        filters: listing.Filters,
+        sorts: Sequence[tuple[str, bool]] = (),
+        limit: int | None = None,
+        marker: str | None = None,
+        page_reverse: bool = False,
+    ) -> list[dict[str, Any]]:
+        admin = context.elevated()
+        return listing.page(admin, _client(), filters, sorts, limit, marker, page_reverse)
+
+    def get_lsn_port_report(self, context: Any, port_id: str) -> dict[str, Any]:
+        port_id = canonical_id(port_id)
+        findings = port_report.findings(context.elevated(), port_id, _client())
+        return {"id": port_id, "findings": [finding.as_dict() for finding in findings]}
 
     def create_lsn(self, context: Any, network: str, *, force: bool = False) -> dict[str, Any]:
         network_id = snapshots.network_id(context.elevated(), network)
@@ -82,7 +103,12 @@ class LsnPlugin(base.ServicePluginBase):
 
 
 def _manager(context: Any, network_id: str) -> MigrationManager:
-    return MigrationManager(context.elevated(), network_id, LsnAgentClient(neutron_rpc.TRANSPORT))
+    return MigrationManager(context.elevated(), network_id, _client())
+
+
+def _client() -> LsnAgentClient:
+    """One for each request, since a client remembers which agents have left a report unanswered."""
+    return LsnAgentClient(neutron_rpc.TRANSPORT)
 
 
 def _require_the_other_parts() -> None:

@@ -56,6 +56,10 @@ def snapshot(context: Any, network_id: str) -> Snapshot:
     return parse_snapshot(_fields(info, "network"), network)
 
 
+def as_json(body: Any) -> Any:
+    """Inside the server, addresses and times are objects that only the bus would turn into text."""
+    return jsonutils.loads(jsonutils.dumps(body))
+
+
 def _fields(body: Any, name: str) -> Fields:
-    # Inside the server, addresses and times are objects that only the bus would turn into text.
-    return Fields(jsonutils.loads(jsonutils.dumps(body)), name)
+    return Fields(as_json(body), name)

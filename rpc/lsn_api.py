@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import oslo_messaging
 
 from ..model.fields import as_id
+from ..model.findings import Finding
+from .deadline import in_background
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
 
 #: Calls to one agent, from the plugin and `net-sync`. They block, so they get a thread pool.
@@ -18,7 +20,12 @@ EVENTS_TOPIC = "lsn_events"
 #: How long the agent works on a call before it answers that it has failed.
 PATIENCE_SECONDS = 45
 
+#: How long the agent inspects a port before it answers with what it has.
+INSPECTION_SECONDS = 20
+
 _REPORT_SECONDS = 10
+#: Allowed on top of a call's own timeout, for the broker to take the request.
+_SENDING_SECONDS = 3
 
 
 class AgentFailed(Exception):
@@ -26,6 +33,10 @@ class AgentFailed(Exception):
 
 
 class AgentSilent(AgentFailed):
+    pass
+
+
+class AgentTooOld(AgentFailed):
     pass
 
 
@@ -44,6 +55,9 @@ class Control(Protocol):
         """Like `catch_up`, but also audit IPAM and the back end, and report what is unserved."""
 
     def report(self, network_id: str) -> LsnReport: ...
+
+    def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
+        """Read what IPAM holds for the port, and with `with_backend` what its LSN holds."""
 
 
 class EventReceiver(Protocol):
@@ -78,6 +92,13 @@ class ControlEndpoint:
     def report(self, context: object, network_id: str) -> dict[str, Any]:
         return dataclasses.asdict(self._control.report(as_id(network_id)))
 
+    def inspect_port(
+        self, context: object, network_id: str, port_id: str, with_backend: bool
+    ) -> list[dict[str, str]]:
+        ids = as_id(network_id), as_id(port_id)
+        found = self._control.inspect_port(*ids, with_backend=with_backend)
+        return [finding.as_dict() for finding in found]
+
 
 class EventEndpoint:
     target = oslo_messaging.Target(version="1.0")
@@ -108,6 +129,8 @@ class LsnAgentClient:
         self._client = oslo_messaging.get_rpc_client(
             transport, oslo_messaging.Target(version="1.0")
         )
+        #: By host. A listing must not wait for a silent agent once for each of its networks.
+        self._unanswered: dict[str, str] = {}
 
     def prepare(self, host: str, network_id: str) -> None:
         self._order(host, "prepare", network_id)
@@ -119,8 +142,15 @@ class LsnAgentClient:
         self._order(host, "discard", network_id)
 
     def report(self, host: str, network_id: str) -> LsnReport:
-        reply = self._call(host, "report", network_id, _REPORT_SECONDS)
+        reply = self._ask(host, "report", network_id, _REPORT_SECONDS)
         return LsnReport(reply["lsn_id"], reply["port_ids"], reply["unserved"])
+
+    def inspect_port(
+        self, host: str, network_id: str, port_id: str, *, with_backend: bool
+    ) -> list[Finding]:
+        more = {"port_id": port_id, "with_backend": with_backend}
+        reply = self._ask(host, "inspect_port", network_id, INSPECTION_SECONDS + 2, **more)
+        return list(map(Finding.from_dict, reply))
 
     def sync(self, host: str, network_id: str, *, may_delete: bool) -> None:
         self._order(host, "sync", network_id, may_delete=may_delete)
@@ -146,6 +176,20 @@ class LsnAgentClient:
         if problem := self._call(host, method, network_id, PATIENCE_SECONDS + 5, **arguments):
             raise AgentFailed(f"{AGENT_BINARY} on {host} says: {problem}")
 
+    def _ask(
+        self, host: str, method: str, network_id: str, seconds: int, **arguments: object
+    ) -> Any:
+        """A call that changes nothing, and so can be abandoned while the broker is down."""
+        if host not in self._unanswered:
+            call = in_background(lambda: self._call(host, method, network_id, seconds, **arguments))
+            try:
+                return call.result(seconds + _SENDING_SECONDS)
+            except AgentSilent as error:
+                self._unanswered[host] = str(error)
+            except TimeoutError:
+                self._unanswered[host] = f"the broker takes no call to {AGENT_BINARY} on {host}"
+        raise AgentSilent(self._unanswered[host])
+
     def _call(
         self, host: str, method: str, network_id: str, seconds: int, **arguments: object
     ) -> Any:
@@ -164,5 +208,7 @@ def _naming(host: str) -> Iterator[None]:
     except oslo_messaging.MessagingTimeout as error:
         raise AgentSilent(f"{AGENT_BINARY} on {host} does not answer") from error
     except oslo_messaging.MessagingException as error:
+        if getattr(error, "exc_type", None) == "NoSuchMethod":
+            raise AgentTooOld(f"{AGENT_BINARY} on {host} is too old to show this") from error
         cause = str(error).partition("\n")[0]
         raise AgentFailed(f"the call to {AGENT_BINARY} on {host} failed: {cause}") from error

@@ -203,6 +203,15 @@ class NeutronClient:
         """Whether our plugin has made another agent the only writer of our back end."""
         return bool(self._call_plugin("is_passive", host=self.host))
 
+    def is_disabled(self) -> bool | None:
+        """Whether an operator has disabled this agent. Only this release's plugin can tell."""
+        try:
+            return bool(self._call_plugin("is_disabled", host=self.host))
+        except NeutronRefused as error:
+            if error.is_unknown_method:
+                return None
+            raise
+
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
         """The networks scheduled to this agent. The call also auto-schedules unhosted networks.
 

@@ -8,6 +8,7 @@ import signal
 import ssl
 import sys
 import time
+from importlib import metadata
 
 from . import checks, data_plane
 from .cluster import DEFAULT_CLUSTER_ID, Cluster
@@ -80,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
         description="A stand-in NSX (NVP 4.x) controller. The login is admin, password admin.",
     )
     add = parser.add_argument
+    add("--version", action="version", version=metadata.version("neutron-lsn"))
     add(
         "--listen",
         required=True,

@@ -11,7 +11,7 @@ from ...backend.contract import Lsn
 from ...ipam_drivers.labels import SubnetLabels
 from ...ipam_drivers.recording import Owners
 from ...model.lsn import Unserved
-from ...model.resources import FloatingIp, Port, Subnet
+from ...model.resources import Cause, FloatingIp, Port, Subnet
 from ...model.sharded_map import ShardedMap
 from ...model.snapshot import Snapshot
 
@@ -75,6 +75,8 @@ class NetworkState:
     unreported: dict[str, Port] = field(default_factory=dict)
     #: The ports to be queued for a report once more, though they have not changed.
     to_report: set[str] = field(default_factory=set)
+    #: The reported ports that are to be served anew, each with the event that was timed for it.
+    timed: dict[str, Cause | None] = field(default_factory=dict)
 
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None

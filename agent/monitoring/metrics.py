@@ -53,6 +53,7 @@ class AgentMetrics(Collector):
     def _networks(self) -> Iterator[Metric]:
         cache, status = self._agent.cache, self._agent.status
         held_back = len(self._agent.orphans.held_back)
+        yield _gauge("disabled", "1 if the agent is disabled in Neutron.", self._agent.is_disabled)
         yield _gauge("hosted_networks", "Scheduled to this agent.", cache.scheduled_count())
         yield _gauge("ports", "Ports that this agent follows.", cache.port_count())
         yield _gauge("waiting_networks", "Their last pass failed.", len(status.waiting))

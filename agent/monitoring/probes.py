@@ -20,6 +20,8 @@ def probes(agent: Agent, bus: Bus, database: EngineDatabase) -> dict[str, Probe]
     def probe_server() -> None:
         if not agent.fence.is_confirmed:
             raise RetryLater("it does not answer our heartbeats")
+        if agent.is_disabled:
+            raise RetryLater("it has this agent disabled, so new guests get nothing")
 
     always = {"broker": bus.probe, "database": database.ping, "ipam": agent.ipam.driver.ping}
     if agent.mode is AgentMode.AGENT:

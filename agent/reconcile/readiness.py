@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import prometheus_client
 
@@ -43,6 +44,7 @@ class Readiness:
         """The ports whose present version is not known to be served. Older reports are dropped."""
         snapshot, state = view.snapshot, view.state
         state.to_report = {key for key in state.to_report if key in snapshot.ports}
+        state.timed = {key: cause for key, cause in state.timed.items() if key in snapshot.ports}
         if not state.served:  # As on a network that we never serve, where a list would be wasted.
             state.served_subnets = snapshot.subnets
             return snapshot.ports.values()
@@ -53,14 +55,20 @@ class Readiness:
                 changed |= state.unreported.keys()
             state.served_subnets = snapshot.subnets
             for port_id in changed:
-                state.served.pop(port_id, None)
+                served, latest = state.served.pop(port_id, None), snapshot.ports.get(port_id)
+                if served and latest and served.cause is latest.cause:
+                    _note_if_timed(state, served)
                 if outdated := state.unreported.pop(port_id, None):
                     self.reports.discard(outdated)
         return list(filter(None, map(snapshot.ports.get, changed)))
 
     def add(self, view: View, served: Iterable[Port]) -> None:
         state, by_id = view.state, {port.id: port for port in served}
-        unreported = {k: p for k, p in by_id.items() if not p.is_unblocked or k in state.to_report}
+        unreported = {
+            port.id: port
+            for port in (_with_only_a_real_wait(state, each) for each in by_id.values())
+            if port.cause or not port.is_unblocked or port.id in state.to_report
+        }
         state.to_report.difference_update(by_id)
         with self._lock:
             state.served.update(by_id)
@@ -71,6 +79,8 @@ class Readiness:
     def reset(self, state: NetworkState) -> None:
         """None of the network's ports counts as served any more."""
         with self._lock:
+            for port in state.served.values():
+                _note_if_timed(state, port)
             for port in state.unreported.values():
                 self.reports.discard(port)
             state.served, state.unreported = ShardedMap(), {}
@@ -98,3 +108,20 @@ class Readiness:
                     "Network %s, port %s: ready after %.3f s (%s)",
                     *(port.network_id, port.id, seconds, cause.request_id),
                 )
+
+
+def _note_if_timed(state: NetworkState, served: Port) -> None:
+    waiting = state.unreported.get(served.id)
+    if not (waiting and waiting.cause):
+        state.timed[served.id] = served.cause
+
+
+def _with_only_a_real_wait(state: NetworkState, port: Port) -> Port:
+    """A port that is reported again, as after the agent was disabled, has not waited meanwhile.
+
+    Without its cause, it is not timed, and is reported after the ports that do wait.
+    """
+    if port.id not in state.timed:
+        return port
+    is_old = state.timed.pop(port.id) is port.cause or port.is_active
+    return replace(port, cause=None) if is_old and port.cause else port

@@ -1,15 +1,16 @@
 """Naming what a pass over a network would repair, while writing nothing."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from ...backend.contract import Backend, Desired
+from ...backend.contract import Backend, Desired, Mode
 from ...backend.contract import Drift as Drift
 from ...backend.loader import as_backend
 from ...db.lsn_records import LsnRecords
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync import Sync
+from ...model.findings import Finding
 from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.sides import NetworkOwner, Side
@@ -49,6 +50,11 @@ class Inspector:
             found.append(Drift("ipam", f"{subject} is {difference.kind}: {difference.detail}"))
         return found
 
+    def inspect_port(self, snapshot: Snapshot, port: Port) -> Iterable[Finding]:
+        """What the back end holds for the port, against what its guest needs."""
+        desired = self._desired(snapshot, Mode.ACTIVE, [])
+        return self.backend.lsn(snapshot.network.id).inspect_port(desired, port)
+
     def host_of(self, snapshot: Snapshot) -> str | None:
         """The host of the network's LSN agent: as the plugin says, or as its DHCP port shows."""
         if snapshot.network.owner:
@@ -68,6 +74,13 @@ class Inspector:
             has_lsn = any(drift.store == self.backend.name for drift in lsn.diff(None))
             facts = facts._replace(has_lsn=has_lsn)
         lacking: list[Subnet] = []
+        mode = MODES.get(decide(facts).action)
+        yield from lsn.diff(mode and self._desired(snapshot, mode, lacking))
+        for subnet in lacking:
+            yield Drift("neutron", f"no LSN agent has a DHCP port on {subnet.cidr}")
+
+    def _desired(self, snapshot: Snapshot, mode: Mode, lacking: list[Subnet]) -> Desired:
+        """No DHCP port is made or claimed. A subnet that would need one is added to `lacking`."""
 
         def dhcp_port(subnet: Subnet, macs: Collection[str]) -> Port | None:
             ports = self._ports_by_host(snapshot).values()
@@ -75,10 +88,7 @@ class Inspector:
             lacking.extend([] if port else [subnet])
             return port
 
-        mode = MODES.get(decide(facts).action)
-        yield from lsn.diff(mode and Desired(snapshot, mode, self.settings, dhcp_port=dhcp_port))
-        for subnet in lacking:
-            yield Drift("neutron", f"no LSN agent has a DHCP port on {subnet.cidr}")
+        return Desired(snapshot, mode, self.settings, dhcp_port=dhcp_port)
 
     def _ports_by_host(self, snapshot: Snapshot) -> dict[str, Port]:
         named = snapshot.network.agent_host

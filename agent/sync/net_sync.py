@@ -7,7 +7,8 @@ from typing import NamedTuple, Protocol
 
 from ...backend.contract import Drift
 from ...backend.errors import BackendNotFound, BackendRefused
-from ...model.fields import MalformedPayload, canonical_id
+from ...model.fields import MalformedPayload
+from ...model.names import id_of
 from ...model.resources import Network
 from ...rpc.errors import NeutronRefused
 from ...rpc.lsn_api import AgentFailed
@@ -101,11 +102,5 @@ class DriftCheck:
 
 
 def _network_id(wanted: str, networks: Mapping[str, Network], known_ids: Collection[str]) -> str:
-    if (network_id := canonical_id(wanted)) in known_ids:
-        return network_id
-    named = sorted(key for key, network in networks.items() if wanted and network.name == wanted)
-    if not named:
-        raise LookupError(f"No network has the id or name {wanted!r}")
-    if len(named) > 1:
-        raise LookupError(f"Several networks are named {wanted!r}; give an id: {', '.join(named)}")
-    return named[0]
+    names = {key: networks[key].name if key in networks else "" for key in known_ids}
+    return id_of("network", wanted, names)

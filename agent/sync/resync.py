@@ -36,6 +36,8 @@ class Resync:
         self._pause = 1 / rate if rate else 0
         self._is_paced = self._is_stopping = False
         self.completed = 0
+        #: Whether an operator has disabled this agent. None if no plugin can tell.
+        self.is_disabled: bool | None = None
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -46,6 +48,7 @@ class Resync:
         self._is_paced &= not hurry.is_set()
         hurry.clear()
         self._neutron.look_for_plugin()
+        self._ask_whether_disabled()
         began = self._cache.begin_read()
         networks, complete, changed = self._list(began)
         # Changed networks do not wait for their turn. One made between two listings would get none.
@@ -68,6 +71,12 @@ class Resync:
         if self._neutron.mode is not AgentMode.AGENT:
             for network_id in self._list(self._cache.begin_read()).changed:
                 self._triggers.passes.add(network_id)
+
+    def _ask_whether_disabled(self) -> None:
+        if self._neutron.has_plugin and self._neutron.mode is not AgentMode.AGENT:
+            was_disabled, self.is_disabled = self.is_disabled, self._neutron.is_disabled()
+            if self.is_disabled and not was_disabled:
+                LOG.warning("This agent is disabled in Neutron, so it serves no new port")
 
     def _list(self, began: int) -> _Listing:
         if self._neutron.has_plugin:

@@ -71,6 +71,9 @@ class NetBoxSubnet(IPAMSubnet):
             self._subnets.read(self._id)
         return sorted(held, key=lambda allocation: netaddr.IPAddress(allocation.ip_address))
 
+    def find_address(self, address: str) -> Allocation | None:
+        return next(map(allocation_of, self._held(address)), None)
+
     def count_used(self) -> int:
         """Count the used pool addresses, including other NetBox users' addresses and ranges."""
         details = self.details

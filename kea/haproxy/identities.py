@@ -55,7 +55,7 @@ class Outcome(NamedTuple):
 class Identities:
     def __init__(self, network_id: str, fleet: Fleet) -> None:
         self._network_id = network_id
-        self._fleet = fleet
+        self.fleet = fleet
         self._ledger = Ledger(network_id, fleet.records)
         #: None before the first pass, and once another agent may have had the network.
         self._wanted: Wanted | None = None
@@ -68,7 +68,7 @@ class Identities:
         self._last_seen: BySubnet[Identity] = BySubnet()
 
     def apply(self, desired: Desired, subnets: Iterable[Subnet]) -> Outcome:
-        capabilities, last = self._fleet.capabilities, self._wanted or Wanted()
+        capabilities, last = self.fleet.capabilities, self._wanted or Wanted()
         wanted = wanted_entries(desired, subnets, capabilities, last)
         # Another agent may host the network by now, and rely on records that we think have ended.
         return self._converge(wanted, keeps_records=desired.mode is Mode.IDENTITIES_ONLY)
@@ -82,14 +82,14 @@ class Identities:
         return bool(outcome.corrected)
 
     def diff(self, desired: Desired | None, subnets: Iterable[Subnet]) -> Iterator[Drift]:
-        wanted, capabilities = Wanted(), self._fleet.capabilities
+        wanted, capabilities = Wanted(), self.fleet.capabilities
         if desired:
             wanted = wanted_entries(desired, subnets, capabilities, wanted)
 
         def differences(held: Holdings) -> Iterator[str]:
             return _describe(held.compare(self._network_id, wanted.entries))
 
-        for proxy in self._fleet.proxies:
+        for proxy in self.fleet.proxies:
             with contextlib.suppress(BackendError):  # `check` names it.
                 if any(differences(proxy.read())):
                     for each in differences(proxy.read(fresh=True)):
@@ -108,15 +108,15 @@ class Identities:
         self._ledger.invalidate(others_may_have_written=True)
 
     def withdraw_stale(self) -> None:
-        agent = self._fleet.backend.agent
-        if not (self._fleet.proxies and (authority := agent.authority(self._network_id))):
+        agent = self.fleet.backend.agent
+        if not (self.fleet.proxies and (authority := agent.authority(self._network_id))):
             return
         seen, has_had_a_pass = agent.latest(self._network_id).index.identities, bool(self._wanted)
         is_sure = authority is Authority.OWNER or (
             authority is Authority.STALE_OWNER and has_had_a_pass
         )
         ended = {} if is_sure else self._ended(seen)
-        for proxy in self._fleet.proxies:
+        for proxy in self.fleet.proxies:
             with contextlib.suppress(BackendError):  # Its watcher catches up when it is back.
                 if is_sure:
                     proxy.update(self._withdrawals, audit=not has_had_a_pass)
@@ -126,7 +126,7 @@ class Identities:
 
     def tend(self, proxy: Proxy) -> None:
         """Refill the proxy if it has restarted or is back, and vouch for it when that is due."""
-        agent = self._fleet.backend.agent
+        agent = self.fleet.backend.agent
         if proxy in self._awaited and (not proxy.failure or self._ledger.has_outlasted(proxy)):
             self._awaited.discard(proxy)
             agent.audit(self._network_id)
@@ -140,10 +140,10 @@ class Identities:
     def _converge(
         self, wanted: Wanted, *, keeps_records: bool = False, is_removal: bool = False
     ) -> Outcome:
-        if not (proxies := self._fleet.proxies):
+        if not (proxies := self.fleet.proxies):
             return Outcome()
         self._wanted, records = wanted, wanted.records
-        self._fleet.tended[self._network_id] = self
+        self.fleet.tended[self._network_id] = self
         audit, self._audit_due = self._audit_due, False
         corrected, failures = [], {}
         try:
@@ -182,7 +182,7 @@ class Identities:
             epoch, is_due, wanted = proxy.epoch, self._is_due(proxy), self._wanted
             if is_removal:  # Even if another thread has just given up on the network.
                 wanted = Wanted()
-            elif wanted is None or self._fleet.tended.get(self._network_id) is not self:
+            elif wanted is None or self.fleet.tended.get(self._network_id) is not self:
                 is_due = False
                 return Changes()
             if audit:  # Another network may have had one of our prefixes for a while.
@@ -196,16 +196,16 @@ class Identities:
 
         made = proxy.update(plan, audit=audit)
         if differs and not may_change:  # Another agent may know more. A pass finds out.
-            self._fleet.backend.agent.audit(self._network_id)
+            self.fleet.backend.agent.audit(self._network_id)
         elif is_due:
             self._vouched[proxy] = epoch, began
         return made
 
     def _changes(self, wanted: Wanted, held: Holdings) -> Changes:
-        network_id, is_ours = self._network_id, self._fleet.has_prefix
+        network_id, is_ours = self._network_id, self.fleet.has_prefix
         if not wanted.cidrs:
             return held.compare(network_id, {}, held.inherited(network_id, {}))
-        snapshot = self._fleet.backend.agent.latest(network_id)
+        snapshot = self.fleet.backend.agent.latest(network_id)
         ours = [key for key, cidr in wanted.cidrs.items() if is_ours(network_id, cidr)]
         standing = wanted.still_true(identities_on(snapshot, ours))
         inherited = held.inherited(network_id, {key: snapshot.index.holders[key] for key in ours})
@@ -214,7 +214,7 @@ class Identities:
         return replace(changes, additions=additions)
 
     def _withdrawals(self, held: Holdings) -> Changes:
-        snapshot = self._fleet.backend.agent.latest(self._network_id)
+        snapshot = self.fleet.backend.agent.latest(self._network_id)
         true = identities_on(snapshot, snapshot.index.identities)
         entries = held.of(self._network_id)
         doubtful = not_in(entries, (self._wanted or Wanted()).still_true(true))
@@ -237,8 +237,8 @@ class Identities:
         return epoch != proxy.epoch or time.monotonic() >= vouched_at + proxy.vouch_interval
 
     def _stop_tending(self) -> None:
-        if self._fleet.tended.get(self._network_id) is self:
-            self._fleet.tended.pop(self._network_id, None)
+        if self.fleet.tended.get(self._network_id) is self:
+            self.fleet.tended.pop(self._network_id, None)
 
 
 def _describe(changes: Changes) -> Iterator[str]:

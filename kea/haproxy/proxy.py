@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
-from .entries import Changes, Entries, Holdings
+from .entries import Changes, Entries, Entry, Holdings
 from .runtime_api import Mark, RuntimeApi, in_lines
 
 #: The highest deadline that HAProxy can store.
@@ -68,6 +68,13 @@ class Proxy:
                 self._look()
                 self._last_read = self._read_map()[::2]
             return self._last_read[0]
+
+    def look_up(self, address: str) -> tuple[Entry | None, int]:
+        """The address's entry, and until when it is served. Nothing is written."""
+        with self._in_use():
+            self._look()
+            entry = self.api.look_up(address)
+            return entry, self.api.deadline(entry.network_id) if entry else 0
 
     def update(self, plan: Callable[[Holdings], Changes], *, audit: bool = False) -> Changes:
         """Make the changes that `plan` asks for, and return them.

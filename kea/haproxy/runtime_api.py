@@ -91,6 +91,12 @@ class RuntimeApi:
         found = _LOOKUP.fullmatch("".join(lines))
         return Entry.parse(found[1]) if found and found[1] else None
 
+    def deadline(self, network_id: str) -> int:
+        """Until when the network's entries are served, in seconds since the epoch."""
+        lines, _ = self._ask([f"show table {_TABLE} key {_argument(network_id)}"])
+        found = re.search(r" gpt0=(\d+)", " ".join(lines))
+        return int(found[1]) if found else 0
+
     def write(self, commands: Sequence[str]) -> Mark:
         lines, mark = self._ask(commands)
         for line in lines:

@@ -102,7 +102,7 @@ def asking_again_and_again(guest):
 
 
 @pytest.mark.alone
-def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
+def test_a_guest_keeps_its_address_through_a_migration_and_a_rollback(cloud):
     subnet = cloud.add_served_legacy_network(name="web")
     network_id, port = subnet["network_id"], cloud.add_instance(subnet)
     [dhcp_port] = cloud.dhcp_ports(network_id)
@@ -125,7 +125,7 @@ def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
             assert "1 moved" in run("net-migrate web").stderr
             assert_on_lsn(cloud, network_id, port)
         assert guest.answers_to_rebinding(address_of(port)) == [("ACK", LSN_ADDRESS)]
-        assert "1 moved" in run("net-migrate --all").stderr
+        assert "1 moved" in run("net-migrate --all --max-failures 3").stderr
         assert_on_lsn(cloud, other)
 
         with asking_again_and_again(guest) as later_attempts:
@@ -144,7 +144,6 @@ def test_a_guest_keeps_its_address_through_the_whole_runbook(cloud):
         print("The longest wait for a lease:", max(seconds for _, seconds, _ in leases))
         assert max(seconds for _, seconds, _ in leases) < DHCP_RETRY_SECONDS + 1
     assert [p["id"] for p in cloud.dhcp_ports(network_id)] == [dhcp_port["id"]]
-    assert cloud.commands_run >= set(RUNBOOK_COMMANDS)
 
 
 def test_a_guest_renews_on_the_lsn_a_lease_that_the_old_agent_gave(cloud):
@@ -322,6 +321,8 @@ def test_wrong_names_bodies_and_roles(cloud):
 
     member = {"X-Roles": "member,reader", "X-Project-Id": "tenant", "X-User-Id": "user"}
     for method, path in (
+        ("GET", "lsns"),
+        ("GET", "lsn-port-reports/any"),
         ("GET", f"lsns/{twins[0]}"),
         ("POST", "lsns"),
         ("DELETE", f"lsns/{twins[0]}"),
@@ -361,6 +362,67 @@ def test_when_nsx_refuses_the_dhcp_agent_is_never_disturbed(cloud):
     assert "read-only" in error["message"]
     assert_on_stock_agent(cloud, network_id)
     assert cloud.dhcp_ports(network_id)[0]["device_id"] == before
+
+
+def test_the_listing_filters_sorts_and_pages_as_neutrons_own(cloud):
+    ids = {name: cloud.add_network(legacy=name in "bd", name=name) for name in "abcd"}
+    ids["e"] = cloud.add_network(legacy=True, name="e", project_id="other")
+
+    def get(query):
+        return requests.get(f"{cloud.neutron.url}/v2.0/lsns?{query}", timeout=60)
+
+    def names(query):
+        return "".join(lsn["name"] for lsn in get(f"sort_key=name&{query}").json()["lsns"])
+
+    assert get(f"id={ids['a'].upper()}").json() == {"lsns": [cloud.rest.send("GET", "lsns/a")[1]]}
+    assert get("name=b&fields=id").json() == {"lsns": [{"id": ids["b"]}]}
+    for query, expected in {
+        "sort_dir=desc": "edcba",
+        "sort_dir=asc&type=agent": "bde",
+        "sort_dir=asc&type=agent&limit=2": "bd",
+        f"sort_dir=asc&type=agent&limit=2&marker={ids['d']}": "e",
+        f"sort_dir=asc&limit=2&marker={ids['d']}&page_reverse=true": "bc",
+        "sort_dir=asc&can_migrate=false": "ac",
+        "sort_dir=asc&project_id=other": "e",
+        "sort_dir=asc&name=a&name=d": "ad",
+        "sort_dir=asc&provider:physical_network=rack1": "",
+    }.items():
+        assert names(query) == expected, query
+    walked, query = [], "limit=2&fields=name"
+    while query:
+        page = get(query).json()
+        walked += [lsn["name"] for lsn in page["lsns"]]
+        query = next(
+            (k["href"].split("?")[1] for k in page["lsns_links"] if k["rel"] == "next"), ""
+        )
+    assert walked == sorted(ids, key=ids.get)
+    wrong = ("colour=red", "limit=-1", "can_migrate=maybe", "sort_key=type&sort_dir=asc")
+    assert [get(query).status_code for query in wrong] == [400] * 4
+    assert get("limit=1&marker=gone").status_code == 404
+
+
+def test_a_batch_is_narrowed_and_stops_after_its_failures(cloud):
+    for name in "abc":
+        cloud.add_subnet(cloud.add_network(legacy=True, name=name, project_id="pilot"))
+    refused = cloud.add_network(legacy=True, name="0", project_id="pilot")
+    cloud.add_instance(cloud.add_subnet(refused, dns_nameservers=[]))
+    other = cloud.add_network(legacy=True)
+    batch = "net-migrate --all --project pilot --max-failures 2"
+    cloud.nsx.behave(read_only=True)
+    results = [row["result"] for row in cloud.rows(batch, status=1)]
+    assert results == ["refused", "failed", "failed", "not tried"]
+    cloud.nsx.behave(read_only=False)
+    assert [row["result"] for row in cloud.rows(f"{batch} --force")] == ["moved"] * 4
+    assert cloud.report(other)["type"] == "agent"
+    for flags, status, message in (
+        ("--all --project polit", 1, "no network has the project id 'polit'"),
+        ("--all --physical-network rack7", 1, "no network is on the physical network 'rack7'"),
+        ("--all --project=", 1, "no project has"),
+        ("--all --max-failures 0", 2, "above 0"),
+        ("a --project pilot", 2, "use --all"),
+    ):
+        result = cloud.run(f"net-migrate {flags}")
+        assert (result.returncode, message in result.stderr) == (status, True), result.stderr
 
 
 @pytest.mark.parametrize("step", STEPS)

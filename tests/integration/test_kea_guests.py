@@ -218,7 +218,7 @@ def undocumented_differences(before, after):
 
 
 def is_documented(name, key, dnsmasq, kea):
-    """The table "Differences from dnsmasq" of docs/kea.md, row by row."""
+    """The table "Differences from dnsmasq" of docs/running-kea.md, row by row."""
     old, new = dnsmasq.get(key), kea.get(key)
     if "IPv6" in name:
         return key in (2, 13) or (key == 39 and (new[1:] == old[1:] if new else "iPXE" in name))

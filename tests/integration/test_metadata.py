@@ -10,9 +10,9 @@ import pytest
 
 from neutron_lsn.simulator.namespaces import ip
 from tests.support.dhcp_agents import STOCK_HOST
-from tests.support.haproxy_daemon import MANUAL, Connection, HaproxyDaemon, signature_of
-from tests.support.kea_cloud import KeaCloud
+from tests.support.haproxy_daemon import MANUAL, Connection, signature_of
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT
+from tests.support.proxied_cloud import CloudWithProxies, address_of, ask
 from tests.support.servers import program
 from tests.support.waiting import eventually, soon
 
@@ -20,57 +20,8 @@ from tests.support.waiting import eventually, soon
 STEERED = "198.19.0.254"
 
 
-class CloudWithProxies(KeaCloud):
-    proxies = ()
-
-    def start_agent(self, more=""):
-        """On the manual's own lines."""
-        self.proxies = self.proxies or [
-            self.enter_context(HaproxyDaemon(machine, f"198.18.0.{number}")).start()
-            for number, machine in enumerate(self.lab.machines, 2)
-        ]
-        [documented, _] = re.findall(r"^```ini\n(.*?)^```", MANUAL, re.M | re.S)
-        sockets = ", ".join(proxy.name for proxy in self.proxies)
-        super().start_agent(re.sub("(?m)^sockets = .*", f"sockets = {sockets}", documented) + more)
-
-    def restart_agent(self, more=""):
-        self.agent.stop()
-        self.start_agent(more)
-
-    def add_routed_link(self):
-        link = self.lab.add_link()
-        ip("netns", "exec", link.router, "sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
-        return link
-
-    @contextlib.contextmanager
-    def booted(self, link, port):
-        """The guest takes its lease, and routes to the proxies alone."""
-        with link.guest(port["mac_address"]) as guest:
-            guest.leased = guest.lease()
-            ip("-n", guest.name, "route", "add", "198.18.0.0/15", "via", guest.leased["router"])
-            yield guest
-
-    def answers(self, guest):
-        return [ask(guest, proxy.address) for proxy in self.proxies]
-
-    def reuse(self, subnet, port, device_id):
-        self.rest.delete("port", port)
-        new = self.add_instance(subnet, address=address_of(port), device_id=device_id)
-        self.l2_agent.wire(new["id"])
-        return new
-
-
-def ask(guest, address, source=""):
-    with contextlib.closing(Connection(guest.name, address, source)) as connection:
-        return connection.identity()
-
-
 def identity(device_id):
     return device_id, PROJECT, signature_of(device_id)
-
-
-def address_of(port):
-    return port["fixed_ips"][0]["ip_address"]
 
 
 def within_10_s(condition):

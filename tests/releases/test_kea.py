@@ -34,5 +34,10 @@ def test_provider_networks_are_served_and_others_are_not(tmp_path):
         port = cloud.rest.add_port(subnet, **INSTANCE, **{"binding:host_id": COMPUTE_HOST})
         cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
         assert kea.addresses(routed, port["mac_address"]) == {port["fixed_ips"][0]["ip_address"]}
+        assert cloud.port_report(port["mac_address"], 0).states("dhcp") == ["ok"]
+        listed = cloud.rest.send("GET", "lsns?type=lsn&provider:physical_network=rack1&limit=1")[1]
+        assert [lsn["id"] for lsn in listed["lsns"]] == [min(routed, other)]
+        assert len(cloud.rows("net-report --physical-network rack1")) >= 2
+        assert "Refused: " in cloud.neutron.log
         assert (cloud.migrate(picked)[0], cloud.hosts(picked)) == (201, ["lsn-1"])
         cloud.stop_agent()

@@ -1,6 +1,7 @@
 """Runs neutron-server's API under waitress, on the port that is its one argument.
 
-Two things are added for tests. The header X-Roles stands in for a Keystone token. And the file
+Two things are added for tests. The header X-Roles, or the token "member", stands in for a Keystone
+token. And the file
 `fault`, holding "fail STEP" or "die STEP", strikes once, after that step of a move.
 """
 
@@ -39,6 +40,8 @@ def main():
             setattr(builder.DhcpMetadataBuilder, name, _followed_by_fault(step))
 
     def with_roles(environ, start_response):
+        if environ.get("HTTP_X_AUTH_TOKEN") == "member":
+            environ |= {"HTTP_X_ROLES": "member,reader", "HTTP_X_PROJECT_ID": "tenant"}
         if "HTTP_X_ROLES" in environ:
             environ["neutron.context"] = context.Context.from_environ(environ)
         return application(environ, start_response)

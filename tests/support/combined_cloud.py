@@ -13,13 +13,16 @@ from tests.support.dhcp_agents import STOCK_HOST, ListeningDhcpAgent, StockDhcpA
 from tests.support.guest import Guest, require_data_plane
 from tests.support.neutron_server import L2Agent, neutron_server
 from tests.support.nsx import ZONE, client_for
+from tests.support.port_report import port_report
 from tests.support.processes import manage
 from tests.support.rest import Rest
 from tests.support.waiting import soon
 
 RUNBOOK = (Path(__file__).parents[2] / "docs/migration.md").read_text()
-RUNBOOK_COMMANDS = re.findall(r"^neutron-nsx-manage (.*)$", RUNBOOK, re.M)
-[PLUGIN_CONFIG] = re.findall(r"^```ini\n(.*?)^```", RUNBOOK, re.M | re.S)
+RUNBOOK_COMMANDS = re.findall(r"^ *neutron-nsx-manage (.*)$", RUNBOOK, re.M)
+[PILOT_CONFIG] = re.findall(r"^```ini\n(.*?)^```", RUNBOOK, re.M | re.S)
+#: After the pilot, when new networks get LSNs.
+PLUGIN_CONFIG = PILOT_CONFIG.replace("new_networks = none\n", "")
 #: As the last release spells it.
 OLD_PLUGIN_CONFIG = PLUGIN_CONFIG.replace("[lsn]", "[nsx]")
 RESOLVER = {"dns_nameservers": ["198.51.100.53"]}
@@ -107,6 +110,18 @@ class CombinedCloud(contextlib.ExitStack):
         result = self.run(f"{command} -f json")
         assert result.returncode == status, result.stdout + result.stderr
         return json.loads(result.stdout)
+
+    def port_report(self, port, status):
+        """Its findings, and the lines that name the first link that fails."""
+        return port_report(self.neutron.url, port, status)
+
+    @contextlib.contextmanager
+    def disabled(self, kind, resource_id):
+        assert self.rest.try_update(kind, resource_id, admin_state_up=False)[0] == 200
+        try:
+            yield
+        finally:
+            self.rest.try_update(kind, resource_id, admin_state_up=True)
 
     def sql(self, statement, **values):
         return self.neutron.sql(statement, **values)

@@ -63,6 +63,9 @@ class FakeNeutron(StandInServer):
     def is_passive(self, context, host):
         return host in self.passive_hosts
 
+    def is_disabled(self, context, host):
+        return not self.agent_enabled
+
     def get_placements(self, context, network_ids):
         return {
             network_id: {

@@ -22,6 +22,7 @@ from neutron_lsn.cli.listing import ListCommand
 from neutron_lsn.cli.lookup import find_network
 from neutron_lsn.cli.neutron_api import NetworkRef, NeutronApi
 from neutron_lsn.cli.output import csv_field, plain
+from neutron_lsn.conf.loading import ConfigError
 from neutron_lsn.conf.log_escaping import escape_log_lines
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
 from neutron_lsn.ipam_drivers.recording import subnet_request
@@ -54,7 +55,8 @@ def manage(monkeypatch, root_handlers, driver, neutron):
     """Runs a command on `driver` and `neutron`, and gives its status, output and messages."""
     client = NeutronClient(neutron, "host")
     monkeypatch.setattr(IpamCommand, "driver", driver)
-    monkeypatch.setattr(IpamSync, "_cloud", lambda self: (client, set(client.networks())))
+    monkeypatch.setattr(IpamCommand, "neutron", client)
+    monkeypatch.setattr(IpamCommand, "neutron_tables", None)
 
     def run(*arguments):
         root_handlers()
@@ -113,7 +115,7 @@ def test_a_networks_name_and_report_are_plain_text(manage, monkeypatch, command,
     report = dict.fromkeys((*net_report._SUMMARY, *net_report._DETAIL), ()) | {"type": "agent"}
     report = json.loads(json.dumps(report | {"warnings": ["one", "two"]}))
     api = types.SimpleNamespace(
-        networks=lambda: [network], find=lambda text: network, report=lambda network: report
+        reports=lambda: [(network, report)], find=lambda text: network, report=lambda ref: report
     )
     for module in (net_report, net_move):
         monkeypatch.setattr(module, "NeutronApi", lambda cloud: api)
@@ -159,6 +161,46 @@ def test_the_log_is_escaped_and_a_traceback_stays_readable(root_handlers):
 @pytest.mark.parametrize("scope", [("--subnet", UUID.upper()), ("--network", OTHER.upper())])
 def test_ipam_list_takes_ids_in_upper_case(manage, nasty_owner, scope):
     assert manage("ipam-list", *scope, "-f", "value", "-c", "ip_address")[1] == "192.0.2.10\n"
+
+
+@pytest.mark.parametrize("flag", ["--network", "--subnet"])
+def test_ipam_list_takes_names_and_refuses_what_fits_none_or_several(manage, driver, neutron, flag):
+    for n, name in enumerate(["web", "twin", "twin"]):
+        neutron.learn("network.update.end", {"network": payloads.network(f"net-{n}", name=name)})
+        subnet = payloads.subnet(f"subnet-{n}", f"net-{n}", name=name)
+        neutron.learn("subnet.update.end", {"subnet": subnet})
+        record(driver, f"subnet-{n}", f"net-{n}").allocate(SpecificAddressRequest(f"192.0.2.1{n}"))
+    assert manage("ipam-list", flag, "web", "-f", "value", "-c", "ip_address")[:2] == (
+        0,
+        "192.0.2.10\n",
+    )
+    for wanted, message in (("twin", "Several"), ("wbe", "No "), (UUID, "No "), ("", "No ")):
+        status, output, messages = manage("ipam-list", flag, wanted)
+        assert (status, output, message in messages) == (1, "", True), wanted
+
+
+def test_progress_is_shown_only_on_a_terminal():
+    app = ManageApp()
+    for is_terminal in (False, True):
+        app.stderr = type("Stream", (io.StringIO,), {"isatty": lambda _, t=is_terminal: t})()
+        assert list(IpamSync(app, None).progress(range(3))) == [0, 1, 2]
+        assert bool(app.stderr.getvalue()) == is_terminal
+
+
+def test_files_and_directories_are_read_in_the_order_in_which_they_are_named(tmp_path):
+    (tmp_path / "conf.d").mkdir()
+    for name in ("conf.d/10.conf", "conf.d/20.conf", "conf.d/30.bak", "file.conf"):
+        (tmp_path / name).write_text(f"[DEFAULT]\nhost = {name[-7:]}")
+    file, folder = f"--config-file={tmp_path}/file.conf", f"--config-dir={tmp_path}/conf.d"
+
+    def host(*arguments):
+        app = ManageApp()
+        app.options = app.parser.parse_args(arguments)
+        return app.conf.host
+
+    assert [host(folder), host(file, folder), host(folder, file)] == ["20.conf"] * 2 + ["le.conf"]
+    with pytest.raises(ConfigError, match="absent"):
+        host(f"--config-dir={tmp_path}/absent")
 
 
 def test_an_id_is_folded_and_a_name_that_looks_like_one_is_not():

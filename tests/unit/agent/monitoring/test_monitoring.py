@@ -12,6 +12,7 @@ from neutron_lsn.agent.monitoring import health
 from neutron_lsn.agent.monitoring.metrics import AgentMetrics
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.rpc.intake import Intake
+from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, SUBNET, port, router_port, subnet_v6
 from tests.support.waiting import eventually
 
@@ -51,6 +52,29 @@ def test_failures_show_in_the_counts(world, value, monkeypatch):
     assert value("ipam_calls_total", call="get_subnet", outcome="unreachable") >= 1
     assert value("nsx_requests_total", method="POST", outcome="unreachable") >= 1
     assert (value("waiting_networks"), value("unserved_networks")) == (1, 1)
+
+
+@pytest.mark.parametrize("has_plugin", [False, True])
+def test_a_disabled_agent_says_so_and_then_times_only_the_port_that_waited(make_world, has_plugin):
+    world = make_world()
+    world.neutron.plugin = PLUGIN if has_plugin else None
+    world.start().add_network()
+    registry = CollectorRegistry()
+    registry.register(AgentMetrics(world.agent, Intake(lambda: None), health.Health({}, 10)))
+
+    def enable(is_enabled):
+        world.neutron.agent_enabled = is_enabled
+        world.agent.notifier.agent_updated({}, {"admin_state_up": is_enabled})
+        world.idle()
+        assert registry.get_sample_value("neutron_lsn_disabled") == (not is_enabled)
+        return registry.get_sample_value("neutron_lsn_event_to_ready_seconds_count")
+
+    world.put(port("A"))
+    assert enable(False) == 1
+    world.put(waiting := port("B", "192.0.2.11"), tell=False)
+    world.notify("port.create.end", {"port": waiting})
+    assert enable(True) == 2
+    assert (enable(False), enable(True)) == (2, 2)
 
 
 def test_pool_use_counts_only_what_is_in_the_pools(world, value):

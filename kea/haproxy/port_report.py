@@ -1,0 +1,60 @@
+"""What each proxy holds for one port's addresses."""
+
+import time
+from collections.abc import Collection, Iterator
+
+from ...backend.contract import Desired
+from ...backend.errors import BackendError
+from ...model.findings import Finding, Link, State, identity_finding
+from ...model.metadata import why_no_identities, why_no_metadata
+from ...model.resources import Port, Subnet
+from .desired import Wanted, wanted_entries
+from .entries import Entry
+from .identities import Fleet
+from .proxy import Proxy
+
+
+def on_proxies(
+    fleet: Fleet, desired: Desired, port: Port, served: Collection[Subnet]
+) -> Iterator[Finding]:
+    snapshot, capabilities = desired.snapshot, fleet.capabilities
+    wanted = wanted_entries(desired, served, capabilities, Wanted())
+    for fixed in port.fixed_ips:
+        subnet = snapshot.subnets.get(fixed.subnet_id)
+        if subnet is None or not subnet.is_ipv4:
+            continue
+        has_identities = not why_no_identities(snapshot, subnet, capabilities)
+        if why := why_no_metadata(snapshot, subnet, capabilities):
+            is_meant = has_identities or desired.settings.isolated_metadata
+            detail = f"guests of {subnet.cidr} get none, since {why}"
+            if is_meant:
+                remedy = "Give the subnet a Neutron router, or a gateway that leads to a proxy."
+                yield Finding(Link.METADATA, State.BROKEN, detail, remedy)
+            else:
+                yield Finding(Link.METADATA, State.SKIPPED, detail)
+        elif not has_identities:
+            detail = f"a Neutron router or OVN serves it on {subnet.cidr}"
+            yield Finding(Link.METADATA, State.SKIPPED, detail)
+        else:
+            entry = wanted.entries.get(fixed.ip_address)
+            yield from (_on_proxy(proxy, fixed.ip_address, entry) for proxy in fleet.proxies)
+
+
+def _on_proxy(proxy: Proxy, address: str, wanted: Entry | None) -> Finding:
+    try:
+        held, deadline = proxy.look_up(address)
+    except BackendError as error:
+        return Finding(Link.METADATA, State.UNKNOWN, str(error))
+    found = identity_finding(
+        proxy.name, address, wanted and wanted.identity, held and held.identity
+    )
+    if found.state is not State.OK:
+        return found
+    if held != wanted:
+        detail = f"{found.detail}, but with another secret or for another network"
+        return Finding(Link.METADATA, State.BROKEN, detail)
+    if deadline < time.time():
+        detail = f"{found.detail}, but no longer serves it, since no agent has vouched for it"
+        remedy = "Restart the agent, and compare its clock with the proxy's."
+        return Finding(Link.METADATA, State.BROKEN, detail, remedy)
+    return found

@@ -1,0 +1,246 @@
+"""`port-report` on a real neutron-server, Kea and HAProxy, with each link broken in turn."""
+
+import contextlib
+import re
+import sqlite3
+import time
+
+import pytest
+
+from tests.support.dhcp_agents import STOCK_HOST
+from tests.support.kea_cloud import KEA_HOST
+from tests.support.neutron_server import COMPUTE_HOST, PROJECT
+from tests.support.port_report import as_admin, as_member
+from tests.support.proxied_cloud import CloudWithProxies, address_of
+from tests.support.waiting import soon
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with CloudWithProxies(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud.start()
+
+
+@pytest.fixture
+def cloud(running):
+    yield running
+    running.clear()
+
+
+@pytest.fixture
+def link(cloud):
+    return cloud.lab.add_link()
+
+
+@pytest.fixture
+def subnet(cloud, link):
+    return cloud.add_subnet(cloud.add_provider_network(name="web"), link.cidr)
+
+
+@pytest.fixture
+def port(cloud, subnet):
+    return cloud.add_ready_instance(subnet, name="web-1")
+
+
+def follow_the_remedy(cloud, report, port):
+    command = report.failing[0]["remedy"].partition("neutron-nsx-manage ")[2]
+    result = cloud.manage(*command.split())
+    assert result.returncode == 0, result.stdout + result.stderr
+    cloud.port_report(port, 0)
+
+
+def block(cloud, port, entity):
+    query = "INSERT INTO provisioningblocks SELECT standard_attr_id, :e FROM ports WHERE id = :id"
+    cloud.sql(query, e=entity, id=port["id"])
+
+
+def test_a_served_port_and_whether_its_guest_has_asked(cloud, link, subnet, port):
+    report = cloud.port_report(port, 0)
+    links = "port subnet network agent ipam dhcp options metadata ready binding guest"
+    assert list(dict.fromkeys(row["link"] for row in report.rows)) == links.split()
+    assert report.states("dhcp") == report.states("metadata") == ["ok", "ok"]
+    assert f"reserves {address_of(port)} for {port['mac_address']}" in report.details("dhcp")
+    options = f"router {subnet['gateway_ip']}, name servers 198.51.100.53, domain cloud.example.org"
+    assert options in report.details("options")
+    assert f"0.0.0.0/0 via {subnet['gateway_ip']}" in report.details("options")
+    assert f"instance instance-1 of project {PROJECT}" in report.details("metadata")
+    assert "nor has any guest" in report.details("guest")
+    assert "relay" in report.verdict
+
+    unbound = cloud.add_instance(subnet, **{"binding:host_id": ""})
+    with link.guest(port["mac_address"]) as guest:
+        assert guest.lease()["ip"] == address_of(port)
+    today = time.strftime("%Y-%m-%d", time.gmtime(cloud_time(cloud, port)))
+    assert f"it last asked at {today}" in cloud.port_report(port, 0).details("guest")
+    report = cloud.port_report(unbound, 0)
+    assert report.details("binding") == "it is not bound to a host yet"
+    assert re.fullmatch(f"it has not asked .* any guest of .* {today} .*", report.details("guest"))
+
+    table = as_admin(cloud.neutron.url, "port-report", "web-1")
+    print(table.stdout)
+    assert (table.stdout.endswith("The port is served.\n"), table.stderr) == (True, "")
+    assert max(map(len, table.stdout.splitlines())) <= 100
+
+
+def cloud_time(cloud, port):
+    return max(daemon.lease(address_of(port))["cltt"] for daemon in cloud.lab.daemons[:2])
+
+
+def test_a_port_is_found_as_people_type_it(cloud, subnet, port):
+    six = cloud.add_subnet(
+        subnet["network_id"], "2001:db8:a::/64", ipv6_address_mode="dhcpv6-stateful"
+    )
+    other = cloud.add_ready_instance(six, address="2001:db8:a::b", name=port["id"])
+    mac = port["mac_address"]
+    for typed in (port["id"].upper(), f" {address_of(port)} ", mac.upper().replace(":", "-")):
+        assert port["id"] in cloud.port_report(typed, 0).details("port")
+    report = cloud.port_report("2001:DB8:A:0::B", 0)
+    assert f"reserves 2001:db8:a::b for {other['mac_address']}" in report.details("dhcp")
+
+    twin = cloud.add_instance(subnet, name="web-1")
+    several = as_admin(cloud.neutron.url, "port-report", "web-1")
+    assert (several.returncode, several.stdout, len(several.stderr.splitlines())) == (1, "", 3)
+    assert all(each["id"] in several.stderr for each in (port, twin))
+    for typed in ("web-2", "10.99.0.1", "", "a&name=web-1"):
+        none = as_admin(cloud.neutron.url, "port-report", typed)
+        assert (none.returncode, none.stderr.startswith("no port has")) == (1, True)
+
+
+def test_a_member_is_told_which_policy_refuses(cloud, port):
+    for command in (f"port-report {port['id']}", "net-report", "net-report web"):
+        result = as_member(cloud.neutron.url, *command.split())
+        assert (result.returncode, result.stdout) == (1, "")
+        assert re.fullmatch(r".*get_lsn.* only administrators\.\n", result.stderr)
+
+
+def test_each_link_in_neutron_is_named(cloud, subnet, port):
+    bare = cloud.add_instance(subnet, fixed_ips=[])
+    cloud.port_report(bare, 1).assert_first("port", "no address", "--fixed-ip")
+    with cloud.disabled("port", port["id"]):
+        cloud.port_report(port, 1).assert_first("port", "disabled", f"--enable {port['id']}")
+
+    cloud.rest.try_update("subnet", subnet["id"], enable_dhcp=False)
+    cloud.port_report(port, 1).assert_first("subnet", "DHCP off", f"--dhcp {subnet['id']}")
+    cloud.rest.try_update("subnet", subnet["id"], enable_dhcp=True)
+
+    with cloud.disabled("network", subnet["network_id"]):
+        cloud.port_report(port, 1).assert_first("network", "administratively down", "--enable")
+    side = "UPDATE lsn_network_side SET side = :side"
+    cloud.sql(side, side="migrating")
+    cloud.port_report(port, 1).assert_first("network", "migration is cut off", "net-migrate")
+    cloud.sql(side, side="lsn")
+
+    unwired = cloud.add_instance(subnet)
+    cloud.port_report(unwired, 1).assert_first("binding", "waits for the L2 agent", COMPUTE_HOST)
+    failed = cloud.add_instance(subnet, **{"binding:host_id": "no-such-host"})
+    cloud.port_report(failed, 1).assert_first("binding", "has failed", "L2 agent on no-such-host")
+    cloud.l2_agent.wire_until_active(cloud.rest, unwired["id"])
+    block(cloud, unwired, "DHCP")
+    cloud.port_report(unwired, 1).assert_first("ready", "still waits", "Restarting the agent")
+
+
+def test_a_dead_agent_is_named(cloud, port):
+    with cloud.agent.paused():
+        soon(lambda: cloud.mark_dead(KEA_HOST) or not cloud.dhcp_agent(KEA_HOST)["alive"])
+        report = cloud.port_report(port, 1)
+    report.assert_first("agent", "is not alive", f"Start neutron-lsn-agent on {KEA_HOST}")
+    assert report.states("ipam") == report.states("dhcp") == ["unknown"]
+    soon(lambda: cloud.dhcp_agent(KEA_HOST)["alive"])
+
+
+def test_each_link_in_ipam_and_the_back_end_is_named_and_its_remedy_works(cloud, subnet, port):
+    kea, proxy, address = cloud.lab.daemons[1], cloud.proxies[1], address_of(port)
+    kea_id, mac = kea.subnets()[subnet["cidr"]], port["mac_address"]
+
+    def found(link, detail):
+        report = cloud.port_report(port, 1)
+        report.assert_first(link, detail, "net-sync")
+        follow_the_remedy(cloud, report, port)
+
+    database = cloud.directory / KEA_HOST / "agent.sqlite"
+    with contextlib.closing(sqlite3.connect(database)) as db, db:
+        db.execute("DELETE FROM lsn_ipam_address WHERE ip_address = ?", [address])
+    found("ipam", f"{address} has no record")
+
+    kea.unreserve(*kea.reservations())
+    found("dhcp", f"{kea.url} has no reservation for {mac}")
+    kea.ask("lease4-update", {"ip-address": address, "hw-address": mac, "state": 1})
+    found("dhcp", "declined")
+
+    [body] = kea.ask("subnet4-get", {"id": kea_id})["subnet4"]
+    router = {"code": 3, "csv-format": False, "data": "0a000063"}
+    changed = {"id": kea_id, "subnet": body["subnet"], "option-data": [router]}
+    kea.ask("subnet4-delta-add", {"subnet4": [changed]})
+    found("options", "router 10.0.0.99")
+
+    proxy.admin(f"set map {proxy.map} {address} other:tenant:0:{port['network_id']}")
+    found("metadata", "instance other of project tenant")
+
+    proxy.admin(f"set table lsn_deadlines key {port['network_id']} data.gpt0 2")
+    cloud.port_report(port, 1).assert_first("metadata", "no longer serves", "Restart the agent")
+    with proxy.cut_off():
+        cloud.port_report(port, 1).assert_first("metadata", proxy.name, "check", "unknown")
+
+    kea.ask("dhcp-disable")
+    soon(lambda: "disabled" in cloud.agent.unwell().get("kea", ""))
+    cloud.port_report(port, 1).assert_first("dhcp", "DHCP disabled", "Kea server")
+    kea.ask("dhcp-enable")
+    soon(lambda: not cloud.agent.unwell())
+
+
+def test_an_option_that_is_left_out_is_named(cloud, subnet):
+    options = [{"opt_name": "bootfile-name", "opt_value": "pxelinux.0"}]
+    port = cloud.add_ready_instance(subnet, extra_dhcp_opts=options)
+    assert "pxelinux.0" in cloud.port_report(port, 0).details("options")
+    options = [{"opt_name": "no-such-option", "opt_value": "1"}]
+    cloud.rest.try_update("port", port["id"], extra_dhcp_opts=options)
+    cloud.port_report(port, 1).assert_first("options", "'no-such-option'", "extra_dhcp_opts")
+
+
+def test_a_network_on_dhcp_agents_is_followed_as_far_as_it_can_be(cloud):
+    subnet = cloud.add_subnet(cloud.add_provider_network(cloud.lab.add_link(), legacy=True))
+    report = cloud.port_report(cloud.add_ready_instance(subnet), 1)
+    report.assert_first("dhcp", "cannot be read back", subnet["network_id"], "unknown")
+    assert report.details("agent") == f"the DHCP agent on {STOCK_HOST} is alive and enabled"
+    assert (report.states("ipam"), len(report.failing)) == (["ok"], 1)
+
+
+def test_a_disabled_agent_is_called_that_everywhere_and_only_real_waits_count(cloud, subnet, port):
+    agent, agent_id = cloud.agent, cloud.dhcp_agent(KEA_HOST)["id"]
+    soon(lambda: f"port {port['id']}: ready after" in agent.log)
+    timed = agent.metric("event_to_ready_seconds_count")
+    with cloud.disabled("agent", agent_id):
+        soon(lambda: "disabled" in agent.unwell().get("neutron-server", ""))
+        assert agent.metric("disabled") == 1
+        began, waiting = time.monotonic(), cloud.add_instance(subnet)
+        cloud.rest.try_update("port", port["id"], name="renamed")
+        later = cloud.add_instance(cloud.add_subnet(cloud.add_provider_network(), "10.200.0.0/24"))
+        for each in (waiting, later):
+            cloud.port_report(each, 1).assert_first("agent", "is disabled", f"--enable {agent_id}")
+            report = str(cloud.report(each["network_id"]))
+            assert ("is disabled" in report, "alive" in report) == (True, False)
+        check = cloud.manage("check")
+        assert (check.returncode, f"{KEA_HOST} is disabled" in check.stdout) == (1, True)
+        assert all("is disabled" in str(row["warnings"]) for row in cloud.rows("net-report"))
+        waited = time.monotonic() - began
+    soon(lambda: all(f"port {each['id']}: ready after" in agent.log for each in (waiting, later)))
+    soon(lambda: not agent.unwell() and not agent.metric("unreported_ports"))
+    [seconds] = re.findall(f"port {waiting['id']}: ready after ([\\d.]+)", agent.log)
+    assert waited - 3 < float(seconds) < time.monotonic() - began
+    assert agent.log.count(f"port {port['id']}: ready after") == 1
+    assert agent.metric("event_to_ready_seconds_count") == timed + 2
+    assert (agent.metric("disabled"), cloud.manage("check").returncode) == (0, 0)
+
+
+def test_a_refused_subnet_costs_the_servers_log_one_line(cloud, subnet):
+    before, network_id = len(cloud.neutron.api_process.log), cloud.add_provider_network()
+    refused = {"network_id": network_id, "cidr": subnet["cidr"], "ip_version": 4}
+    assert cloud.rest.try_create("subnet", **refused)[0] == 409
+    assert (
+        cloud.rest.send("POST", "subnets", {"subnets": [refused | {"project_id": "p"}]})[0] == 409
+    )
+    off = cloud.rest.create("subnet", **refused, enable_dhcp=False)
+    assert cloud.rest.try_update("subnet", off["id"], enable_dhcp=True)[0] == 409
+    log = cloud.neutron.api_process.log[before:]
+    assert ("Traceback" in log, " ERROR " in log) == (False, False), log
+    assert log.count("cannot have subnet") == 3, log

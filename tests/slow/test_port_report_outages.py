@@ -1,0 +1,133 @@
+"""`port-report` while a part is silent, and on servers that can show less than today's plugin."""
+
+import contextlib
+import time
+
+import pytest
+
+from tests.support import last_release
+from tests.support.combined_cloud import INSTANCE, OLD_PLUGIN_CONFIG
+from tests.support.counted_cloud import BOUND
+from tests.support.deployed_cloud import DeployedCloud
+from tests.support.deployment import AgentProcess, Simulator
+from tests.support.kea_cloud import KeaCloud
+from tests.support.neutron_server import L2Agent, neutron_server
+from tests.support.port_report import as_admin, as_member, port_report
+from tests.support.private_servers import PrivateBroker
+from tests.support.rest import Rest
+from tests.support.waiting import soon
+
+
+@contextlib.contextmanager
+def within(seconds):
+    began = time.monotonic()
+    yield
+    assert time.monotonic() - began < seconds
+
+
+def test_a_silent_kea_agent_or_api_is_a_finding(tmp_path):
+    with KeaCloud(tmp_path) as cloud:
+        subnet = cloud.start().add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
+        port, kea = cloud.add_ready_instance(subnet), cloud.lab.daemons[0]
+        for number in range(3):
+            cloud.add_provider_network(name=f"more-{number}")
+        with kea.cut_off():
+            with within(25):
+                cloud.port_report(port, 1).assert_first("dhcp", "", "check", "unknown")
+            soon(lambda: cloud.agent.unwell())
+            report = cloud.port_report(port, 1)
+            assert sorted(report.states("dhcp")) == ["ok", "unknown"]
+            assert kea.url in report.failing[0]["detail"]
+        soon(lambda: not cloud.agent.unwell())
+        with cloud.agent.paused():
+            with within(25):
+                cloud.port_report(port, 1).assert_first("agent", "does not answer", "check")
+            with within(25):  # Once, and not once for each of the four networks.
+                lsns = cloud.rest.send("GET", "lsns")[1]
+            assert ["does not answer" in str(lsn["report"]) for lsn in lsns] == [True] * 4
+        with cloud.neutron.api_process.paused(), within(50):
+            cloud.port_report(port, 1).assert_first("port", "", "neutron-server runs", "unknown")
+
+
+def test_a_broker_that_is_down_is_a_finding(tmp_path):
+    with contextlib.ExitStack() as stack:
+        broker = stack.enter_context(PrivateBroker(tmp_path / "broker"))
+        neutron = stack.enter_context(neutron_server(tmp_path, broker.url))
+        neutron.configure(OLD_PLUGIN_CONFIG, notifications="noop")
+        assert neutron.manage("db-sync").returncode == 0
+        neutron.start()
+        _, port = served_port(stack, neutron, tmp_path, "[lsn]\nagent_mode = combined")
+        soon(lambda: as_admin(neutron.url, "port-report", port["id"]).returncode == 0)
+        broker.stop()
+        with within(35):
+            port_report(neutron.url, port, 1).assert_first("agent", "broker", "check")
+        broker.start()
+
+
+def test_without_the_plugin_it_says_all_that_the_api_can_tell(tmp_path):
+    with contextlib.ExitStack() as stack:
+        neutron = stack.enter_context(neutron_server(tmp_path))
+        neutron.start()
+        rest, l2_agent = Rest(neutron.url), L2Agent(neutron.transport_url)
+        stack.callback(l2_agent.close)
+        for host in ("compute-1", "lsn-1"):
+            soon(lambda host=host: l2_agent.report(host))
+        agent, port = served_port(stack, neutron, tmp_path, **BOUND)
+        l2_agent.wire_until_active(rest, port["id"])
+        report = port_report(neutron.url, port, 1)
+        report.assert_first("ipam", "lacks our plugin", "net-sync", "unknown")
+        assert [row["link"] for row in report.failing] == ["ipam", "dhcp", "options", "metadata"]
+        assert "is on an LSN" in report.details("network")
+
+        [ours] = rest.send("GET", "agents?binary=neutron-lsn-agent")[1]
+        rest.try_update("agent", ours["id"], admin_state_up=False)
+        port_report(neutron.url, port, 1).assert_first("agent", "is disabled", ours["id"])
+        agent.wait_for_log("The agent was disabled")
+
+        refused = as_member(neutron.url, "port-report", port["id"])
+        assert (refused.returncode, "get_dhcp-agents" in refused.stderr) == (1, True), refused
+
+
+def served_port(stack, neutron, directory, more="", **fields):
+    nsx = stack.enter_context(Simulator(directory, "--no-data-plane"))
+    agent = stack.enter_context(AgentProcess(directory, neutron.transport_url, nsx.url, more))
+    stack.callback(agent.kill)
+    agent.wait_for_log(" networks; we host")
+    rest = Rest(neutron.url)
+    port = rest.add_port(rest.add_subnet("192.0.2.0/24"), **INSTANCE, **fields)
+    soon(lambda: port["mac_address"] in nsx.hosts(port["network_id"]))
+    return agent, port
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return last_release.install(tmp_path_factory.mktemp("release"))
+
+
+def test_the_commands_fall_back_on_the_released_plugin_and_agent(release, tmp_path):
+    with DeployedCloud(tmp_path) as cloud:
+        cloud.start("juju")
+        cloud.restart_server(**release)
+        assert cloud.neutron.manage("db-sync").returncode == 0
+        cloud.start_stock_agent()
+        ours, theirs = (
+            cloud.add_subnet(cloud.add_network(legacy=False, project_id=each)) for each in "ab"
+        )
+        cloud.restart_server(OLD_PLUGIN_CONFIG, **release)
+        cloud.start_agent(**release)
+        assert cloud.rest.send("GET", "lsns")[0] == 405
+        assert {row["type"] for row in cloud.rows("net-report")} == {"agent"}
+        [moved] = cloud.rows("net-migrate --all --project a")
+        assert (moved["network"], moved["result"]) == (ours["network_id"], "moved")
+        assert cloud.report(theirs["network_id"])["type"] == "agent"
+        port = cloud.add_instance(ours)
+        report = cloud.port_report(port, 1)
+        report.assert_first("ipam", "plugin is too old", "Upgrade", "unknown")
+        assert report.states("agent") == ["ok"]
+        assert "get_lsn" in as_member(cloud.neutron.url, "net-report").stderr
+
+        cloud.restart_server(OLD_PLUGIN_CONFIG)
+        soon(lambda: "too old" in cloud.run(f"port-report {port['id']}").stdout)
+        cloud.port_report(port, 1).assert_first("ipam", "too old", "Upgrade that agent", "unknown")
+        assert len(cloud.rows("net-report")) == 2
+        cloud.stop_agent()
