@@ -75,17 +75,22 @@ class _Move(ListCommand):
                 return None
             if not arguments.dry_run:
                 report = self._move(api, network, arguments)
-                result, notes = "moved", report["unserved"] + report["warnings"]
+                result, notes = "moved", report["unserved"] + self._warnings(report)
             else:
                 report = api.report(network)
                 notes = self._obstacles(report, arguments)
-                result, notes = ("refused", notes) if notes else ("would move", report["warnings"])
+                result, notes = (
+                    ("refused", notes) if notes else ("would move", self._warnings(report))
+                )
         except ApiError as error:
             if arguments.all and error.status == 404:  # Deleted since it was listed.
                 return None
             result = "refused" if error.status in (400, 404, 409) else "failed"
             notes = [str(error)]
         return network.id, network.name, result, "; ".join(notes)
+
+    def _warnings(self, report: Report) -> list[str]:
+        return list(report["warnings"])
 
     @abc.abstractmethod
     def _is_due(self, network: NetworkRef, report: Report) -> bool:
@@ -146,6 +151,10 @@ class NetRollback(_Move):
 
     def _obstacles(self, report: Report, arguments: argparse.Namespace) -> list[str]:
         return list(report["why_not_back"])
+
+    def _warnings(self, report: Report) -> list[str]:
+        """Without those that tell what guests would notice of a migration."""
+        return [each for each in report["warnings"] if each not in report.get("differences", ())]
 
     def _move(self, api: NeutronApi, network: NetworkRef, arguments: argparse.Namespace) -> Report:
         return api.roll_back(network)

@@ -93,8 +93,11 @@ class Rest:
 
     def project_id(self, name: str) -> str | None:
         """None if Keystone has no such project."""
-        with _as_api_error(f"no network has the project id {name!r}, and Keystone cannot say: "):
-            identity: Any = self._connection.identity  # Its type also allows for Keystone v2.
+        lead = f"no network has the project id {name!r}, and no name can be looked up: "
+        with _as_api_error(lead):
+            identity: Any = self._connection.identity
+            if not hasattr(identity, "find_project"):
+                raise ApiError(f"{lead}these credentials do not lead to Keystone v3", 404)
             project = identity.find_project(name)
         return str(project.id) if project else None
 

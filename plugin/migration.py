@@ -114,8 +114,9 @@ class MigrationManager:
             if record.step == _DISCARD and self._ask_agent() != LsnReport(None, [], []):
                 warnings.append("its LSN may still answer, until the LSN agent can delete it")
         can_ever_move = all(obstacle.severity is not Severity.UNSUITABLE for obstacle in obstacles)
+        noticed = []
         if can_ever_move and (agent := self._lsn_agent()):
-            warnings += differences.for_guests(self._context, self._network_id, agent, legacy)
+            noticed = differences.for_guests(self._context, self._network_id, agent, legacy)
         return {
             "type": "lsn" if on_lsn else "agent",
             "services": sorted(services),
@@ -127,7 +128,8 @@ class MigrationManager:
             "why_not": [obstacle.reason for obstacle in obstacles],
             "why_not_back": [obstacle.reason for obstacle in self._rollback_obstacles()],
             "unfinished": {Side.MIGRATING: "migration", Side.LEAVING: "rollback"}.get(side),
-            "warnings": warnings,
+            "warnings": warnings + noticed,
+            "differences": noticed,
         }
 
     def _to_lsn(

@@ -76,7 +76,9 @@ class NetworkState:
     #: The ports to be queued for a report once more, though they have not changed.
     to_report: set[str] = field(default_factory=set)
     #: The reported ports that are to be served anew, each with the event that was timed for it.
-    timed: dict[str, Cause | None] = field(default_factory=dict)
+    timed: dict[str, Cause] = field(default_factory=dict)
+    #: Whether the last pass served no port, as while the agent is disabled.
+    was_interrupted: bool = False
 
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None

@@ -55,8 +55,7 @@ class Readiness:
                 changed |= state.unreported.keys()
             state.served_subnets = snapshot.subnets
             for port_id in changed:
-                served, latest = state.served.pop(port_id, None), snapshot.ports.get(port_id)
-                if served and latest and served.cause is latest.cause:
+                if served := state.served.pop(port_id, None):
                     _note_if_timed(state, served)
                 if outdated := state.unreported.pop(port_id, None):
                     self.reports.discard(outdated)
@@ -70,6 +69,7 @@ class Readiness:
             if port.cause or not port.is_unblocked or port.id in state.to_report
         }
         state.to_report.difference_update(by_id)
+        state.was_interrupted = False
         with self._lock:
             state.served.update(by_id)
             state.served.share(view.snapshot.ports)
@@ -84,6 +84,7 @@ class Readiness:
             for port in state.unreported.values():
                 self.reports.discard(port)
             state.served, state.unreported = ShardedMap(), {}
+            state.was_interrupted = True
 
     def _state_awaiting(self, port: Port) -> NetworkState | None:
         cached = self._cache.get(port.network_id)
@@ -112,16 +113,16 @@ class Readiness:
 
 def _note_if_timed(state: NetworkState, served: Port) -> None:
     waiting = state.unreported.get(served.id)
-    if not (waiting and waiting.cause):
+    if served.cause and not (waiting and waiting.cause):
         state.timed[served.id] = served.cause
 
 
 def _with_only_a_real_wait(state: NetworkState, port: Port) -> Port:
     """A port that is reported again, as after the agent was disabled, has not waited meanwhile.
 
-    Without its cause, it is not timed, and is reported after the ports that do wait.
+    Nor has one that was ACTIVE when it changed during that time. Without its cause, a port is not
+    timed, and is reported after the ports that do wait.
     """
-    if port.id not in state.timed:
-        return port
-    is_old = state.timed.pop(port.id) is port.cause or port.is_active
+    is_timed = state.timed.pop(port.id, None) is port.cause
+    is_old = is_timed or (state.was_interrupted and port.is_active)
     return replace(port, cause=None) if is_old and port.cause else port

@@ -126,6 +126,7 @@ def test_the_commands_fall_back_on_the_released_plugin_and_agent(release, tmp_pa
         assert report.states("agent") == ["ok"]
         assert "get_lsn" in as_member(cloud.neutron.url, "net-report").stderr
 
+        cloud.manage("db-sync")
         cloud.restart_server(OLD_PLUGIN_CONFIG)
         soon(lambda: "too old" in cloud.run(f"port-report {port['id']}").stdout)
         cloud.port_report(port, 1).assert_first("ipam", "too old", "Upgrade that agent", "unknown")

@@ -29,6 +29,7 @@ class Operator:
 
     def __init__(self, cloud):
         self.cloud, self.link = cloud, cloud.lab.add_link()
+        cloud.l2_agent.report(STOCK_HOST, {"rack1": "br-rack1", "rack2": "br-rack2"})
         web = cloud.add_provider_network(self.link, legacy=True, name="web")
         self.subnet = cloud.add_subnet(web, self.link.cidr)
         self.port = cloud.add_ready_instance(self.subnet, name="web-1")
@@ -97,7 +98,7 @@ def migrate(cloud, operator):
     assert "The port is served." in operator.types("port-report web-1")
     soon(lambda: not cloud.stock.serves(web))
     assert (operator.on_lsns(), operator.server_of(port)) == ({web}, "kea")
-    operator.types("net-rollback web")
+    assert "would lose" not in operator.types("net-rollback web")
     assert (operator.on_lsns(), operator.server_of(port)) == (set(), "dnsmasq")
     operator.types("net-migrate web")
 

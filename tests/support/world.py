@@ -131,6 +131,10 @@ class World:
         assert port.switch_id, "the LSN port is not plugged in"
         return port
 
+    def unplug(self):
+        held = self.lsn_port()
+        held.switch_id = held.peer_id = None
+
     def options(self, network_id=NET):
         return self.lsn_port(network_id).dhcp_options
 

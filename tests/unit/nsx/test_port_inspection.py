@@ -53,7 +53,7 @@ FAULTS = {
     "dhcp broken: NSX has no LSN": lambda w: w.nsx.state.lsns.clear(),
     "dhcp broken: the LSN has no port": lambda w: w.lsn().ports.clear(),
     "dhcp broken: .* has DHCP off": lambda w: setattr(w.lsn(), "dhcp_enabled", False),
-    "dhcp broken: .* not plugged in": lambda w: setattr(w.lsn_port(), "switch_id", None),
+    "dhcp broken: .* not plugged in": lambda w: w.unplug(),
     "dhcp broken: .* has no entry": lambda w: w.lsn_port().dhcp_hosts.pop(ADDRESS),
     "options broken: .*routers 192.0.2.99": lambda w: w.lsn_port().dhcp_options.update(
         routers="192.0.2.99"

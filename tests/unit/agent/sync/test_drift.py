@@ -28,11 +28,6 @@ def add_double(world):
     world.nsx.state.lsns[double.id] = double
 
 
-def unplug(world):
-    held = world.lsn_port()
-    held.switch_id = held.peer_id = None
-
-
 def add_stale_address(world):
     world.driver.get_subnet(SUBNET).allocate(SpecificAddressRequest("192.0.2.99", owner=Owner("X")))
 
@@ -47,7 +42,7 @@ DAMAGE = {
     ),
     "nsx: DHCP is off": lambda w: setattr(w.lsn(), "dhcp_enabled", False),
     "nsx: the metadata proxy's settings differ": lambda w: setattr(w.lsn().proxy, "server_port", 1),
-    "nsx: the LSN port is not plugged in": unplug,
+    "nsx: the LSN port is not plugged in": lambda w: w.unplug(),
     "is a second one": add_double,
     "are missing or wrong": lambda w: empty(w.database, tables.lsn_port, tables.lsn),
     "ipam: 192.0.2.10 is missing": lambda w: w.driver.get_subnet(SUBNET).deallocate("192.0.2.10"),
