@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from ...model.resources import DhcpOption
+from ...model.findings import Link, State
+from ...model.resources import DhcpOption, Port
 from ..contract import Backend, Mode
 from ..errors import IncompleteSnapshot, RetryLater
 from .harness import FakeAgent, FakeNetwork, Fixtures, Servers, is_served
@@ -24,6 +25,20 @@ class DhcpConformance(Fixtures):
         assert is_served(network.apply(), port)
         assert servers.addresses(network.id, port.mac_address) == {A}
         assert servers.addresses(network.id, "fa:16:3f:00:00:01") == set()
+
+    def test_inspecting_a_port_tells_whether_it_is_answered_and_writes_nothing(
+        self, backend: Backend, network: FakeNetwork, servers: Servers
+    ) -> None:
+        def broken(port: Port) -> set[Link]:
+            found = backend.lsn(network.id).inspect_port(network.desired(), port)
+            return {each.link for each in found if each.state is State.BROKEN}
+
+        served = network.add_port(A)
+        network.apply()
+        assert broken(served) == set()
+        missing = network.add_port(B)
+        assert Link.DHCP in broken(missing)
+        assert servers.addresses(network.id, missing.mac_address) == set()
 
     def test_a_reused_address_goes_to_its_new_port_alone(
         self, network: FakeNetwork, servers: Servers

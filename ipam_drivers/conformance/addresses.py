@@ -129,7 +129,9 @@ class AddressConformance:
         for _ in range(2):
             subnet.set_owner(address, second)
         assert [record.owner for record in subnet.list_addresses()] == [second]
+        assert [subnet.find_address(address)] == subnet.list_addresses()
         subnet.deallocate(address)
+        assert subnet.find_address(address) is None
         with pytest.raises(errors.AddressNotAllocated, match=address):
             subnet.set_owner(address, first)
 

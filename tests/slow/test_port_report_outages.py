@@ -131,4 +131,3 @@ def test_the_commands_fall_back_on_the_released_plugin_and_agent(release, tmp_pa
         soon(lambda: "too old" in cloud.run(f"port-report {port['id']}").stdout)
         cloud.port_report(port, 1).assert_first("ipam", "too old", "Upgrade that agent", "unknown")
         assert len(cloud.rows("net-report")) == 2
-        cloud.stop_agent()

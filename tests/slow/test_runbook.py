@@ -52,9 +52,19 @@ class Operator:
     def on_lsns(self):
         return {row["network"] for row in self.cloud.rows("net-report") if row["type"] == "lsn"}
 
+    def stop_server(self):
+        """Once the DHCP agent is idle, since a call that is lost holds it up for a minute."""
+        cloud = self.cloud
+        waiting = "SELECT * FROM provisioningblocks WHERE entity = 'DHCP'"
+        hosted = "SELECT network_id FROM networkdhcpagentbindings JOIN agents a "
+        hosted += "ON a.id = dhcp_agent_id WHERE host = :host"
+        networks = [network_id for (network_id,) in cloud.sql(hosted, host=STOCK_HOST)]
+        soon(lambda: all(map(cloud.stock.serves, networks)) and not cloud.sql(waiting))
+        cloud.neutron.stop()
+
     def restart_server(self, config):
+        self.stop_server()
         neutron = self.cloud.neutron
-        neutron.stop()
         neutron.configure(config)
         neutron.start()
 
@@ -128,7 +138,7 @@ def remove(cloud, operator):
 
     cloud.agent.stop()
     cloud.rest.delete("agent", cloud.dhcp_agent(KEA_HOST))
-    cloud.neutron.stop()
+    operator.stop_server()
     operator.types("--config-file /etc/neutron/neutron.conf ipam-sync --to-internal")
     operator.restart_server(PROVIDER_CLOUD.format(lsn=""))
 

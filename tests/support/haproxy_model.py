@@ -71,6 +71,9 @@ class HaproxyModel:
                 return f"LSN_MAP={MAP}"
             case "show", "table", "lsn_deadlines", "data.gpt0", "eq", "1":
                 return "# table: lsn_deadlines, type: string, size:102400, used:0"
+            case "show", "table", "lsn_deadlines", "key", key:
+                row = f"\n0x1: key={key} use=0 exp=0 gpt0={self.deadlines.get(key)}"
+                return f"# table: lsn_deadlines, type: string{row * (key in self.deadlines)}"
             case "set", "table", "lsn_deadlines", "key", key, "data.gpt0", deadline:
                 self.deadlines[key] = int(deadline)
                 return ""
