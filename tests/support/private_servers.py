@@ -60,7 +60,8 @@ class PrivateBroker(_Restartable):
                 lambda: is_listening(self._epmd_port)
             )
             as_text = {name: str(value) for name, value in environment.items()}
-            node = stack.enter_context(SlowToStop([_RABBITMQ], directory / "out.log", **as_text))
+            node = SlowToStop([_RABBITMQ], directory / "out.log", **as_text)
+            self.process = stack.enter_context(node)
             node.wait_until(lambda: is_listening(self.port))
             self._running = stack.pop_all()
 
@@ -93,11 +94,11 @@ class PrivateDatabase(_Restartable):
     def start(self):
         command = [self._server, *self._options, "--socket=s"]
         command += ["--bind-address=127.0.0.1", f"--port={self._port}"]
-        self._process = Process(command, self._directory.with_suffix(".log"))
-        self._process.wait_until(self._answers)
+        self.process = Process(command, self._directory.with_suffix(".log"))
+        self.process.wait_until(self._answers)
 
     def stop(self):
-        self._process.stop()
+        self.process.stop()
 
     def _answers(self):
         with contextlib.suppress(sa.exc.DBAPIError):

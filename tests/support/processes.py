@@ -69,6 +69,10 @@ class Process:
     def pid(self):
         return self._popen.pid
 
+    @property
+    def has_ended(self):
+        return self._popen.poll() is not None
+
     def send(self, signal_number):
         self._popen.send_signal(signal_number)
 
