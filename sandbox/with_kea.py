@@ -63,7 +63,7 @@ class WithKea:
 
     def start_stock_agent(self, transport_url: str) -> Process:
         (bridges := self._directory / "bridges").mkdir()
-        settings = f"{SHARED_SETTINGS}\ninterface_driver = sandbox.dhcp_drivers.SwitchInterface"
+        settings = f"{SHARED_SETTINGS}\ninterface_driver = sandbox.switch_interface.SwitchInterface"
         self._stock = StockDhcpAgent(self._directory, transport_url, bridges, settings)
         return self._stock
 

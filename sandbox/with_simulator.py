@@ -1,12 +1,13 @@
 """The NSX simulator, which needs no root. It holds what it is told, and answers no guest."""
 
+import sys
 from pathlib import Path
 
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support.deployment import Simulator
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.nsx import ZONE
-from tests.support.processes import Process, installed
+from tests.support.processes import Process
 
 from .backend import Attachment, Finding, Resource
 from .parts import Parts, starting
@@ -38,7 +39,7 @@ class WithSimulator:
 host = {STOCK_HOST}
 transport_url = {transport_url}
 state_path = {self._directory}
-dhcp_driver = sandbox.dhcp_drivers.WithoutDnsmasq
+dhcp_driver = sandbox.rootless_dhcp_agent.WithoutDnsmasq
 interface_driver = neutron.agent.linux.interface.NullDriver
 {SHARED_SETTINGS}
 [agent]
@@ -47,7 +48,7 @@ report_interval = 2
 [oslo_concurrency]
 lock_path = {self._directory}
 """)
-        command = [installed("neutron-dhcp-agent"), "--config-file", file]
+        command = [sys.executable, "-m", "sandbox.rootless_dhcp_agent", "--config-file", file]
         return Process(command, self._directory / "dhcp-agent.log", PYTHONPATH=str(CLONE))
 
     def stock_agent_serves(self, port: Resource) -> bool:

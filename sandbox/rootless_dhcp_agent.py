@@ -1,30 +1,13 @@
-"""The drivers that the stock neutron-dhcp-agent loads in the sandbox."""
+"""The stock neutron-dhcp-agent, less the two things that need root: dnsmasq and metadata."""
 
-import functools
-import os
-from pathlib import Path
 from typing import Any
 
 from neutron.agent.linux import dhcp
-
-from tests.support.bridge_interface import BridgeDriver
-
-from .switch import bridge_of, in_switch
-
-
-class SwitchInterface(BridgeDriver):
-    """Plugs dnsmasq into the sandbox's switch, where a cloud would use Open vSwitch."""
-
-    def plug_new(self, network_id: str, *arguments: Any, **options: Any) -> None:
-        Path(os.environ["BRIDGES"], network_id).write_text(bridge_of(network_id))
-        in_switch(functools.partial(super().plug_new, network_id, *arguments, **options))
-
-    def unplug(self, *arguments: Any, **options: Any) -> None:
-        in_switch(functools.partial(super().unplug, *arguments, **options))
+from neutron.cmd.agents.dhcp import main
 
 
 class WithoutDnsmasq(dhcp.DhcpBase):
-    """dnsmasq needs root. This takes and gives up the DHCP port as it would, and serves nobody."""
+    """Takes and gives up the DHCP port as the driver of dnsmasq does, and serves nobody."""
 
     active = True
 
@@ -50,3 +33,11 @@ class WithoutDnsmasq(dhcp.DhcpBase):
     @classmethod
     def should_enable_metadata(cls, conf: Any, network: Any) -> bool:
         return False
+
+
+if __name__ == "__main__":
+    from neutron.agent.dhcp.agent import DhcpAgent
+
+    # It would ask for root to remove the files of a proxy, though it has never started one.
+    DhcpAgent.disable_isolated_metadata_proxy = lambda self, network: None
+    main()
