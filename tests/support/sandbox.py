@@ -29,7 +29,7 @@ class Sandbox(Process):
 
     def wait_for_line(self, text):
         """The first run also installs Neutron."""
-        self.wait_until(lambda: self.has_ended or text in self.log, timeout=480)
+        self.wait_until(lambda: text in self.log, timeout=480)
 
     def wait_until_ready(self):
         try:
