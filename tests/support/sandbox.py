@@ -29,14 +29,14 @@ class Sandbox(Process):
 
     def wait_for_line(self, text):
         """The first run also installs Neutron."""
-        self.wait_until(lambda: text in self.log, timeout=480)
-
-    def wait_until_ready(self):
         try:
-            self.wait_for_line("Ctrl-C stops")
+            self.wait_until(lambda: text in self.log, timeout=480)
         except AssertionError:
             require("`./run demo` needs none" not in self.log, f"more: {self.log}")
             raise
+
+    def wait_until_ready(self):
+        self.wait_for_line("Ctrl-C stops")
 
     def printed_commands(self):
         return re.findall(r"^    (openstack .*)", self.log, re.M)
