@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from neutron_lsn.cli.neutron_api import NeutronApi
-from tests.support.counted_cloud import CountedCloud
+from tests.support.combined_cloud import INSTANCE, RESOLVER
+from tests.support.counted_cloud import CountedCloud, provider_vlan
+from tests.support.neutron_server import PROJECT
 
 from .tables import heading, row, verdict
 
 NETWORKS = 1000
+_BULK = 20
 _MOST_REQUESTS = 10
 #: A common timeout of a proxy in front of the API.
 _LONGEST_SECONDS = 60
@@ -31,11 +34,27 @@ class TimedApi(NeutronApi):
         return reply
 
 
+def populate(cloud: CountedCloud) -> None:
+    """Every other network is on Kea. The rest have VLANs that Neutron picked, and could move."""
+
+    def create(kind: str, bodies: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        request = {kind: [body | {"project_id": PROJECT} for body in bodies]}
+        status, created = cloud.rest.send("POST", kind, request)
+        assert status == 201, created
+        return list(created)
+
+    for first in range(1, NETWORKS, _BULK):
+        numbers = range(first, first + _BULK)
+        networks = create("networks", [provider_vlan(n) if n % 2 else {} for n in numbers])
+        places = [{"network_id": network["id"]} for network in networks]
+        cidrs = ({"cidr": f"10.{n // 256}.{n % 256}.0/24", "ip_version": 4} for n in numbers)
+        create("subnets", [a | b | RESOLVER for a, b in zip(places, cidrs, strict=True)])
+        create("ports", [place | INSTANCE for place in places])
+
+
 def main() -> bool:
     with tempfile.TemporaryDirectory() as d, CountedCloud(Path(d), kea=True) as cloud:
-        cloud.start()
-        for _ in range(NETWORKS):
-            cloud.add_network(1)
+        populate(cloud.start())
         cloud.settle()
         os.environ |= {"OS_AUTH_TYPE": "none", "OS_ENDPOINT": cloud.neutron.url}
         heading("Reports", "Requests", "Time", "Slowest request", "Target")

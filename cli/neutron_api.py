@@ -151,10 +151,11 @@ class NeutronApi(Rest):
         networks = {network.id: network for network in self.networks(**filters)}
         try:
             for lsn in self.listing("lsns", limit=_REPORTS_PER_PAGE, **filters):
-                if network := networks.get(lsn["id"]):
+                if network := networks.pop(lsn["id"], None):
                     yield network, lsn["report"]
         except ApiError as error:
-            if error.status != 405:
+            # 405: the plugin is too old. 404: the page's marker has just been deleted.
+            if error.status not in (404, 405):
                 raise
             yield from self._reports_one_by_one(networks.values())
 
@@ -169,7 +170,6 @@ class NeutronApi(Rest):
     def _reports_one_by_one(
         self, networks: Iterable[NetworkRef]
     ) -> Iterator[tuple[NetworkRef, dict[str, Any]]]:
-        """For a plugin that is too old to list them."""
         self.require_access()
         for network in networks:
             try:

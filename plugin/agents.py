@@ -13,6 +13,7 @@ from ..model.fields import canonical_id
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
 from ..rpc.neutron import AGENT_BINARY
+from . import reads
 from .database import RequestDatabase
 from .settings import new_networks_get_lsns, stores_sides
 
@@ -39,6 +40,7 @@ def settings_of(agent: Agent | None) -> ServiceSettings:
     return ServiceSettings(isolated_metadata=bool(isolated))
 
 
+@reads.remembered
 def network_count(context: Any, agent: Agent) -> int:
     return int(network_objects.NetworkDhcpAgentBinding.count(context, dhcp_agent_id=agent.id))
 
@@ -65,16 +67,28 @@ def sides(context: Any, network_ids: Collection[str]) -> dict[str, Side]:
     return {key: stored.get(canonical_id(key), Side.LEGACY) for key in network_ids}
 
 
+@reads.remembered
 def side_of(context: Any, network_id: str) -> Side:
     return sides(context, [network_id])[network_id]
 
 
 def hosting(context: Any, network_id: str, *, lsn: bool | None = None) -> list[Agent]:
     """The network's agents, of one kind or of both, including dead and disabled ones."""
-    bound = directory.get_plugin().get_dhcp_agents_hosting_networks(context, [network_id])
-    return [agent for agent in bound if lsn in (None, is_lsn_agent(agent))]
+    return [agent for agent in _bound(context, network_id) if lsn in (None, is_lsn_agent(agent))]
 
 
+def read_ahead(context: Any, network_ids: Collection[str]) -> None:
+    """Within `reads.remembering`: the sides and the agents of these networks, all at once."""
+    by_id = {agent.id: agent for agent in registered(context)}
+    bound: dict[str, list[Agent]] = {network_id: [] for network_id in network_ids}
+    for network_id, agent_id in _bindings(context, network_ids):
+        if agent_id in by_id:
+            bound[network_id].append(by_id[agent_id])
+    reads.remember(context, _bound, bound)
+    reads.remember(context, side_of, sides(context, network_ids))
+
+
+@reads.remembered
 def registered(context: Any, **filters: list[Any]) -> list[Agent]:
     """The DHCP agents of both kinds that match, including dead and disabled ones."""
     filters["agent_type"] = [constants.AGENT_TYPE_DHCP]
@@ -131,6 +145,11 @@ def adopt(context: Any, network_ids: Collection[str]) -> None:
     with_others = {network_id for network_id, agent_id in bindings if agent_id not in ours}
     for network_id in with_ours - with_others:
         SideRecords(RequestDatabase(context)).give_to_lsn(network_id)
+
+
+@reads.remembered
+def _bound(context: Any, network_id: str) -> list[Agent]:
+    return list(directory.get_plugin().get_dhcp_agents_hosting_networks(context, [network_id]))
 
 
 def _lsn_agents_by_id(context: Any) -> dict[str, Agent]:

@@ -21,10 +21,10 @@ from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.serving import needs_lease
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
-from . import agents, capabilities, snapshots
+from . import agents, capabilities, reads, snapshots
 from .agents import Agent
 from .settings import rollback_timeout, runs_ovn
-from .spare_ports import SparePorts
+from .spare_ports import SparePorts, dhcp_ports
 
 T = TypeVar("T")
 
@@ -119,15 +119,15 @@ class DhcpMetadataBuilder:
         self._client.discard(agent.host, self._network_id)
 
     def dhcp_port_ids(self) -> list[str]:
-        return [port["id"] for port in self._dhcp_ports()]
+        return [port.id for port in dhcp_ports(self._network_id) if port.device_owner == DHCP_OWNER]
 
     @functools.cached_property
     def zones(self) -> list[str]:
-        return agents.zones_of(self._core.get_network(self._context, self._network_id))
+        return agents.zones_of(reads.network(self._context, self._network_id))
 
     def needs_dhcp(self) -> bool:
         """Whether the network would need a DHCP agent if it had no LSN."""
-        is_up = self._core.get_network(self._context, self._network_id)["admin_state_up"]
+        is_up = reads.network(self._context, self._network_id)["admin_state_up"]
         if is_up and runs_ovn():
             snapshot = snapshots.snapshot(self._context, self._network_id)
             return any(needs_lease(snapshot, port) for port in snapshot.ports.values())
@@ -143,8 +143,7 @@ class DhcpMetadataBuilder:
                 self._core.update_port(self._context, port["id"], changes)
 
     def _dhcp_subnets(self) -> list[Any]:
-        filters = {"network_id": [self._network_id], "enable_dhcp": [True]}
-        return list(self._core.get_subnets(self._context, filters))
+        return [s for s in reads.subnets(self._context, self._network_id) if s["enable_dhcp"]]
 
     def _by_segment(self, candidates: list[Agent]) -> list[list[Agent]]:
         """On a routed network, each segment needs DHCP agents of its own."""

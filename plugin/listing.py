@@ -12,12 +12,14 @@ from neutron_lib.plugins import directory
 
 from ..model.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
+from . import agents, reads
 from .migration import MigrationManager
 
 Json = dict[str, Any]
 Filters = Mapping[str, Sequence[object]]
 
-_NETWORKS_PER_QUERY = 250
+#: Few enough to be reported before what was read ahead for them is forgotten.
+_NETWORKS_PER_QUERY = 50
 _SORTABLE = {"is_filter": True, "is_sort_key": True}
 _BOOLEAN = {"is_filter": True, "convert_to": converters.convert_to_boolean}
 #: The database applies these.
@@ -41,8 +43,12 @@ _OF_THE_REPORT: dict[str, Json] = {
 ATTRIBUTES = _OF_THE_NETWORK | _OF_THE_REPORT
 
 
-def entry(context: Any, network: Mapping[str, Any], client: LsnAgentClient) -> Json:
-    """One network's resource. `network` is as the core plugin gives it."""
+def show(context: Any, network_id: str, client: LsnAgentClient) -> Json:
+    with reads.remembering(context):
+        return _entry(context, reads.network(context, network_id), client)
+
+
+def _entry(context: Any, network: Mapping[str, Any], client: LsnAgentClient) -> Json:
     return {
         "id": network["id"],
         "network": network["id"],
@@ -90,9 +96,23 @@ def _entries(
         networks = directory.get_plugin().get_networks(
             context, dict(filters), sorts=order, limit=size, marker=marker
         )
-        for network in networks:
-            with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted since it was listed.
-                yield entry(context, network, client)
-                marker = network["id"]
+        with reads.remembering(context):
+            _read_ahead(context, networks)
+            for network in networks:
+                with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted meanwhile.
+                    yield _entry(context, network, client)
+                    marker = network["id"]
         if len(networks) < size:
             return
+
+
+def _read_ahead(context: Any, networks: Sequence[Json]) -> None:
+    by_id = {network["id"]: network for network in networks}
+    if not by_id:  # An empty filter would match everything.
+        return
+    subnets: dict[str, list[Json]] = {network_id: [] for network_id in by_id}
+    for subnet in directory.get_plugin().get_subnets(context, {"network_id": list(by_id)}):
+        subnets[canonical_id(subnet["network_id"])].append(subnet)
+    reads.remember(context, reads.network, by_id)
+    reads.remember(context, reads.subnets, subnets)
+    agents.read_ahead(context, list(by_id))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from neutron_lib import exceptions
-from neutron_lib.plugins import directory
 
 from ..db.backend_records import BackendRecords
 from ..db.side_records import SideRecords
@@ -20,7 +19,7 @@ from ..model.eligibility import (
 from ..model.fields import canonical_id
 from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, capabilities, differences, placement, snapshots
+from . import agents, capabilities, differences, placement, reads, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
@@ -246,7 +245,7 @@ class MigrationManager:
 
     @functools.cached_property
     def _network(self) -> Any:
-        return directory.get_plugin().get_network(self._context, self._network_id)
+        return reads.network(self._context, self._network_id)
 
     def _side(self) -> Side:
         return agents.side_of(self._context, self._network_id)

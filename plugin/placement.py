@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from neutron_lib.api.definitions import multiprovidernet, provider_net
-from neutron_lib.plugins import directory
 
 from ..conf.lsn_options import DEFAULT_BACKEND
 from ..db.backend_records import BackendRecord, BackendRecords
@@ -12,7 +11,7 @@ from ..model.capabilities import Segment
 from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..model.prefixes import overlap
 from ..model.resources import Subnet
-from . import agents, capabilities
+from . import agents, capabilities, reads
 from .agents import Agent
 from .database import RequestDatabase
 from .settings import runs_ovn
@@ -81,7 +80,7 @@ def serving(context: Any, network_id: str) -> Agent | None:
     """The network's LSN agent. While it has none, one that may get it."""
     if hosting := agents.hosting(context, network_id, lsn=True):
         return hosting[0]
-    network = directory.get_plugin().get_network(context, network_id)
+    network = reads.network(context, network_id)
     live = among(context, network, capabilities.writers(context))
     return next(
         iter(capabilities.best_for(context, network_id, live or eligible(context, network))), None
@@ -93,11 +92,15 @@ def subnets_in_the_way(context: Any, agent: Agent | None, subnet: Subnet) -> Ite
     abilities = capabilities.of(agent)
     if agent is None or abilities.overlapping_subnets:
         return
-    network_ids = records(context).network_ids(backend_of(agent))
-    for other in records(context).dhcp_subnets(network_ids):
+    for other in _dhcp_subnets(context, backend_of(agent)):
         if other.network_id == subnet.network_id or not overlap(subnet.cidr, other.cidr):
             continue
         if not agents.side_of(context, other.network_id).is_on_agents:
             its_servers = capabilities.of(serving(context, other.network_id)).writer_group
             if its_servers == abilities.writer_group:
                 yield other
+
+
+@reads.remembered
+def _dhcp_subnets(context: Any, backend: str) -> list[Subnet]:
+    return list(records(context).dhcp_subnets(records(context).network_ids(backend)))

@@ -73,8 +73,7 @@ class LsnPlugin(base.ServicePluginBase):
     def get_lsn(self, context: Any, network: str) -> dict[str, Any]:
         """`network` is an id or a name, here and below."""
         admin = context.elevated()
-        body = directory.get_plugin().get_network(admin, snapshots.network_id(admin, network))
-        return listing.entry(admin, body, _client())
+        return listing.show(admin, snapshots.network_id(admin, network), _client())
 
     def get_lsns(
         self,

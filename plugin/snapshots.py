@@ -12,6 +12,7 @@ from ..model.fields import Fields
 from ..model.parsing import parse_network, parse_snapshot, parse_subnet
 from ..model.resources import Subnet
 from ..model.snapshot import Snapshot
+from . import reads
 from .exceptions import LsnNetworkAmbiguous
 from .settings import ovn_leaves_baremetal, runs_ovn
 
@@ -32,23 +33,22 @@ def subnet(body: Any) -> Subnet:
 
 
 def subnets(context: Any, network_id: str) -> list[Subnet]:
-    return list(
-        map(subnet, directory.get_plugin().get_subnets(context, {"network_id": [network_id]}))
-    )
+    return list(map(subnet, reads.subnets(context, network_id)))
 
 
 def hidden_cidrs(context: Any, network_id: str) -> list[str]:
     """The subnets that Neutron omits from its RPC replies, as their network id is in upper case."""
-    bodies = directory.get_plugin().get_subnets(context, {"network_id": [network_id]})
+    bodies = reads.subnets(context, network_id)
     return sorted(str(body["cidr"]) for body in bodies if body["network_id"] != network_id)
 
 
+@reads.remembered
 def snapshot(context: Any, network_id: str) -> Snapshot:
     core = directory.get_plugin()
-    network = parse_network(_fields(core.get_network(context, network_id), "network"))
+    network = parse_network(_fields(reads.network(context, network_id), "network"))
     network = replace(network, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal())
     info = {
-        "subnets": core.get_subnets(context, {"network_id": [network_id]}),
+        "subnets": reads.subnets(context, network_id),
         "ports": core.get_ports(context, {"network_id": [network_id]}),
     }
     if any(subnet.get("segment_id") for subnet in info["subnets"]):
