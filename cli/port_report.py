@@ -112,8 +112,8 @@ def _verdict(findings: Sequence[Finding]) -> Iterator[str]:
         # A link that is known to be broken is worth naming, even behind one that cannot be seen.
         broken = [finding for finding in failing if finding.state is State.BROKEN]
         for first in dict.fromkeys([failing[0], *broken[:1]]):
-            kind = "is broken" if first.state is State.BROKEN else "cannot be seen"
-            yield f"The first link that {kind} is {first.link}: {first.detail}"
+            kind = "broken link" if first.state is State.BROKEN else "link that cannot be seen"
+            yield f"First {kind} ({first.link}): {first.detail}"
             yield f"Remedy: {first.remedy}"
         return
     yield "The port is served."

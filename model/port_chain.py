@@ -50,7 +50,7 @@ class PortInNeutron:
         yield self._port()
         yield from map(self._subnet, self.subnets)
         if not self._network["admin_state_up"]:
-            remedy = f"Run: openstack network set --enable {self.port.network_id}"
+            remedy = f"openstack network set --enable {self.port.network_id}"
             yield Finding(Link.NETWORK, State.BROKEN, "it is administratively down", remedy)
 
     def provisioning(self, blocks: Collection[str] | None) -> Iterator[Finding]:
@@ -71,10 +71,10 @@ class PortInNeutron:
             remedy = "On a routed network, a port gets one when it is bound to a host of a segment."
             return Finding(Link.PORT, State.BROKEN, detail, remedy)
         if not port.fixed_ips:
-            remedy = f"Run: openstack port set --fixed-ip subnet=SUBNET {port.id}"
+            remedy = f"openstack port set --fixed-ip subnet=SUBNET {port.id}"
             return Finding(Link.PORT, State.BROKEN, detail, remedy)
         if not self._body["admin_state_up"]:
-            remedy = f"Run: openstack port set --enable {port.id}"
+            remedy = f"openstack port set --enable {port.id}"
             return Finding(Link.PORT, State.BROKEN, f"{detail}, and is disabled", remedy)
         if not port.is_guest:
             return Finding(Link.PORT, State.NOTE, f"{detail}; it is a {port.device_owner} port")
@@ -93,7 +93,7 @@ class PortInNeutron:
             Link.SUBNET,
             State.NOTE if is_spare else State.BROKEN,
             f"{subnet.cidr} has DHCP off",
-            "" if is_spare else f"Run: openstack subnet set --dhcp {subnet.id}",
+            "" if is_spare else f"openstack subnet set --dhcp {subnet.id}",
         )
 
     def _ready(self, blocks: Collection[str] | None) -> Finding:
@@ -103,7 +103,7 @@ class PortInNeutron:
                 Link.READY, State.UNKNOWN, "the API shows no provisioning blocks", remedy
             )
         if _DHCP_BLOCK not in blocks:
-            return Finding(Link.READY, State.OK, "Neutron does not wait for DHCP")
+            return Finding(Link.READY, State.OK, "Neutron has no provisioning block for DHCP")
         return Finding(
             Link.READY,
             State.BROKEN,
@@ -147,7 +147,7 @@ def of_agents(
         return
     detail = "no agent hosts the network"
     if ready := [agent for agent in candidates if not _trouble(agent)[0]]:
-        remedy = f"Run: openstack network agent add network --dhcp {ready[0].id} {network_id}"
+        remedy = f"openstack network agent add network --dhcp {ready[0].id} {network_id}"
     elif candidates:
         detail += "".join(f"; {agent} is {_trouble(agent)[0]}" for agent in candidates[:3])
         remedy = _trouble(candidates[0])[1]
@@ -165,8 +165,8 @@ def _trouble(agent: AgentStatus) -> tuple[str, str]:
         remedies.append(f"Start {service} on {agent.host}, or read its log.")
     if not agent.is_enabled:
         problems.append("disabled")
-        remedies.append(f"Run: openstack network agent set --enable {agent.id}")
-    return ", and ".join(problems), " ".join(remedies)
+        remedies.append(f"openstack network agent set --enable {agent.id}")
+    return ", and ".join(problems), " Then: ".join(remedies)
 
 
 def _named(name: str | None, resource_id: str) -> str:

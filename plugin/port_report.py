@@ -71,7 +71,7 @@ class _PortReport:
         move, command = _MOVES[self._side]
         if SideRecords(ReadingDatabase(self._context)).get(self._network_id).is_held:
             return Finding(Link.NETWORK, State.NOTE, f"{detail}, and its {move} is under way")
-        remedy = f"Run: neutron-nsx-manage {command} {self._network_id}"
+        remedy = f"neutron-nsx-manage {command} {self._network_id}"
         return Finding(Link.NETWORK, State.BROKEN, f"{detail}, and its {move} is cut off", remedy)
 
     def _is_answered_by_ovn(self) -> bool:
@@ -96,7 +96,7 @@ class _PortReport:
         if not self._seen.port.fixed_ips:
             return []
         if agent_mode() is AgentMode.AGENT:
-            remedy = f"Run: neutron-nsx-manage ipam-list --network {self._network_id}"
+            remedy = f"neutron-nsx-manage ipam-list --network {self._network_id}"
             return unseen([Link.IPAM], "in agent mode, no agent registers to be asked", remedy)
         return self._ask(self._ours or agents.lsn_agents(self._context), (Link.IPAM,))
 

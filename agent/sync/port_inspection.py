@@ -62,14 +62,14 @@ class PortInspection:
                 subnet = self.inspector.driver.get_subnet(fixed.subnet_id)
                 record = subnet.find_address(address)
                 if subnet.details.server_allocates:  # Then the agent adds no record.
-                    remedy = "Run: neutron-nsx-manage ipam-sync"
+                    remedy = "neutron-nsx-manage ipam-sync"
             if record and record.owner.port_id in (port.id, ""):
-                yield Finding(Link.IPAM, State.OK, f"{address} is recorded for {record.owner}")
+                yield Finding(Link.IPAM, State.OK, f"{address} is recorded for this port")
             elif why := self._rejection(port):
                 remedy = "Free the address in the IPAM system, or give the port another."
                 yield Finding(Link.IPAM, State.BROKEN, f"IPAM refuses {address}: {why}", remedy)
             elif record:
-                detail = f"{address} is recorded for another port: {record.owner}"
+                detail = f"{address} is recorded for another port, {record.owner.port_id}"
                 yield Finding(Link.IPAM, State.BROKEN, detail, remedy)
             else:
                 yield Finding(Link.IPAM, State.BROKEN, f"{address} has no record", remedy)

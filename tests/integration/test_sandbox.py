@@ -48,7 +48,7 @@ def test_a_lease_a_pilot_and_a_fault_and_then_nothing_is_left(tmp_path):
         running.type(f"set -e\n{fault}")
         soon(lambda: "got no lease" in running.news_of("guest-2"))
         verdict = running.type(documented("neutron-nsx-manage port-report guest-2"), status=1)
-        [remedy] = re.findall(r"^Remedy: Run: (.*)", verdict, re.M)
+        [remedy] = re.findall(r"^Remedy: (.*)", verdict, re.M)
         running.type(remedy)
         wait_for_lease("guest-2", "Kea")
         running.type(documented("neutron-nsx-manage check"))

@@ -25,8 +25,8 @@ class PortReport(NamedTuple):
         assert (first["link"], first["state"]) == (link, state), self.rows
         assert detail in first["detail"], first
         assert remedy in first["remedy"], first
-        kind = {"broken": "is broken", "unknown": "cannot be seen"}[state]
-        assert self.verdict.startswith(f"The first link that {kind} is {link}: ")
+        kind = {"broken": "broken link", "unknown": "link that cannot be seen"}[state]
+        assert self.verdict.startswith(f"First {kind} ({link}): ")
 
 
 def as_admin(url, *arguments):
