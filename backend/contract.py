@@ -15,7 +15,7 @@ from oslo_config import cfg
 
 from ..db.database import Database
 from ..model.capabilities import DEFAULT_CAPABILITIES, Capabilities
-from ..model.findings import Finding, Link, State
+from ..model.findings import IN_THE_BACK_END, Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings
@@ -164,7 +164,8 @@ class Lsn(abc.ABC):
         """
         if drift := "; ".join(each.detail for each in self.diff(desired)):
             return [Finding(Link.DHCP, State.BROKEN, f"the network's LSN differs: {drift}")]
-        return [Finding(Link.DHCP, State.OK, "the network's LSN holds all that it should")]
+        detail = "the network's LSN holds all that it should"
+        return [Finding(link, State.OK, detail) for link in IN_THE_BACK_END]
 
     def invalidate(self) -> None:
         """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""

@@ -31,7 +31,8 @@ class _ConfigSource(argparse.Action):
         self, parser: Any, namespace: argparse.Namespace, value: Any, option: str | None = None
     ) -> None:
         setattr(namespace, self.dest, [*getattr(namespace, self.dest), value])
-        namespace.config_sources = [*namespace.config_sources, f"{self.option_strings[0]}={value}"]
+        flag = self.dest.replace("_", "-")
+        namespace.config_sources = [*namespace.config_sources, f"--{flag}={value}"]
 
 
 class ManageApp(app.App):
@@ -61,6 +62,9 @@ class ManageApp(app.App):
             metavar="FILE",
             help=f"may be repeated; later files win (default: /etc/{PROJECT}/{PROJECT}.conf)",
         )
+        # These abbreviate --config-file, though they would fit --config-dir too.
+        hidden = {"dest": "config_file", "action": _ConfigSource, "help": argparse.SUPPRESS}
+        parser.add_argument("--conf", "--config", **hidden)  # type: ignore[arg-type]
         parser.add_argument(
             "--config-dir",
             action=_ConfigSource,

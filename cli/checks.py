@@ -142,7 +142,7 @@ class Checks:
         warnings = self._admit(neutron, backend, has_plugin=bool(plugin)) if backend else []
         if plugin and backend and neutron.is_disabled():
             raise Failed(
-                f"The agent on {conf.host} is disabled, so new guests get nothing. Enable it with "
+                f"The agent on {conf.host} is disabled, so it serves no new port. Enable it with "
                 "openstack network agent set --enable."
             )
         if plugin:

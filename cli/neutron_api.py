@@ -148,16 +148,17 @@ class NeutronApi(Rest):
 
     def reports(self, **filters: object) -> Iterator[tuple[NetworkRef, dict[str, Any]]]:
         """Those of all matching networks, a page at a time."""
-        networks = {network.id: network for network in self.networks(**filters)}
+        external, listed = {ref.id for ref in self.networks(is_router_external=True)}, set()
         try:
             for lsn in self.listing("lsns", limit=_REPORTS_PER_PAGE, **filters):
-                if network := networks.pop(lsn["id"], None):
-                    yield network, lsn["report"]
+                listed.add(lsn["id"])
+                yield NetworkRef(lsn["id"], lsn["name"] or "", lsn["id"] in external), lsn["report"]
         except ApiError as error:
             # 405: the plugin is too old. 404: the page's marker has just been deleted.
             if error.status not in (404, 405):
                 raise
-            yield from self._reports_one_by_one(networks.values())
+            rest = (ref for ref in self.networks(**filters) if ref.id not in listed)
+            yield from self._reports_one_by_one(rest)
 
     def migrate(self, network: NetworkRef, force: bool) -> dict[str, Any]:
         body = {"lsn": {"network": network.id, "force": force}}

@@ -11,6 +11,8 @@ from .neutron_api import ApiError, Rest
 
 Json = dict[str, Any]
 
+_FLOATING_IP = "network:floatingip"
+
 
 class SeveralPorts(ApiError):
     def __init__(self, wanted: str, ports: list[Json]) -> None:
@@ -25,13 +27,18 @@ def find_port(api: Rest, wanted: str) -> Json:
         for query in _queries(wanted)
         for port in (_behind(api, each) for each in api.listing("ports", **query))
     }
-    if port := found.get(canonical_id(wanted.strip())):  # A tenant may name a port after another.
-        return port
+    if (
+        port_id := canonical_id(wanted.strip())
+    ) in found:  # A tenant may name a port after another.
+        found = {port_id: found[port_id]}
     if not found:
         raise ApiError(f"no port has the id, name, IP address or MAC {wanted!r}", 404)
     if len(found) > 1:
         raise SeveralPorts(wanted, list(found.values()))
-    return next(iter(found.values()))
+    [port] = found.values()
+    if port["device_owner"] == _FLOATING_IP:
+        raise ApiError(f"{wanted!r} is a floating IP that leads to no port", 404)
+    return port
 
 
 def _queries(wanted: str) -> Iterator[dict[str, str]]:
@@ -46,7 +53,7 @@ def _queries(wanted: str) -> Iterator[dict[str, str]]:
 
 
 def _behind(api: Rest, port: Json) -> Json:
-    if port["device_owner"] == "network:floatingip":
+    if port["device_owner"] == _FLOATING_IP:
         for floating_ip in api.listing("floatingips", id=port["device_id"]):
             if floating_ip["port_id"]:
                 return dict(api.get(f"/ports/{floating_ip['port_id']}")["port"])

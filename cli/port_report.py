@@ -116,7 +116,6 @@ def _verdict(findings: Sequence[Finding]) -> Iterator[str]:
             yield f"First {kind} ({first.link}): {first.detail}"
             yield f"Remedy: {first.remedy}"
         return
+    for note in (finding for finding in findings if finding.state is State.NOTE):
+        yield f"Note ({note.link}): {note.detail}. {note.remedy}".rstrip()
     yield "The port is served."
-    for finding in findings:
-        if finding.link is Link.GUEST and finding.remedy:
-            yield f"Its guest has not asked yet. {finding.remedy}"

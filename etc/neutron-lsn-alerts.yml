@@ -16,7 +16,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is disabled in Neutron, so new guests get nothing."
+          summary: "{{ $labels.instance }} is disabled in Neutron, so it serves no new port."
           runbook_url: docs/alerts.md#neutronlsnagentdisabled
 
       - alert: NeutronLsnUnhealthy

@@ -80,15 +80,15 @@ def _of_the_guest(cidr: str, wanted: Reservation, servers: Iterable[Hosts]) -> F
     taken = sorted(filter(was_taken, taken), key=lambda lease: lease["cltt"])
     own = [lease for lease in taken if lease["ip-address"] in wanted.addresses]
     if not taken:
-        detail = f"it has not asked within a lease time, and nor has any guest of {cidr}"
-        return Finding(Link.GUEST, State.NOTE, detail, "If it runs, check the link's DHCP relay.")
+        detail = f"it has not asked Kea within a lease time, and nor has any guest of {cidr}"
+        remedy = "If it has sent a request since the network came to Kea, check the DHCP relay."
+        return Finding(Link.GUEST, State.NOTE, detail, remedy)
     latest = f"the last request from any guest of {cidr} was at {_time_of(taken[-1])}"
     if own:
         return Finding(Link.GUEST, State.OK, f"it last asked at {_time_of(own[-1])}; {latest}")
+    detail = f"it has not asked Kea within a lease time; {latest}"
     remedy = "If it runs, renew its lease in the guest, and check that it uses the port's MAC."
-    return Finding(
-        Link.GUEST, State.NOTE, f"it has not asked within a lease time; {latest}", remedy
-    )
+    return Finding(Link.GUEST, State.NOTE, detail, remedy)
 
 
 def _no_entry_needed(url: str, subnet: KeaSubnet) -> Finding:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from .lsn import Identity
+from .resources import Port
 
 
 class Link(enum.StrEnum):
@@ -69,9 +70,14 @@ def unseen(links: Iterable[Link], why: str, remedy: str = "") -> list[Finding]:
 
 
 def identity_finding(
-    server: str, address: str, wanted: Identity | None, held: Identity | None
+    server: str, port: Port, address: str, wanted: Identity | None, held: Identity | None
 ) -> Finding:
     """Compare the identity that a server holds for an address with the one that Neutron implies."""
+    if held is None and wanted is None and port.device_id:
+        remedy = "Remove the cause that the row `agent` reports, such as an unfit device_id."
+        return Finding(
+            Link.METADATA, State.BROKEN, f"{address} cannot be given an identity", remedy
+        )
     if held is None and wanted is None:
         return Finding(Link.METADATA, State.SKIPPED, f"{address} belongs to no instance yet")
     if held is None:

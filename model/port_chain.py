@@ -78,6 +78,10 @@ class PortInNeutron:
             return Finding(Link.PORT, State.BROKEN, f"{detail}, and is disabled", remedy)
         if not port.is_guest:
             return Finding(Link.PORT, State.NOTE, f"{detail}; it is a {port.device_owner} port")
+        offered = (subnet for subnet in self.subnets if subnet.is_ipv4 and subnet.enable_dhcp)
+        if sum(len(port.addresses_on(subnet.id)) for subnet in offered) > 1:
+            detail += ", but DHCP offers only one IPv4 address"
+            return Finding(Link.PORT, State.NOTE, detail, "Configure the others in the guest.")
         return Finding(Link.PORT, State.OK, detail)
 
     def _subnet(self, subnet: Subnet) -> Finding:

@@ -32,7 +32,7 @@ def findings(
     yield _entry(port, state, held)
     yield from _options(port, held, wanted)
     for address in port.addresses_on(wanted.port.subnet_id):
-        yield _identity(address, state, held, wanted)
+        yield _identity(port, address, state, held, wanted)
 
 
 def _entry(port: Port, state: LsnState, held: PortState) -> Finding:
@@ -68,7 +68,9 @@ def _options(port: Port, held: PortState, wanted: LsnConfig) -> Iterator[Finding
         yield Finding(Link.OPTIONS, State.BROKEN, f"NSX has no per-port options ({names})", remedy)
 
 
-def _identity(address: str, state: LsnState, held: PortState, wanted: LsnConfig) -> Finding:
+def _identity(
+    port: Port, address: str, state: LsnState, held: PortState, wanted: LsnConfig
+) -> Finding:
     if not wanted.proxy.enabled:
         detail = "the subnet has no router, and enable_isolated_metadata is off"
         return Finding(Link.METADATA, State.SKIPPED, detail)
@@ -77,4 +79,4 @@ def _identity(address: str, state: LsnState, held: PortState, wanted: LsnConfig)
     if held.metadata_hosts is None:
         return Finding(Link.METADATA, State.UNKNOWN, _UNREADABLE.format("identities"), _ASK_NSX)
     identities = wanted.metadata_hosts.get(address), held.metadata_hosts.get(address)
-    return identity_finding("the LSN", address, *identities)
+    return identity_finding("the LSN", port, address, *identities)

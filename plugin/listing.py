@@ -92,24 +92,37 @@ def _entries(
     size: int,
 ) -> Iterator[Json]:
     """Reads `size` networks at a time, for as long as the caller takes more."""
-    while True:
-        networks = directory.get_plugin().get_networks(
-            context, dict(filters), sorts=order, limit=size, marker=marker
-        )
+    markers = [marker]
+    # A short reply is not the end: under a provider filter, Neutron's limit counts segments.
+    while networks := _networks_after(context, filters, order, markers, size):
         with reads.remembering(context):
             _read_ahead(context, networks)
             for network in networks:
                 with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted meanwhile.
                     yield _entry(context, network, client)
-                    marker = network["id"]
-        if len(networks) < size:
-            return
+                    markers.append(network["id"])
+
+
+def _networks_after(
+    context: Any,
+    filters: Filters,
+    order: list[tuple[str, bool]],
+    markers: list[str | None],
+    size: int,
+) -> list[Json]:
+    """After the last of `markers` that still exists. Only the first, the caller's own, must."""
+    while True:
+        try:
+            get_networks = directory.get_plugin().get_networks
+            return list(get_networks(context, dict(filters), None, order, size, markers[-1]))
+        except exceptions.NetworkNotFound:
+            markers.pop()
+            if not markers:
+                raise
 
 
 def _read_ahead(context: Any, networks: Sequence[Json]) -> None:
     by_id = {network["id"]: network for network in networks}
-    if not by_id:  # An empty filter would match everything.
-        return
     subnets: dict[str, list[Json]] = {network_id: [] for network_id in by_id}
     for subnet in directory.get_plugin().get_subnets(context, {"network_id": list(by_id)}):
         subnets[canonical_id(subnet["network_id"])].append(subnet)

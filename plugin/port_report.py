@@ -14,7 +14,7 @@ from ..model.resources import Network
 from ..model.serving import is_left_to_us
 from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, AgentTooOld, LsnAgentClient
-from . import agents, placement, snapshots
+from . import agents, capabilities, placement, snapshots
 from .agents import Agent
 from .database import ReadingDatabase
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
@@ -53,10 +53,14 @@ class _PortReport:
             yield Finding(Link.DHCP, State.UNKNOWN, "OVN answers this port itself", remedy)
             yield from self._ask_for_ipam()
         elif self._is_on_lsn:
-            yield from self._of_agents(placement.eligible(self._context, self._network))
+            eligible = placement.eligible(self._context, self._network)
+            writers = [a for a in eligible if not capabilities.is_passive(self._context, a)]
+            yield from self._of_agents(self._ours, writers)
             yield from self._ask(self._ours, (Link.IPAM, *IN_THE_BACK_END))
         else:
-            yield from self._of_agents(agents.legacy(self._context))
+            theirs = [agent for agent in self._hosting if not agents.is_lsn_agent(agent)]
+            both = theirs, agents.legacy(self._context)
+            yield from self._of_agents(*map(self._on_its_segment, both))
             remedy = f"Look for its MAC in dhcp/{self._network_id}/host on a DHCP agent's machine."
             yield Finding(Link.DHCP, State.UNKNOWN, "a DHCP agent cannot be read back", remedy)
             yield from self._ask_for_ipam()
@@ -83,11 +87,18 @@ class _PortReport:
         with_dhcp = (subnet for subnet in self._seen.subnets if subnet.needs_dhcp)
         return not any(is_left_to_us(network, self._seen.port, subnet) for subnet in with_dhcp)
 
-    def _of_agents(self, candidates: list[Agent]) -> Iterator[Finding]:
+    def _on_its_segment(self, dhcp_agents: list[Agent]) -> list[Agent]:
+        """On a routed network, a DHCP agent serves only the segments that its host reaches."""
+        for segment_id in filter(None, (subnet.segment_id for subnet in self._seen.subnets)):
+            hosts = directory.get_plugin("segments").get_segment(self._context, segment_id)["hosts"]
+            dhcp_agents = [agent for agent in dhcp_agents if agent.host in hosts]
+        return dhcp_agents
+
+    def _of_agents(self, hosting: list[Agent], candidates: list[Agent]) -> Iterator[Finding]:
         zones = agents.zones_of(self._network)
         return of_agents(
             self._network_id,
-            [_status(a) for a in self._hosting if agents.is_lsn_agent(a) == self._is_on_lsn],
+            list(map(_status, hosting)),
             [_status(a) for a in candidates if agents.is_in_zones(a, zones)],
         )
 

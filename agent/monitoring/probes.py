@@ -21,7 +21,7 @@ def probes(agent: Agent, bus: Bus, database: EngineDatabase) -> dict[str, Probe]
         if not agent.fence.is_confirmed:
             raise RetryLater("it does not answer our heartbeats")
         if agent.is_disabled:
-            raise RetryLater("it has this agent disabled, so new guests get nothing")
+            raise RetryLater("it has this agent disabled, so it serves no new port")
 
     always = {"broker": bus.probe, "database": database.ping, "ipam": agent.ipam.driver.ping}
     if agent.mode is AgentMode.AGENT:

@@ -52,8 +52,15 @@ class PortInspection:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         found = [finding for part in parts for finding in part.findings(deadline)]
         reasons = self._known_reasons(snapshot, port)
-        notes = [Finding(Link.AGENT, State.NOTE, f"it reports: {each}") for each in reasons]
-        return notes * with_backend + [self._with_a_remedy(each, port) for each in found]
+        found = [self._with_a_remedy(each, port) for each in found]
+        if not with_backend:
+            return found
+        # What a back end has declined to serve is no drift, so reading it back may not show that.
+        declined = [each for each in reasons if each.startswith(f"port {port.id}: ")]
+        if declined and not any(each.fails for each in found):
+            remedy = "Remove that cause, or roll the network back."
+            found.append(Finding(Link.DHCP, State.BROKEN, declined[0], remedy))
+        return [Finding(Link.AGENT, State.NOTE, f"it reports: {each}") for each in reasons] + found
 
     def _in_ipam(self, port: Port) -> Iterator[Finding]:
         for fixed in port.fixed_ips:

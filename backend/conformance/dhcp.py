@@ -35,7 +35,7 @@ class DhcpConformance(Fixtures):
 
         served = network.add_port(A)
         network.apply()
-        assert broken(served) == set()
+        assert broken(served) <= {Link.METADATA}  # Not every back end serves that.
         missing = network.add_port(B)
         assert Link.DHCP in broken(missing)
         assert servers.addresses(network.id, missing.mac_address) == set()

@@ -28,7 +28,7 @@ def on_proxies(
             is_meant = has_identities or desired.settings.isolated_metadata
             detail = f"guests of {subnet.cidr} get none, since {why}"
             if is_meant:
-                remedy = "Give the subnet a Neutron router, or a gateway that leads to a proxy."
+                remedy = "Set up a proxy behind the subnet's gateway, or give it a Neutron router."
                 yield Finding(Link.METADATA, State.BROKEN, detail, remedy)
             else:
                 yield Finding(Link.METADATA, State.SKIPPED, detail)
@@ -37,16 +37,16 @@ def on_proxies(
             yield Finding(Link.METADATA, State.SKIPPED, detail)
         else:
             entry = wanted.entries.get(fixed.ip_address)
-            yield from (_on_proxy(proxy, fixed.ip_address, entry) for proxy in fleet.proxies)
+            yield from (_on_proxy(proxy, port, fixed.ip_address, entry) for proxy in fleet.proxies)
 
 
-def _on_proxy(proxy: Proxy, address: str, wanted: Entry | None) -> Finding:
+def _on_proxy(proxy: Proxy, port: Port, address: str, wanted: Entry | None) -> Finding:
     try:
         held, deadline = proxy.look_up(address)
     except BackendError as error:
         return Finding(Link.METADATA, State.UNKNOWN, str(error))
     found = identity_finding(
-        proxy.name, address, wanted and wanted.identity, held and held.identity
+        proxy.name, port, address, wanted and wanted.identity, held and held.identity
     )
     if found.state is not State.OK:
         return found

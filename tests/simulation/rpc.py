@@ -67,6 +67,10 @@ class Endpoint:
                 placements[key] |= {"host": host, "enabled": self._neutron.agents[host].enabled}
         return placements
 
+    def is_disabled(self, host):
+        self._require_todays_plugin()
+        return host in self._neutron.agents and not self._neutron.agents[host].enabled
+
     def get_network_ids(self):
         self._require_todays_plugin()
         return list(self._neutron.networks)

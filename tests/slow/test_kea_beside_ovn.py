@@ -102,6 +102,9 @@ def test_a_bare_metal_port_boots_from_kea_and_an_ordinary_one_gets_silence(cloud
         assert ask_ipv4(guest.name, ordinary["mac_address"], patience=3) is None
     assert lease["ip"] not in cloud.proxy.admin(f"show map {cloud.proxy.map}")
     assert cloud.manage("net-sync", "--dry-run").returncode == 0
+    report = cloud.port_report(metal, 0)
+    assert ("undionly.kpxe" in report.details("options"), report.states("guest")) == (True, ["ok"])
+    cloud.port_report(ordinary, 1).assert_first("dhcp", "OVN answers", "ovn-nbctl", "unknown")
 
 
 def test_each_port_has_exactly_one_server_through_changes(cloud, subnet):

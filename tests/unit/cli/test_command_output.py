@@ -199,6 +199,7 @@ def test_files_and_directories_are_read_in_the_order_in_which_they_are_named(tmp
         return app.conf.host
 
     assert [host(folder), host(file, folder), host(folder, file)] == ["20.conf"] * 2 + ["le.conf"]
+    assert host("--config", f"{tmp_path}/file.conf") == "le.conf"
     with pytest.raises(ConfigError, match="absent"):
         host(f"--config-dir={tmp_path}/absent")
 

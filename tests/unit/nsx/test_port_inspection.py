@@ -105,12 +105,14 @@ def test_a_part_that_fails_or_hangs_hides_no_other(served, monkeypatch):
         monkeypatch.setattr(served.driver, "get_subnet", get_subnet)
         [found] = failing(served)
         assert found.startswith(f"ipam unknown: {why}")
-    monkeypatch.setattr(served.driver, "get_subnet", fail)
     over.set()
 
 
 def test_a_back_end_without_its_own_inspection_is_judged_by_its_diff(served, monkeypatch):
     monkeypatch.setattr(NsxLsn, "inspect_port", Lsn.inspect_port)
     assert failing(served) == []
+    options = [{"opt_name": "mtu", "opt_value": "1400", "ip_version": 4}]
+    served.put(port("B", "192.0.2.11", extra_dhcp_opts=options))
+    assert "no per-port DHCP options" in failing(served, "B")[0]
     served.lsn_port().dhcp_hosts.pop(ADDRESS)
     assert A["mac_address"] in failing(served)[0]
