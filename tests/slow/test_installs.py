@@ -37,7 +37,7 @@ def prefix(request, tmp_path):
     source, prefix = tmp_path / "source", tmp_path / "prefix"
     run("git", "clone", "--quiet", ROOT, source, cwd=tmp_path)
     run(sys.executable, "-m", "venv", prefix, cwd=tmp_path)
-    pip, wanted = prefix / "bin/pip", f"git+{source.as_uri()}"
+    pip, wanted = prefix / "bin/pip", f"git+file://localhost{source}"
     if request.param == "wheel":
         run(pip, "wheel", "--quiet", "--no-deps", source, cwd=tmp_path)
         [wheel] = tmp_path.glob("*.whl")

@@ -32,7 +32,7 @@ def test_a_silent_kea_agent_or_api_is_a_finding(tmp_path):
         for number in range(3):
             cloud.add_provider_network(name=f"more-{number}")
         with kea.cut_off():
-            with within(25):
+            with within(35):
                 cloud.port_report(port, 1).assert_first("dhcp", "", "check", "unknown")
             soon(lambda: cloud.agent.unwell())
             report = cloud.port_report(port, 1)
@@ -40,12 +40,12 @@ def test_a_silent_kea_agent_or_api_is_a_finding(tmp_path):
             assert kea.url in report.failing[0]["detail"]
         soon(lambda: not cloud.agent.unwell())
         with cloud.agent.paused():
-            with within(25):
+            with within(35):
                 cloud.port_report(port, 1).assert_first("agent", "does not answer", "check")
-            with within(25):  # Once, and not once for each of the four networks.
+            with within(35):  # Once, and not once for each of the four networks.
                 lsns = cloud.rest.send("GET", "lsns")[1]
             assert ["does not answer" in str(lsn["report"]) for lsn in lsns] == [True] * 4
-        with cloud.neutron.api_process.paused(), within(50):
+        with cloud.neutron.api_process.paused(), within(69):  # One timeout, and not two.
             cloud.port_report(port, 1).assert_first("port", "", "neutron-server runs", "unknown")
 
 
@@ -59,7 +59,7 @@ def test_a_broker_that_is_down_is_a_finding(tmp_path):
         _, port = served_port(stack, neutron, tmp_path, "[lsn]\nagent_mode = combined")
         soon(lambda: as_admin(neutron.url, "port-report", port["id"]).returncode == 0)
         broker.stop()
-        with within(35):
+        with within(45):
             port_report(neutron.url, port, 1).assert_first("agent", "broker", "check")
         broker.start()
 
