@@ -94,7 +94,7 @@ def test_a_cloud_moves_in_and_back_out(neutron):
         (r["problem"], r["ip_address"]) for r in missing if r["subnet_id"] == imported["id"]
     } == {("missing", address) for address in ("", "10.1.0.2", "10.1.0.3")}
     first = neutron.manage("ipam-sync")
-    assert (first.returncode, "100%" in first.stderr) == (0, True)
+    assert (first.returncode, "100%" in first.stderr) == (0, False)  # No progress bar in a pipe.
     assert rows(neutron, "ipam-sync") == []
 
     # The cloud goes on changing between the import and the switch.

@@ -10,7 +10,7 @@ from tests.support.waiting import soon
 
 RESYNC_CALLS = dict.fromkeys(
     ("claim_networks", "get_networks", "get_placements", "read_networks", "get_network_ids"), 1
-)
+) | {"is_disabled": 1}
 RESTART_CALLS = RESYNC_CALLS | {"get_networks": 2, "describe_cloud": 1, "is_passive": 1}
 
 
@@ -28,8 +28,8 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
         cloud.restart_agent()
     with cloud.costing() as resync:
         cloud.resync()
-    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 92)
-    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 72)
+    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 96)
+    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 76)
 
 
 def test_a_new_port_costs_one_call(cloud):
