@@ -18,6 +18,14 @@ KEA_SERVERS = {"198.18.0.2", "198.18.0.3"}
 OTHER_PROJECT = "b2" * 16
 
 
+class RestartedCloud(KeaCloud):
+    """A call that a restart of the server loses would hold the DHCP agent up for two minutes."""
+
+    stock_agent_config = (
+        f"{KeaCloud.stock_agent_config}\nrpc_response_timeout = 12\nrpc_response_max_timeout = 12"
+    )
+
+
 def block_with(text):
     blocks = re.findall(r"^ *```\w+\n(.*?)^ *```", REMOVING, re.M | re.S)
     [found] = (textwrap.dedent(block) for block in blocks if text in block)
@@ -53,7 +61,7 @@ class Operator:
         return {row["network"] for row in self.cloud.rows("net-report") if row["type"] == "lsn"}
 
     def stop_server(self):
-        """Once the DHCP agent is idle, since a call that is lost holds it up for a minute."""
+        """Once the DHCP agent has caught up."""
         cloud = self.cloud
         waiting = "SELECT * FROM provisioningblocks WHERE entity = 'DHCP'"
         hosted = "SELECT network_id FROM networkdhcpagentbindings JOIN agents a "
@@ -77,7 +85,7 @@ class Operator:
 
 
 def test_from_a_pilot_to_kea_and_back_to_a_stock_cloud(tmp_path):
-    with KeaCloud(tmp_path) as cloud:
+    with RestartedCloud(tmp_path) as cloud:
         operator = Operator(cloud.start())
         migrate(cloud, operator)
         assert cloud.commands_run >= set(RUNBOOK_COMMANDS) - {"net-rollback --all"}

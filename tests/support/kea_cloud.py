@@ -33,13 +33,12 @@ network_vlan_ranges = rack1:3000:3999,rack2:3000:3999,rack9:3000:3000
 
 class KeaCloud(CombinedCloud):
     stock_server_config = PROVIDER_CLOUD.format(lsn="")
+    stock_agent_config = "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600"
 
     def start(self, server_config="", **processes):
         self.lab = self.enter_context(KeaLab(self.directory)).start()
         self._vlans = itertools.count(100)
-        super().start(
-            server_config, "dns_domain = cloud.example.org.\ndhcp_lease_duration = 600", **processes
-        )
+        super().start(server_config, self.stock_agent_config, **processes)
         for host in (STOCK_HOST, COMPUTE_HOST):
             self.l2_agent.report(host, bridge_mappings={"rack1": "br-rack1"})
         return self
