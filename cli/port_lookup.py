@@ -27,9 +27,8 @@ def find_port(api: Rest, wanted: str) -> Json:
         for query in _queries(wanted)
         for port in (_behind(api, each) for each in api.listing("ports", **query))
     }
-    if (
-        port_id := canonical_id(wanted.strip())
-    ) in found:  # A tenant may name a port after another.
+    port_id = canonical_id(wanted.strip())
+    if port_id in found:  # A tenant may name a port after another.
         found = {port_id: found[port_id]}
     if not found:
         raise ApiError(f"no port has the id, name, IP address or MAC {wanted!r}", 404)

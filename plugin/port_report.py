@@ -1,7 +1,6 @@
 """`GET /v2.0/lsn-port-reports/{port_id}`: each link between a port and its guest's lease."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from neutron_lib.plugins import directory
@@ -79,10 +78,8 @@ class _PortReport:
         return Finding(Link.NETWORK, State.BROKEN, f"{detail}, and its {move} is cut off", remedy)
 
     def _is_answered_by_ovn(self) -> bool:
-        network = replace(
-            Network(self._network_id),
-            runs_ovn=runs_ovn(),
-            ovn_leaves_baremetal=ovn_leaves_baremetal(),
+        network = Network(
+            self._network_id, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal()
         )
         with_dhcp = (subnet for subnet in self._seen.subnets if subnet.needs_dhcp)
         return not any(is_left_to_us(network, self._seen.port, subnet) for subnet in with_dhcp)

@@ -51,10 +51,10 @@ class PortInspection:
             parts.append(_Part(name, IN_THE_BACK_END, lambda: inspect(snapshot, port)))
         deadline = time.monotonic() + _PATIENCE_SECONDS
         found = [finding for part in parts for finding in part.findings(deadline)]
-        reasons = self._known_reasons(snapshot, port)
         found = [self._with_a_remedy(each, port) for each in found]
         if not with_backend:
             return found
+        reasons = self._known_reasons(snapshot, port)
         # What a back end has declined to serve is no drift, so reading it back may not show that.
         declined = [each for each in reasons if each.startswith(f"port {port.id}: ")]
         if declined and not any(each.fails for each in found):

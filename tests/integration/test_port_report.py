@@ -78,7 +78,6 @@ def test_a_served_port_and_whether_its_guest_has_asked(cloud, link, subnet, port
     )
 
     table = as_admin(cloud.neutron.url, "port-report", "web-1")
-    print(table.stdout)
     assert (table.stdout.endswith("The port is served.\n"), table.stderr) == (True, "")
     assert max(map(len, table.stdout.splitlines())) <= 100
 
