@@ -67,17 +67,19 @@ class _Move(ListCommand):
         self, api: NeutronApi, wanted: NetworkRef | str, arguments: argparse.Namespace
     ) -> Row | None:
         """Move one network. A failure becomes a row, so that the other networks still move."""
-        network = _as_far_as_known(wanted)
+        network, report = _as_far_as_known(wanted), None
         try:
             if isinstance(wanted, str):
                 network = find_network(api, wanted)
-            elif not self._is_due(network, api.report(network)):  # The listing may be hours old.
-                return None
+            else:
+                report = api.report(network)  # The listing may be hours old.
+                if not self._is_due(network, report):
+                    return None
             if not arguments.dry_run:
                 report = self._move(api, network, arguments)
                 result, notes = "moved", report["unserved"] + self._warnings(report)
             else:
-                report = api.report(network)
+                report = report or api.report(network)
                 notes = self._obstacles(report, arguments)
                 result, notes = (
                     ("refused", notes) if notes else ("would move", self._warnings(report))

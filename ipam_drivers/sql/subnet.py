@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import netaddr
 import sqlalchemy as sa
@@ -50,6 +51,11 @@ class SqlSubnet(IPAMSubnet):
     def list_addresses(self) -> list[Allocation]:
         return transact(self._database, self._list)
 
+    def find_address(self, address: str) -> Allocation | None:
+        query = sa.select(ipam_address).where(self._is(address))
+        row = transact(self._database, lambda db: db.execute(query).first())
+        return _allocation(row) if row else None
+
     def _list(self, connection: sa.Connection) -> list[Allocation]:
         rows = connection.execute(
             sa.select(ipam_address)
@@ -58,14 +64,7 @@ class SqlSubnet(IPAMSubnet):
         ).all()
         if not rows:
             self._require_subnet(connection)
-        return [
-            Allocation(
-                row.ip_address,
-                Owner(row.port_id, row.project_id, row.device_id, row.device_owner),
-                row.allocated_at,
-            )
-            for row in rows
-        ]
+        return list(map(_allocation, rows))
 
     def _allocate_all(self, connection: sa.Connection, bulk: BulkAddressRequest) -> list[str]:
         search = FreeAddressSearch(connection, self.details.subnet_id, self.details.pool_ranges)
@@ -139,6 +138,11 @@ class SqlSubnet(IPAMSubnet):
 
 def _key_of(address: str) -> str:
     return sort_key(int(netaddr.IPAddress(address)))
+
+
+def _allocation(row: Any) -> Allocation:
+    owner = Owner(row.port_id, row.project_id, row.device_id, row.device_owner)
+    return Allocation(row.ip_address, owner, row.allocated_at)
 
 
 def _columns(owner: Owner) -> dict[str, object]:

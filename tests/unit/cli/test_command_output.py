@@ -253,3 +253,15 @@ def test_ipam_sync_respells_a_subnet_and_keeps_its_addresses(manage, driver, neu
         rows = [(row["problem"], row["mended"]) for row in json.loads(result[1])]
         assert (result[0], rows) == (status, [("conflicting", mended)])
     assert [found.list_addresses() for found in driver.list_subnets(UUID)] == [records]
+
+
+def test_a_dry_run_of_all_asks_once_more_for_each_listed_report(manage, monkeypatch):
+    network, asked = NetworkRef(UUID, "web", False), []
+    report = {"type": "agent", "can_force": True, "why_not": [], "warnings": []}
+    api = types.SimpleNamespace(
+        reports=lambda: [(network, report)],
+        report=lambda ref: asked.append(ref) or report | {"why_not": ["a new obstacle"]},
+    )
+    monkeypatch.setattr(net_move, "NeutronApi", lambda cloud: api)
+    [row] = json.loads(manage("net-migrate", "--all", "--dry-run", "-f", "json")[1])
+    assert (row["result"], row["detail"], asked) == ("refused", "a new obstacle", [network])
