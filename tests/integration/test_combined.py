@@ -14,6 +14,7 @@ from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.neutron_server import COMPUTE_HOST
 from tests.support.processes import manage
+from tests.support.rest import address_of
 from tests.support.waiting import soon
 
 LSN_ADDRESS = "192.0.2.0"
@@ -49,10 +50,6 @@ def second_agent(cloud):
     """A second legacy agent."""
     with cloud.another_agent("network-2") as agent:
         yield agent
-
-
-def address_of(port):
-    return port["fixed_ips"][0]["ip_address"]
 
 
 def assert_on_lsn(cloud, network_id, *ports, spare_ports=0):

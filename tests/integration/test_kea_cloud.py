@@ -146,15 +146,12 @@ def test_an_overlap_is_refused_or_else_reported_and_names_no_other_prefix(cloud)
 
 
 def test_while_the_agent_is_dead_its_networks_wait_for_it_and_overlaps_are_refused(cloud):
-    cloud.agent.kill()
-    cloud.mark_dead(KEA_HOST)
-    earlier, later = cloud.add_provider_network(), cloud.add_provider_network()
-    cloud.add_subnet(earlier, "10.1.0.0/24")
-    assert "it overlaps" in refusal(cloud, later, "10.1.0.0/24")
-    assert (cloud.hosts(earlier), cloud.report(earlier)["type"]) == ([], "lsn")
-    assert cloud.report(cloud.rest.create("network")["id"])["type"] == "agent"
-    cloud.agent.stop()
-    cloud.start_agent()
+    with cloud.dead_agent():
+        earlier, later = cloud.add_provider_network(), cloud.add_provider_network()
+        cloud.add_subnet(earlier, "10.1.0.0/24")
+        assert "it overlaps" in refusal(cloud, later, "10.1.0.0/24")
+        assert (cloud.hosts(earlier), cloud.report(earlier)["type"]) == ([], "lsn")
+        assert cloud.report(cloud.rest.create("network")["id"])["type"] == "agent"
     soon(lambda: [*cloud.lab.daemons[0].subnets()] == ["10.1.0.0/24"])
 
 
@@ -213,6 +210,8 @@ def test_check_and_net_sync(cloud):
     assert result.returncode == 0, result.stdout
     assert f"{kea.url} is kea-dhcp4 3." in result.stdout
     assert cloud.manage("net-sync", "--dry-run").returncode == 0
+    # For two probes after a server's start, the agent's own refill could do the repair.
+    soon(lambda: all(daemon.ask("status-get")["reload"] > 6 for daemon in cloud.lab.daemons))
     kea.unreserve(*kea.reservations())
     result = cloud.manage("net-sync", "-f", "json")
     [row] = json.loads(result.stdout)
@@ -246,31 +245,30 @@ def test_beside_nsx_each_network_keeps_its_back_end(cloud, tmp_path):
         assert (cloud.migrate(legacy)[0], cloud.hosts(legacy)) == (201, [KEA_HOST])
         assert [lsn["network_id"] for lsn in cloud.nsx.state()["lsns"]] == [picked]
         cloud.clear()
+        cloud.wait_for_heartbeat("lsn-1")
     cloud.rest.delete("agent", cloud.dhcp_agent("lsn-1"))
 
 
 def test_one_agent_writes_and_the_other_takes_over(cloud):
     subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
-    with cloud.kea_agent("kea-0") as standby:
+    with cloud.second_agent("kea-0") as standby:
         macs = {cloud.add_ready_instance(subnet)["mac_address"]}
         assert cloud.hosts(cloud.add_provider_network()) == [KEA_HOST]
         cloud.lab.daemons[0].restart()
         soon(lambda: reserved(cloud.lab.daemons[0]) == macs)
         assert standby.metric("kea_requests_total", method="reservation-add") == 0
 
-        cloud.agent.kill()
-        cloud.mark_dead(KEA_HOST)
-        bindings = f"agents/{cloud.dhcp_agent(KEA_HOST)['id']}/dhcp-networks"
-        assert cloud.rest.send("DELETE", f"{bindings}/{subnet['network_id']}")[0] == 204
-        macs.add(cloud.add_instance(subnet)["mac_address"])
-        soon(lambda: reserved(cloud.lab.daemons[1]) == macs)
-        assert cloud.hosts(subnet["network_id"]) == ["kea-0"]
-        assert standby.metric("kea_requests_total", method="reservation-add") == 2
+        with cloud.dead_agent():
+            bindings = f"agents/{cloud.dhcp_agent(KEA_HOST)['id']}/dhcp-networks"
+            assert cloud.rest.send("DELETE", f"{bindings}/{subnet['network_id']}")[0] == 204
+            macs.add(cloud.add_instance(subnet)["mac_address"])
+            # The restarted server may get its reservation only after the standby's next probe.
+            soon(lambda: all(reserved(daemon) == macs for daemon in cloud.lab.daemons[:2]))
+            soon(lambda: standby.metric("kea_requests_total", method="reservation-add") == 2)
+            assert cloud.hosts(subnet["network_id"]) == ["kea-0"]
 
-        cloud.start_agent()
         ids = [network["id"] for network in cloud.rest.send("GET", "networks")[1]]
         soon(lambda: len({tuple(cloud.hosts(key)) for key in ids}) == 1)
-    cloud.rest.delete("agent", cloud.dhcp_agent("kea-0"))
     cloud.agent.stop()
     cloud.start_agent()
 
@@ -278,10 +276,9 @@ def test_one_agent_writes_and_the_other_takes_over(cloud):
 def test_a_rollback_that_makes_another_agent_the_writer_still_empties_kea(cloud):
     subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
     cloud.add_ready_instance(subnet)
-    with cloud.kea_agent("kea-0"):
+    with cloud.second_agent("kea-0"):
         assert cloud.roll_back(subnet["network_id"])[0] == 204
         assert cloud.lab.daemons[0].subnets() == {}
-    cloud.rest.delete("agent", cloud.dhcp_agent("kea-0"))
 
 
 def test_with_persist_a_server_restarts_full_while_the_agent_is_down(cloud):
@@ -309,6 +306,7 @@ def test_with_persist_a_server_restarts_full_while_the_agent_is_down(cloud):
 
 
 def test_the_pilot_and_a_network_that_came_before_the_first_agent(cloud):
+    cloud.wait_for_heartbeat(KEA_HOST)
     cloud.agent.stop()
     cloud.rest.delete("agent", cloud.dhcp_agent(KEA_HOST))
     pilot = f"[lsn]\nnew_networks = {'0' * 32}, {PROJECT.upper()}"

@@ -12,7 +12,8 @@ from neutron_lsn.simulator.namespaces import ip
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.haproxy_daemon import MANUAL, Connection, signature_of
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT
-from tests.support.proxied_cloud import CloudWithProxies, address_of, ask
+from tests.support.proxied_cloud import CloudWithProxies, ask
+from tests.support.rest import address_of
 from tests.support.servers import program
 from tests.support.waiting import eventually, soon
 

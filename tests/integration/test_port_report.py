@@ -10,7 +10,8 @@ import pytest
 from tests.support.kea_cloud import KEA_HOST
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT
 from tests.support.port_report import as_admin
-from tests.support.proxied_cloud import CloudWithProxies, address_of
+from tests.support.proxied_cloud import CloudWithProxies
+from tests.support.rest import address_of
 from tests.support.waiting import soon
 
 
@@ -39,6 +40,19 @@ def subnet(cloud, link):
 @pytest.fixture
 def port(cloud, subnet):
     return cloud.add_ready_instance(subnet, name="web-1")
+
+
+def report_after(cloud, port, plant_fault):
+    """A resync may repair the fault before the report. Only then is it planted again."""
+    for _ in range(4):
+        repairs = cloud.agent.metric("repairs_total")
+        plant_fault()
+        try:
+            return cloud.port_report(port, 1)
+        except AssertionError:
+            if cloud.agent.metric("repairs_total") == repairs:
+                raise
+    pytest.fail("the agent keeps repairing the fault unasked")
 
 
 def follow_the_remedy(cloud, report, port):
@@ -122,8 +136,9 @@ def test_each_link_in_neutron_is_named(cloud, subnet, port):
 
 
 def test_a_dead_agent_is_named(cloud, port):
+    cloud.wait_for_heartbeat(KEA_HOST)
     with cloud.agent.paused():
-        soon(lambda: cloud.mark_dead(KEA_HOST) or not cloud.dhcp_agent(KEA_HOST)["alive"])
+        cloud.mark_dead(KEA_HOST)
         report = cloud.port_report(port, 1)
     report.assert_first("agent", "is not alive", f"Start neutron-lsn-agent on {KEA_HOST}")
     assert report.states("ipam") == report.states("dhcp") == ["unknown"]
@@ -134,30 +149,40 @@ def test_each_link_in_ipam_and_the_back_end_is_named_and_its_remedy_works(cloud,
     kea, proxy, address = cloud.lab.daemons[1], cloud.proxies[1], address_of(port)
     kea_id, mac = kea.subnets()[subnet["cidr"]], port["mac_address"]
 
-    def found(link, detail):
-        report = cloud.port_report(port, 1)
+    def drop_the_record():
+        database = cloud.directory / KEA_HOST / "agent.sqlite"
+        with contextlib.closing(sqlite3.connect(database)) as db, db:
+            db.execute("DELETE FROM lsn_ipam_address WHERE ip_address = ?", [address])
+
+    def drop_the_reservation():
+        kea.unreserve(*kea.reservations())
+
+    def decline_the_lease():
+        kea.ask("lease4-update", {"ip-address": address, "hw-address": mac, "state": 1})
+
+    def change_the_router():
+        router = {"code": 3, "csv-format": False, "data": "0a000063"}
+        changed = {"id": kea_id, "subnet": subnet["cidr"], "option-data": [router]}
+        kea.ask("subnet4-delta-add", {"subnet4": [changed]})
+
+    def change_the_identity():
+        proxy.admin(f"set map {proxy.map} {address} other:tenant:0:{port['network_id']}")
+
+    for fault, link, detail in (
+        (drop_the_record, "ipam", f"{address} has no record"),
+        (drop_the_reservation, "dhcp", f"{kea.url} has no reservation for {mac}"),
+        (decline_the_lease, "dhcp", "declined"),
+        (change_the_router, "options", "router 10.0.0.99"),
+        (change_the_identity, "metadata", "instance other of project tenant"),
+    ):
+        report = report_after(cloud, port, fault)
         report.assert_first(link, detail, "net-sync")
         follow_the_remedy(cloud, report, port)
 
-    database = cloud.directory / KEA_HOST / "agent.sqlite"
-    with contextlib.closing(sqlite3.connect(database)) as db, db:
-        db.execute("DELETE FROM lsn_ipam_address WHERE ip_address = ?", [address])
-    found("ipam", f"{address} has no record")
 
-    kea.unreserve(*kea.reservations())
-    found("dhcp", f"{kea.url} has no reservation for {mac}")
-    kea.ask("lease4-update", {"ip-address": address, "hw-address": mac, "state": 1})
-    found("dhcp", "declined")
-
-    [body] = kea.ask("subnet4-get", {"id": kea_id})["subnet4"]
-    router = {"code": 3, "csv-format": False, "data": "0a000063"}
-    changed = {"id": kea_id, "subnet": body["subnet"], "option-data": [router]}
-    kea.ask("subnet4-delta-add", {"subnet4": [changed]})
-    found("options", "router 10.0.0.99")
-
-    proxy.admin(f"set map {proxy.map} {address} other:tenant:0:{port['network_id']}")
-    found("metadata", "instance other of project tenant")
-
+def test_a_proxy_or_a_kea_server_that_does_not_serve_is_named(cloud, port):
+    kea, proxy = cloud.lab.daemons[1], cloud.proxies[1]
+    # This comes first, since the agent renews the deadline a minute after the network was made.
     proxy.admin(f"set table lsn_deadlines key {port['network_id']} data.gpt0 2")
     cloud.port_report(port, 1).assert_first("metadata", "no longer serves", "Restart the agent")
     with proxy.cut_off():

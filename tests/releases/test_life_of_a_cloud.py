@@ -17,6 +17,7 @@ from tests.support.deployed_cloud import DeployedCloud
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.netbox_drivers import netbox_config
 from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.rest import address_of
 from tests.support.waiting import soon
 
 DNS = "[ml2]\nextension_drivers = dns\n"
@@ -31,10 +32,6 @@ def cloud(tmp_path_factory):
         cloud.restart_server(DNS)
         assert cloud.neutron.manage("db-sync").returncode == 0
         yield cloud
-
-
-def address_of(port):
-    return port["fixed_ips"][0]["ip_address"]
 
 
 def what_the_guest_gets(cloud, port):

@@ -24,7 +24,7 @@ def test_the_standby_takes_over_and_writes_only_what_is_new(tmp_path, netbox):
             cloud.agent.kill()
             ports.append(cloud.add_ready_instance(subnet))
             assert cloud.hosts(subnet["network_id"]) == ["kea-2"]
-            assert standby.metric("kea_requests_total", method="reservation-add") == 2
+            soon(lambda: standby.metric("kea_requests_total", method="reservation-add") == 2)
             addresses = {port["fixed_ips"][0]["ip_address"] for port in ports}
             soon(lambda: standby.ipam(subnet["id"]).keys() == addresses)
         for daemon in cloud.lab.daemons[:2]:

@@ -5,7 +5,7 @@ import re
 from tests.integration.test_port_report import cloud, link, port, running, subnet
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.port_report import as_admin, as_member
-from tests.support.proxied_cloud import address_of
+from tests.support.rest import address_of
 from tests.support.waiting import soon
 
 __all__ = ["cloud", "link", "port", "running", "subnet"]

@@ -10,7 +10,7 @@ from tests.support.combined_cloud import PILOT_CONFIG, RUNBOOK_COMMANDS
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_cloud import KEA_HOST, PROVIDER_CLOUD, KeaCloud
 from tests.support.neutron_server import PROJECT
-from tests.support.proxied_cloud import address_of
+from tests.support.rest import address_of
 from tests.support.waiting import soon
 
 REMOVING = (Path(__file__).parents[2] / "docs/removing.md").read_text()

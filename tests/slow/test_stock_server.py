@@ -10,7 +10,7 @@ from tests.support import last_release
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.neutron_server import PROJECT, neutron_server, report_state, transport_for
 from tests.support.processes import manage
-from tests.support.rest import Rest
+from tests.support.rest import Rest, address_of
 from tests.support.waiting import soon
 
 TENANT = "b2" * 16
@@ -77,10 +77,6 @@ def server(tmp_path_factory):
 def cloud(server, tmp_path):
     with Cloud(server, tmp_path) as cloud:
         yield cloud
-
-
-def address_of(port):
-    return port["fixed_ips"][0]["ip_address"]
 
 
 def add_shared_subnet(cloud, **fields):

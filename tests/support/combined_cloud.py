@@ -87,6 +87,11 @@ class CombinedCloud(contextlib.ExitStack):
             listening.close()
             self.rest.delete("agent", self.dhcp_agent(host))
 
+    def wait_for_heartbeat(self, host):
+        """Call this just before silencing an agent: a report in flight would bring it back."""
+        last = self.dhcp_agent(host)["heartbeat_timestamp"]
+        soon(lambda: self.dhcp_agent(host)["heartbeat_timestamp"] != last)
+
     def mark_dead(self, host):
         self.sql("UPDATE agents SET heartbeat_timestamp = '2020-01-01' WHERE host = :h", h=host)
 

@@ -1,5 +1,6 @@
 """A cloud with provider networks, the stock DHCP agent, and an agent whose back end is Kea."""
 
+import contextlib
 import itertools
 import re
 from pathlib import Path
@@ -80,6 +81,29 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
         agent.monitoring_url = f"http://127.0.0.1:{port}"
         agent.wait_for_log(" networks; we host")
         return agent
+
+    @contextlib.contextmanager
+    def second_agent(self, host):
+        """It is always unregistered, or Neutron would give it the networks of later tests."""
+        agent = self.kea_agent(host)
+        try:
+            yield agent
+            self.wait_for_heartbeat(host)
+        finally:
+            agent.stop()
+            self.rest.delete("agent", self.dhcp_agent(host))
+
+    @contextlib.contextmanager
+    def dead_agent(self):
+        """Neutron knows that it is dead. Afterwards it is started again."""
+        self.wait_for_heartbeat(KEA_HOST)
+        self.agent.kill()
+        self.mark_dead(KEA_HOST)
+        try:
+            yield
+        finally:
+            self.agent.stop()
+            self.start_agent()
 
     def manage(self, *arguments):
         return manage(*self.agent.config_arguments, *arguments)

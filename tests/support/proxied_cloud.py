@@ -6,6 +6,7 @@ import re
 from neutron_lsn.simulator.namespaces import ip
 from tests.support.haproxy_daemon import MANUAL, Connection, HaproxyDaemon
 from tests.support.kea_cloud import KeaCloud
+from tests.support.rest import address_of
 
 
 class CloudWithProxies(KeaCloud):
@@ -51,7 +52,3 @@ class CloudWithProxies(KeaCloud):
 def ask(guest, address, source=""):
     with contextlib.closing(Connection(guest.name, address, source)) as connection:
         return connection.identity()
-
-
-def address_of(port):
-    return port["fixed_ips"][0]["ip_address"]

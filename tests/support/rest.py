@@ -43,3 +43,7 @@ class Rest:
 
     def delete(self, kind, resource):
         assert self.send("DELETE", f"{kind}s/{resource['id']}")[0] == 204
+
+
+def address_of(port):
+    return port["fixed_ips"][0]["ip_address"]
