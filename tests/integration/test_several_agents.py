@@ -79,9 +79,12 @@ def cloud(request, tmp_path_factory):
 
 def test_networks_are_spread_and_each_agent_counts_its_own(cloud):
     hosted = {host: cloud.hosted_by(host) for host in cloud.agents}
-    assert sorted(map(len, hosted.values())) == [2, 2]
-    for host in hosted:
-        soon(lambda host=host: cloud.agent(host)["configurations"]["networks"] == 2)
+    counts = {host: len(networks) for host, networks in hosted.items()}
+    assert sum(counts.values()) == len(set().union(*hosted.values())) == 4
+    # A stock server goes by the load in the last heartbeat, and so may spread a burst unevenly.
+    if AGENTLESS_PLUGIN in cloud.neutron.config_file.read_text():
+        assert list(counts.values()) == [2, 2]
+    soon(lambda: {h: cloud.agent(h)["configurations"]["networks"] for h in counts} == counts)
 
 
 def test_taking_a_network_off_one_agent_for_another_deletes_nothing(cloud):
