@@ -9,6 +9,7 @@ from oslo_log import handlers, log
 
 from .loading import PROJECT, ConfigError
 from .log_escaping import escape_log_lines
+from .neutron_logger import log_where_neutron_does
 
 LOG = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ def set_up_logging(conf: cfg.ConfigOpts) -> None:
         raise ConfigError(f"{_likely_options(conf)}: {error}") from None
     escape_log_lines()
     if conf.log_config_append:
-        _log_where_neutron_does()
+        log_where_neutron_does()
     elif lacks_bindings:
         LOG.info("use_journal needs systemd-python; the unit sends standard output to the journal")
 
@@ -52,14 +53,3 @@ def _likely_options(conf: cfg.ConfigOpts) -> str:
     if conf.log_config_append:
         return "log_config_append"
     return "log_file, log_dir, watch_log_file, syslog_log_facility or default_log_levels"
-
-
-def _log_where_neutron_does() -> None:
-    """Give our logger the handlers and level of `neutron`, unless it is already configured.
-
-    OpenStack-Helm's logging.conf sends `neutron` to standard output, and drops the rest.
-    """
-    ours, neutrons = logging.getLogger("neutron_lsn"), logging.getLogger("neutron")
-    if not (ours.handlers or ours.level):
-        ours.handlers, ours.propagate = list(neutrons.handlers), neutrons.propagate
-        ours.setLevel(neutrons.level)

@@ -11,6 +11,7 @@ from neutron_lib.plugins import directory
 from neutron_lib.services import base
 from oslo_config import cfg
 
+from ..conf.neutron_logger import log_where_neutron_does
 from ..db import schema
 from ..model.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
@@ -40,6 +41,7 @@ class LsnPlugin(base.ServicePluginBase):
 
     def __init__(self) -> None:
         super().__init__()
+        log_where_neutron_does()
         _require_the_other_parts()
         schema.require_current(SeparateDatabase())
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))

@@ -15,6 +15,7 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 
 from ...conf import releases
+from ...conf.neutron_logger import log_where_neutron_does
 from ...db import schema
 from ...db.neutron_tables import NeutronTables
 from ...ipam_drivers import errors, recording
@@ -45,6 +46,7 @@ def _driver_class(name: str, context: Any) -> type[IPAMDriver]:
     Failures are not cached, so neutron-server needs no restart after db-sync.
     """
     if name not in _ready:
+        log_where_neutron_does()  # The driver may run without the service plugin.
         driver_class = load_driver_class(name)
         if driver_class.needs_schema:
             schema.require_current(ReadingDatabase(context))

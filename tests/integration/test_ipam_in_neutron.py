@@ -10,6 +10,7 @@ import pytest
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.tables import ipam_address
 from tests.support.deployment import AgentProcess
+from tests.support.deployment_tools import HELM_LOGGING
 from tests.support.neutron_server import PROJECT, neutron_server
 from tests.support.processes import manage
 from tests.support.rest import Rest
@@ -128,6 +129,19 @@ def test_a_cloud_moves_in_and_back_out(neutron):
     assert drain(Rest(neutron.url), newer) == set()
     assert neutron.manage("ipam-sync").returncode == 0
     assert_in_step(neutron)
+
+
+def test_the_driver_logs_where_a_logging_file_sends_only_neutrons_own_lines(neutron):
+    neutron.stop()
+    neutron.configure(f"ipam_driver = lsn_sql\nlog_config_append = {HELM_LOGGING}")
+    neutron.start(rpc=False)
+    rest = Rest(neutron.url)
+    subnet = rest.add_subnet("10.4.0.0/29")
+    taken = rest.add_port(subnet)["fixed_ips"]
+    neutron.sql("DELETE FROM lsn_ipam_address WHERE subnet_id = :id", id=subnet["id"])
+    assert rest.try_create("port", network_id=subnet["network_id"], fixed_ips=taken)[0] == 409
+    assert f"IPAM lacked addresses of subnet {subnet['id']}" in neutron.log
+    assert neutron.manage("ipam-sync").returncode == 0
 
 
 class EitherDriver:

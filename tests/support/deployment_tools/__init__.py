@@ -7,13 +7,14 @@ from urllib.parse import urlencode
 
 _HERE = Path(__file__).parent
 TOOLS = sorted(file.stem for file in _HERE.glob("*.conf"))
+HELM_LOGGING = _HERE / "logging.ini"
 
 
 def settings_of(tool, directory, transport_url, database_url):
     """The text of the file. What it refers to is put into `directory`."""
     for name in ("lock", "log"):
         (directory / name).mkdir(exist_ok=True)
-    shutil.copy(_HERE / "logging.ini", directory / "logging.conf")
+    shutil.copy(HELM_LOGGING, directory / "logging.conf")
     text = (_HERE / f"{tool}.conf").read_text()
     urls = {"transport_url": transport_url, "database_url": database_url}
     return text.format(directory=directory, unique=_unique(transport_url), **urls)
