@@ -81,6 +81,12 @@ def drain(rest, subnet):
     return addresses
 
 
+def lose_sql_records(neutron, subnet_id):
+    with contextlib.closing(EngineDatabase(neutron.database_url)) as database:
+        delete = ipam_address.delete().where(ipam_address.c.subnet_id == subnet_id)
+        database.run(lambda db: db.execute(delete))
+
+
 def assert_in_step(neutron):
     assert rows(neutron, "ipam-sync", "--dry-run", "--grace", 0) == []
 
@@ -132,13 +138,11 @@ def test_a_cloud_moves_in_and_back_out(neutron):
 
 
 def test_the_driver_logs_where_a_logging_file_sends_only_neutrons_own_lines(neutron):
-    neutron.stop()
-    neutron.configure(f"ipam_driver = lsn_sql\nlog_config_append = {HELM_LOGGING}")
-    neutron.start(rpc=False)
+    neutron.use_ipam_driver("lsn_sql", more=f"log_config_append = {HELM_LOGGING}")
     rest = Rest(neutron.url)
     subnet = rest.add_subnet("10.4.0.0/29")
     taken = rest.add_port(subnet)["fixed_ips"]
-    neutron.sql("DELETE FROM lsn_ipam_address WHERE subnet_id = :id", id=subnet["id"])
+    lose_sql_records(neutron, subnet["id"])
     assert rest.try_create("port", network_id=subnet["network_id"], fixed_ips=taken)[0] == 409
     assert f"IPAM lacked addresses of subnet {subnet['id']}" in neutron.log
     assert neutron.manage("ipam-sync").returncode == 0
@@ -223,10 +227,7 @@ class TestTheSqlDriver(EitherDriver):
         neutron.use_ipam_driver("lsn_sql", rpc=True)
         return Rest(neutron.url)
 
-    def lose_records(self, neutron, subnet_id):
-        with contextlib.closing(EngineDatabase(neutron.database_url)) as database:
-            delete = ipam_address.delete().where(ipam_address.c.subnet_id == subnet_id)
-            database.run(lambda db: db.execute(delete))
+    lose_records = staticmethod(lose_sql_records)
 
     def test_churn_with_the_agent_following_the_same_store(self, neutron, rest, tmp_path):
         subnet = rest.add_subnet("192.0.2.0/28")

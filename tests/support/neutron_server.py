@@ -149,10 +149,11 @@ class NeutronServer:
             result = connection.execute(sa.text(statement), values)
             return result.all() if result.returns_rows else None
 
-    def use_ipam_driver(self, name, *, rpc=False, installed_in=""):
+    def use_ipam_driver(self, name, *, rpc=False, installed_in="", more=""):
         self.stop()
         self.environment = {"PYTHONPATH": str(installed_in)} if installed_in else {}
-        self.configure(f"ipam_driver = {name}\n[file_ipam]\npath = {self.directory}/ipam.json")
+        file_ipam = f"[file_ipam]\npath = {self.directory}/ipam.json"
+        self.configure(f"ipam_driver = {name}\n{more}\n{file_ipam}")
         self.start(rpc=rpc)
 
 
