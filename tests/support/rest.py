@@ -6,6 +6,8 @@ from tests.support.neutron_server import PROJECT
 
 
 class Rest:
+    project = PROJECT
+
     def __init__(self, url):
         self._url = f"{url}/v2.0"
 
@@ -14,13 +16,16 @@ class Rest:
         reply = requests.request(
             method, f"{self._url}/{path}", json=body, headers=headers, timeout=120
         )
-        content = (reply.json() if reply.content else None) or {}
+        return reply.status_code, self.unwrapped(reply.json() if reply.content else None)
+
+    @staticmethod
+    def unwrapped(content):
         is_wrapped = isinstance(content, dict) and len(content) == 1
-        return reply.status_code, next(iter(content.values())) if is_wrapped else content
+        return next(iter(content.values())) if is_wrapped else content or {}
 
     def try_create(self, kind, **fields):
-        body = {kind.replace("-", "_"): {"project_id": PROJECT, **fields}}
-        return self.send("POST", f"{kind}s", body)
+        body = {kind.replace("-", "_"): {"project_id": self.project, **fields}}
+        return self.send("POST", f"{kind}s".replace("policys", "policies"), body)
 
     def create(self, kind, **fields):
         status, resource = self.try_create(kind, **fields)
@@ -29,9 +34,16 @@ class Rest:
 
     def add_subnet(self, cidr, **fields):
         """On a network of its own."""
-        network_id = self.create("network")["id"]
-        version = 6 if ":" in cidr else 4
-        return self.create("subnet", network_id=network_id, cidr=cidr, ip_version=version, **fields)
+        return self.add_subnet_to(self.create("network")["id"], cidr, **fields)
+
+    def try_subnet(self, network_id, cidr, **fields):
+        fields |= {"network_id": network_id, "cidr": cidr, "ip_version": 6 if ":" in cidr else 4}
+        return self.try_create("subnet", **fields)
+
+    def add_subnet_to(self, network_id, cidr, **fields):
+        status, subnet = self.try_subnet(network_id, cidr, **fields)
+        assert status == 201, subnet
+        return subnet
 
     def add_port(self, subnet, address=None, **fields):
         if address:
