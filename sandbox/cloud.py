@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.support.deployment import AgentProcess
+from tests.support.deployment import METADATA, AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.neutron_server import COMPUTE_HOST, L2Agent
 from tests.support.rest import Rest
@@ -56,6 +56,7 @@ transport_url = {neutron.transport_url}
 report_interval = 2
 [database]
 connection = {neutron.agent_database_url}
+{METADATA}
 [lsn]
 agent_mode = combined
 {backend_settings}

@@ -55,7 +55,7 @@ def start_agent(neutron, l2_agent, api, nsx, tmp_path):
 
         def start(more="", concurrency="eventlet"):
             metadata = f"metadata_server_port = {nova_port}\nmetadata_shared_secret = {SECRET}"
-            more = f"{more}\n[nsx_metadata]\n{metadata}"
+            more = f"{more}\n[nsx_metadata]\nmetadata_server_address = 127.0.0.1\n{metadata}"
             agent = AgentProcess(tmp_path, neutron.transport_url, nsx.url, more, concurrency)
             return stack.enter_context(agent).wait_until_ready()
 

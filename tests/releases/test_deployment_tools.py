@@ -6,7 +6,7 @@ import pytest
 
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools, payloads, servers
-from tests.support.deployment import AgentProcess, Simulator
+from tests.support.deployment import METADATA, AgentProcess, Simulator
 from tests.support.fake_server import server_on
 from tests.support.nsx import ZONE
 from tests.support.processes import manage
@@ -32,7 +32,8 @@ def test_a_port_is_served_on_the_tools_file(tool, transport_url, tmp_path):
         )
         files[1].write_text(
             f"[DEFAULT]\nhost = lsn-1\nnsx_controllers = {nsx.url}\ndefault_tz_uuid = {ZONE}\n"
-            f"default_service_cluster_uuid = {DEFAULT_CLUSTER_ID}\n[nsx]\nagent_mode = agentless"
+            f"default_service_cluster_uuid = {DEFAULT_CLUSTER_ID}\n[nsx]\nagent_mode = agentless\n"
+            f"{METADATA}"
         )
         (tmp_path / "lock").rmdir()  # As on a machine without neutron-server.
         assert manage("--config-file", files[0], "db-sync").returncode == 0

@@ -6,7 +6,7 @@ import json
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools
 from tests.support.combined_cloud import CombinedCloud
-from tests.support.deployment import AgentProcess, Simulator
+from tests.support.deployment import METADATA, AgentProcess, Simulator
 from tests.support.dhcp_agents import STOCK_HOST, StockDhcpAgent
 from tests.support.neutron_server import L2Agent, neutron_server
 from tests.support.processes import manage
@@ -69,6 +69,7 @@ default_service_cluster_uuid = {DEFAULT_CLUSTER_ID}
 report_interval = 1
 [nsx]
 agent_mode = {mode}
+{METADATA}
 [DEFAULT]
 {more}
 """)

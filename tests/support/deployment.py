@@ -12,6 +12,15 @@ from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support.nsx import ZONE
 from tests.support.processes import Process, free_port, installed, is_listening, manage
 
+#: Settings that `check` accepts, under the name that every release reads. The simulator calls that
+#: address only when a guest asks for metadata, so a test whose guest asks must name loopback.
+METADATA = """\
+[nsx_metadata]
+metadata_server_address = 203.0.113.10
+metadata_shared_secret = SECRET
+enable_isolated_metadata = false
+"""
+
 
 class Simulator(Process):
     def __init__(self, directory, *arguments, port=None):
@@ -57,6 +66,7 @@ report_interval = 1
 agent_mode = agentless
 [database]
 connection = sqlite:///{directory}/agent.sqlite
+{METADATA}
 [DEFAULT]
 {more}
 """)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.combined_cloud import CombinedCloud
 from tests.support.counted_cloud import provider_vlan
-from tests.support.deployment import AgentProcess
+from tests.support.deployment import METADATA, AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_lab import KeaLab
 from tests.support.neutron_server import COMPUTE_HOST
@@ -70,6 +70,7 @@ connection = sqlite:///{directory}/agent.sqlite
 enabled = true
 bind_port = {port}
 probe_interval = 0.5
+{METADATA}
 [kea]
 dhcp4_urls = {", ".join(self.lab.urls(4))}
 dhcp6_urls = {", ".join(self.lab.urls(6))}
