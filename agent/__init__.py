@@ -1,5 +1,1 @@
 """The daemon."""
-
-from ..compat import keep_old_names
-
-keep_old_names(__name__)

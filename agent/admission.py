@@ -10,9 +10,9 @@ from ..conf.loading import ConfigError
 from ..model.capabilities import Capabilities
 from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..rpc.bus import Bus
-from ..rpc.errors import NeutronRefused
 from ..rpc.lsn_api import CONTROL_TOPIC
-from ..rpc.neutron import DHCP_AGENT_TOPIC, CloudFacts, NeutronClient, short_host
+from ..rpc.neutron import DHCP_AGENT_TOPIC, NeutronClient, short_host
+from ..rpc.plugin_api import CloudFacts
 
 
 def require_no_ovn(
@@ -56,23 +56,9 @@ def admit(
     """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
     neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
     facts = neutron.cloud_facts()
-    if backend.capabilities.needs_plugin and not (facts or neutron.plugin_settings()):
+    if backend.capabilities.needs_plugin and not facts:
         problem = f"{backend.name} needs our plugin; add lsn to neutron-server's service_plugins"
-        raise ConfigError(f"[lsn] backend: {problem}")
-    if backend.capabilities.needs_plugin and not _knows_capabilities(neutron):
-        problem = f"{backend.name} needs this release of our plugin; upgrade neutron-server's first"
         raise ConfigError(f"[lsn] backend: {problem}")
     require_no_ovn(conf, backend.capabilities, facts)
     require_own_host(bus, conf.host, facts)
     return facts
-
-
-def _knows_capabilities(neutron: NeutronClient) -> bool:
-    """An older plugin would give the agent networks that its back end cannot serve."""
-    try:
-        neutron.is_passive()
-    except NeutronRefused as error:
-        if error.is_unknown_method:
-            return False
-        raise
-    return True

@@ -1,7 +1,7 @@
 """What the plugin and `net-sync` ask of the agent. As over RPC, a call returns its problem."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
@@ -11,6 +11,7 @@ from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
 from .cache.store import NetworkCache
 from .reconcile.status import StatusBoard
 from .runtime.workers import WorkResult
+from .sync.losses import Losses
 from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
@@ -23,12 +24,14 @@ class AgentControl:
         status: StatusBoard,
         backend: Backend,
         ports: PortInspection,
+        losses: Losses,
     ) -> None:
         self._cache = cache
         self._resync = resync
         self._status = status
         self._backend = backend
         self._ports = ports
+        self._losses = losses
         self._lock = threading.Lock()
         #: The callers that wait for each network's next pass.
         self._waiting: dict[str, list[Future[WorkResult]]] = {}
@@ -61,6 +64,9 @@ class AgentControl:
     def report(self, network_id: str) -> LsnReport:
         held = self._backend.report(network_id)
         return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
+
+    def losses(self, network_ids: Sequence[str]) -> dict[str, list[str]]:
+        return self._losses.of(network_ids)
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         return self._ports.run(network_id, port_id, with_backend=with_backend)

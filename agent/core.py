@@ -22,6 +22,7 @@ from .ownership.fence import WriteFence, fence_seconds
 from .ownership.heartbeat import Heartbeat
 from .ownership.link import Link
 from .ownership.resolvers import Resolver
+from .ownership.writer import WriterLease
 from .reconcile.actions import Actions
 from .reconcile.dhcp_ports import DhcpPorts
 from .reconcile.ipam_follower import IpamFollower
@@ -35,6 +36,7 @@ from .runtime.triggers import Triggers
 from .runtime.work_queue import Backoff
 from .runtime.workers import Workers
 from .sync.drift import Inspector
+from .sync.losses import Losses
 from .sync.orphans import OrphanCollector
 from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
@@ -86,17 +88,20 @@ class Agent:
         self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
         inspector = Inspector(self.ipam.driver, backend, None, settings.services)
         ports = PortInspection(neutron, cache, inspector)
-        self.control = AgentControl(cache, self.resyncs, status, backend, ports)
-        resolver = Resolver(neutron, self.mode, backend)
+        losses = Losses(neutron, cache, backend, lambda: settings.services)
+        self.control = AgentControl(cache, self.resyncs, status, backend, ports, losses)
+        group = backend.capabilities.writer_group
+        self.writer = WriterLease(neutron, group, self.fence, self._take_over)
+        resolver = Resolver(neutron.host, self.mode, backend, self.writer)
         self.orphans = OrphanCollector(neutron, cache, resolver, self.ipam.driver, backend)
-        self._heartbeat = Heartbeat(neutron, self.fence, cache, triggers)
+        self._heartbeat = Heartbeat(neutron, self.fence, self.writer, cache, triggers)
         handler = EventHandler(neutron, cache, triggers)
         self.notifier: Notifier = (
             combined.DhcpAgentNotifyAPI(handler, forward)
             if forward
             else nvp.DhcpAgentNotifyAPI(handler)
         )
-        backend.attach(Link(self.fence, cache, resolver, triggers))
+        backend.attach(Link(self.fence, self.writer, cache, resolver, triggers))
 
         dhcp_ports = DhcpPorts(neutron, cache, resolver, backend)
         actions = Actions(backend, self.mode, settings.services, dhcp_ports, triggers, status)
@@ -219,13 +224,17 @@ class Agent:
             "unconfirmed_deletions": len(self.orphans.held_back),
         }
 
-    #: The name of the last release.
-    figures = configurations
-
     def _beat(self) -> None:
         if self._heartbeat.is_first:
             self._admit()
         self._heartbeat.beat(self._settings.availability_zone, self.configurations())
+
+    def _take_over(self) -> None:
+        """Another agent may have written meanwhile, and its networks are ours to claim."""
+        if self.cache.has_been_listed:
+            self.cache.mark_all_stale()
+            self.fence.begin_term()
+            self.triggers.resync_at_once()
 
     def _report_ready(self) -> None:
         try:

@@ -29,9 +29,3 @@ class Repairer:
         if problem := agent.sync_here(network_id, scheduled=bool(host), may_delete=may_delete):
             raise AgentFailed(problem)
         return None
-
-    #: The names of the last release. There is nothing to close.
-    mend = repair
-
-    def close(self) -> None:
-        pass

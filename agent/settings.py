@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from oslo_config import cfg
 
 from ..backend.loader import load_backend_class
-from ..compat import keep_old_names
 from ..conf import lsn_options, our_lines, sources
 from ..conf.loading import ConfigError
 from ..model.dhcp_options import (
@@ -18,7 +17,7 @@ from ..model.dhcp_options import (
 )
 from ..model.lsn import MetadataProxy
 from ..model.serving import ServiceSettings
-from ..rpc.neutron import CloudFacts
+from ..rpc.plugin_api import CloudFacts
 
 _SHORT_RESYNC_SECONDS = 60
 
@@ -36,7 +35,9 @@ def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
         server_port=metadata("metadata_server_port"),
         secret=metadata("metadata_shared_secret"),
     )
-    return ServiceSettings(_dhcp_settings(conf), proxy, metadata("enable_isolated_metadata"))
+    is_isolated = metadata("enable_isolated_metadata")
+    is_said = lsn_options.is_set(conf, "lsn_metadata", "enable_isolated_metadata")
+    return ServiceSettings(_dhcp_settings(conf), proxy, is_isolated, is_isolated or not is_said)
 
 
 def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
@@ -93,6 +94,3 @@ def _dhcp_settings(conf: cfg.ConfigOpts) -> DhcpSettings:
     if conf.dhcp_lease_duration is not None and not is_set("default_lease_time"):
         lease_time = lease_time_for(conf.dhcp_lease_duration)
     return DhcpSettings(domain_name, lease_time, name_servers)
-
-
-keep_old_names(__name__)

@@ -10,8 +10,6 @@ from oslo_config import cfg
 
 from ..backend.contract import Backend
 from ..backend.errors import BackendError, BackendUnreachable
-from ..backend.loader import as_backend
-from ..compat import keep_old_names
 from ..conf.loading import ConfigError
 from ..db import schema
 from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
@@ -82,11 +80,6 @@ def wait_for_backend(backend: Backend) -> None:
         LOG.warning(warning)
 
 
-def wait_for_nsx(manager: object) -> None:
-    """The name and the argument of the last release."""
-    wait_for_backend(as_backend(manager))
-
-
 def _is_outage(error: BaseException) -> bool:
     if isinstance(error, BackendUnreachable):
         return error.option is None
@@ -102,6 +95,3 @@ def _wait_for(name: str, check: Callable[[], T]) -> T:
         wait=tenacity.wait_random_exponential(min=0.5, max=15),
         before_sleep=log,
     )(check)
-
-
-keep_old_names(__name__)

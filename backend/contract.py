@@ -167,6 +167,13 @@ class Lsn(abc.ABC):
         detail = "the network's LSN holds all that it should"
         return [Finding(link, State.OK, detail) for link in IN_THE_BACK_END]
 
+    def losses(self, desired: Desired) -> Iterable[Unserved]:
+        """Before a migration: what guests would lack if this were applied. Write nothing.
+
+        The agent adds what follows from the back end's `capabilities`.
+        """
+        return ()
+
     def invalidate(self) -> None:
         """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""
 

@@ -13,7 +13,7 @@ from typing import Any
 import oslo_messaging
 
 from neutron_lsn.rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
-from tests.support.fake_neutron import PLUGIN
+from tests.support.fake_neutron import PLUGIN, AsPlugin
 from tests.support.neutron_server import transport_for
 from tests.support.paging_plugin import pager
 
@@ -100,7 +100,7 @@ class StandIn:
         self._agent = oslo_messaging.get_rpc_client(transport, target)
         servers = [
             oslo_messaging.get_rpc_server(
-                transport, oslo_messaging.Target(topic=t, server="s"), [self]
+                transport, oslo_messaging.Target(topic=t, server="s"), [self, AsPlugin(self)]
             )
             for t in (PLUGIN_TOPIC, REPORTS_TOPIC, LSN_PLUGIN_TOPIC)
         ]
@@ -179,13 +179,13 @@ class StandIn:
     def describe(self, context: object) -> Json | None:
         return PLUGIN if self._has_plugin else None
 
-    def describe_cloud(self, context: object) -> None:
-        """The agent then skips its comparison with the server's settings."""
-
     def claim_networks(self, context: object, host: str) -> None:
         """They are all its own already."""
 
-    def is_passive(self, context: object, host: str) -> bool:
+    def hold_writer(self, context: object, **_: object) -> bool:
+        return True
+
+    def is_disabled(self, context: object, host: str) -> bool:
         return False
 
     def get_network_ids(self, context: object) -> list[str]:
@@ -197,8 +197,9 @@ class StandIn:
     def read_more_ports(self, context: object, **place: str) -> Json:
         return self._pager.read_more_ports(**place)
 
-    def lift_blocks(self, context: object, port_ids: list[str]) -> None:
-        self.dhcp_ready_on_ports(context, port_ids)
+    def lift_blocks(self, context: object, versions: dict[str, str]) -> list[Json]:
+        self.dhcp_ready_on_ports(context, list(versions))
+        return []
 
     def get_placements(self, context: object, network_ids: list[str]) -> dict[str, Json]:
         return {key: {"side": "lsn", "host": self._host, "enabled": True} for key in network_ids}

@@ -23,7 +23,8 @@ from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable
-from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient, PluginSettings
+from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient
+from ..rpc.plugin_api import CloudFacts
 
 _SCHEDULER = "neutron_lsn.plugin.scheduler.LsnScheduler"
 _PATIENCE_SECONDS = 10
@@ -128,7 +129,7 @@ class Checks:
         neutron, mode = NeutronClient(self._parts.bus, conf.host), lsn_options.agent_mode(conf)
         neutron.networks(str(uuid.uuid4()))
         try:
-            plugin = neutron.plugin_settings()
+            plugin = neutron.cloud_facts()
         except NeutronUnreachable:
             raise Failed(
                 "It answers, and our plugin does not. Read its log; if you have removed the "
@@ -210,7 +211,7 @@ def _shows_ovn(neutron: NeutronClient) -> bool:
     return bool(sample) and all(snapshot and snapshot.is_on_ovn for snapshot in snapshots)
 
 
-def _disagreements(plugin: PluginSettings, conf: cfg.ConfigOpts) -> Iterator[str]:
+def _disagreements(plugin: CloudFacts, conf: cfg.ConfigOpts) -> Iterator[str]:
     mode, interval = lsn_options.agent_mode(conf), conf.agent.report_interval
     if plugin.agent_mode != mode:
         yield f"Its agent_mode is {plugin.agent_mode}, and ours is {mode}. Make them equal."

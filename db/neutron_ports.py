@@ -59,6 +59,9 @@ class NeutronPorts:
             by_network[port["network_id"]].append(port)
         return by_network
 
+    def by_id(self, port_ids: Collection[str]) -> list[Json]:
+        return self._database.run(lambda db: self._read(db, _port.id.in_(list(port_ids))))
+
     def after(self, network_id: str, marker: str, limit: int) -> list[Json]:
         """The next ports of one network by id. Fewer than `limit` means that there are no more."""
         rest = (_port.network_id == network_id) & (_port.id > marker)

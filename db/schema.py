@@ -22,7 +22,7 @@ def upgrade(database: Database) -> str:
 
 
 def is_current(database: Database) -> bool:
-    return database.run(_known_revision) == _head() and not database.run(_lacking_tables)
+    return database.run(_known_revision) == _head()
 
 
 def require_current(database: Database) -> None:
@@ -32,10 +32,6 @@ def require_current(database: Database) -> None:
         raise DatabaseMisconfigured(
             f"the database has {found}, and revision {_head()} is needed: "
             "run neutron-nsx-manage db-sync"
-        )
-    if lacking := database.run(_lacking_tables):
-        raise DatabaseMisconfigured(
-            f"the database lacks the table {lacking[0].name}: run neutron-nsx-manage db-sync"
         )
 
 
@@ -48,15 +44,6 @@ def _upgrade(connection: sa.Connection) -> None:
     config = _config()
     config.attributes["connection"] = connection
     command.upgrade(config, "head")
-    for table in _lacking_tables(connection):
-        table.create(connection)
-    # MySQL commits a table before its indexes, so a run that broke off may have left one out.
-    for index in (index for table in tables.UNVERSIONED for index in table.indexes):
-        index.create(connection, checkfirst=True)
-
-
-def _lacking_tables(connection: sa.Connection) -> list[sa.Table]:
-    return [t for t in tables.UNVERSIONED if not sa.inspect(connection).has_table(t.name)]
 
 
 def _refuse_strangers_tables(connection: sa.Connection) -> None:

@@ -1,4 +1,4 @@
-"""The current schema. A change here needs a revision in migrations/versions, or see UNVERSIONED."""
+"""The current schema. A change here needs a revision in migrations/versions."""
 
 from typing import Any
 
@@ -155,6 +155,39 @@ proxied_identity = sa.Table(
     **_MYSQL,
 )
 
-#: Tables that no revision creates. The last release refuses a database whose revision it does not
-#: know, and ignores a table that it does not know. So with these it still opens the database.
-UNVERSIONED = (network_backend, served_prefix, proxied_identity)
+# The cloud's generated id, in one row. An agent's own database has one too, for want of the plugin.
+cloud = sa.Table(
+    "lsn_cloud",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("cloud_id", sa.String(40), nullable=False),
+    # Whether `new-cloud-id` has replaced it, because the database is a copy of another cloud's.
+    sa.Column("is_clone", sa.Boolean, nullable=False, server_default=sa.false()),
+    **_MYSQL,
+)
+
+# The one agent of a writer group that may write. Written only by neutron-server.
+writer = sa.Table(
+    "lsn_writer",
+    metadata,
+    sa.Column("writer_group", sa.String(40), primary_key=True),
+    sa.Column("host", sa.String(255), nullable=False),
+    # Seconds since the epoch, by the database's clock.
+    sa.Column("held_until", sa.BigInteger, nullable=False),
+    **_MYSQL,
+)
+
+# The Kea servers and proxies that agents have used, so that a change of options forgets nothing.
+server = sa.Table(
+    "lsn_server",
+    metadata,
+    # A digest, since a URL may be longer than an index allows.
+    sa.Column("id", sa.String(40), primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("server_set", sa.String(40), nullable=False),
+    # For a proxy that is in use: how long it serves on after an agent's last word.
+    sa.Column("identity_ttl", sa.BigInteger),
+    # For a proxy: until when it may serve what it was told under earlier options.
+    sa.Column("serves_until", sa.BigInteger, nullable=False, server_default="0"),
+    **_MYSQL,
+)

@@ -8,10 +8,11 @@ from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, R
 from ..db.database import DatabaseError
 from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
 from ..model.findings import Finding
+from ..model.lsn import Unserved
 from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
 from ..model.serving import needs_lease
-from . import port_report, unserved
+from . import losses, port_report, unserved
 from .attempt import Attempt
 from .catalogue import Catalogue, Entry
 from .claims import Claims
@@ -86,6 +87,12 @@ class KeaLsn(Lsn):
         wanted = self._kea_subnets(desired, subnets)
         yield from port_report.findings(desired.snapshot, port, planned, wanted, refusals, attempt)
         yield from on_proxies(self._identities.fleet, desired, port, subnets.values())
+
+    def losses(self, desired: Desired) -> Iterator[Unserved]:
+        attempt = Attempt.begin(self._replicas, fresh_listing=False)
+        subnets, refusals = self._servable(desired, attempt)
+        plan = self._plan(desired, subnets, attempt)
+        return losses.of(desired, refusals, plan, attempt, self._identities.fleet)
 
     def remove(self) -> bool:
         try:

@@ -10,7 +10,7 @@ Segment = tuple[str | None, str | None]
 
 @dataclass(frozen=True, slots=True)
 class Capabilities:
-    """The defaults are NSX's, since that is the back end of an agent that reports none."""
+    """The defaults are NSX's."""
 
     #: More than one subnet of a network.
     several_subnets: bool = False
@@ -66,7 +66,7 @@ class Capabilities:
 
     @classmethod
     def from_dict(cls, reported: object) -> Self:
-        """The agent may be older or newer than the reader, so keys may be missing or unknown."""
+        """Neutron keeps a stopped agent's last heartbeat, which may be of any release."""
         given = reported.items() if isinstance(reported, Mapping) else ()
         values: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in given

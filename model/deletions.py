@@ -1,8 +1,11 @@
-"""How much may be deleted without an operator's confirmation."""
+"""The one guard on deletions that no event has announced. It counts guests' addresses."""
 
-_USUAL_COUNT, _USUAL_SHARE = 3, 0.25
+_FEW, _SHARE, _MOST = 3, 0.25, 20
 
 
 def needs_confirmation(doomed: int, held: int) -> bool:
-    """A server on an empty or old database lacks most networks. Lost events explain only a few."""
-    return doomed > max(_USUAL_COUNT, _USUAL_SHARE * held)
+    """Lost events explain a few. More, or all, point to a database that is old or empty.
+
+    `held` includes the `doomed`.
+    """
+    return doomed > 0 and (doomed >= held or doomed > min(max(_FEW, _SHARE * held), _MOST))

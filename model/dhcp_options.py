@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import netaddr
 
-from ..compat import keep_old_names
 from .resources import HostRoute, Subnet
 from .snapshot import Snapshot
 
@@ -93,6 +92,3 @@ def static_routes(
     if routes and gateway(subnet):  # RFC 3442: a client that gets routes ignores `routers`.
         routes.append(HostRoute(_DEFAULT_ROUTE, gateway(subnet)))
     return routes
-
-
-keep_old_names(__name__)

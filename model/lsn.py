@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..compat import keep_old_names
-
 
 class Identity(NamedTuple):
     """The instance that the metadata proxy names to Nova for requests from one address."""
@@ -62,6 +60,3 @@ class Unserved:
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}"
-
-
-keep_old_names(__name__)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from ..compat import keep_old_names
 from .lsn import Identity, fits_a_header
 from .resources import Port
 from .sharded_map import ShardedMap, differing
@@ -153,6 +152,3 @@ class PortIndex:
             self.leases.put(fixed.subnet_id, port.mac_address, lowest)
             if is_identified:
                 self.identities.put(fixed.subnet_id, fixed.ip_address, identity)
-
-
-keep_old_names(__name__)

@@ -3,9 +3,9 @@
 Ids, addresses, prefixes and MACs are text in canonical form, so equal values compare equal.
 """
 
+import hashlib
 from dataclasses import dataclass, field
 
-from ..compat import keep_old_names
 from .sides import NetworkOwner, Side
 
 DHCP_OWNER = "network:dhcp"
@@ -63,6 +63,11 @@ class Network:
     dns_domain: str = ""
     #: None if the message does not show the segments, as in an event that a tenant has caused.
     vlans: tuple[Vlan, ...] | None = field(default=None, compare=False)
+    #: Whether it is external for every project. A member can make its own network `external` for
+    #: a few. Events show neither this nor the next.
+    is_external_for_all: bool = field(default=False, compare=False)
+    #: Whether it is a flat or VLAN network that an administrator has named or shared.
+    is_provider: bool = field(default=False, compare=False)
 
     @property
     def owner(self) -> NetworkOwner | None:
@@ -188,7 +193,7 @@ class Port:
     #: Whether our plugin has said that this version needs no ready report.
     is_unblocked: bool = field(default=False, compare=False)
     # Only IPAM shows the next three. A change to one of them also changes the revision.
-    #: None in a reply of an older plugin, which lacks all three.
+    #: None if the message lacks it.
     name: str | None = field(default=None, compare=False)
     dns_domain: str = field(default="", compare=False)
     #: The domain in its `dns_assignment`, which by default is the cloud's.
@@ -212,8 +217,13 @@ class Port:
         """False for DHCP, router and floating-IP ports, which Neutron configures itself."""
         return not self.device_owner.startswith(_SERVICE_OWNER_PREFIXES)
 
+    @property
+    def version(self) -> str:
+        """What a ready report names. Revisions miss some changes, so it has a digest too."""
+        addresses = sorted((fixed.subnet_id, fixed.ip_address) for fixed in self.fixed_ips)
+        options = sorted((each.ip_version, each.name, each.value) for each in self.dhcp_options)
+        served = self.mac_address, addresses, self.device_id, self.device_owner, options
+        return f"{self.revision}:{hashlib.sha256(ascii(served).encode()).hexdigest()[:16]}"
+
     def addresses_on(self, subnet_id: str) -> list[str]:
         return [fixed.ip_address for fixed in self.fixed_ips if fixed.subnet_id == subnet_id]
-
-
-keep_old_names(__name__)

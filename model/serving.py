@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..compat import keep_old_names
 from .dhcp_options import DhcpSettings
 from .lsn import MetadataProxy
 from .resources import Network, Port, Subnet
@@ -15,6 +14,8 @@ class ServiceSettings:
     dhcp: DhcpSettings = field(default_factory=DhcpSettings)
     proxy: MetadataProxy = field(default_factory=lambda: MetadataProxy(True, "127.0.0.1", 8775))
     isolated_metadata: bool = False
+    #: DHCP agents do not report this, so it holds unless the operator says otherwise.
+    dhcp_agents_serve_metadata: bool = True
 
 
 def served_subnet(
@@ -94,6 +95,3 @@ def is_all_ovns(snapshot: Snapshot, subnet: Subnet) -> bool:
         port.is_guest and is_left_to_us(network, port, subnet) and port.addresses_on(subnet.id)
         for port in snapshot.index.beyond_ovn.values()
     )
-
-
-keep_old_names(__name__)

@@ -2,8 +2,6 @@
 
 import enum
 
-from ..compat import keep_old_names
-
 
 class Side(enum.StrEnum):
     """In combined mode, our plugin stores this for each network."""
@@ -56,6 +54,3 @@ class NetworkOwner(enum.Enum):
     #: DHCP agents have taken the network over, so an LSN would be a second server.
     DHCP_AGENTS = enum.auto()
     NOBODY = enum.auto()
-
-
-keep_old_names(__name__)

@@ -101,9 +101,7 @@ class Notifier:
         except MalformedPayload as error:
             LOG.warning("Malformed %s (%s): %s", name, cause.request_id, error)
             counts.malformed += 1
-            # A sink that was written for the last release calls this method `doubt`.
-            invalidate = getattr(self._sink, "doubt", None) or self._sink.invalidate
-            invalidate(mentioned_ids(data))
+            self._sink.invalidate(mentioned_ids(data))
         else:
             LOG.debug("%r (%s): %r", name, cause.request_id, events)
             for event in events:

@@ -10,7 +10,7 @@ from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Network, Port
 from ..model.serving import served_subnet
-from . import plan, port_report
+from . import losses, plan, port_report
 from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, without_mtu, without_ports
 from .identities import Identities
 from .manager import LsnManager
@@ -77,6 +77,9 @@ class NsxLsn(Lsn):
             return [Finding(Link.DHCP, State.BROKEN, "NSX has no LSN for the network")]
         state = self._read(lsn_ids, self._recorded_id())
         return port_report.findings(desired.snapshot, port, state, self._wanted(desired, state))
+
+    def losses(self, desired: Desired) -> list[Unserved]:
+        return losses.of(desired)
 
     def remove(self) -> bool:
         return self._writer.remove()

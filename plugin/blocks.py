@@ -1,6 +1,6 @@
 """The provisioning block that keeps a port from turning ACTIVE until DHCP is ready for it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from neutron.db import provisioning_blocks
@@ -8,7 +8,9 @@ from neutron.plugins.ml2 import db as ml2_db
 from neutron_lib import constants
 from neutron_lib.callbacks import resources
 
-from ..db.neutron_ports import NeutronPorts
+from ..db.neutron_ports import Json, NeutronPorts
+from ..model.fields import Fields
+from ..model.parsing import parse_port
 from . import agents, capabilities
 from .database import ReadingDatabase
 from .settings import runs_ovn
@@ -31,13 +33,20 @@ def block_if_reattached(context: Any, port: Mapping[str, Any], before: Mapping[s
         provisioning_blocks.add_provisioning_component(context, port["id"], *_BLOCK)
 
 
-def lift(context: Any, port_ids: Collection[str]) -> None:
+def lift(
+    context: Any, versions: Mapping[str, str], read: Callable[[Collection[str]], list[Json]]
+) -> list[Json]:
     """As Neutron's `dhcp_ready_on_ports`, but only for the ports that wait, and without sleeping.
 
     A port without a host cannot turn ACTIVE, yet Neutron would wait 4.5 s for it to get one.
     """
     ports = NeutronPorts(ReadingDatabase(context))
-    waiting = ports.waiting(port_ids)
+    waiting = ports.waiting(versions)
+    bodies = read([port.id for port in waiting]) if waiting else []
+    changed = {
+        b["id"]: b for b in bodies if parse_port(Fields(b, "port")).version != versions[b["id"]]
+    }
+    waiting = [port for port in waiting if port.id not in changed]
     if unbound := [port.id for port in waiting if not port.host]:
         for port_id in unbound:
             provisioning_blocks.remove_provisioning_component(context, port_id, *_BLOCK)
@@ -46,3 +55,4 @@ def lift(context: Any, port_ids: Collection[str]) -> None:
     for port in waiting:
         if port.host:
             provisioning_blocks.provisioning_complete(context, port.id, *_BLOCK)
+    return list(changed.values())

@@ -52,9 +52,6 @@ def _metadata(context: Any, network_id: str, lsn_agent: Agent) -> Iterator[str]:
 
 def _options(lsn_agent: Agent, dhcp_agents: Sequence[Agent]) -> Iterator[str]:
     told = lsn_agent.configurations
-    if "domain_name" not in told:
-        yield f"the LSN agent on {lsn_agent.host} is too old to tell its domain and lease time"
-        return
     ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
     # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
     told_by = directory.get_plugin().get_configuration_dict

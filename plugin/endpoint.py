@@ -1,6 +1,5 @@
 """What LSN agents may ask of the plugin."""
 
-import dataclasses
 from typing import Any
 
 import oslo_messaging
@@ -8,45 +7,52 @@ from neutron_lib.db import api as db_api
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from ..db.cloud_records import CloudRecords
 from ..db.neutron_tables import NeutronTables
+from ..db.writer_records import WriterRecords
 from ..model.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.network_pages import Json, Pager
-from ..rpc.neutron import CloudFacts, PluginSettings, RegisteredAgent
-from . import agents, blocks, capabilities, placement
-from .database import ReadingDatabase
+from ..rpc.plugin_api import VERSION, CloudFacts, RegisteredAgent
+from . import agents, blocks, capabilities, placement, providers
+from .database import ReadingDatabase, SeparateDatabase
 from .network_source import NetworkSource
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
 
 
 class AgentEndpoint:
-    target = oslo_messaging.Target(version="1.0")
+    target = oslo_messaging.Target(version=VERSION)
 
     def describe(self, context: Any) -> dict[str, Any]:
         conf = cfg.CONF
-        settings = PluginSettings(
+        return CloudFacts(
+            CloudRecords(SeparateDatabase()).get(),
             agent_mode().value,
             conf.network_scheduler_driver,
             conf.ipam_driver,
             conf.agent_down_time,
-        )
-        return dataclasses.asdict(settings)
-
-    def describe_cloud(self, context: Any) -> dict[str, Any]:
-        registered = [
-            RegisteredAgent(agent.host, agents.is_lsn_agent(agent))
-            for agent in agents.registered(context)
-        ]
-        conf = cfg.CONF
-        facts = CloudFacts(runs_ovn(), conf.dns_domain or "", conf.dhcp_lease_duration, registered)
-        return dataclasses.asdict(facts)
+            runs_ovn(),
+            conf.dns_domain or "",
+            conf.dhcp_lease_duration,
+            list(map(_registered, agents.registered(context))),
+        ).as_dict()
 
     def claim_networks(self, context: Any, host: str) -> None:
         directory.get_plugin().auto_schedule_networks(context, host)
 
-    def is_passive(self, context: Any, host: str) -> bool:
+    @db_api.retry_db_errors  # type: ignore[untyped-decorator]
+    def hold_writer(
+        self, context: Any, host: str, writer_group: str, seconds: int, is_writing: bool
+    ) -> bool:
+        """Whether `host` alone may write to the group's servers for the next `seconds`.
+
+        An agent that is refused stops writing, and asks again at once with `is_writing` false. Only
+        then may its row go to another before its time is up.
+        """
         found = agents.registered(context, host=[host])
-        return any(capabilities.is_passive(context, agent) for agent in found)
+        if any(capabilities.is_passive(context, agent) for agent in found):
+            return False
+        return WriterRecords(SeparateDatabase()).hold(writer_group, host, seconds)
 
     def is_disabled(self, context: Any, host: str) -> bool:
         return not all(map(agents.is_enabled, agents.registered(context, host=[host])))
@@ -64,8 +70,10 @@ class AgentEndpoint:
         return Pager(NetworkSource(context)).read_more_ports(network_id, marker, digest)
 
     @db_api.retry_db_errors  # type: ignore[untyped-decorator]
-    def lift_blocks(self, context: Any, port_ids: list[str]) -> None:
-        blocks.lift(context, port_ids)
+    def lift_blocks(self, context: Any, versions: dict[str, str]) -> list[Json]:
+        """`versions` has `Port.version` by port id. Returns the ports that wait in another one."""
+        source = NetworkSource(context)
+        return blocks.lift(context, versions, source.ports_by_id)
 
     def get_placements(self, context: Any, network_ids: list[str]) -> dict[str, dict[str, Any]]:
         """Each network's side, its LSN agent if it has one, and which ports OVN leaves to that."""
@@ -78,12 +86,20 @@ class AgentEndpoint:
             key: {"side": side.value, **ovn} for key, side in sides.items()
         }
         hosting = agents.lsn_agents_of(context, network_ids)
+        provider_ids = providers.among(context, network_ids)
         for key, side in sides.items():
+            if canonical_id(key) in provider_ids:
+                placements[key]["is_provider"] = True
             if agent := hosting.get(canonical_id(key)):
                 placements[key] |= {"host": agent.host, "enabled": agents.is_enabled(agent)}
             elif side is Side.MIGRATING:  # Or every back end would build an LSN for it.
                 placements[key]["candidates"] = _candidates(context, key)
         return placements
+
+
+def _registered(agent: agents.Agent) -> RegisteredAgent:
+    is_ours = agents.is_lsn_agent(agent)
+    return RegisteredAgent(agent.host, is_ours, agents.configurations_of(agent) if is_ours else {})
 
 
 def _candidates(context: Any, network_id: str) -> list[str]:

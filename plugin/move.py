@@ -7,7 +7,6 @@ import time
 import uuid
 from collections.abc import Iterator
 
-from ..compat import keep_old_names
 from ..db.side_records import SideRecords
 from .exceptions import LsnConflict
 
@@ -59,6 +58,3 @@ class Move:
                 self._records.write(self.network_id, self._holder, held_until=until)
             except Exception:  # The next try may still be in time.
                 LOG.exception("Could not renew the hold on network %s", self.network_id)
-
-
-keep_old_names(__name__)

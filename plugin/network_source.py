@@ -33,6 +33,9 @@ class NetworkSource:
     def ports(self, network_ids: Collection[str]) -> Mapping[str, list[Json]]:
         return self._ports.on_networks(network_ids)
 
+    def ports_by_id(self, port_ids: Collection[str]) -> list[Json]:
+        return self._ports.by_id(port_ids)
+
     def ports_after(self, network_id: str, marker: str, limit: int) -> list[Json]:
         return self._ports.after(network_id, marker, limit)
 

@@ -12,7 +12,7 @@ from ..model.port_chain import NO_DHCP_NEEDED, AgentStatus, PortInNeutron, of_ag
 from ..model.resources import Network
 from ..model.serving import is_left_to_us
 from ..model.sides import AgentMode, Side
-from ..rpc.lsn_api import AgentFailed, AgentTooOld, LsnAgentClient
+from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from . import agents, capabilities, placement, snapshots
 from .agents import Agent
 from .database import ReadingDatabase
@@ -117,8 +117,6 @@ class _PortReport:
             return self._client.inspect_port(
                 agent.host, self._network_id, self._seen.port.id, with_backend=Link.DHCP in links
             )
-        except AgentTooOld as error:
-            return unseen(links, str(error), "Upgrade that agent.")
         except AgentFailed as error:
             remedy = f"On {agent.host}, read the agent's log and run: neutron-nsx-manage check"
             silent = [Finding(Link.AGENT, State.BROKEN, str(error), remedy)] * (Link.DHCP in links)

@@ -1,18 +1,13 @@
-"""The calls by which our plugin does cheaply what a stock server does at length.
+"""The calls by which our plugin does cheaply what a stock server does at length."""
 
-Released plugins lack them, and so may one of several servers during an upgrade. After a refusal,
-Neutron's own calls are used until a resync finds that `read` works.
-"""
-
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.fields import Fields, MalformedPayload, as_id, as_text
-from ..model.parsing import parse_ports
+from ..model.parsing import parse_port, parse_ports
+from ..model.resources import Port
 from ..model.snapshot import KnownPorts
-from .errors import NeutronRefused, NeutronUnreachable
 
 _NETWORKS_A_CALL = 500
 
@@ -27,49 +22,26 @@ class Contents(NamedTuple):
 class BulkCalls:
     def __init__(self, call_plugin: Callable[..., Any], host: str) -> None:
         self._call, self._host = call_plugin, host
-        self.are_known = True
-        #: This takes a read that has worked: a report must not wait for a plugin that is gone.
-        self.may_lift_blocks = False
 
     def read(self, known: Mapping[str, KnownPorts | None]) -> Iterator[tuple[str, Contents | None]]:
-        """Each of these networks, or None if it is gone. It ends early if the plugin is too old.
+        """Each of these networks, or None if it is gone.
 
         Only one page is in memory at a time. `network_pages` describes the replies.
         """
         due = dict(known)
-        with self._noting_an_old_plugin():
-            while due:
-                page, network_ids = self._next_page(due)
-                self.are_known = self.may_lift_blocks = True
-                for network_id in network_ids:
-                    yield network_id, self._contents(page, network_id, due.pop(network_id))
+        while due:
+            page, network_ids = self._next_page(due)
+            for network_id in network_ids:
+                yield network_id, self._contents(page, network_id, due.pop(network_id))
 
-    def network_ids(self) -> set[str] | None:
-        """Every network of the cloud. None if the plugin is too old."""
-        with self._noting_an_old_plugin():
-            reply = Fields({"reply": self._call("get_network_ids")}, "get_network_ids")
-            return set(reply.each("reply", as_id))
-        return None
+    def network_ids(self) -> set[str]:
+        reply = Fields({"reply": self._call("get_network_ids")}, "get_network_ids")
+        return set(reply.each("reply", as_id))
 
-    def lift_blocks(self, port_ids: Sequence[str]) -> None:
-        """As `dhcp_ready_on_ports`, but without work for unblocked ports, and without sleeping."""
-        try:
-            with self._noting_an_old_plugin():
-                self._call("lift_blocks", port_ids=list(port_ids))
-                return
-            raise NeutronUnreachable("a neutron-server with an older plugin took the report")
-        except NeutronUnreachable:  # The plugin may be gone, and have left its queue behind.
-            self.may_lift_blocks = False
-            raise
-
-    @contextlib.contextmanager
-    def _noting_an_old_plugin(self) -> Iterator[None]:
-        try:
-            yield
-        except NeutronRefused as error:
-            if not error.is_unknown_method:
-                raise
-            self.are_known = self.may_lift_blocks = False
+    def lift_blocks(self, ports: Sequence[Port]) -> list[Port]:
+        """Report these versions ready. Returns the ports that wait in another version."""
+        reply = self._call("lift_blocks", versions={port.id: port.version for port in ports})
+        return list(map(parse_port, Fields({"reply": reply}, "lift_blocks").children("reply")))
 
     def _next_page(self, due: Mapping[str, KnownPorts | None]) -> tuple[Fields, list[str]]:
         asked = itertools.islice(due.items(), _NETWORKS_A_CALL)

@@ -16,6 +16,8 @@ LOG = logging.getLogger(__name__)
 _LONGEST_CALL_SECONDS = 1800
 _DESCRIBE_SECONDS = 10
 _ADMIN = {"is_admin": True, "roles": ["admin", "service"]}
+#: A reader in a project that does not exist, and so sees only what every project may.
+_STRANGER = {"is_admin": False, "roles": ["reader"], "project_id": "neutron-lsn-stranger"}
 _BROKER_LOST = (ConnectionError, TimeoutError, kombu.exceptions.OperationalError)
 #: RabbitMQ reports a dropped reply only to neutron-server. We see a timeout.
 _TOO_LARGE = (
@@ -29,7 +31,8 @@ _LARGE_REPLIES = {
 
 
 class Caller(Protocol):
-    def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any: ...
+    def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
+        """With the argument `as_stranger`, the call has no rights but those of every project."""
 
 
 class BusCaller:
@@ -43,7 +46,8 @@ class BusCaller:
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         # Not a RequestContext, whose id would then head every later log line of this thread.
-        context = _ADMIN | {"request_id": oslo_context.generate_request_id()}
+        rights = _STRANGER if arguments.pop("as_stranger", False) else _ADMIN
+        context = rights | {"request_id": oslo_context.generate_request_id()}
         try:
             prepared = self._client.prepare(topic=topic, version=version, **self._patience(method))
             return prepared.call(context, method, **arguments)

@@ -19,10 +19,9 @@ class NeutronRefused(NeutronError):
         #: The name of the server's exception.
         self.kind = kind
 
-    @property
-    def is_unknown_method(self) -> bool:
-        """Whether the server, or our plugin in it, is too old to know the call."""
-        return self.kind in ("NoSuchMethod", "UnsupportedVersion")
+
+class PluginMismatch(NeutronError):
+    """Our plugin in neutron-server is of another release than this agent."""
 
 
 class CallFailed(NeutronError):

@@ -12,6 +12,7 @@ from ..model.fields import as_id
 from ..model.findings import Finding
 from .deadline import in_background
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
+from .plugin_api import UPGRADE_BOTH, VERSION
 
 #: Calls to one agent, from the plugin and `net-sync`. They block, so they get a thread pool.
 CONTROL_TOPIC = "lsn_agent"
@@ -36,10 +37,6 @@ class AgentSilent(AgentFailed):
     pass
 
 
-class AgentTooOld(AgentFailed):
-    pass
-
-
 @dataclass(frozen=True)
 class LsnReport:
     lsn_id: str | None
@@ -55,6 +52,9 @@ class Control(Protocol):
         """Like `catch_up`, but also audit IPAM and the back end, and report what is unserved."""
 
     def report(self, network_id: str) -> LsnReport: ...
+
+    def losses(self, network_ids: Sequence[str]) -> dict[str, list[str]]:
+        """By network, what its guests would lose on this agent's LSN. It changes nothing."""
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         """Read what IPAM holds for the port, and with `with_backend` what its LSN holds."""
@@ -72,7 +72,7 @@ class ControlEndpoint:
     The agent acts on the network's stored side (DHCP agents or LSN), not on the call alone.
     """
 
-    target = oslo_messaging.Target(version="1.0")
+    target = oslo_messaging.Target(version=VERSION)
 
     def __init__(self, control: Control) -> None:
         self._control = control
@@ -92,6 +92,9 @@ class ControlEndpoint:
     def report(self, context: object, network_id: str) -> dict[str, Any]:
         return dataclasses.asdict(self._control.report(as_id(network_id)))
 
+    def losses(self, context: object, network_ids: list[str]) -> dict[str, list[str]]:
+        return self._control.losses(list(map(as_id, network_ids)))
+
     def inspect_port(
         self, context: object, network_id: str, port_id: str, with_backend: bool
     ) -> list[dict[str, str]]:
@@ -101,7 +104,7 @@ class ControlEndpoint:
 
 
 class EventEndpoint:
-    target = oslo_messaging.Target(version="1.0")
+    target = oslo_messaging.Target(version=VERSION)
 
     def __init__(self, receiver: EventReceiver) -> None:
         self._receiver = receiver
@@ -127,7 +130,7 @@ class LsnAgentClient:
 
     def __init__(self, transport: oslo_messaging.Transport) -> None:
         self._client = oslo_messaging.get_rpc_client(
-            transport, oslo_messaging.Target(version="1.0")
+            transport, oslo_messaging.Target(version=VERSION)
         )
         #: By host. A listing must not wait for a silent agent once for each of its networks.
         self._unanswered: dict[str, str] = {}
@@ -142,14 +145,18 @@ class LsnAgentClient:
         self._order(host, "discard", network_id)
 
     def report(self, host: str, network_id: str) -> LsnReport:
-        reply = self._ask(host, "report", network_id, _REPORT_SECONDS)
+        reply = self._ask(host, "report", _REPORT_SECONDS, network_id=network_id)
         return LsnReport(reply["lsn_id"], reply["port_ids"], reply["unserved"])
+
+    def losses(self, host: str, network_ids: Sequence[str]) -> dict[str, list[str]]:
+        """A network that is gone is left out."""
+        return dict(self._ask(host, "losses", PATIENCE_SECONDS, network_ids=list(network_ids)))
 
     def inspect_port(
         self, host: str, network_id: str, port_id: str, *, with_backend: bool
     ) -> list[Finding]:
-        more = {"port_id": port_id, "with_backend": with_backend}
-        reply = self._ask(host, "inspect_port", network_id, INSPECTION_SECONDS + 2, **more)
+        arguments = {"network_id": network_id, "port_id": port_id, "with_backend": with_backend}
+        reply = self._ask(host, "inspect_port", INSPECTION_SECONDS + 2, **arguments)
         return list(map(Finding.from_dict, reply))
 
     def sync(self, host: str, network_id: str, *, may_delete: bool) -> None:
@@ -173,15 +180,14 @@ class LsnAgentClient:
         prepared.cast(context, "event", name=name, payload=payload, hosts=list(hosts))
 
     def _order(self, host: str, method: str, network_id: str, **arguments: object) -> None:
-        if problem := self._call(host, method, network_id, PATIENCE_SECONDS + 5, **arguments):
+        arguments["network_id"] = network_id
+        if problem := self._call(host, method, PATIENCE_SECONDS + 5, **arguments):
             raise AgentFailed(f"{AGENT_BINARY} on {host} says: {problem}")
 
-    def _ask(
-        self, host: str, method: str, network_id: str, seconds: int, **arguments: object
-    ) -> Any:
+    def _ask(self, host: str, method: str, seconds: int, **arguments: object) -> Any:
         """A call that changes nothing, and so can be abandoned while the broker is down."""
         if host not in self._unanswered:
-            call = in_background(lambda: self._call(host, method, network_id, seconds, **arguments))
+            call = in_background(lambda: self._call(host, method, seconds, **arguments))
             try:
                 return call.result(seconds + _SENDING_SECONDS)
             except AgentSilent as error:
@@ -190,15 +196,13 @@ class LsnAgentClient:
                 self._unanswered[host] = f"the broker takes no call to {AGENT_BINARY} on {host}"
         raise AgentSilent(self._unanswered[host])
 
-    def _call(
-        self, host: str, method: str, network_id: str, seconds: int, **arguments: object
-    ) -> Any:
+    def _call(self, host: str, method: str, seconds: int, **arguments: object) -> Any:
         # Call-monitor heartbeats distinguish a dead agent from one that waits for its back end.
         prepared = self._client.prepare(
             topic=CONTROL_TOPIC, server=host, timeout=seconds, call_monitor_timeout=_REPORT_SECONDS
         )
         with _naming(host):
-            return prepared.call({}, method, network_id=network_id, **arguments)
+            return prepared.call({}, method, **arguments)
 
 
 @contextlib.contextmanager
@@ -208,7 +212,8 @@ def _naming(host: str) -> Iterator[None]:
     except oslo_messaging.MessagingTimeout as error:
         raise AgentSilent(f"{AGENT_BINARY} on {host} does not answer") from error
     except oslo_messaging.MessagingException as error:
-        if getattr(error, "exc_type", None) == "NoSuchMethod":
-            raise AgentTooOld(f"{AGENT_BINARY} on {host} is too old to show this") from error
+        if getattr(error, "exc_type", None) == "UnsupportedVersion":
+            problem = f"{AGENT_BINARY} on {host} lacks version {VERSION} of our calls"
+            raise AgentFailed(f"{problem}; {UPGRADE_BOTH}") from error
         cause = str(error).partition("\n")[0]
         raise AgentFailed(f"the call to {AGENT_BINARY} on {host} failed: {cause}") from error

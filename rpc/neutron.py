@@ -9,14 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_int, as_text
+from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_text
 from ..model.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
 from ..model.sides import AgentMode, NetworkOwner, Side
 from ..model.snapshot import KnownPorts, Snapshot
 from .bulk_calls import BulkCalls, Contents
 from .caller import Caller
-from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue
+from .errors import NeutronRefused, NeutronUnreachable, NoSuchQueue, PluginMismatch
+from .plugin_api import UPGRADE_BOTH, VERSION, CloudFacts
 
 LOG = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ _NETWORK_FIELDS = [
     "admin_state_up",
     "mtu",
     "router:external",
+    "shared",
     "ipv4_address_scope",
     "ipv6_address_scope",
     "dns_domain",
@@ -51,36 +53,6 @@ class AgentState:
     starting: bool
 
 
-@dataclass(frozen=True)
-class PluginSettings:
-    """neutron-server's configuration, as our plugin reports it."""
-
-    agent_mode: str
-    scheduler: str
-    ipam_driver: str
-    agent_down_time: int
-
-
-@dataclass(frozen=True)
-class RegisteredAgent:
-    host: str
-    is_lsn_agent: bool
-
-
-@dataclass(frozen=True)
-class CloudFacts:
-    """What the plugin knows of the cloud. Add new facts here: agents ignore unknown keys.
-
-    A released agent fails on an unknown key in `PluginSettings`.
-    """
-
-    runs_ovn: bool
-    dns_domain: str
-    dhcp_lease_duration: int
-    #: Stock DHCP agents and LSN agents, alive or not.
-    dhcp_agents: Sequence[RegisteredAgent]
-
-
 class NeutronClient:
     def __init__(self, caller: Caller, host: str, *, side: Side | None = Side.LSN) -> None:
         """`side` applies to every network. If None, each read asks our plugin for the side."""
@@ -96,39 +68,20 @@ class NeutronClient:
     def mode(self) -> AgentMode:
         return next(mode for mode in AgentMode if mode.side is self.side)
 
-    @property
-    def _uses_bulk_calls(self) -> bool:
-        return self.has_plugin and self.bulk.are_known
-
-    def plugin_settings(self) -> PluginSettings | None:
-        """The server's settings, or None if the server has never loaded our plugin."""
+    def cloud_facts(self) -> CloudFacts | None:
+        """None if the server has never loaded our plugin. Raises PluginMismatch."""
         try:
             reply = self._call_plugin("describe")
         except NoSuchQueue:
             return None
-        return PluginSettings(**reply) if reply else None
-
-    def cloud_facts(self) -> CloudFacts | None:
-        """Facts about the cloud, or None if our plugin is absent or predates this call."""
-        try:
-            reply = self._call_plugin("describe_cloud")
-        except NeutronUnreachable as error:
-            # If the plugin is optional, a timeout may mean that it was removed and left its queue.
-            if isinstance(error, NoSuchQueue) or self.mode is not AgentMode.COMBINED:
-                return None
-            raise
-        except NeutronRefused as error:
-            if error.is_unknown_method:
-                return None
-            raise
-        return _cloud_facts(Fields(reply, "describe_cloud")) if reply else None
+        return CloudFacts.parse(Fields(reply, "describe")) if reply else None
 
     def look_for_plugin(self) -> None:
         """Detect whether our plugin is loaded. That varies and matters only in agentless mode."""
         if self.mode is AgentMode.AGENTLESS:
             # A timeout proves nothing: the server may be busy, or a removed plugin left its queue.
             with contextlib.suppress(NeutronUnreachable):
-                self.has_plugin = self.plugin_settings() is not None
+                self.has_plugin = self.cloud_facts() is not None
 
     def report_state(self, state: AgentState) -> str | None:
         """Send a heartbeat. Returns new, alive or revived; None if the server found it stale."""
@@ -147,14 +100,17 @@ class NeutronClient:
         )
         return status
 
-    def networks(self, network_id: str | None = None) -> dict[str, Network]:
-        """Every network of the cloud, or just one, without subnets and ports.
+    def networks(self, *network_ids: str) -> dict[str, Network]:
+        """Every network of the cloud, or just these, without subnets and ports.
 
         A malformed network is listed with its `defect`, so that it is not mistaken for deleted.
         """
-        filters = {"id": [network_id]} if network_id else None
+        filters = {"id": list(network_ids)} if network_ids else None
         reply = self._call("1.7", "get_networks", filters=filters, fields=_NETWORK_FIELDS)
         networks = list(map(_listed_network, reply.children("reply", required=True)))
+        if external := [network.id for network in networks if network.external]:
+            for_all = self._visible_to_all(external)
+            networks = [replace(net, is_external_for_all=net.id in for_all) for net in networks]
         if not (self.has_plugin and networks):
             return {net.id: replace(net, side=self.side or net.side) for net in networks}
         reply = Fields(
@@ -164,15 +120,16 @@ class NeutronClient:
         return {net.id: self._with_side_and_owner(net, reply) for net in networks}
 
     def network_ids(self) -> set[str]:
-        found = self.bulk.network_ids() if self._uses_bulk_calls else None
-        return set(self.networks()) if found is None else found
+        return self.bulk.network_ids() if self.has_plugin else set(self.networks())
 
     def read_network(
         self, network_id: str, network: Network | None = None, known: KnownPorts | None = None
     ) -> Snapshot | None:
         """Read a network; None if it is gone. Passing a freshly listed `network` saves a call."""
-        paged = dict(self.bulk.read({network_id: known})) if self._uses_bulk_calls else {}
-        contents = paged[network_id] if paged else self._get_network_info(network_id)
+        if self.has_plugin:
+            [(_, contents)] = self.bulk.read({network_id: known})
+        else:
+            contents = self._get_network_info(network_id)
         if contents is None:
             return None
         network = network or self.networks(network_id).get(network_id)
@@ -187,7 +144,7 @@ class NeutronClient:
     ) -> Iterator[tuple[str, Snapshot | None]]:
         """Read the networks that `known` names, many in a call. None is one gone or malformed.
 
-        This yields nothing without our plugin, or with one that predates the call.
+        This yields nothing without our plugin.
         """
         for network_id, contents in self.bulk.read(known) if self.has_plugin else ():
             snapshot = None
@@ -199,18 +156,14 @@ class NeutronClient:
         """Ask our plugin to schedule to this agent the networks that have no agent."""
         self._call_plugin("claim_networks", host=self.host)
 
-    def is_passive(self) -> bool:
-        """Whether our plugin has made another agent the only writer of our back end."""
-        return bool(self._call_plugin("is_passive", host=self.host))
+    def hold_writer(self, writer_group: str, seconds: int, *, is_writing: bool) -> bool:
+        """Ask to be the group's only writer for `seconds` from now."""
+        arguments = {"writer_group": writer_group, "seconds": seconds, "is_writing": is_writing}
+        return bool(self._call_plugin("hold_writer", host=self.host, **arguments))
 
-    def is_disabled(self) -> bool | None:
-        """Whether an operator has disabled this agent. Only this release's plugin can tell."""
-        try:
-            return bool(self._call_plugin("is_disabled", host=self.host))
-        except NeutronRefused as error:
-            if error.is_unknown_method:
-                return None
-            raise
+    def is_disabled(self) -> bool:
+        """Whether an operator has disabled this agent. Only our plugin can tell."""
+        return bool(self._call_plugin("is_disabled", host=self.host))
 
     def hosted_networks(self, networks: Mapping[str, Network]) -> dict[str, Snapshot | None]:
         """The networks scheduled to this agent. The call also auto-schedules unhosted networks.
@@ -269,8 +222,21 @@ class NeutronClient:
             "1.0", "release_dhcp_port", host=self.host, network_id=network_id, device_id=device_id
         )
 
-    def report_ready(self, port_ids: Sequence[str]) -> None:
-        self._call("1.5", "dhcp_ready_on_ports", port_ids=list(port_ids))
+    def report_ready(self, ports: Sequence[Port]) -> list[Port]:
+        """Returns the present versions of those that have changed. Only our plugin compares."""
+        if self.has_plugin:
+            return self.bulk.lift_blocks(ports)
+        self._call("1.5", "dhcp_ready_on_ports", port_ids=[port.id for port in ports])
+        return []
+
+    def _visible_to_all(self, network_ids: list[str]) -> set[str]:
+        """Only an administrator can let every project see a network, by an RBAC entry for `*`."""
+        arguments = {"filters": {"id": network_ids}, "fields": ["id"]}
+        reply = self._caller.call(
+            PLUGIN_TOPIC, "1.7", "get_networks", as_stranger=True, **arguments
+        )
+        listed = Fields({"reply": reply}, "get_networks").children("reply", required=True)
+        return {network.required("id", as_id) for network in listed}
 
     def _get_network_info(self, network_id: str) -> Contents | None:
         reply = self._call(
@@ -302,12 +268,19 @@ class NeutronClient:
             custody=owner,
             agent_host=host,
             is_meant_for_others=is_theirs,
+            is_provider=placement.has("is_provider"),
             runs_ovn=leaves_baremetal is not None,
             ovn_leaves_baremetal=bool(leaves_baremetal),
         )
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:
-        return self._caller.call(LSN_PLUGIN_TOPIC, "1.0", method, **arguments)
+        try:
+            return self._caller.call(LSN_PLUGIN_TOPIC, VERSION, method, **arguments)
+        except NeutronRefused as error:
+            if error.kind == "UnsupportedVersion":
+                problem = f"neutron-server's plugin lacks version {VERSION} of our calls"
+                raise PluginMismatch(f"{problem}; {UPGRADE_BOTH}") from error
+            raise
 
     def _call(self, version: str, method: str, /, **arguments: object) -> Fields:
         reply = self._caller.call(PLUGIN_TOPIC, version, method, **arguments)
@@ -328,21 +301,11 @@ def short_host(host: str) -> str:
     return host.partition(".")[0]
 
 
-def _cloud_facts(reply: Fields) -> CloudFacts:
-    return CloudFacts(
-        runs_ovn=reply.required("runs_ovn", as_bool),
-        dns_domain=reply.required("dns_domain", as_text),
-        dhcp_lease_duration=reply.required("dhcp_lease_duration", as_int),
-        dhcp_agents=[
-            RegisteredAgent(each.required("host", as_text), each.required("is_lsn_agent", as_bool))
-            for each in reply.children("dhcp_agents")
-        ],
-    )
-
-
 def _listed_network(body: Fields) -> Network:
     try:
-        return parse_network(body)
+        network, kind = parse_network(body), body.optional("provider:network_type", str)
+        is_shared = body.optional("shared", as_bool) and all(network.physical_networks)
+        return replace(network, is_provider=kind == "flat" or bool(is_shared))
     except MalformedPayload as error:
         return Network(body.required("id", as_id), defect=str(error))
 

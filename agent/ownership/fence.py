@@ -23,7 +23,7 @@ def fence_seconds(report_interval: float) -> float:
 class WriteFence:
     def __init__(self, seconds: float, clock: Callable[[], float] = _uptime) -> None:
         self.clock = clock
-        self._seconds = seconds
+        self.seconds = seconds
         self._open_until = clock() + seconds
         self._was_renewed = False
         #: Counts the lapses. A pass that began before a lapse may not write after it.
@@ -42,7 +42,7 @@ class WriteFence:
         self._term += 1
 
     def renew(self, heartbeat_sent_at: float) -> None:
-        self._open_until, self._was_renewed = heartbeat_sent_at + self._seconds, True
+        self._open_until, self._was_renewed = heartbeat_sent_at + self.seconds, True
 
     def begin_pass(self) -> None:
         self._worker.term = self._term

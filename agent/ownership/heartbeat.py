@@ -8,14 +8,21 @@ from ...rpc.neutron import AgentState, NeutronClient
 from ..cache.store import NetworkCache
 from ..runtime.triggers import Triggers
 from .fence import WriteFence
+from .writer import WriterLease
 
 LOG = logging.getLogger(__name__)
 
 
 class Heartbeat:
     def __init__(
-        self, neutron: NeutronClient, fence: WriteFence, cache: NetworkCache, triggers: Triggers
+        self,
+        neutron: NeutronClient,
+        fence: WriteFence,
+        writer: WriterLease,
+        cache: NetworkCache,
+        triggers: Triggers,
     ) -> None:
+        self._writer = writer
         self._neutron = neutron
         self._fence = fence
         self._cache = cache
@@ -34,6 +41,8 @@ class Heartbeat:
             self._cache.mark_all_stale()
             self._fence.begin_term()
         self._fence.renew(sent_at)
+        self._was_away |= is_back  # In case the next call fails.
+        self._writer.renew()
         if self.is_first or is_back:
             LOG.info("Registered as the DHCP agent on %s (%s)", self._neutron.host, status)
         # Resync twice after an absence: a failover that is under way takes networks without a cast.

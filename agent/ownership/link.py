@@ -10,17 +10,20 @@ from ..runtime.triggers import Triggers
 from .decision import decide
 from .fence import WriteFence
 from .resolvers import Resolver
+from .writer import WriterLease
 
 
 @dataclass(frozen=True)
 class Link:
     fence: WriteFence
+    writer: WriterLease
     cache: NetworkCache
     resolver: Resolver
     triggers: Triggers
 
     def require_write_access(self) -> None:
         self.fence.require()
+        self.writer.require()
 
     def latest(self, network_id: str) -> Snapshot:
         if view := self.cache.view(network_id):

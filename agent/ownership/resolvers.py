@@ -9,15 +9,16 @@ from ...model.resources import RESERVED_DHCP_DEVICE, Port
 from ...model.serving import has_guests
 from ...model.sides import AgentMode, NetworkOwner, Side
 from ...model.snapshot import Snapshot
-from ...rpc.neutron import NeutronClient, dhcp_device_id
+from ...rpc.neutron import dhcp_device_id
 from ..cache.state import NetworkState, View
 from .decision import Situation
+from .writer import WriterLease
 
 
 class Resolver:
-    def __init__(self, neutron: NeutronClient, mode: AgentMode, backend: Backend) -> None:
-        self._neutron = neutron
-        self._host = neutron.host
+    def __init__(self, host: str, mode: AgentMode, backend: Backend, writer: WriterLease) -> None:
+        self._host = host
+        self._writer = writer
         self._mode = mode
         self._backend = backend
 
@@ -49,9 +50,12 @@ class Resolver:
         return [port for host, port in by_host.items() if host != self._host]
 
     def _from_plugin(self, facts: Situation, offline: bool) -> Situation:
-        is_unowned = facts.owner is NetworkOwner.NOBODY and facts.side is not Side.LEGACY
-        must_ask = is_unowned and bool(self._backend.capabilities.writer_group) and not offline
-        return facts._replace(passive=must_ask and self._neutron.is_passive())
+        if offline or facts.side is Side.LEGACY or facts.owner is NetworkOwner.PEER:
+            return facts
+        is_passive = not self._writer.acquire()
+        if facts.owner is NetworkOwner.OURS:  # The plugin soon gives it to the writer.
+            self._writer.require()
+        return facts._replace(passive=is_passive)
 
     def _from_dhcp_ports(self, view: View, facts: Situation, offline: bool) -> Situation:
         """A stock server says only what is scheduled to us, and a cast that says so may be old."""

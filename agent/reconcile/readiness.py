@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import prometheus_client
 
+from ...model.events import PortChanged
 from ...model.resources import Port
 from ...model.sharded_map import ShardedMap, differing
 from ...rpc.neutron import NeutronClient
@@ -96,7 +97,11 @@ class Readiness:
         is_current = self._cache.is_current(port, state.served_subnets)
         return Standing.DUE if is_current else Standing.AWAITS_A_PASS
 
-    def _note_reported(self, ports: list[Port]) -> None:
+    def _note_reported(self, sent: list[Port], changed: list[Port]) -> None:
+        by_id = {port.id: port for port in sent}
+        for present in changed:  # It is served in turn, and then reported.
+            self._cache.apply(PortChanged(replace(present, cause=by_id.pop(present.id).cause)))
+        ports = by_id.values()
         with self._lock:
             for port in ports:
                 if state := self._state_awaiting(port):

@@ -32,8 +32,6 @@ _MOST_REFUSED = 3
 #: The end of the keys that take their turns last.
 _RUNNING = "/running"
 
-_Report = Callable[[list[str]], None]
-
 
 class Lane(enum.Enum):
     #: Ports that an event has announced, whose instances may be booting.
@@ -70,8 +68,9 @@ class ReadyReports:
         neutron: NeutronClient,
         backoff: Backoff,
         standing: Callable[[Port], Standing],
-        on_reported: Callable[[list[Port]], None],
+        on_reported: Callable[[list[Port], list[Port]], None],
     ) -> None:
+        """`on_reported` gets the ports that were sent, and those that have changed since."""
         self._neutron, self._standing, self._on_reported = neutron, standing, on_reported
         self._lock = threading.Lock()
         self._turns = {lane: WorkQueue(count, backoff) for lane, count in _THREADS.items()}
@@ -147,12 +146,12 @@ class ReadyReports:
 
     def _send_a_batch(self, place: _Place) -> bool:
         """Returns whether more ports wait."""
-        report, size = self._call_for(place)
+        size = self._batch_size(place)
         with self._lock:  # Newest first, since an older port's instance may have given up.
             waiting = self._waiting.get(place, {})
             batch = [waiting.popitem()[1] for _ in range(min(size, len(waiting)))]
         try:
-            self._send_around_refusals(report, batch)
+            self._send_around_refusals(batch)
         except Exception as error:
             self._enqueue(reversed(batch), replace=False)
             if isinstance(error, NeutronUnreachable):
@@ -164,22 +163,21 @@ class ReadyReports:
                 self._timed_out.discard(place)
             return place in self._waiting
 
-    def _call_for(self, place: _Place) -> tuple[_Report, int]:
-        """The call to make, and how many ports it may name."""
-        if self._neutron.bulk.may_lift_blocks:
-            return self._neutron.bulk.lift_blocks, _BATCH
+    def _batch_size(self, place: _Place) -> int:
+        if self._neutron.has_plugin:  # It sleeps over no port.
+            return _BATCH
         size = _BATCH_AFTER_TIMEOUT if place in self._timed_out else _BATCH
-        return self._neutron.report_ready, 1 if place.lane is Lane.UNBOUND else size
+        return 1 if place.lane is Lane.UNBOUND else size
 
-    def _send_around_refusals(self, report: _Report, batch: list[Port]) -> None:
+    def _send_around_refusals(self, batch: list[Port]) -> None:
         """A failure leaves in `batch` the ports that are still to be sent."""
         with contextlib.suppress(NeutronRefused):
-            self._send(report, batch)
+            self._send(batch)
             return
         refused_in_a_row = 0
         while batch:
             try:
-                self._send(report, batch[:1])
+                self._send(batch[:1])
             except NeutronRefused as error:
                 self._postpone(port := batch.pop(0))
                 if (refused_in_a_row := refused_in_a_row + 1) == _MOST_REFUSED:
@@ -189,7 +187,7 @@ class ReadyReports:
                 del batch[0]
                 refused_in_a_row = 0
 
-    def _send(self, report: _Report, batch: list[Port]) -> None:
+    def _send(self, batch: list[Port]) -> None:
         due = []
         for port in batch:
             if (standing := self._standing(port)) is Standing.DUE:
@@ -197,8 +195,7 @@ class ReadyReports:
             elif standing is Standing.AWAITS_A_PASS:  # In case the change is undone before that.
                 self._postpone(port)
         if due:
-            report([port.id for port in due])
-            self._on_reported(due)
+            self._on_reported(due, self._neutron.report_ready(due))
 
     def _postpone(self, port: Port) -> None:
         with self._lock:

@@ -21,7 +21,7 @@ from ...rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REP
 from ...simulator.cluster import Cluster
 from ...simulator.server import ControllerServer
 from .recording import Message
-from .stand_in import StandInServer
+from .stand_in import NoPlugin, StandInServer
 
 _LONGEST_STEP_SECONDS = 300
 
@@ -54,7 +54,9 @@ def play(
         server = StandInServer(_addresses_in(messages))
         for topic in (PLUGIN_TOPIC, REPORTS_TOPIC, LSN_PLUGIN_TOPIC):
             target = oslo_messaging.Target(topic=topic, server="stand-in")
-            endpoint = oslo_messaging.get_rpc_server(service.bus.rpc_transport, target, [server])
+            endpoint = oslo_messaging.get_rpc_server(
+                service.bus.rpc_transport, target, [server, NoPlugin()]
+            )
             endpoint.start()
             stack.callback(endpoint.wait)
             stack.callback(endpoint.stop)

@@ -13,6 +13,7 @@ from ...model import events
 from ...model.fields import Fields, canonical_id
 from ...model.parsing import parse_network
 from ...model.resources import DHCP_OWNER
+from ...rpc.plugin_api import VERSION
 
 Json = dict[str, Any]
 
@@ -25,6 +26,15 @@ class IpAddressGenerationFailure(oslo_messaging.RemoteError):  # type: ignore[mi
 
     def __init__(self, message: str = "") -> None:
         super().__init__(type(self).__name__, message)
+
+
+class NoPlugin:
+    """The in-process bus would wait for a missing queue, so this says that there is no plugin."""
+
+    target = oslo_messaging.Target(version=VERSION)
+
+    def describe(self, context: object) -> None:
+        return None
 
 
 class StandInServer:
@@ -58,13 +68,6 @@ class StandInServer:
                         | events.NetworkRemoved(resource_id)
                     ):
                         self._delete(resource_id)
-
-    def describe(self, context: object) -> Json | None:
-        """Answer as a server without our plugin."""
-        return None
-
-    def describe_cloud(self, context: object) -> Json | None:
-        return None
 
     def report_state(self, context: object, **_: object) -> str:
         return "alive"

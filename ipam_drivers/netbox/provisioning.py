@@ -2,7 +2,6 @@
 
 import logging
 
-from ...compat import keep_old_names
 from ..errors import IPAMRefused
 from . import marks
 from .client import OBJECT_TYPES, Kind, Record, plain
@@ -161,6 +160,3 @@ def _field(name: str, label: str, *object_types: str) -> Record:
 
 def _name(kind: Kind, body: Record) -> str:
     return f"the {'tag' if kind is Kind.TAG else 'custom field'} {body['name']}"
-
-
-keep_old_names(__name__)

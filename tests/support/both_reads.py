@@ -19,7 +19,7 @@ def read_both_ways(transport_url, host):
     transport = transport_for(transport_url)
     try:
         stock, paging = (NeutronClient(BusCaller(transport), host, side=None) for _ in range(2))
-        stock.bulk.are_known, listed = False, stock.networks()
+        listed, stock.has_plugin = stock.networks(), False
         paged = dict(paging.read_networks(listed, dict.fromkeys(listed)))
         for key, network in listed.items():
             assert every_field(paged[key]) == every_field(stock.read_network(key, network))

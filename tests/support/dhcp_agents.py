@@ -85,8 +85,9 @@ class ListeningDhcpAgent:
     def report(self):
         report_state(self._caller, self.host, **self._state)
 
-    def is_passive(self):
-        return NeutronClient(self._caller, self.host).is_passive()
+    def hold_writer(self, writer_group, seconds=60, *, is_writing=False):
+        client = NeutronClient(self._caller, self.host)
+        return client.hold_writer(writer_group, seconds, is_writing=is_writing)
 
     def notify(self, context, data, methodname):
         self.casts.append((methodname, data))

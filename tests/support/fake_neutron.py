@@ -1,19 +1,42 @@
 """The replay's stand-in server, called directly, with scheduling and faults added."""
 
+import dataclasses
 import json
 from collections import Counter
 
 import oslo_messaging
 
 from neutron_lsn.cli.replay.stand_in import StandInServer
+from neutron_lsn.model.fields import Fields
 from neutron_lsn.rpc.errors import NeutronRefused
+from neutron_lsn.rpc.network_pages import PAGE_SIZE
+from neutron_lsn.rpc.plugin_api import VERSION, CloudFacts
+from tests.support.paging_plugin import lift_blocks, pager
 
 PLUGIN = {
     "agent_mode": "agentless",
     "scheduler": "neutron_lsn.plugin.scheduler.LsnScheduler",
     "ipam_driver": "internal",
     "agent_down_time": 75,
+    "cloud_id": "c" * 32,
+    "is_clone": False,
+    "runs_ovn": False,
+    "dns_domain": "openstacklocal",
+    "dhcp_lease_duration": 43200,
+    "dhcp_agents": [],
 }
+
+
+class AsPlugin:
+    """An endpoint's methods, under the version of the plugin's calls."""
+
+    target = oslo_messaging.Target(version=VERSION)
+
+    def __init__(self, endpoint):
+        self._endpoint = endpoint
+
+    def __getattr__(self, name):
+        return getattr(self._endpoint, name)
 
 
 class FakeNeutron(StandInServer):
@@ -28,13 +51,18 @@ class FakeNeutron(StandInServer):
         self.sides = {}
         self.agent_enabled = True
         self.passive_hosts = set()
+        #: The networks that have an RBAC entry for every project.
+        self.public_ids = set()
         self.agent_status = "alive"
         self.reports = []
+        self.page_size = PAGE_SIZE
         #: By method, a function that runs after the answer is made and before it arrives.
         self.on_the_way_back = {}
 
     def call(self, topic, version, method, /, **arguments):
         self.calls[method] += 1
+        if arguments.pop("as_stranger", False):
+            return [{"id": key} for key in arguments["filters"]["id"] if key in self.public_ids]
         if not hasattr(self, method):
             raise NeutronRefused(method, "NoSuchMethod", "Endpoint does not support it")
         try:
@@ -60,8 +88,22 @@ class FakeNeutron(StandInServer):
     def claim_networks(self, context, host):
         pass
 
-    def is_passive(self, context, host):
-        return host in self.passive_hosts
+    def hold_writer(self, context, host, **_):
+        return host not in self.passive_hosts
+
+    def get_network_ids(self, context):
+        return list(self.networks)
+
+    def read_networks(self, context, host, digests):
+        return self._pager().read_networks(digests)
+
+    def read_more_ports(self, context, **place):
+        return self._pager().read_more_ports(**place)
+
+    def lift_blocks(self, context, versions):
+        ready, changed = lift_blocks(self.ports, versions)
+        self.dhcp_ready_on_ports(context, ready)
+        return changed
 
     def is_disabled(self, context, host):
         return not self.agent_enabled
@@ -76,6 +118,12 @@ class FakeNeutron(StandInServer):
             for network_id in network_ids
         }
 
+    def _pager(self):
+        def info_of(network_id):
+            return self.get_network_info({}, network_id=network_id)
+
+        return pager(info_of, lambda port_id: port_id not in self.ready, self.page_size)
+
     def host_of(self, network_id):
         return self.agent_hosts.get(network_id, "lsn-1")
 
@@ -88,3 +136,7 @@ class FakeNeutron(StandInServer):
 
     def dhcp_ports(self):
         return [port for port in self.ports.values() if port["device_owner"] == "network:dhcp"]
+
+
+def cloud_facts(**changes):
+    return dataclasses.replace(CloudFacts.parse(Fields(PLUGIN, "describe")), **changes)

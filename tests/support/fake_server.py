@@ -4,7 +4,7 @@ import contextlib
 
 import oslo_messaging
 
-from tests.support.fake_neutron import FakeNeutron
+from tests.support.fake_neutron import AsPlugin, FakeNeutron
 from tests.support.neutron_server import transport_for
 
 
@@ -16,7 +16,7 @@ def server_on(transport_url, neutron=None, topics=("q-plugin", "q-reports-plugin
         stack.callback(transport.cleanup)
         for topic in topics:
             target = oslo_messaging.Target(topic=topic, server="neutron")
-            server = oslo_messaging.get_rpc_server(transport, target, [neutron])
+            server = oslo_messaging.get_rpc_server(transport, target, [neutron, AsPlugin(neutron)])
             server.start()
             stack.callback(server.wait)
             stack.callback(server.stop)

@@ -1,4 +1,4 @@
-"""The last release of neutron-lsn, out of git's history."""
+"""Earlier releases of neutron-lsn, out of git's history."""
 
 import subprocess
 import sys
@@ -6,28 +6,29 @@ from pathlib import Path
 
 import pytest
 
-COMMIT = "6f1b8f7"
+#: The commit of each release whose stored data must open, the oldest first.
+RELEASES = ("6f1b8f7", "2b724cb")
 ROOT = Path(__file__).parents[2]
 
 
-def unpack(directory):
+def unpack(directory, commit):
     """Skips even in CI, where a clone may well be shallow."""
     try:
-        archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     except FileNotFoundError:
         pytest.skip("this test needs git, to read the last release")
     if archive.returncode:
-        pytest.skip(f"this clone lacks the release {COMMIT}; try git fetch --unshallow")
+        pytest.skip(f"this clone lacks the release {commit}; try git fetch --unshallow")
     subprocess.run(["tar", "--extract", "--directory", directory], input=archive.stdout, check=True)
     return directory
 
 
-def install(directory):
+def install(directory, commit=RELEASES[0]):
     """Returns the variables with which a process runs the release instead of this package."""
     source, target = directory / "source", directory / "installed"
     source.mkdir()
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
-    subprocess.run([*pip, unpack(source)], check=True)
+    subprocess.run([*pip, unpack(source, commit)], check=True)
     where = "import neutron_lsn.agent as package; print(package.__file__)"
     environment = {"PYTHONPATH": str(target)}
     found = subprocess.check_output([sys.executable, "-P", "-c", where], env=environment, text=True)

@@ -1,11 +1,20 @@
 """The plugin's paged reads, for a server that keeps its networks in memory."""
 
+from neutron_lsn.model.fields import Fields
+from neutron_lsn.model.parsing import parse_port
 from neutron_lsn.rpc.network_pages import PAGE_SIZE, Pager
 
 
 def pager(info_of, is_blocked, page_size=PAGE_SIZE):
     """`info_of` gives the reply to `get_network_info` for a network's id."""
     return Pager(_Source(info_of, is_blocked), page_size)
+
+
+def lift_blocks(ports, versions):
+    """The ids of the ports that are as reported, and the bodies of those that have changed."""
+    present = [ports[key] for key in versions if key in ports]
+    changed = [p for p in present if parse_port(Fields(p, "port")).version != versions[p["id"]]]
+    return [port["id"] for port in present if port not in changed], changed
 
 
 class _Source:

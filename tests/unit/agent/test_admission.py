@@ -6,7 +6,9 @@ import pytest
 
 from neutron_lsn.agent.admission import require_own_host
 from neutron_lsn.conf.loading import ConfigError
-from neutron_lsn.rpc.neutron import CloudFacts, RegisteredAgent, dhcp_device_id
+from neutron_lsn.rpc.neutron import dhcp_device_id
+from neutron_lsn.rpc.plugin_api import RegisteredAgent
+from tests.support.fake_neutron import cloud_facts
 from tests.support.payloads import NET, network, port, subnet
 from tests.support.waiting import eventually
 
@@ -16,7 +18,7 @@ def bus_with(queues):
 
 
 def registered(*hosts, lsn=False):
-    return CloudFacts(False, "", 86400, [RegisteredAgent(host, lsn) for host in hosts])
+    return cloud_facts(dhcp_agents=[RegisteredAgent(host, lsn) for host in hosts])
 
 
 @pytest.mark.parametrize(

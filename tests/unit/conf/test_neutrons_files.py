@@ -8,7 +8,7 @@ import pytest
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
 from neutron_lsn.conf.loading import ConfigError, load, naming_the_file
-from neutron_lsn.rpc.neutron import CloudFacts
+from tests.support.fake_neutron import cloud_facts
 from tests.support.processes import installed, manage
 
 OURS = """\
@@ -70,7 +70,7 @@ def test_neutrons_domain_and_lease_count_unless_ours_are_set(
 
 
 def test_a_server_whose_values_differ_from_the_agents_is_warned_of(conf_of):
-    server = CloudFacts(False, "cloud.example.org.", 600, [])
+    server = cloud_facts(dns_domain="cloud.example.org.", dhcp_lease_duration=600)
     domain, lease = settings.differences_from_server(conf_of(""), server)
     assert "'cloud.example.org', and LSNs give 'openstacklocal'" in domain
     assert "600 s, and LSNs give 43200 s" in lease

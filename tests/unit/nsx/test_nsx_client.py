@@ -5,8 +5,9 @@ import threading
 import pytest
 import trustme
 
-from neutron_lsn.agent.startup import wait_for_nsx
+from neutron_lsn.agent.startup import wait_for_backend
 from neutron_lsn.nsx import errors
+from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.creation import Creator
 from neutron_lsn.nsx.manager import LsnManager
@@ -202,5 +203,6 @@ def test_a_redirect_from_https_to_http_is_refused(tls_controller, make_controlle
 
 @pytest.mark.parametrize(("version", "warned"), [("4.1", False), ("4.2", True), ("10.0", True)])
 def test_versions_after_4_1_are_accepted_with_a_warning(make_controller, caplog, version, warned):
-    wait_for_nsx(LsnManager(client_for(make_controller(Cluster(version)).url), PLACEMENT))
+    manager = LsnManager(client_for(make_controller(Cluster(version)).url), PLACEMENT)
+    wait_for_backend(NsxBackend(manager))
     assert (f"NSX is version {version}" in caplog.text) == warned

@@ -1,36 +1,26 @@
-"""With today's plugin, a resync reads in pages, and only the ports that have changed."""
-
-import functools
+"""With the plugin, a resync reads in pages, and only the ports that have changed."""
 
 import pytest
 
-from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.fake_neutron import PLUGIN
-from tests.support.paging_plugin import pager
 from tests.support.payloads import NET, mac, network, port, subnet
+from tests.support.waiting import eventually
 
 A, B = "192.0.2.10", "192.0.2.11"
-NEW_CALLS = ("read_networks", "read_more_ports", "get_network_ids", "lift_blocks")
 
 
-def upgrade(neutron, page_size):
-    def is_blocked(port_id):
-        return port_id not in neutron.ready
-
+def note_what_is_sent(neutron):
     def noting_ports(read):
-        def call(context, host=None, **arguments):
-            reply = read(**arguments)
+        def call(context, **arguments):
+            reply = read(context, **arguments)
             parts = [reply] if "digest" in reply else filter(None, reply.values())
             neutron.sent += [body["id"] for part in parts for body in part.get("ports", ())]
             return reply
 
         return call
 
-    pages = pager(functools.partial(neutron.get_network_info, {}), is_blocked, page_size)
-    neutron.read_networks = noting_ports(pages.read_networks)
-    neutron.read_more_ports = noting_ports(pages.read_more_ports)
-    neutron.get_network_ids = lambda context: list(neutron.networks)
-    neutron.lift_blocks = neutron.dhcp_ready_on_ports
+    neutron.read_networks = noting_ports(neutron.read_networks)
+    neutron.read_more_ports = noting_ports(neutron.read_more_ports)
 
 
 @pytest.fixture(params=[1, 2, 4, 1000])
@@ -38,7 +28,8 @@ def world(request, make_world):
     """Two networks, in pages of every size."""
     world = make_world()
     world.neutron.plugin, world.neutron.sent = PLUGIN, []
-    upgrade(world.neutron, request.param)
+    world.neutron.page_size = request.param
+    note_what_is_sent(world.neutron)
     world.put(network(), subnet(), port("A"), port("B", B), network("net-2"))
     world.put(subnet("subnet-2", "net-2"), port("C", network_id="net-2", subnet_id="subnet-2"))
     world.start().resync()
@@ -101,27 +92,17 @@ def test_a_port_that_is_blocked_again_unchanged_is_reported_again(world, restart
         assert "B" in world.neutron.ready
 
 
-def test_the_agent_follows_the_plugin_back_to_a_released_one_and_forward(world):
-    for name in NEW_CALLS:
-        delattr(world.neutron, name)
+def test_a_report_about_an_earlier_version_leaves_the_port_waiting_until_that_is_served(world):
+    def reattach_first(context, versions):
+        del world.neutron.lift_blocks
+        world.put(port("D", "192.0.2.12", device_id="the-next", revision_number=9), tell=False)
+        changed = world.neutron.lift_blocks(context, versions)
+        ready_at_first.extend(world.neutron.ready)
+        return changed
+
+    ready_at_first, world.neutron.lift_blocks = [], reattach_first
     world.put(port("D", "192.0.2.12"))
-    assert "D" in world.neutron.ready
-    world.delete("port", "B", tell=False)
-    world.resync()
-    assert B not in world.hosts()
-
-    upgrade(world.neutron, 1000)
-    forget_calls(world)
-    world.resync()
-    world.put(port("E", "192.0.2.13"))
-    assert not {"get_network_info", "dhcp_ready_on_ports"} & world.neutron.calls.keys()
-    assert "E" in world.neutron.ready
-
-
-def test_ports_turn_ready_while_a_removed_plugins_queue_stays_silent(world):
-    def time_out(context, port_ids):
-        raise NeutronUnreachable("no answer")
-
-    world.neutron.lift_blocks = time_out
-    world.put(port("D", "192.0.2.12"))
-    assert "D" in world.neutron.ready
+    eventually(lambda: "D" in world.neutron.ready)
+    assert "A" in ready_at_first
+    assert "D" not in ready_at_first
+    assert world.agent.cache.get(NET).state.served["D"].device_id == "the-next"

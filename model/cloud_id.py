@@ -1,0 +1,37 @@
+"""The generated id that a cloud stamps on its objects, and whose objects a stamp marks."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Self
+
+#: Begins the id in an agent's own database. That may be lost, and then names no cloud any more.
+_LOCAL = "local-"
+
+
+@dataclass(frozen=True, slots=True)
+class CloudId:
+    """The default is that of a program that stamps nothing. A missing stamp is None or empty."""
+
+    value: str = ""
+    #: Its database is a copy of another cloud's, so it knows the ids of that cloud's networks.
+    is_clone: bool = False
+    #: The ids that this process has served under before, as when Neutron's database was replaced.
+    former: frozenset[str] = frozenset()
+
+    @classmethod
+    def generate(cls, *, is_local: bool, is_clone: bool = False) -> Self:
+        return cls(_LOCAL * is_local + secrets.token_hex(16), is_clone)
+
+    @property
+    def is_local(self) -> bool:
+        return self.value.startswith(_LOCAL)
+
+    def owns(self, stamp: str | None) -> bool:
+        """Only such an object may be deleted because Neutron lacks what it stands for."""
+        return (stamp or "") == self.value
+
+    def may_adopt(self, stamp: str | None) -> bool:
+        """Whether an object is ours, given that our Neutron confirms what it stands for."""
+        if self.owns(stamp) or self.is_clone:
+            return self.owns(stamp)
+        return not stamp or stamp in self.former or self.is_local or stamp.startswith(_LOCAL)
