@@ -7,13 +7,17 @@ IPAMUnreachable or IPAMRefused; an outage must never read as "not found" or "exh
 
 import abc
 import contextlib
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self, cast
 
 from oslo_config import cfg
 
+from ..db.cloud_records import CloudRecords
 from ..db.database import Database
+from ..model.cloud_id import CloudId
+from ..model.resources import Network
 from .address_requests import (
     AddressRequest,
     Allocation,
@@ -28,6 +32,11 @@ from .labels import AddressLabels, SubnetLabels
 from .subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
 
 
+def _from_the_database() -> CloudId:
+    """Stands for the default, which needs another field of the context."""
+    raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class DriverContext:
     """The resources that the host process provides to a driver."""
@@ -37,10 +46,21 @@ class DriverContext:
     #: The database of `[database] connection`. Only drivers that store data there need it.
     database: Database
     instances: dict[tuple[type, str | None], "IPAMDriver"] = field(default_factory=dict, repr=False)
+    #: Returns the cloud's current id, for a store that several clouds may share. By default, it is
+    #: read from `database` at the first call.
+    cloud_id: Callable[[], CloudId] = field(default=_from_the_database, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.cloud_id is _from_the_database:
+            object.__setattr__(self, "cloud_id", functools.cache(CloudRecords(self.database).get))
 
 
 class IPAMSubnet(abc.ABC):
     """One subnet's addresses. Calls raise SubnetNotFound once the subnet is removed."""
+
+    #: False if the subnet lacks our cloud's id, and so may be another cloud's. It is then removed
+    #: only after an event, at an operator's word, or once `confirm` has been called.
+    is_stamped: bool = True
 
     def __init__(self, details: SpecificSubnetRequest, allocated_at: float) -> None:
         #: The subnet as it was last allocated or updated.
@@ -86,6 +106,12 @@ class IPAMSubnet(abc.ABC):
     @abc.abstractmethod
     def list_addresses(self) -> list[Allocation]:
         """Every address that was allocated through this driver, lowest first, for audits."""
+
+    def confirm(self, network: Network) -> None:  # noqa: B027 (most stores serve one cloud)
+        """Our Neutron has the subnet's network, so stamp what lacks our cloud's id.
+
+        Every audit calls this. It should cost nothing if there is nothing to stamp.
+        """
 
     def find_address(self, address: str) -> Allocation | None:
         """For `port-report`: the record of one address, which is in canonical form."""
@@ -165,7 +191,7 @@ class IPAMDriver(abc.ABC):
 
     @abc.abstractmethod
     def list_subnets(self, network_id: str | None = None) -> list[IPAMSubnet]:
-        """The subnets of one network, or all, for audits."""
+        """The subnets of one network, or all, for audits. "All" has no other cloud's."""
 
     def list_subnet_pools(self) -> list[SubnetPool]:
         """For `ipam-usage`: the subnet pools whose prefixes the driver stores, if any."""
