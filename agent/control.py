@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
+from ..model.eligibility import Obstacle
 from ..model.findings import Finding
 from ..rpc.errors import NeutronError
 from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
@@ -65,7 +66,7 @@ class AgentControl:
         held = self._backend.report(network_id)
         return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
 
-    def losses(self, network_ids: Sequence[str]) -> dict[str, list[str]]:
+    def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
         return self._losses.of(network_ids)
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:

@@ -168,9 +168,10 @@ class Lsn(abc.ABC):
         return [Finding(link, State.OK, detail) for link in IN_THE_BACK_END]
 
     def losses(self, desired: Desired) -> Iterable[Unserved]:
-        """Before a migration: what guests would lack if this were applied. Write nothing.
+        """Before a migration: what guests would lack if this were applied. Change nothing.
 
-        The agent adds what follows from the back end's `capabilities`.
+        The agent adds what follows from the back end's `capabilities`. A `routine` loss stops no
+        move. Raise BackendRefused if even a forced move must not go ahead.
         """
         return ()
 

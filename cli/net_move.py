@@ -81,9 +81,8 @@ class _Move(ListCommand):
             else:
                 report = report or api.report(network)
                 notes = self._obstacles(report, arguments)
-                result, notes = (
-                    ("refused", notes) if notes else ("would move", self._warnings(report))
-                )
+                result = "refused" if notes else "would move"
+                notes = notes or self._accepted(report) + self._warnings(report)
         except ApiError as error:
             if arguments.all and error.status == 404:  # Deleted since it was listed.
                 return None
@@ -93,6 +92,10 @@ class _Move(ListCommand):
 
     def _warnings(self, report: Report) -> list[str]:
         return list(report["warnings"])
+
+    def _accepted(self, report: Report) -> list[str]:
+        """What a move that is not refused would cost."""
+        return []
 
     @abc.abstractmethod
     def _is_due(self, network: NetworkRef, report: Report) -> bool:
@@ -135,11 +138,14 @@ class NetMigrate(_Move):
         return parser
 
     def _is_due(self, network: NetworkRef, report: Report) -> bool:
-        is_suited = report.get("qualifies", True) and (report["can_force"] or not network.external)
+        is_suited = report["qualifies"] and (report["can_force"] or not network.external)
         return bool(is_suited and (report["type"] == "agent" or report["unfinished"]))
 
     def _obstacles(self, report: Report, arguments: argparse.Namespace) -> list[str]:
         return [] if arguments.force and report["can_force"] else list(report["why_not"])
+
+    def _accepted(self, report: Report) -> list[str]:
+        return list(report["why_not"])
 
     def _move(self, api: NeutronApi, network: NetworkRef, arguments: argparse.Namespace) -> Report:
         return api.migrate(network, arguments.force)
@@ -156,7 +162,7 @@ class NetRollback(_Move):
 
     def _warnings(self, report: Report) -> list[str]:
         """Without those that tell what guests would notice of a migration."""
-        return [each for each in report["warnings"] if each not in report.get("differences", ())]
+        return [each for each in report["warnings"] if each not in report["differences"]]
 
     def _move(self, api: NeutronApi, network: NetworkRef, arguments: argparse.Namespace) -> Report:
         return api.roll_back(network)

@@ -154,8 +154,7 @@ class NeutronApi(Rest):
                 listed.add(lsn["id"])
                 yield NetworkRef(lsn["id"], lsn["name"] or "", lsn["id"] in external), lsn["report"]
         except ApiError as error:
-            # 405: the plugin is too old. 404: the page's marker has just been deleted.
-            if error.status not in (404, 405):
+            if error.status != 404:  # 404: the page's marker has just been deleted.
                 raise
             rest = (ref for ref in self.networks(**filters) if ref.id not in listed)
             yield from self._reports_one_by_one(rest)

@@ -16,6 +16,8 @@ class Attempt:
     failures: dict[Replica, BackendError] = field(default_factory=dict)
     #: The changes that were made, by server.
     made: dict[Replica, list[str]] = field(default_factory=dict)
+    #: For a report of many networks, which adds no subnet and so can do with a recent listing.
+    reuses_listings: bool = False
 
     @classmethod
     def begin(cls, replicas: Iterable[Replica], *, fresh_listing: bool) -> Self:
@@ -50,7 +52,8 @@ class Attempt:
 
         def look(replica: Replica) -> None:
             if replica.server.version == (6 if ":" in cidr else 4):
-                listing = replica.catalogue.listing(fresh=not self.holds(subnet_id))
+                is_fresh = not (self.reuses_listings or self.holds(subnet_id))
+                listing = replica.catalogue.listing(fresh=is_fresh)
                 found.extend(listing.overlapping(cidr))
 
         self.on_each(look)

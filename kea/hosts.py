@@ -5,19 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model.sharded_map import ShardedMap, not_in
-from .records import Identifier, PortOption, Reservation, mark_of
+from .records import Identifier, Reservation, mark_of
 from .server import CommandRefused, Server
 from .transport import Json
+from .trial import IN_MEMORY, naming, why_refused
 
 #: The host name of a lease that we have made. Kea replaces it when the guest takes the lease.
 SEEDED = "seeded.neutron-lsn.invalid"
 
-#: Kea's SQL stores drop an option's client classes, so iPXE would get the wrong file.
-_IN_MEMORY = {"operation-target": "memory"}
 _LEASED, _DECLINED, _RELEASED = 0, 1, 3
-_MOST_REMEMBERED = 10_000
-#: No client has this identifier.
-_TRIAL = Reservation(Identifier("flex-id", b"neutron-lsn".hex(":")), "trial")
 
 
 class Change(NamedTuple):
@@ -40,9 +36,7 @@ class Hosts:
         self.leases: dict[str, Json] | None = None
 
     def read(self) -> None:
-        found = self._server.read(
-            "reservation-get-all", {"subnet-id": self.subnet_id, **_IN_MEMORY}
-        )
+        found = self._server.read("reservation-get-all", {"subnet-id": self.subnet_id, **IN_MEMORY})
         for body in found.get("hosts", ()):
             each = Reservation.from_json(body)
             (self.ours if each.port_id else self._theirs)[each.identifier] = each
@@ -133,32 +127,13 @@ class Hosts:
         """One option that Kea refuses would cost the port its reservation, so each is tried."""
         earlier = self.refused_options.get(new.identifier, {})
         accepted = held.sent_options(earlier) if held else frozenset()
+        try_out = functools.partial(why_refused, self._server, self.subnet_id)
         verdicts = {
-            option.digest: earlier.get(option.digest) or self._try(option)
+            option.digest: earlier.get(option.digest) or try_out(option)
             for option in new.options
             if not option.parts <= accepted
         }
         return {digest: reason for digest, reason in verdicts.items() if reason}
-
-    def _try(self, option: PortOption) -> str | None:
-        """Why Kea would not send the option as it is, judging by a reservation for nobody."""
-        if option.parts in self._server.accepted_options:
-            return None
-        try:
-            self._put("reservation-add", _TRIAL._replace(options=(option,)), {})
-        except CommandRefused as error:
-            self._put("reservation-add", _TRIAL, {})  # Raises if the option is not at fault.
-            reason = f"Kea says: {ascii(error.reason.partition(' (<')[0])[1:-1]}"
-        else:
-            body = self._server.read("reservation-get", self._naming(_TRIAL.identifier))
-            is_intact = body and Reservation.from_json(body).sent_options({}) == option.parts
-            reason = "" if is_intact else "Kea would not send this value as it is"
-        self._delete_reservation(_TRIAL.identifier)
-        if not reason:
-            if len(self._server.accepted_options) >= _MOST_REMEMBERED:
-                self._server.accepted_options.clear()
-            self._server.accepted_options.add(option.parts)
-        return reason or None
 
     def is_blocked(self, reservation: Reservation, address: str) -> bool:
         """Kea gives a reserved address to nobody while a lease of another client holds it."""
@@ -191,16 +166,10 @@ class Hosts:
 
     def _put(self, command: str, reservation: Reservation, refusals: Mapping[str, str]) -> None:
         body = reservation.as_json(self._server.version, self.subnet_id, refusals)
-        is_real = reservation.identifier != _TRIAL.identifier
-        self._server.write(command, {"reservation": body, **_IN_MEMORY}, needs_saving=is_real)
+        self._server.write(command, {"reservation": body, **IN_MEMORY})
 
     def _delete_reservation(self, identifier: Identifier) -> None:
-        is_real = identifier != _TRIAL.identifier
-        self._server.write("reservation-del", self._naming(identifier), needs_saving=is_real)
-
-    def _naming(self, identifier: Identifier) -> Json:
-        named = {"identifier-type": identifier.kind, "identifier": identifier.value}
-        return {"subnet-id": self.subnet_id, **named, **_IN_MEMORY}
+        self._server.write("reservation-del", naming(self.subnet_id, identifier))
 
 
 def was_taken(lease: Json) -> bool:

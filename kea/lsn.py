@@ -90,6 +90,7 @@ class KeaLsn(Lsn):
 
     def losses(self, desired: Desired) -> Iterator[Unserved]:
         attempt = Attempt.begin(self._replicas, fresh_listing=False)
+        attempt.reuses_listings = True
         subnets, refusals = self._servable(desired, attempt)
         plan = self._plan(desired, subnets, attempt)
         return losses.of(desired, refusals, plan, attempt, self._identities.fleet)

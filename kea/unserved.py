@@ -6,10 +6,10 @@ from ..backend.contract import Desired
 from ..model.capabilities import Capabilities
 from ..model.eligibility import OVERLAPS
 from ..model.lsn import Unserved, fits_a_header
-from ..model.metadata import why_no_identities, why_no_metadata
+from ..model.metadata import why_no_identities, why_no_metadata, why_secret_fails
 from ..model.resources import Subnet
-from ..model.serving import has_guests, is_all_ovns, lacks_resolver
-from ..model.unserved import NO_LEASE
+from ..model.serving import has_guests, has_router, is_all_ovns, lacks_resolver
+from ..model.unserved import NO_LEASE, unusable_proxy
 from .planner import Plan
 from .replica import Replica
 from .reservations import PortPlan
@@ -36,6 +36,7 @@ def of_metadata(
     desired: Desired, refusals: Mapping[str, str], capabilities: Capabilities
 ) -> Iterator[Unserved]:
     snapshot, with_identities = desired.snapshot, set()
+    unsigned = why_secret_fails(desired.settings.proxy)
     for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
         if not subnet.is_ipv4 or subnet.id in refusals:
             continue
@@ -47,6 +48,8 @@ def of_metadata(
             is_meant = subnet.id in with_identities or desired.settings.isolated_metadata
             reason = f"guests get no metadata, since {why}"
             yield Unserved(f"subnet {subnet.cidr}", reason, routine=not is_meant)
+        elif unsigned and relies_on_proxies(desired, subnet, capabilities):
+            yield Unserved(f"subnet {subnet.cidr}", unusable_proxy(unsigned))
     for _, port in sorted(snapshot.index.unidentified.items()):
         if any(fixed.subnet_id in with_identities for fixed in port.fixed_ips):
             project_id = port.project_id or snapshot.network.project_id
@@ -54,6 +57,30 @@ def of_metadata(
                 if not fits_a_header(text):
                     reason = f"no metadata, since {name} {text!r} cannot stand in an HTTP header"
                     yield Unserved(f"port {port.id}", reason)
+
+
+def relies_on_proxies(desired: Desired, subnet: Subnet, capabilities: Capabilities) -> bool:
+    """Whether its guests are sent to our proxies for metadata."""
+    snapshot = desired.snapshot
+    if not subnet.is_ipv4 or has_router(snapshot, subnet):
+        return False
+    whys = (why_no_identities, why_no_metadata)
+    return not any(why(snapshot, subnet, capabilities) for why in whys)
+
+
+def left_out_of_subnet(
+    desired: Desired, subnet: Subnet, capabilities: Capabilities
+) -> Iterator[str]:
+    """The subnet's name servers and routes that its options cannot carry."""
+    for server in subnet.dns_nameservers:
+        if not is_name_server_for(subnet, server):
+            yield f"name server {server!r} is not an address of the subnet's IP version"
+    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet, capabilities)[1]):
+        yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
+
+
+def option_left_out(port_id: str, name: str, reason: str) -> Unserved:
+    return Unserved(f"port {port_id}", f"its option {name!r} is left out: {reason}")
 
 
 def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
@@ -69,7 +96,7 @@ def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
             yield Unserved(f"port {port_id}", NO_LEASE)
         elif planned:
             for name, reason in dict.fromkeys(_left_out(planned, replicas)):
-                yield Unserved(f"port {port_id}", f"its option {name!r} is left out: {reason}")
+                yield option_left_out(port_id, name, reason)
     for replica in replicas:
         for hosts in filter(None, map(replica.hosts, plan.tables)):
             for reservation, reason in hosts.refused.values():
@@ -84,11 +111,7 @@ def _reasons(
         if obstacle := replica.obstacles.get(subnet.id):
             reason = f"Kea says: {obstacle}" if isinstance(obstacle, str) else OVERLAPS
             yield f"no DHCP from {replica.server.url}, since {reason}"
-    for server in subnet.dns_nameservers:
-        if not is_name_server_for(subnet, server):
-            yield f"name server {server!r} is not an address of the subnet's IP version"
-    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet, capabilities)[1]):
-        yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
+    yield from left_out_of_subnet(desired, subnet, capabilities)
     has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
     has_none = lacks_resolver(desired.snapshot, subnet) and not has_extra_servers
     if has_none and not is_all_ovns(desired.snapshot, subnet):

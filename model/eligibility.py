@@ -4,25 +4,16 @@ Each `why_*` function returns a reason for refusing a change, or None.
 """
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Self
 
-import netaddr
-
+from . import losses
 from .capabilities import DEFAULT_CAPABILITIES, Capabilities
-from .dhcp_options import is_ipv4_address
-from .lsn import fits_a_header
-from .metadata import why_no_identities, why_no_metadata
+from .lsn import Unserved
 from .prefixes import UNDELEGATED, is_allowed
-from .resources import DHCP_OWNER, Port, Subnet
-from .serving import (
-    ServiceSettings,
-    has_guests,
-    is_left_to_us,
-    lacks_resolver,
-    served_subnet,
-    wants_metadata,
-)
+from .resources import Subnet
+from .serving import ServiceSettings, has_guests, wants_metadata
 from .snapshot import Snapshot
 
 NO_LSN_UNDER_OVN = "OVN answers DHCP and metadata itself, and an LSN would be a second server"
@@ -32,25 +23,35 @@ OVERLAPS = "it overlaps a subnet that the same DHCP servers have"
 OUTSIDE_ALLOWED_PREFIXES = "it is outside the prefixes that the operator allows there"
 
 _METADATA_ACCESS_CIDR = "169.254.169.252/30"
-_NO_RESOLVER = (
-    "guests use the DHCP agent as their resolver, and an LSN resolves no names; "
-    "give the subnet other name servers, and let its guests renew"
-)
 
 
 class Severity(enum.Enum):
+    """The gravest first."""
+
     #: The back end never serves this kind of network.
     UNSUITABLE = enum.auto()
     #: The network cannot be served as it is now.
     CONFLICT = enum.auto()
+    #: The agent or its back end cannot say now what guests would lose.
+    UNKNOWN = enum.auto()
     #: Guests would lose something. An operator may force the migration.
     LOSS = enum.auto()
+    #: Guests may notice it. It stops no migration.
+    NOTICE = enum.auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Obstacle:
     severity: Severity
     reason: str
+
+    @classmethod
+    def of(cls, loss: Unserved) -> Self:
+        return cls(Severity.NOTICE if loss.routine else Severity.LOSS, str(loss))
+
+    @classmethod
+    def unknown(cls, why: object) -> Self:
+        return cls(Severity.UNKNOWN, f"nothing is known of what guests would lose, since {why}")
 
 
 def why_unservable(
@@ -122,33 +123,30 @@ def why_not_external(
     return why_unservable(subnet, (), external=True, capabilities=capabilities)
 
 
-def migration_obstacles(
-    snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities = DEFAULT_CAPABILITIES
-) -> list[Obstacle]:
-    """What stands in the way of moving the network to an LSN, the gravest first."""
+def why_unfit(snapshot: Snapshot, capabilities: Capabilities) -> Obstacle | None:
+    """Why the network cannot move, whatever its guests may lose. Its ports do not matter."""
     subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
     if snapshot.network.external and not capabilities.external_networks:
-        return [Obstacle(Severity.UNSUITABLE, "it is an external network")]
+        return Obstacle(Severity.UNSUITABLE, "it is an external network")
     if any(subnet.cidr == _METADATA_ACCESS_CIDR for subnet in subnets):
-        return [Obstacle(Severity.UNSUITABLE, "it is a metadata access network")]
+        return Obstacle(Severity.UNSUITABLE, "it is a metadata access network")
     with_dhcp = [subnet for subnet in subnets if subnet.is_ipv4 and subnet.enable_dhcp]
     if len(with_dhcp) > 1 and not capabilities.several_subnets:
         cidrs = ", ".join(subnet.cidr for subnet in with_dhcp)
-        return [Obstacle(Severity.CONFLICT, f"several subnets need serving ({cidrs})")]
+        return Obstacle(Severity.CONFLICT, f"several subnets need serving ({cidrs})")
     if any(subnet.segment_id for subnet in with_dhcp) and not capabilities.routed_networks:
-        return [Obstacle(Severity.UNSUITABLE, "it is a routed network")]
-    losses = [
-        f"subnet {subnet.cidr}: {loss}"
-        for subnet in subnets
-        for loss in _subnet_losses(snapshot, subnet, settings, capabilities)
-    ]
-    losses += [
-        f"port {port.id}: {loss}"
-        for port in snapshot.ports.values()
-        if port.is_guest
-        for loss in _port_losses(snapshot, port, capabilities)
-    ]
-    return [Obstacle(Severity.LOSS, loss) for loss in losses]
+        return Obstacle(Severity.UNSUITABLE, "it is a routed network")
+    return None
+
+
+def migration_obstacles(
+    snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities = DEFAULT_CAPABILITIES
+) -> list[Obstacle]:
+    """What stands in the way of a move to any back end that has these capabilities."""
+    if unfit := why_unfit(snapshot, capabilities):
+        return [unfit]
+    lost = losses.by_capabilities(snapshot, settings, capabilities)
+    return [Obstacle.of(each) for each in lost if not each.routine]
 
 
 def _relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
@@ -164,48 +162,3 @@ def _relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
 
 def _with(snapshot: Snapshot, subnet: Subnet) -> Snapshot:
     return replace(snapshot, subnets={**snapshot.subnets, subnet.id: subnet})
-
-
-def _subnet_losses(
-    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, capabilities: Capabilities
-) -> Iterator[str]:
-    on_subnet = [port for port in snapshot.ports.values() if port.addresses_on(subnet.id)]
-    is_used = any(p.is_guest and is_left_to_us(snapshot.network, p, subnet) for p in on_subnet)
-    if not subnet.is_ipv4:
-        if subnet.needs_dhcp and not capabilities.dhcpv6:
-            if is_used or not snapshot.network.runs_ovn:
-                yield "guests would lose DHCPv6"
-        elif subnet.needs_dhcp and is_used and lacks_resolver(snapshot, subnet):
-            yield _NO_RESOLVER
-        return
-    if not is_used:
-        return
-    if not (capabilities.several_subnets or subnet is served_subnet(snapshot, settings)):
-        if wants_metadata(snapshot, subnet, settings):
-            yield "guests would get no metadata from the LSN, which serves another subnet"
-        return
-    expects_metadata = settings.isolated_metadata and not capabilities.has_metadata_on_every_link
-    if expects_metadata and (why := why_no_metadata(snapshot, subnet, capabilities)):
-        yield f"guests would get no metadata from the LSN, since {why}"
-    agents = {
-        a for p in on_subnet if p.device_owner == DHCP_OWNER for a in p.addresses_on(subnet.id)
-    }
-    # Our extra name servers do not count: running guests learn of them only when they rebind.
-    named = list(filter(is_ipv4_address, subnet.dns_nameservers))
-    if subnet.enable_dhcp and (not named or agents.intersection(named)):
-        yield _NO_RESOLVER
-    for route in subnet.host_routes:
-        if route.nexthop in agents and netaddr.IPNetwork(route.destination).is_link_local():
-            yield "guests would lose metadata, which a host route sends to the DHCP agent"
-
-
-def _port_losses(snapshot: Snapshot, port: Port, capabilities: Capabilities) -> Iterator[str]:
-    if port.extra_dhcp_options and not capabilities.port_options:
-        names = ", ".join(map(repr, port.extra_dhcp_options))
-        yield f"it would lose its own DHCP options ({names})"
-    if port.device_id and not fits_a_header(port.device_id):
-        subnets = (s for s in snapshot.subnets.values() if s.is_ipv4 and port.addresses_on(s.id))
-        if capabilities.has_metadata_on_every_link or any(
-            not why_no_identities(snapshot, subnet, capabilities) for subnet in subnets
-        ):
-            yield "it would get no metadata, since its device_id cannot stand in an HTTP header"

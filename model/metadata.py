@@ -2,13 +2,12 @@
 
 from .capabilities import Capabilities
 from .dhcp_options import gateway
+from .lsn import MetadataProxy
 from .resources import Subnet
-from .serving import has_router
+from .serving import ServiceSettings, has_router
 from .snapshot import Snapshot
 
 METADATA_CIDR = "169.254.169.254/32"
-#: In the report of an LSN on standby. The plugin then stops a migration that is not forced.
-NO_PROXY_IS_UP = "guests would get no metadata, since no proxy can be used"
 
 
 def why_no_identities(snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities) -> str | None:
@@ -44,3 +43,17 @@ def why_no_metadata(snapshot: Snapshot, subnet: Subnet, capabilities: Capabiliti
     if next_hop(snapshot, subnet, capabilities):
         return None
     return why_no_identities(snapshot, subnet, capabilities) or "it has no gateway to a proxy"
+
+
+def why_secret_fails(proxy: MetadataProxy) -> str | None:
+    """Nova refuses such a proxy, or else believes anyone who names an instance."""
+    return None if proxy.secret else "[lsn_metadata] metadata_shared_secret is empty"
+
+
+def dhcp_agents_give_metadata(
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings
+) -> bool:
+    """Whether the subnet's guests may have no other source. DHCP agents do not report it."""
+    is_left_to_ovn = snapshot.network.runs_ovn and snapshot.is_on_ovn
+    has_another_source = is_left_to_ovn or has_router(snapshot, subnet)
+    return settings.dhcp_agents_serve_metadata and subnet.enable_dhcp and not has_another_source

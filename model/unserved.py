@@ -6,6 +6,11 @@ from .snapshot import Snapshot
 NO_LEASE = "none of its addresses gets DHCP, so it is not reported ready"
 
 
+def unusable_proxy(why: str) -> str:
+    """The proxy is still set up, so that no running guest loses what may work."""
+    return f"metadata counts as unserved, since {why}"
+
+
 def suspect_ports(snapshot: Snapshot) -> list[Unserved]:
     """The ports that are malformed, or that share an address or a MAC."""
     clash = "Neutron shows another port with its address or MAC"

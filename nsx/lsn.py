@@ -10,6 +10,7 @@ from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Network, Port
 from ..model.serving import served_subnet
+from ..model.sides import Side
 from . import losses, plan, port_report
 from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, without_mtu, without_ports
 from .identities import Identities
@@ -78,8 +79,10 @@ class NsxLsn(Lsn):
         state = self._read(lsn_ids, self._recorded_id())
         return port_report.findings(desired.snapshot, port, state, self._wanted(desired, state))
 
-    def losses(self, desired: Desired) -> list[Unserved]:
-        return losses.of(desired)
+    def losses(self, desired: Desired) -> Iterator[Unserved]:
+        is_moving = desired.snapshot.network.side is Side.MIGRATING
+        lsn_ids = self._nsx.lsn_ids(self._network_id) if is_moving else ()
+        return losses.of(desired, self._read(lsn_ids, self._recorded_id()) if lsn_ids else None)
 
     def remove(self) -> bool:
         return self._writer.remove()

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from ..model.findings import Finding, Link, State, identity_finding
 from ..model.resources import Port
 from ..model.snapshot import Snapshot
+from ..model.unserved import unusable_proxy
 from .desired import MTU_OPTION, without_mtu
 from .state import LsnConfig, LsnState, PortState
+from .unserved import why_proxy_fails
 
 _UNREADABLE = "this controller does not let us read {} back"
 _ASK_NSX = "Look at the LSN with NSX's own tools."
@@ -74,6 +76,9 @@ def _identity(
     if not wanted.proxy.enabled:
         detail = "the subnet has no router, and enable_isolated_metadata is off"
         return Finding(Link.METADATA, State.SKIPPED, detail)
+    if why := why_proxy_fails(wanted.proxy):
+        remedy = "Give that option the value that fits Nova, and restart the agent."
+        return Finding(Link.METADATA, State.BROKEN, unusable_proxy(why), remedy)
     if state.proxy not in (None, wanted.proxy):
         return Finding(Link.METADATA, State.BROKEN, "the LSN's proxy is off, or set up otherwise")
     if held.metadata_hosts is None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
+import netaddr
+
 from ..model.dhcp_options import is_ipv4_address
-from ..model.lsn import Unserved, fits_a_header
+from ..model.lsn import MetadataProxy, Unserved, fits_a_header
+from ..model.metadata import why_secret_fails
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings, needs_lease, wants_metadata
 from ..model.snapshot import Snapshot
-from ..model.unserved import NO_LEASE
+from ..model.unserved import NO_LEASE, unusable_proxy
 from .desired import MTU_OPTION
 from .state import Applied, LsnConfig
 
@@ -45,6 +48,21 @@ def is_served(snapshot: Snapshot, port: Port, config: LsnConfig) -> bool:
     return has_lease or not needs_lease(snapshot, port)
 
 
+def why_proxy_fails(proxy: MetadataProxy) -> str | None:
+    if netaddr.IPAddress(address := proxy.server_address).is_loopback():
+        return f"[lsn_metadata] metadata_server_address is {address}, which NSX cannot reach"
+    return why_secret_fails(proxy)
+
+
+def left_out_of_subnet(snapshot: Snapshot, subnet: Subnet, config: LsnConfig) -> Iterator[str]:
+    """The subnet's name servers and MTU, where its options do not carry them."""
+    for server in subnet.dns_nameservers:
+        if not is_ipv4_address(server):
+            yield f"name server {server!r} is not an IPv4 address"
+    if snapshot.network.mtu and MTU_OPTION not in config.dhcp.options:
+        yield f"NSX refuses the option {MTU_OPTION}, so guests are not told {snapshot.network.mtu}"
+
+
 def _guests_to_check(snapshot: Snapshot, config: LsnConfig) -> dict[str, Port]:
     """The guests that may lack something, by id. An ordinary port of the served subnet cannot."""
     index, served = snapshot.index, config.dhcp_enabled and config.port and config.port.subnet_id
@@ -71,22 +89,16 @@ def _subnet_reasons(
         if not subnet.local:
             yield "its LSN serves on, though its segment is not reachable from the agent's host"
         if config.dhcp_enabled:
-            yield from _option_reasons(snapshot, subnet, config)
+            yield from left_out_of_subnet(snapshot, subnet, config)
+            if not subnet.dns_nameservers and "domain_name_servers" not in config.dhcp.options:
+                yield "guests get no resolver: the subnet names none, and an LSN is not one"
+        if config.proxy.enabled and (why := why_proxy_fails(settings.proxy)):
+            yield unusable_proxy(why)
     elif subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings):
         if not subnet.local:
             yield "its segment is not reachable from the agent's host"
         elif config.port:
             yield f"an LSN serves one subnet of a network, and that is {config.port.cidr}"
-
-
-def _option_reasons(snapshot: Snapshot, subnet: Subnet, config: LsnConfig) -> Iterator[str]:
-    for server in subnet.dns_nameservers:
-        if not is_ipv4_address(server):
-            yield f"name server {server!r} is not an IPv4 address"
-    if not subnet.dns_nameservers and "domain_name_servers" not in config.dhcp.options:
-        yield "guests get no resolver: the subnet names none, and an LSN is not one"
-    if snapshot.network.mtu and MTU_OPTION not in config.dhcp.options:
-        yield f"NSX refuses the option {MTU_OPTION}, so guests are not told {snapshot.network.mtu}"
 
 
 def _port_reasons(snapshot: Snapshot, port: Port, config: LsnConfig) -> Iterator[str]:

@@ -16,12 +16,11 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.fields import canonical_id
-from ..model.metadata import NO_PROXY_IS_UP
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.serving import needs_lease
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
-from . import agents, capabilities, reads, snapshots
+from . import agents, reads, snapshots
 from .agents import Agent
 from .settings import rollback_timeout, runs_ovn
 from .spare_ports import SparePorts, dhcp_ports
@@ -45,13 +44,6 @@ class DhcpMetadataBuilder:
         if any(other.id != agent.id for other in self._hosting(lsn=True)):
             self.bind_lsn_agent(agent)
         self._client.prepare(agent.host, self._network_id)
-
-    def require_metadata(self, agent: Agent) -> None:
-        """After `build_lsn`. Only the agent can tell whether its proxies are up."""
-        if capabilities.of(agent).metadata_physical_networks:
-            for line in self._client.report(agent.host, self._network_id).unserved:
-                if NO_PROXY_IS_UP in line:
-                    raise AgentFailed(f"{line} (force overrides this)")
 
     def bind_lsn_agent(self, agent: Agent) -> None:
         self._unbind([a for a in self._hosting(lsn=True) if a.id != agent.id])

@@ -12,8 +12,8 @@ from neutron_lib.plugins import directory
 
 from ..model.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
-from . import agents, reads
-from .migration import MigrationManager
+from . import agents, losses, providers, reads
+from .migration import MigrationManager, is_provider
 
 Json = dict[str, Any]
 Filters = Mapping[str, Sequence[object]]
@@ -45,16 +45,17 @@ ATTRIBUTES = _OF_THE_NETWORK | _OF_THE_REPORT
 
 def show(context: Any, network_id: str, client: LsnAgentClient) -> Json:
     with reads.remembering(context):
-        return _entry(context, reads.network(context, network_id), client)
+        network = reads.network(context, network_id)
+        return _entry(network, MigrationManager(context, network_id, client).report())
 
 
-def _entry(context: Any, network: Mapping[str, Any], client: LsnAgentClient) -> Json:
+def _entry(network: Mapping[str, Any], report: Json) -> Json:
     return {
         "id": network["id"],
         "network": network["id"],
         "name": network["name"],
         "project_id": network["project_id"],
-        "report": MigrationManager(context, network["id"], client).report(),
+        "report": report,
     }
 
 
@@ -97,10 +98,19 @@ def _entries(
     while networks := _networks_after(context, filters, order, markers, size):
         with reads.remembering(context):
             _read_ahead(context, networks)
+            managers = {n["id"]: MigrationManager(context, n["id"], client) for n in networks}
+            lost = losses.ask(client, dict(_hosts_to_ask(managers)))
             for network in networks:
                 with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted meanwhile.
-                    yield _entry(context, network, client)
+                    yield _entry(network, managers[network["id"]].report(lost.get(network["id"])))
                     markers.append(network["id"])
+
+
+def _hosts_to_ask(managers: Mapping[str, MigrationManager]) -> Iterator[tuple[str, str]]:
+    for network_id, manager in managers.items():
+        with contextlib.suppress(exceptions.NetworkNotFound):
+            if manager.host_to_ask:
+                yield network_id, manager.host_to_ask
 
 
 def _networks_after(
@@ -128,4 +138,6 @@ def _read_ahead(context: Any, networks: Sequence[Json]) -> None:
         subnets[canonical_id(subnet["network_id"])].append(subnet)
     reads.remember(context, reads.network, by_id)
     reads.remember(context, reads.subnets, subnets)
+    provider_ids = providers.among(context, by_id)
+    reads.remember(context, is_provider, {key: key in provider_ids for key in by_id})
     agents.read_ahead(context, list(by_id))

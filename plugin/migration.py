@@ -2,24 +2,20 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from neutron_lib import exceptions
 
 from ..db.backend_records import BackendRecords
 from ..db.side_records import SideRecords
-from ..model.eligibility import (
-    NO_LSN_UNDER_OVN,
-    Obstacle,
-    Severity,
-    migration_obstacles,
-    why_not_prefix,
-)
+from ..model.eligibility import NO_LSN_UNDER_OVN, Obstacle, Severity, why_not_prefix, why_unfit
 from ..model.fields import canonical_id
+from ..model.resources import Network
 from ..model.sides import AgentMode, Side
+from ..model.snapshot import Snapshot
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, capabilities, differences, placement, reads, snapshots
+from . import agents, capabilities, differences, losses, placement, providers, reads, snapshots
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
@@ -38,6 +34,17 @@ _UNREACHED = Obstacle(
 _NOT_BESIDE_OVN = Obstacle(
     Severity.UNSUITABLE, f"{NO_LSN_UNDER_OVN}; only Kea serves beside it, and has no agent here"
 )
+_PICKED_BY_NEUTRON = (
+    "Neutron picked its VLAN for a member, so net-migrate --all leaves it out; "
+    "move it by name once that VLAN has a relay"
+)
+_REASONS_IN_A_REFUSAL = 20
+_REFUSALS = {Severity.UNSUITABLE: LsnUnsuitable, Severity.UNKNOWN: LsnAgentUnavailable}
+
+
+@reads.remembered
+def is_provider(context: Any, network_id: str) -> bool:
+    return network_id in providers.among(context, [network_id])
 
 
 class MigrationManager:
@@ -52,29 +59,27 @@ class MigrationManager:
 
     def validate(self, *, force: bool = False) -> None:
         """Raises what `migrate` would refuse with."""
-        self._refuse(self._obstacles(self._side()), force)
-        if self._lsn_agent(combined=True) is None:
-            raise LsnAgentUnavailable(network=self._network_id, reason=self._no_lsn_agent())
+        obstacles = self._obstacles(self._side())
+        if not _blocking(obstacles, force=True):
+            if (agent := self._lsn_agent(combined=True)) is None:
+                raise LsnAgentUnavailable(network=self._network_id, reason=self._no_lsn_agent())
+            obstacles += self._losses(agent)
+        self._refuse(obstacles, force)
 
     def migrate(self, *, force: bool = False) -> None:
         self._refuse_if_held()
         self.validate(force=force)
         move = Move(self._records, self._network_id)
         with move.held():
-            is_resumed = self._side() is Side.MIGRATING
-            self.validate(force=force)  # Someone else may have finished before we took hold.
-            if not is_resumed:
-                hosts = [agent.host for agent in self._hosting(lsn=False)]
-                backend = placement.backend_of(self._lsn_agent(combined=True))
-                BackendRecords(SeparateDatabase()).put(
-                    self._network_id, backend=backend, is_provider=True
-                )
-                move.begin("check", side=Side.MIGRATING.value, legacy_hosts=hosts)
+            side = self._side()  # Someone else may have finished before we took hold.
+            self._refuse(self._obstacles(side), force)
+            if side is not Side.MIGRATING:
+                self._record_the_start(move)
 
             def check_and_go() -> None:
-                if not is_resumed:  # Only from now on are unservable subnets refused.
+                if side is not Side.MIGRATING:  # Only from now on are unservable subnets refused.
                     self._refuse(self._obstacles(Side.LEGACY), force)
-                self._to_lsn(move, needs_metadata=not (force or is_resumed))
+                self._to_lsn(move, accepts_losses=force)
 
             self._attempt(move, check_and_go, lambda: self._to_agents(move), "DHCP agents")
 
@@ -90,12 +95,23 @@ class MigrationManager:
                 move, lambda: self._to_agents(move), lambda: self._to_lsn(move, former), "its LSN"
             )
 
-    def report(self) -> dict[str, Any]:
+    @functools.cached_property
+    def host_to_ask(self) -> str | None:
+        """For the report: the agent that knows what guests would lose, if nothing else decides."""
+        if _blocking(self._reported_obstacles, force=True):
+            return None
+        return self._destination.host if self._destination else None
+
+    def report(self, lost: Sequence[Obstacle] | None = None) -> dict[str, Any]:
+        """`lost` is the answer of `host_to_ask`, if the caller has asked for many networks."""
         side, record = self._side(), self._records.get(self._network_id)
         ours, legacy = self._hosting(lsn=True), self._hosting(lsn=False)
-        obstacles = self._obstacles(side)
-        qualifies = _UNREACHED not in obstacles
-        if qualifies and side is not Side.LSN and self._lsn_agent(combined=True) is None:
+        if lost is None:
+            lost = self._losses(self._destination) if self.host_to_ask else ()
+        found = [*self._reported_obstacles, *lost]
+        obstacles = _blocking(found, force=False)
+        is_reached = _UNREACHED not in obstacles
+        if is_reached and side is not Side.LSN and self._destination is None:
             obstacles.append(Obstacle(Severity.CONFLICT, self._no_lsn_agent()))
         on_lsn = side.is_served_by_lsn(has_lsn_agent=bool(ours), has_dhcp_agent=bool(legacy))
         warnings = SparePorts(self._context, self._network_id).warnings()
@@ -113,15 +129,17 @@ class MigrationManager:
             if record.step == _DISCARD and self._ask_agent() != LsnReport(None, [], []):
                 warnings.append("its LSN may still answer, until the LSN agent can delete it")
         can_ever_move = all(obstacle.severity is not Severity.UNSUITABLE for obstacle in obstacles)
-        noticed = []
+        noticed = [each.reason for each in found if each.severity is Severity.NOTICE]
         if can_ever_move and (agent := self._lsn_agent()):
-            noticed = differences.for_guests(self._context, self._network_id, agent, legacy)
+            noticed += differences.for_guests(self._context, self._network_id, agent, legacy)
+        lacks_a_relay = can_ever_move and side.is_on_agents and self._may_lack_a_relay()
+        noticed += [_PICKED_BY_NEUTRON] * lacks_a_relay
         return {
             "type": "lsn" if on_lsn else "agent",
             "services": sorted(services),
             "ports": sorted(ports),
             "unserved": list(unserved),
-            "qualifies": qualifies,
+            "qualifies": is_reached and not lacks_a_relay,
             "can_migrate": not obstacles,
             "can_force": all(obstacle.severity is Severity.LOSS for obstacle in obstacles),
             "why_not": [obstacle.reason for obstacle in obstacles],
@@ -131,22 +149,34 @@ class MigrationManager:
             "differences": noticed,
         }
 
+    def _record_the_start(self, move: Move) -> None:
+        if (agent := self._lsn_agent(combined=True)) is None:
+            raise LsnAgentUnavailable(network=self._network_id, reason=self._no_lsn_agent())
+        # Only a move that needs a relay shows that an administrator vouches for the VLAN.
+        vouched = {"is_provider": True} if capabilities.of(agent).physical_networks else {}
+        backend, hosts = placement.backend_of(agent), [a.host for a in self._hosting(lsn=False)]
+        BackendRecords(SeparateDatabase()).put(self._network_id, backend=backend, **vouched)
+        move.begin("check", side=Side.MIGRATING.value, legacy_hosts=hosts)
+
     def _to_lsn(
-        self, move: Move, fallback: Agent | None = None, *, needs_metadata: bool = False
+        self, move: Move, fallback: Agent | None = None, *, accepts_losses: bool = True
     ) -> None:
         agent, builder = self._lsn_agent(combined=True) or fallback, self._builder
         if agent is None:
             raise AgentFailed(self._no_lsn_agent())
         move.begin("build the LSN", side=Side.MIGRATING.value)
         builder.build_lsn(agent)
-        if needs_metadata:
-            builder.require_metadata(agent)
         move.begin("bind the LSN agent")
         builder.bind_lsn_agent(agent)
+        if not accepts_losses:  # Building may have taken long, and shows what the servers refuse.
+            self._refuse(self._losses(agent), force=False)
         move.begin("release the DHCP agents")
         builder.release_dhcp_agents()
         move.begin("plug in")
         builder.activate_lsn(agent)
+        # Nothing stops a port from changing until the switch, so only this look is the last word.
+        if not accepts_losses and (lost := _blocking(self._losses(agent), force=False)):
+            raise AgentFailed(_describe(lost))
         move.begin(_SPARE_PORTS)
         builder.delete_spare_ports()
         move.begin("", side=Side.LSN.value)
@@ -191,7 +221,29 @@ class MigrationManager:
                 network=self._network_id, step=repr(step), reason=error, outcome=outcome
             ) from error
 
+    def _losses(self, agent: Agent) -> list[Obstacle]:
+        return losses.ask(self._client, {self._network_id: agent.host})[self._network_id]
+
+    @functools.cached_property
+    def _reported_obstacles(self) -> list[Obstacle]:
+        """Kept only for the report, as is `_destination`. A move reads both again at each step."""
+        return self._obstacles(self._side())
+
+    @functools.cached_property
+    def _destination(self) -> Agent | None:
+        return self._lsn_agent(combined=True)
+
+    def _may_lack_a_relay(self) -> bool:
+        """Nobody sets up a relay for each VLAN that Neutron may pick."""
+        agent = self._destination or next(iter(self._eligible()), None)
+        needs_one = bool(capabilities.of(agent).physical_networks)
+        return needs_one and not is_provider(self._context, self._network_id)
+
+    def _eligible(self) -> list[Agent]:
+        return placement.eligible(self._context, self._network, placement.FOR_A_MIGRATION)
+
     def _obstacles(self, side: Side) -> list[Obstacle]:
+        """Those that the plugin can see by itself."""
         ours = map(capabilities.of, agents.lsn_agents(self._context))
         if runs_ovn() and not any(each.beside_ovn for each in ours):
             return [_NOT_BESIDE_OVN]
@@ -201,17 +253,21 @@ class MigrationManager:
             return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
         if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
             return []
-        eligible = placement.eligible(self._context, self._network, placement.FOR_A_MIGRATION)
+        eligible = self._eligible()
         if not eligible and agents.lsn_agents(self._context):
             return [_UNREACHED]
-        snapshot = snapshots.snapshot(self._context, self._network_id)
         agent = self._lsn_agent(combined=True) or next(iter(eligible), None)
-        obstacles = migration_obstacles(snapshot, agents.settings_of(agent), capabilities.of(agent))
-        for subnet in snapshot.subnets.values():
+        abilities, subnets = (
+            capabilities.of(agent),
+            snapshots.subnets(self._context, self._network_id),
+        )
+        network = Network(self._network_id, external=bool(self._network.get("router:external")))
+        unfit = why_unfit(Snapshot(network, {each.id: each for each in subnets}), abilities)
+        obstacles = [unfit] if unfit else []
+        for subnet in subnets:
             in_the_way = placement.subnets_in_the_way(self._context, agent, subnet)
-            if reason := why_not_prefix(subnet, in_the_way, capabilities.of(agent)):
+            if reason := why_not_prefix(subnet, in_the_way, abilities):
                 obstacles.append(Obstacle(Severity.CONFLICT, f"subnet {subnet.cidr}: {reason}"))
-        obstacles.sort(key=lambda obstacle: obstacle.severity.value)
         hosts = {agent.host for agent in self._hosting(lsn=False)}
         hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [
@@ -230,14 +286,9 @@ class MigrationManager:
         return []
 
     def _refuse(self, obstacles: list[Obstacle], force: bool) -> None:
-        blocking = [o for o in obstacles if not (force and o.severity is Severity.LOSS)]
-        if not blocking:
-            return
-        reason = "; ".join(obstacle.reason for obstacle in blocking)
-        if blocking[0].severity is Severity.LOSS:
-            reason += " (force overrides this)"
-        kind = LsnUnsuitable if blocking[0].severity is Severity.UNSUITABLE else LsnConflict
-        raise kind(network=self._network_id, reason=reason)
+        if blocking := _blocking(obstacles, force=force):
+            kind = _REFUSALS.get(blocking[0].severity, LsnConflict)
+            raise kind(network=self._network_id, reason=_describe(blocking))
 
     def _refuse_if_held(self) -> None:
         if self._records.get(self._network_id).is_held:
@@ -277,9 +328,7 @@ class MigrationManager:
 
     def _disabled_agents(self) -> str:
         """Names the live agents that could have the network if they were enabled, if any."""
-        able = self._hosting(lsn=True) or placement.eligible(
-            self._context, self._network, placement.FOR_A_MIGRATION
-        )
+        able = self._hosting(lsn=True) or self._eligible()
         hosts = sorted(a.host for a in able if a.is_active and not a.admin_state_up)
         return f"the LSN agent on {', '.join(hosts)} is disabled" if hosts else ""
 
@@ -303,3 +352,18 @@ class MigrationManager:
             return self._client.report(agent.host, self._network_id)
         except AgentFailed as error:
             return LsnReport(None, [], [f"nothing is known of its LSN: {error}"])
+
+
+def _blocking(obstacles: Sequence[Obstacle], *, force: bool) -> list[Obstacle]:
+    """The gravest first."""
+    ignored = {Severity.NOTICE, Severity.LOSS} if force else {Severity.NOTICE}
+    found = (obstacle for obstacle in obstacles if obstacle.severity not in ignored)
+    return sorted(found, key=lambda obstacle: obstacle.severity.value)
+
+
+def _describe(blocking: Sequence[Obstacle]) -> str:
+    reasons = [obstacle.reason for obstacle in blocking[:_REASONS_IN_A_REFUSAL]]
+    if more := len(blocking) - len(reasons):
+        reasons.append(f"and {more} more, which net-report lists")
+    may_be_forced = blocking[0].severity is Severity.LOSS
+    return "; ".join(reasons) + " (force overrides this)" * may_be_forced

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import oslo_messaging
 
+from ..model.eligibility import Obstacle, Severity
 from ..model.fields import as_id
 from ..model.findings import Finding
 from .deadline import in_background
@@ -53,7 +54,7 @@ class Control(Protocol):
 
     def report(self, network_id: str) -> LsnReport: ...
 
-    def losses(self, network_ids: Sequence[str]) -> dict[str, list[str]]:
+    def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
         """By network, what its guests would lose on this agent's LSN. It changes nothing."""
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
@@ -92,8 +93,9 @@ class ControlEndpoint:
     def report(self, context: object, network_id: str) -> dict[str, Any]:
         return dataclasses.asdict(self._control.report(as_id(network_id)))
 
-    def losses(self, context: object, network_ids: list[str]) -> dict[str, list[str]]:
-        return self._control.losses(list(map(as_id, network_ids)))
+    def losses(self, context: object, network_ids: list[str]) -> dict[str, list[list[str]]]:
+        found = self._control.losses(list(map(as_id, network_ids)))
+        return {key: [[o.severity.name, o.reason] for o in each] for key, each in found.items()}
 
     def inspect_port(
         self, context: object, network_id: str, port_id: str, with_backend: bool
@@ -148,9 +150,13 @@ class LsnAgentClient:
         reply = self._ask(host, "report", _REPORT_SECONDS, network_id=network_id)
         return LsnReport(reply["lsn_id"], reply["port_ids"], reply["unserved"])
 
-    def losses(self, host: str, network_ids: Sequence[str]) -> dict[str, list[str]]:
-        """A network that is gone is left out."""
-        return dict(self._ask(host, "losses", PATIENCE_SECONDS, network_ids=list(network_ids)))
+    def losses(self, host: str, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
+        """A network that the agent cannot read is left out."""
+        reply = self._ask(host, "losses", PATIENCE_SECONDS, network_ids=list(network_ids))
+        return {
+            network_id: [Obstacle(Severity[severity], reason) for severity, reason in pairs]
+            for network_id, pairs in reply.items()
+        }
 
     def inspect_port(
         self, host: str, network_id: str, port_id: str, *, with_backend: bool

@@ -8,11 +8,15 @@ from typing import Protocol
 
 import pytest
 
+from ...model.lsn import MetadataProxy
 from ...model.resources import DHCP_OWNER, FixedIp, Network, Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.snapshot import Snapshot
 from ..contract import Authority, Backend, Desired, Mode, Result
 from ..errors import RetryLater
+
+#: With an empty secret, or on loopback, a back end may report metadata as unserved.
+_PROXY = MetadataProxy(True, "203.0.113.10", 8775, "secret")
 
 
 class Servers(Protocol):
@@ -106,7 +110,7 @@ class FakeNetwork:
         self.snapshot = replace(self.snapshot, ports=ports)
 
     def desired(self, mode: Mode = Mode.ACTIVE, *left_out: Port) -> Desired:
-        settings = ServiceSettings(isolated_metadata=True)
+        settings = ServiceSettings(proxy=_PROXY, isolated_metadata=True)
         return Desired(self.snapshot, mode, settings, left_out, self._give_dhcp_port)
 
     def apply(self, mode: Mode = Mode.ACTIVE, *left_out: Port) -> Result:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator
 from ...backend.contract import Desired
 from ...backend.errors import BackendError
 from ...model.findings import Finding, Link, State, identity_finding
-from ...model.metadata import why_no_identities, why_no_metadata
+from ...model.metadata import why_no_identities, why_no_metadata, why_secret_fails
 from ...model.resources import Port, Subnet
+from ...model.serving import has_router
+from ...model.unserved import unusable_proxy
 from .desired import Wanted, wanted_entries
 from .entries import Entry
 from .identities import Fleet
@@ -35,6 +37,9 @@ def on_proxies(
         elif not has_identities:
             detail = f"a Neutron router or OVN serves it on {subnet.cidr}"
             yield Finding(Link.METADATA, State.SKIPPED, detail)
+        elif (why := why_secret_fails(desired.settings.proxy)) and not has_router(snapshot, subnet):
+            remedy = "Set it to Nova's metadata_proxy_shared_secret, and restart the agent."
+            yield Finding(Link.METADATA, State.BROKEN, unusable_proxy(why), remedy)
         else:
             entry = wanted.entries.get(fixed.ip_address)
             yield from (_on_proxy(proxy, port, fixed.ip_address, entry) for proxy in fleet.proxies)

@@ -2,20 +2,13 @@
 
 from dataclasses import replace
 
-from ...backend.contract import Desired, Mode, Result
+from ...backend.contract import Desired, Result
 from ...model.lsn import Unserved
-from ...model.metadata import NO_PROXY_IS_UP
-from ...model.serving import has_router
 from .identities import Outcome
 
 
 def with_identities(result: Result, outcome: Outcome, desired: Desired) -> Result:
     snapshot, has_dhcp = desired.snapshot, result.is_served
-    if desired.mode is Mode.STANDBY and outcome.failure:
-        subnets = (subnet for subnet in snapshot.subnets.values() if subnet.is_ipv4)
-        if not all(has_router(snapshot, subnet) for subnet in subnets):
-            lack = Unserved("whole network", f"{NO_PROXY_IS_UP}: {outcome.failure}")
-            result = replace(result, unserved=[*result.unserved, lack])
     result = replace(result, corrected=[*result.corrected, *outcome.corrected])
     if not (has_dhcp and outcome.at_risk):
         return result

@@ -59,8 +59,8 @@ def test_only_networks_that_an_administrator_put_on_its_physical_networks_qualif
     assert (status, "not a flat or VLAN network" in error["message"]) == (400, True)
     external = cloud.add_provider_network(legacy=True, **{"router:external": True})
     moved = {row["network"] for row in cloud.rows("net-migrate --all")}
-    assert moved == {picked["id"], networks[len(ours) + 1]["id"], external}
-    assert cloud.hosts(picked["id"]) == [KEA_HOST]
+    assert moved == {external}
+    assert (cloud.migrate(picked["id"])[0], cloud.hosts(picked["id"])) == (201, [KEA_HOST])
 
 
 def test_a_routed_network_is_served_on_every_segment(cloud):
@@ -155,13 +155,14 @@ def test_while_the_agent_is_dead_its_networks_wait_for_it_and_overlaps_are_refus
     soon(lambda: [*cloud.lab.daemons[0].subnets()] == ["10.1.0.0/24"])
 
 
-def test_a_migration_onto_the_operators_own_subnet_is_undone(cloud):
+def test_a_migration_onto_the_operators_own_subnet_is_refused(cloud):
     subnet = cloud.add_subnet(cloud.add_provider_network(legacy=True), "10.1.0.0/24")
     soon(lambda: cloud.stock.serves(subnet["network_id"]))
     kea = cloud.lab.daemons[1]
     kea.add_subnet(7, "10.1.0.0/16")
-    status, error = cloud.migrate(subnet["network_id"])
-    assert (status, "It is back on DHCP agents" in error["message"]) == (503, True)
+    soon(lambda: not cloud.report(subnet["network_id"])["can_force"])
+    status, error = cloud.migrate(subnet["network_id"], force=True)
+    assert status == 409
     assert "subnet 10.1.0.0/24 would have no DHCP: it overlaps" in error["message"]
     assert (cloud.hosts(subnet["network_id"]), kea.subnets()) == ([STOCK_HOST], {"10.1.0.0/16": 7})
     kea.ask("subnet4-del", {"id": 7})

@@ -1,6 +1,7 @@
 """Guests of a real neutron-server, behind a relay to two real Kea servers."""
 
 import contextlib
+import re
 import socket
 
 import pytest
@@ -308,13 +309,31 @@ def test_stateless_dhcpv6_gives_what_dnsmasq_gave(cloud):
     assert before["boot, IPv6"].keys() >= {23, 24, 32, 59}
 
 
+def test_options_that_kea_refuses_are_named_before_a_migration(cloud):
+    network_id = cloud.add_provider_network(legacy=True, name="odd")
+    subnet = cloud.add_subnet(network_id, "10.205.0.0/24")
+    cloud.add_subnet(network_id, "2001:db8:205::/64", dns_nameservers=["2001:db8::53"], **STATEFUL)
+    odd = {"4": "01:02:03", "122": "text", "tag:!gpxe,67": "a"}
+    cloud.add_instance(subnet, extra_dhcp_opts=options(BOOT | odd, BOOT_6))
+    [row] = cloud.rows("net-migrate --dry-run odd", status=1)
+    assert sorted(re.findall(r"its option '(.*?)' is left out", row["detail"])) == sorted(odd)
+    status, error = cloud.migrate(network_id)
+    assert (status, row["detail"] in error["message"]) == (409, True)
+    for daemon in cloud.lab.daemons:
+        outside_subnets = daemon.ask("reservation-get-all", {"subnet-id": 0})
+        assert (daemon.subnets(), outside_subnets["hosts"]) == ({}, [])
+
+    status, lsn = cloud.migrate(network_id, force=True)
+    after = [line for line in lsn["report"]["unserved"] if line.startswith("port")]
+    assert (status, sorted(after)) == (201, sorted(row["detail"].split("; ")))
+
+
 def test_a_guest_keeps_its_address_through_a_migration_and_a_rollback(cloud, link):
     subnet = cloud.add_subnet(cloud.add_provider_network(link, legacy=True), link.cidr)
     network_id, port = subnet["network_id"], cloud.add_instance(subnet)
     soon(lambda: cloud.stock.has_host(network_id, port))
     [row] = cloud.rows(f"net-report {network_id}")
     assert row["can_migrate"]
-    assert "would lose metadata, if DHCP agents give it" in row["warnings"][-1]
     with link.guest(mac := port["mac_address"]) as guest:
         address = guest.lease()["ip"]
         migrate(cloud, network_id)

@@ -211,7 +211,7 @@ def test_a_migration_checks_whether_guests_would_lose_metadata(cloud):
     with first.cut_off(), second.cut_off():
         soon(lambda: second.name in cloud.agent.unwell().get("kea", ""))
         status, error = cloud.migrate(networks["rack1"])
-        assert (status, "guests would get no metadata" in error["message"]) == (503, True)
+        assert (status, "no proxy can be used" in error["message"]) == (409, True)
         assert cloud.migrate(networks["rack1"], force=True)[0] == 201
     soon(lambda: cloud.agent.unwell() == {})
     assert cloud.roll_back(networks["rack1"])[0] == 204

@@ -173,17 +173,19 @@ def test_only_a_subnet_with_bare_metal_is_said_to_lack_anything(cloud):
     soon(lambda: len(cloud.report(network_id)["unserved"]) == 2)
 
 
-def test_a_migration_warns_that_a_dhcp_agents_metadata_would_be_lost(cloud):
+def test_a_migration_says_that_a_dhcp_agents_metadata_would_be_lost(cloud):
+    cloud.agent.stop()
+    cloud.start_agent("[lsn_metadata]\nenable_isolated_metadata = true")
     subnet = cloud.add_subnet(network_id := cloud.add_provider_network(), "10.204.0.0/24")
     assert cloud.roll_back(network_id)[0] == 204
     cloud.add_port(subnet, **BAREMETAL)
     with contextlib.closing(ListeningDhcpAgent(cloud.neutron.transport_url, "dhcp-1")):
         soon(lambda: cloud.dhcp_agent("dhcp-1"))
         cloud.bind_by_hand("dhcp-1", network_id)
-        assert "metadata" not in str(cloud.report(network_id)["warnings"])
+        assert cloud.report(network_id)["why_not"] == []
         query = f"ports?network_id={network_id}&device_owner=network:distributed"
         cloud.rest.delete("port", *cloud.rest.send("GET", query)[1])
-        assert "would lose metadata" in str(cloud.report(network_id)["warnings"])
+        assert "would get no metadata" in str(cloud.report(network_id)["why_not"])
 
 
 def test_in_agentless_mode_with_ovn_answering_bare_metal(cloud, subnet):

@@ -21,7 +21,6 @@ from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.lsn import MetadataProxy
-from neutron_lsn.model.metadata import NO_PROXY_IS_UP
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
 from tests.support.haproxy_daemon import SECRET, signature_of
@@ -88,7 +87,7 @@ def change_network(network, **fields):
 
 
 def signing_with(secret):
-    return lambda **more: ServiceSettings(proxy=MetadataProxy(secret=secret), **more)
+    return lambda **more: ServiceSettings(**more | {"proxy": MetadataProxy(secret=secret)})
 
 
 class HaproxySuite(MetadataConformance):
@@ -459,12 +458,12 @@ class HaproxySuite(MetadataConformance):
     ):
         port = network.add_port(A)
         with servers.first.cut_off():
-            assert lacks(network.apply(Mode.STANDBY)) == []
+            assert all(loss.routine for loss in network.lsn.losses(network.desired()))
             with servers.second.cut_off():
                 watch(backend)
                 assert is_served(network.apply(), port)
-                [lack] = lacks(network.apply(Mode.STANDBY))
-                assert NO_PROXY_IS_UP in lack
+                [loss] = network.lsn.losses(network.desired())
+                assert ("no proxy can be used" in loss.reason, loss.routine) == (True, False)
 
     def test_a_proxy_that_is_listed_twice_is_named(self, backend, network, servers):
         network.apply()

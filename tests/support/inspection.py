@@ -7,10 +7,13 @@ from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.payloads import NET
+from tests.support.world import PROXY
 
 
 def differences(world, network_id=NET):
     nsx = LsnManager(client_for(world.controller.url), PLACEMENT)
-    inspector = Inspector(world.driver, nsx, LsnRecords(world.database), ServiceSettings())
+    inspector = Inspector(
+        world.driver, nsx, LsnRecords(world.database), ServiceSettings(proxy=PROXY)
+    )
     snapshot = NeutronClient(world.neutron, "lsn-1").read_network(network_id)
     return "\n".join(f"{d.store}: {d.detail}" for d in inspector.inspect(network_id, snapshot))

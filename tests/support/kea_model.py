@@ -38,6 +38,8 @@ class KeaModel(KeaCommands):
     def start(self):
         #: Subnets and their reservations by id, the ids of each shared network, and classes.
         self.by_id, self.hosts, self.links, self.classes = copy.deepcopy(self._file)
+        #: The reservations outside any subnet, which have the subnet id 0.
+        self.global_hosts = {}
         self.is_up, self._pid, self._started_at = True, next(_PIDS), self._clock()
 
     def stop(self):
@@ -143,32 +145,37 @@ class KeaModel(KeaCommands):
             self.links[link].remove(key)
         del self.by_id[key], self.hosts[key]
 
+    def _hosts_in(self, subnet_id):
+        return _find(self.hosts, subnet_id) if subnet_id else self.global_hosts
+
     def _do_reservation_get_all(self, arguments):
-        _require(arguments["subnet-id"] in self.hosts, "the subnet is not configured")
-        return {"hosts": list(self.hosts[arguments["subnet-id"]].values())}
+        _require(arguments["subnet-id"] in (0, *self.hosts), "the subnet is not configured")
+        return {"hosts": list(self._hosts_in(arguments["subnet-id"]).values())}
 
     def _do_reservation_get(self, arguments):
         key = arguments["identifier-type"], arguments["identifier"]
-        return _find(_find(self.hosts, arguments["subnet-id"]), key)
+        return _find(self._hosts_in(arguments["subnet-id"]), key)
 
     def _do_reservation_del(self, arguments):
         self._do_reservation_get(arguments)
-        del self.hosts[arguments["subnet-id"]][
+        del self._hosts_in(arguments["subnet-id"])[
             arguments["identifier-type"], arguments["identifier"]
         ]
 
     def _do_reservation_add(self, arguments):
         body = arguments["reservation"]
-        _require(body["subnet-id"] in self.hosts, "the subnet is not configured")
-        hosts, key = self.hosts[body["subnet-id"]], _key_of(body)
+        _require(
+            not body["subnet-id"] or body["subnet-id"] in self.hosts, "the subnet is not configured"
+        )
+        hosts, key = self._hosts_in(body["subnet-id"]), _key_of(body)
         for option in body.get("option-data", ()) if self.version == 4 else ():
             size = 1 if option.get("space") else _ITEM_SIZES.get(option["code"], 1)
             _require(len(option["data"]) // 2 % size == 0, "option data does not match")
             if option["code"] == 122:  # Kea keeps only the suboptions of this one.
                 option["data"] = ""
-        network = ipaddress.ip_network(self.by_id[body["subnet-id"]]["subnet"])
         taken = {address for host in hosts.values() for address in addresses_in(host)}
         for address in addresses_in(body):
+            network = ipaddress.ip_network(self.by_id[body["subnet-id"]]["subnet"])
             _require(ipaddress.ip_address(address) in network, "the address is outside the subnet")
             _require(address not in taken, "the address is reserved already")
         _require(key not in hosts, "the host exists already")

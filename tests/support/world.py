@@ -9,6 +9,7 @@ from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx.persistent import PersistentLsnManager
@@ -22,6 +23,7 @@ from tests.support.payloads import NET, SUBNET
 from tests.support.waiting import eventually
 
 SETTINGS = AgentSettings(workers=4, resync_interval=None, backoff=Backoff(0.02, 0.05))
+PROXY = MetadataProxy(True, "203.0.113.10", 8775, "secret")
 
 
 class World:
@@ -53,7 +55,9 @@ class World:
     ):
         client = client_for(self.controller.url)
         manager = PersistentLsnManager(client, placement, LsnRecords(self.database), host=host)
-        settings = dataclasses.replace(settings, services=ServiceSettings(**services))
+        settings = dataclasses.replace(
+            settings, services=ServiceSettings(**{"proxy": PROXY} | services)
+        )
         side = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}[mode]
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])

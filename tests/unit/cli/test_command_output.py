@@ -257,7 +257,7 @@ def test_ipam_sync_respells_a_subnet_and_keeps_its_addresses(manage, driver, neu
 
 def test_a_dry_run_of_all_asks_once_more_for_each_listed_report(manage, monkeypatch):
     network, asked = NetworkRef(UUID, "web", False), []
-    report = {"type": "agent", "can_force": True, "why_not": [], "warnings": []}
+    report = {"type": "agent", "qualifies": True, "can_force": True, "why_not": [], "warnings": []}
     api = types.SimpleNamespace(
         reports=lambda: [(network, report)],
         report=lambda ref: asked.append(ref) or report | {"why_not": ["a new obstacle"]},

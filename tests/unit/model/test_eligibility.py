@@ -23,6 +23,7 @@ AGENT = port("D", "192.0.2.2", device_owner="network:dhcp")
 STATIC = subnet("static", prefix="10.0.0", enable_dhcp=False)
 ON_STATIC = [port("B", "10.0.0.5", subnet_id="static")]
 STATIC_ROUTER = router_port("R", "10.0.0.1", subnet_id="static")
+NO_METADATA = ServiceSettings(dhcp_agents_serve_metadata=False)
 TO_THE_AGENT = [{"destination": "169.254.169.254/32", "nexthop": "192.0.2.2"}]
 
 
@@ -33,7 +34,7 @@ def snapshot_of(subnets, ports):
 
 def obstacles(subnets, ports, settings=None):
     snapshot = snapshot_of(subnets, [port("A"), AGENT, *ports])
-    found = migration_obstacles(snapshot, settings or ServiceSettings())
+    found = migration_obstacles(snapshot, settings or NO_METADATA)
     return [f"{obstacle.severity.name} {obstacle.reason}" for obstacle in found]
 
 
@@ -127,7 +128,7 @@ def test_a_back_end_that_can_serve_a_network_has_no_obstacles():
     ]
     snapshot = snapshot_of(subnets, [port("A", extra_dhcp_opts=[{"opt_name": "mtu"}])])
     snapshot = replace(snapshot, network=replace(snapshot.network, external=True))
-    assert migration_obstacles(snapshot, ServiceSettings(), EVERYTHING) == []
+    assert migration_obstacles(snapshot, NO_METADATA, EVERYTHING) == []
     for each in snapshot.subnets.values():
         assert why_unservable(each, snapshot.subnets.values(), True, EVERYTHING) is None
     for name in (
@@ -137,9 +138,7 @@ def test_a_back_end_that_can_serve_a_network_has_no_obstacles():
         "external_networks",
         "routed_networks",
     ):
-        assert migration_obstacles(
-            snapshot, ServiceSettings(), replace(EVERYTHING, **{name: False})
-        )
+        assert migration_obstacles(snapshot, NO_METADATA, replace(EVERYTHING, **{name: False}))
     [loss] = migration_obstacles(snapshot, ISOLATED, EVERYTHING)
     assert "no metadata" in loss.reason
 

@@ -42,7 +42,6 @@ def disabled(value, version=4):
         (snapshot_of(port(), on=["rack2"]), "physical network is not listed"),
         (snapshot_of(port(), on=["rack1", None]), "physical network is not listed"),
         (snapshot_of(port(), gateway_ip=None), "no gateway"),
-        (snapshot_of(port(), enable_dhcp=False), "its DHCP is off"),
         (snapshot_of(port(device_id="a\nb")), "cannot stand in an HTTP header"),
         (snapshot_of(port(**BAREMETAL), ovn_leaves_baremetal=True), "left to OVN"),
     ],
