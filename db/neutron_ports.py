@@ -5,19 +5,20 @@ Neutron's own listing builds every object that hangs on a port, and costs far mo
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from ..model.fields import canonical_id
+from ..model.port_chain import READY_BLOCKS
 from ..model.resources import CLAIM_PREFIX
 from .database import Database
+from .neutron_blocks import blocks as _blocks
 from .neutron_tables import allocations, port_details, port_dns, standard_attributes, table
 
 Json = dict[str, Any]
 
 _bindings = table("ml2_port_bindings", "port_id host vnic_type status")
-_blocks = table("provisioningblocks", "standard_attr_id entity")
 _options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
 
 _port, _attribute, _binding = port_details.c, standard_attributes.c, _bindings.c
@@ -25,16 +26,10 @@ _bound_ports = port_details.outerjoin(
     _bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
 )
 _block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
-_is_blocked = _block.where(_blocks.c.entity == "DHCP")
+_is_blocked = _block.where(_blocks.c.entity.in_(READY_BLOCKS))
 #: A server that dies after lifting a port's last block leaves it so. A stopped instance's port
 #: looks the same, so a read does not count this as blocked.
 _may_be_unfinished = sa.and_(_port.status == "DOWN", _binding.host != "", ~_block)
-
-
-class WaitingPort(NamedTuple):
-    id: str
-    #: That of its binding, if any.
-    host: str
 
 
 class NeutronPorts:
@@ -68,12 +63,20 @@ class NeutronPorts:
         page = sa.select(_port.id).where(rest).order_by(_port.id).limit(limit).subquery()
         return self._database.run(lambda db: self._read(db, rest, page))
 
-    def waiting(self, port_ids: Collection[str]) -> list[WaitingPort]:
+    def waiting(self, port_ids: Collection[str]) -> list[str]:
         """Those of the ports for which a ready report may change anything."""
-        query = sa.select(_port.id, _binding.host).select_from(_bound_ports)
-        query = query.where(_port.id.in_(list(port_ids)), _is_blocked | _may_be_unfinished)
-        rows = self._database.run(lambda db: db.execute(query).all())
-        return [WaitingPort(port_id, host or "") for port_id, host in rows]
+        return self._those(port_ids, _is_blocked | _may_be_unfinished)
+
+    def unfinished(self, port_ids: Collection[str]) -> list[str]:
+        """Those of the ports that have a host and no block, and are not ACTIVE yet."""
+        return self._those(
+            port_ids, sa.and_(_port.status != "ACTIVE", _binding.host != "", ~_block)
+        )
+
+    def _those(self, port_ids: Collection[str], condition: sa.ColumnElement[bool]) -> list[str]:
+        query = sa.select(_port.id).select_from(_bound_ports)
+        query = query.where(_port.id.in_(list(port_ids)), condition)
+        return self._database.run(lambda db: list(db.scalars(query)))
 
     def blocks(self, port_id: str) -> list[str]:
         """The entities, such as DHCP and L2, for which the port still waits."""

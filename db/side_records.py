@@ -1,6 +1,5 @@
 """Records of each network's side (DHCP agents or an LSN), and of any move between the two."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 from ..model.fields import canonical_id
 from ..model.sides import Side
 from .database import Database
-from .statements import insert_if_absent
+from .statements import insert_if_absent, now
 from .tables import network_side
 
 _columns = network_side.c
@@ -40,7 +39,7 @@ class SideRecords:
         row = self._database.run(lambda db: db.execute(query).first())
         if row is None:
             return SideRecord()
-        is_held = row.held_until > time.time()
+        is_held = row.held_until > 0 and row.held_until > self._database.run(now)
         return SideRecord(Side(row.side), row.step, tuple(row.legacy_hosts), is_held)
 
     def sides(self, network_ids: Collection[str] | None = None) -> dict[str, Side]:
@@ -73,11 +72,14 @@ class SideRecords:
         self._database.run(lambda db: db.execute(statement))
 
     def hold(self, network_id: str, holder: str, seconds: int) -> bool:
-        """Lock the network for a move, for `seconds`. False if it is already locked."""
+        """Lock the network for `seconds` of the database's clock. False if it is locked."""
         self.add(network_id, Side.LEGACY)
-        now = int(time.time())
-        is_free = _columns.held_until <= now
-        return self._update(network_id, is_free, holder=holder, held_until=now + seconds)
+        began = self._database.run(now)
+        is_free = _columns.held_until <= began
+        return self._update(network_id, is_free, holder=holder, held_until=began + seconds)
+
+    def renew(self, network_id: str, holder: str, seconds: int) -> bool:
+        return self.write(network_id, holder, held_until=self._database.run(now) + seconds)
 
     def write(self, network_id: str, holder: str, **values: object) -> bool:
         """Update the row. False if another holder has taken the lock, or the row is gone."""

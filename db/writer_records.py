@@ -31,3 +31,23 @@ class WriterRecords:
             )
 
         return self._database.run(take)
+
+    def release(self, writer_group: str, host: str) -> None:
+        """Free the row at once, if `host` holds it."""
+        update = sa.update(writer).where(_columns.writer_group == writer_group)
+        update = update.where(_columns.host == host).values(held_until=0)
+        self._database.run(lambda db: db.execute(update))
+
+    def holders(self) -> dict[str, str]:
+        """The host of each group whose row is held now."""
+
+        def read(connection: sa.Connection) -> dict[str, str]:
+            query = sa.select(_columns.writer_group, _columns.host)
+            query = query.where(_columns.held_until > now(connection))
+            return dict(connection.execute(query).tuples().all())
+
+        return self._database.run(read)
+
+    def was_ever_held(self, writer_group: str) -> bool:
+        query = sa.select(_columns.host).where(_columns.writer_group == writer_group)
+        return self._database.run(lambda db: db.scalar(query)) is not None

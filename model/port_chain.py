@@ -16,7 +16,8 @@ Json = Mapping[str, Any]
 
 NO_DHCP_NEEDED = Finding(Link.DHCP, State.SKIPPED, "the port takes nothing from a DHCP server")
 
-_DHCP_BLOCK = "DHCP"
+#: The entities of the provisioning blocks that a ready report lifts: Neutron's, and our plugin's.
+DHCP_BLOCK, LSN_BLOCK = READY_BLOCKS = "DHCP", "LSN"
 _L2_BLOCK = "L2"
 
 
@@ -106,7 +107,7 @@ class PortInNeutron:
             return Finding(
                 Link.READY, State.UNKNOWN, "the API shows no provisioning blocks", remedy
             )
-        if _DHCP_BLOCK not in blocks:
+        if set(blocks).isdisjoint(READY_BLOCKS):
             return Finding(Link.READY, State.OK, "Neutron has no provisioning block for DHCP")
         return Finding(
             Link.READY,
@@ -128,7 +129,7 @@ class PortInNeutron:
         if blocks is None:
             detail = f"it is {status} on {host}, and the API does not show what it waits for"
             return Finding(Link.BINDING, State.UNKNOWN, detail, remedy)
-        if others := sorted(set(blocks) - {_DHCP_BLOCK}):
+        if others := sorted(set(blocks) - set(READY_BLOCKS)):
             who = "the L2 agent" if _L2_BLOCK in others else ", ".join(others)
             detail = f"Neutron still waits for {who} to wire it on {host}"
             return Finding(Link.BINDING, State.BROKEN, detail, remedy)

@@ -1,13 +1,14 @@
 """Choosing among LSN agents by what their back ends can serve, as their heartbeats report it."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..db.writer_records import WriterRecords
 from ..model.capabilities import Capabilities
 from ..model.eligibility import Severity, migration_obstacles
-from . import agents, snapshots
+from . import agents, reads, snapshots
 from .agents import Agent
+from .database import ReadingDatabase
 
 
 def of(agent: Agent | None) -> Capabilities:
@@ -15,23 +16,14 @@ def of(agent: Agent | None) -> Capabilities:
 
 
 def writers(context: Any, live: Sequence[Agent] | None = None) -> list[Agent]:
-    """The available LSN agents, the idlest first, without the passive ones.
+    """The available LSN agents, the idlest first. Of a `writer_group`, only the row's holder.
 
     A caller that has just read the available ones passes them as `live`.
     """
     live = agents.available(context, lsn=True) if live is None else live
-    groups = defaultdict(list)
-    for agent in live:
-        if name := of(agent).writer_group:
-            groups[name].append(agent)
-
-    def precedence(agent: Agent) -> tuple[int, str]:
-        """Whoever has networks keeps writing. Every server worker breaks a tie the same way."""
-        return -agents.network_count(context, agent), agent.host
-
-    shared = (group for group in groups.values() if len(group) > 1)
-    passive = {a.id for group in shared for a in sorted(group, key=precedence)[1:]}
-    return [agent for agent in live if agent.id not in passive]
+    groups = [of(agent).writer_group for agent in live]
+    holders = _holders(context) if any(groups) else {}
+    return [a for a, g in zip(live, groups, strict=True) if not g or holders.get(g) == a.host]
 
 
 def writer_in_place_of(context: Any, agent: Agent) -> Agent | None:
@@ -43,7 +35,14 @@ def writer_in_place_of(context: Any, agent: Agent) -> Agent | None:
 
 
 def is_passive(context: Any, agent: Agent) -> bool:
-    return writer_in_place_of(context, agent) is not None
+    """Whether another agent holds the row of this one's `writer_group`."""
+    group = of(agent).writer_group
+    return bool(group and _holders(context).get(group, agent.host) != agent.host)
+
+
+@reads.remembered
+def _holders(context: Any) -> Mapping[str, str]:
+    return WriterRecords(ReadingDatabase(context)).holders()
 
 
 def best_for(context: Any, network_id: str, candidates: Sequence[Agent]) -> list[Agent]:

@@ -9,12 +9,11 @@ from oslo_config import cfg
 
 from ..db.cloud_records import CloudRecords
 from ..db.neutron_tables import NeutronTables
-from ..db.writer_records import WriterRecords
 from ..model.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.network_pages import Json, Pager
 from ..rpc.plugin_api import VERSION, CloudFacts, RegisteredAgent
-from . import agents, blocks, capabilities, placement, providers
+from . import agents, blocks, placement, providers, writers
 from .database import ReadingDatabase, SeparateDatabase
 from .network_source import NetworkSource
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
@@ -49,10 +48,7 @@ class AgentEndpoint:
         An agent that is refused stops writing, and asks again at once with `is_writing` false. Only
         then may its row go to another before its time is up.
         """
-        found = agents.registered(context, host=[host])
-        if any(capabilities.is_passive(context, agent) for agent in found):
-            return False
-        return WriterRecords(SeparateDatabase()).hold(writer_group, host, seconds)
+        return writers.hold(context, host, writer_group, seconds, is_writing=is_writing)
 
     def is_disabled(self, context: Any, host: str) -> bool:
         return not all(map(agents.is_enabled, agents.registered(context, host=[host])))

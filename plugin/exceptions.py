@@ -45,6 +45,20 @@ class LsnCannotReach(Refusal, exceptions.Conflict):
     )
 
 
+class PrefixNotForMembers(Refusal, exceptions.Conflict):
+    message = (
+        "Network %(network)s shares its DHCP servers with other projects, and cannot have "
+        "%(what)s: %(rule)s. An administrator may do this for you."
+    )
+
+
+class WouldAllowSpoofing(Refusal, exceptions.Conflict):
+    message = (
+        "With network %(network)s shared, a guest could pose as another project's and read its "
+        "metadata, since %(what)s. An administrator or a service may do this for you."
+    )
+
+
 class PortOfAnotherDriver(Refusal, exceptions.InvalidInput):
     pass
 

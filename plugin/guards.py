@@ -14,7 +14,7 @@ from ..model.resources import Subnet
 from ..model.serving import ServiceSettings
 from ..model.snapshot import Snapshot
 from ..rpc.neutron import dhcp_device_id
-from . import agents, capabilities, placement, snapshots
+from . import agents, capabilities, placement, rights, snapshots
 from .exceptions import LsnCannotReach, LsnCannotServe, WrongKindOfDhcpAgent
 
 #: Gives the reason why a network cannot have a subnet, judging by its guests.
@@ -80,22 +80,27 @@ def _check_segment(resource: str, event: str, trigger: Any, payload: Any) -> Non
 
 
 def watch_rbac_policies() -> None:
-    """The action `access_as_external` makes a network external, and ML2's drivers are not asked."""
+    """A policy shares a network or makes it external, and ML2's drivers are not asked."""
     before_neutron = priority_group.PRIORITY_DEFAULT - 1
-    registry.subscribe(_check_policy, resources.RBAC_POLICY, events.BEFORE_CREATE, before_neutron)
+    for event in (events.BEFORE_CREATE, events.BEFORE_UPDATE):
+        registry.subscribe(_check_policy, resources.RBAC_POLICY, event, before_neutron)
 
 
 def _check_policy(resource: str, event: str, trigger: Any, payload: Any) -> None:
-    policy = payload.request_body
-    if (policy["object_type"], policy["action"]) != ("network", "access_as_external"):
+    if payload.metadata["object_type"] != "network":
         return
+    is_new = event == events.BEFORE_CREATE
+    policy = payload.request_body if is_new else payload.states[0]
     try:
         # Read as the caller, so that a refusal reveals nothing of a network they cannot see.
         network = directory.get_plugin().get_network(payload.context, policy["object_id"])
     except exceptions.NetworkNotFound:
         return
     try:
-        if not network.get("router:external"):
+        if target := payload.request_body.get("target_project"):
+            rights.check_sharing(payload.context, network, target)
+        is_external = network.get("router:external")
+        if is_new and policy["action"] == "access_as_external" and not is_external:
             check_external(payload.context.elevated(), network["id"])
     except Exception:
         # Later subscribers run even though we raise, and Neutron's own would commit the change.

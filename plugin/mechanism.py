@@ -8,7 +8,7 @@ from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from . import agents, blocks, guards, new_networks, placement
+from . import agents, blocks, guards, new_networks, placement, rights
 from .database import RequestDatabase
 from .exceptions import PortOfAnotherDriver
 from .settings import agent_mode, check_the_pilot
@@ -25,6 +25,7 @@ class LsnMechanismDriver(api.MechanismDriver):
 
     def update_network_precommit(self, context: Any) -> None:
         new, old = context.current, context.original
+        rights.check_network(context.plugin_context, new, old)
         if new.get("router:external") and not old.get("router:external"):
             guards.check_external(context.plugin_context.elevated(), new["id"])
         if new.get(provider_net.SEGMENTATION_ID) != old.get(provider_net.SEGMENTATION_ID):
@@ -35,18 +36,33 @@ class LsnMechanismDriver(api.MechanismDriver):
         placement.records(context.plugin_context).remove(context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
-        guards.check_subnet(context.plugin_context.elevated(), context.current, None)
+        self._check_subnet(context, None)
 
     def update_subnet_precommit(self, context: Any) -> None:
-        guards.check_subnet(context.plugin_context.elevated(), context.current, context.original)
+        self._check_subnet(context, context.original)
+
+    def _check_subnet(self, context: Any, before: Any) -> None:
+        rights.check_subnet(context.plugin_context, context.current, before)
+        guards.check_subnet(context.plugin_context.elevated(), context.current, before)
 
     def create_port_precommit(self, context: Any) -> None:
-        if context.current["device_owner"] == DHCP_OWNER:
-            guards.check_dhcp_port(context.plugin_context.elevated(), context.current)
+        caller, port = context.plugin_context, context.current
+        rights.check_port(caller, context.network.current, port, None)
+        if port["device_owner"] == DHCP_OWNER:
+            guards.check_dhcp_port(caller.elevated(), port)
+        blocks.follow(caller.elevated(), port)
 
     def update_port_precommit(self, context: Any) -> None:
-        admin = context.plugin_context.elevated()
-        blocks.block_if_reattached(admin, context.current, context.original)
+        caller, port = context.plugin_context, context.current
+        rights.check_port(caller, context.network.current, port, context.original)
+        context.lsn_is_unblocked = blocks.follow(caller.elevated(), port, context.original)
+
+    def update_port_postcommit(self, context: Any) -> None:
+        if getattr(context, "lsn_is_unblocked", False):
+            blocks.finish(context.plugin_context.elevated(), [context.current["id"]])
+
+    def delete_port_precommit(self, context: Any) -> None:
+        rights.check_port(context.plugin_context, context.network.current, None, context.current)
 
     def bind_port(self, context: Any) -> None:
         """Bind an LSN's DHCP port. It needs no wiring, but ML2 would log a failed binding."""

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import threading
-import time
 import uuid
 from collections.abc import Iterator
 
@@ -53,8 +52,7 @@ class Move:
 
     def _renew_until(self, over: threading.Event) -> None:
         while not over.wait(HOLD_SECONDS / 5):
-            until = int(time.time()) + HOLD_SECONDS
             try:
-                self._records.write(self.network_id, self._holder, held_until=until)
+                self._records.renew(self.network_id, self._holder, HOLD_SECONDS)
             except Exception:  # The next try may still be in time.
                 LOG.exception("Could not renew the hold on network %s", self.network_id)

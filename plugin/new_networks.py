@@ -6,7 +6,7 @@ from neutron_lib.callbacks import events, registry, resources
 
 from ..db.side_records import SideRecords
 from ..model.sides import AgentMode, Side
-from . import agents, capabilities, placement
+from . import agents, blocks, capabilities, placement
 from .database import RequestDatabase
 from .placement import Network
 from .settings import agent_mode, is_in_the_pilot, new_networks_get_lsns, runs_ovn
@@ -29,8 +29,8 @@ def choose_side(context: Any, network: Network) -> None:
         return
     if agent_mode() is AgentMode.COMBINED and not is_in_the_pilot(network["project_id"]):
         return
-    # Before the first agent has started, nothing says which networks it will serve.
-    must_wait = not (network.get("router:external") or runs_ovn() or agents.lsn_agents(context))
+    # Before the first agent of either kind has started, nothing says who will serve the network.
+    must_wait = not (network.get("router:external") or runs_ovn() or agents.registered(context))
     if must_wait or _has_a_taker(context, network):
         SideRecords(RequestDatabase(context)).add(network["id"], Side.LSN)
 
@@ -45,6 +45,7 @@ def give_up_waiting(context: Any, network: Network) -> bool:
     if placement.eligible(context, network, record):
         return False
     SideRecords(RequestDatabase(context)).remove(network["id"])
+    blocks.hand_to_dhcp_agents(context, network["id"])
     return True
 
 

@@ -13,7 +13,7 @@ from ..model.resources import Network
 from ..model.serving import is_left_to_us
 from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
-from . import agents, capabilities, placement, snapshots
+from . import agents, capabilities, member_ports, placement, snapshots
 from .agents import Agent
 from .database import ReadingDatabase
 from .settings import agent_mode, ovn_leaves_baremetal, runs_ovn
@@ -44,6 +44,7 @@ class _PortReport:
     def findings(self) -> Iterator[Finding]:
         yield from self._seen.resources()
         yield self._of_the_side()
+        yield from self._of_spoofing()
         if not self._seen.needs_dhcp:
             yield NO_DHCP_NEEDED
             yield from self._ask_for_ipam()
@@ -76,6 +77,14 @@ class _PortReport:
             return Finding(Link.NETWORK, State.NOTE, f"{detail}, and its {move} is under way")
         remedy = f"neutron-nsx-manage {command} {self._network_id}"
         return Finding(Link.NETWORK, State.BROKEN, f"{detail}, and its {move} is cut off", remedy)
+
+    def _of_spoofing(self) -> Iterator[Finding]:
+        remedy = "Take that away, unless you trust whoever runs the guest."
+        for agent in self._ours[:1]:
+            for line in member_ports.warnings(
+                self._context, self._network, agent, self._seen.port.id
+            ):
+                yield Finding(Link.PORT, State.NOTE, line, remedy)
 
     def _is_answered_by_ovn(self) -> bool:
         network = Network(

@@ -14,7 +14,7 @@ from oslo_db import exception as db_exceptions
 
 from ..model.fields import canonical_id
 from ..model.sides import AgentMode
-from . import agents, capabilities, new_networks, placement
+from . import agents, blocks, capabilities, new_networks, placement, reads
 from .agents import Agent
 from .exceptions import WrongKindOfDhcpAgent
 from .settings import agent_mode
@@ -88,14 +88,22 @@ class LsnScheduler:
     def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
         """An agent that lists its networks first gets the unhosted ones of its side and zone."""
         live = agents.available(context, lsn=True)
-        writers = capabilities.writers(context, live)
-        agent = next((writer for writer in writers if writer.host == host), None)
-        if any(each.host == host for each in live):
-            for passive in (each for each in live if all(each.id != w.id for w in writers)):
-                _hand_over(plugin, context, passive)
-        if agent is None:
-            if any(a.host == host for a in agents.available(context, lsn=False)):
-                self._legacy.auto_schedule_networks(plugin, context, host)
+        if caller := next((agent for agent in live if agent.host == host), None):
+            self._give_to_lsn_agent(plugin, context, caller, capabilities.writers(context, live))
+        elif any(agent.host == host for agent in agents.available(context, lsn=False)):
+            if agent_mode() is AgentMode.COMBINED and not agents.lsn_agents(context):
+                for network in _unhosted_lsn_networks(plugin, context):
+                    new_networks.give_up_waiting(context, network)
+            self._legacy.auto_schedule_networks(plugin, context, host)
+            blocks.sweep(context)
+
+    def _give_to_lsn_agent(
+        self, plugin: Any, context: Any, agent: Agent, writers: list[Agent]
+    ) -> None:
+        if group := capabilities.of(agent).writer_group:
+            for writer in (w for w in writers if capabilities.of(w).writer_group == group):
+                _hand_over(plugin, context, writer)
+        if all(writer is not agent for writer in writers):
             return
         for network in _unhosted_lsn_networks(plugin, context):
             if any(each is agent for each in _candidates(context, network, writers)):
@@ -105,12 +113,25 @@ class LsnScheduler:
                     agents.notifier().network_added_to_agent(context, network["id"], bound.host)
 
 
-def _hand_over(plugin: Any, context: Any, passive: Agent) -> None:
-    """Give a passive agent's networks to its writer. It has some if it was briefly down."""
-    if writer := capabilities.writer_in_place_of(context, passive):
-        for network in plugin.list_networks_on_dhcp_agent(context, passive.id)["networks"]:
+def has_successor(context: Any, network_id: str) -> bool:
+    """Whether a live agent of the network's own side could take it over from a dead one."""
+    if agents.side_of(context, network_id).takes_lsn_agent:
+        writers = capabilities.writers(context)
+        return bool(writers and _candidates(context, reads.network(context, network_id), writers))
+    return bool(agents.available(context, lsn=False))
+
+
+def _hand_over(plugin: Any, context: Any, writer: Agent) -> None:
+    """Give a writer the networks of the other agents of its group, dead and disabled ones too."""
+    group = capabilities.of(writer).writer_group
+    for other in agents.lsn_agents(context):
+        if other.id == writer.id or capabilities.of(other).writer_group != group:
+            continue
+        for network in plugin.list_networks_on_dhcp_agent(context, other.id)["networks"]:
             with contextlib.suppress(*_OVERTAKEN):
-                plugin.remove_network_from_dhcp_agent(context, passive.id, network["id"])
+                plugin.remove_network_from_dhcp_agent(
+                    context, other.id, network["id"], notify=other.is_active
+                )
                 plugin.add_network_to_dhcp_agent(context, writer.id, network["id"])
 
 

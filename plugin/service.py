@@ -16,11 +16,21 @@ from ..db import schema
 from ..model.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import extensions, guards, ids, leftovers, listing, port_report, refusal_log, snapshots
+from . import (
+    blocks,
+    extensions,
+    guards,
+    ids,
+    leftovers,
+    listing,
+    port_report,
+    refusal_log,
+    snapshots,
+)
 from .announcer import Announcer
 from .database import SeparateDatabase
 from .endpoint import AgentEndpoint
-from .failover import watch_for_failovers
+from .failover import keep_bindings_without_successor, watch_for_failovers
 from .migration import MigrationManager
 from .scheduler import LsnScheduler
 from .settings import (
@@ -46,6 +56,7 @@ class LsnPlugin(base.ServicePluginBase):
         schema.require_current(SeparateDatabase())
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
         self._announcer = Announcer()
+        keep_bindings_without_successor()
         watch_for_failovers()
         ids.fold_new_subnets()
         guards.watch_rbac_policies()
@@ -53,7 +64,8 @@ class LsnPlugin(base.ServicePluginBase):
         refusal_log.drop_tracebacks()
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
-        self.add_worker(worker.PeriodicWorker(leftovers.collect, interval, interval))
+        for task in (leftovers.collect, blocks.sweep_periodically):
+            self.add_worker(worker.PeriodicWorker(task, interval, interval))
         if runs_ovn() and new_networks_get_lsns() and not ovn_leaves_baremetal():
             LOG.warning(
                 "OVN answers bare-metal ports itself, and no LSN will, unless you set "

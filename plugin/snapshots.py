@@ -9,8 +9,8 @@ from neutron_lib.plugins import directory
 from oslo_serialization import jsonutils
 
 from ..model.fields import Fields
-from ..model.parsing import parse_network, parse_snapshot, parse_subnet
-from ..model.resources import Subnet
+from ..model.parsing import parse_network, parse_port, parse_snapshot, parse_subnet
+from ..model.resources import Port, Subnet
 from ..model.snapshot import Snapshot
 from . import reads
 from .exceptions import LsnNetworkAmbiguous
@@ -30,6 +30,10 @@ def network_id(context: Any, id_or_name: str) -> str:
 
 def subnet(body: Any) -> Subnet:
     return parse_subnet(_fields(body, "subnet"))
+
+
+def port(body: Any) -> Port:
+    return parse_port(_fields(body, "port"))
 
 
 def subnets(context: Any, network_id: str) -> list[Subnet]:

@@ -126,7 +126,7 @@ class CountedCloud(contextlib.ExitStack):
         """The ids of the ports that wait for DHCP."""
         query = (
             "SELECT id FROM ports JOIN provisioningblocks USING (standard_attr_id) "
-            "WHERE entity = 'DHCP'"
+            "WHERE entity IN ('DHCP', 'LSN')"
         )
         return {row.id for row in self.neutron.sql(query)}
 

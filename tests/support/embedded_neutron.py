@@ -6,6 +6,7 @@ Neutron keeps its state in globals, so a process can start it only once.
 import contextlib
 import datetime
 import functools
+import itertools
 import sqlite3
 import sys
 
@@ -23,8 +24,11 @@ from oslo_utils import timeutils
 
 from neutron_lsn.db import schema
 from neutron_lsn.model.capabilities import Capabilities
+from neutron_lsn.model.fields import Fields
+from neutron_lsn.model.parsing import parse_port
 from neutron_lsn.plugin.database import SeparateDatabase
 from neutron_lsn.plugin.endpoint import AgentEndpoint
+from neutron_lsn.plugin.network_source import NetworkSource
 from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT
 from tests.support.recording_bus import RecordingBus, through_the_wire
@@ -119,7 +123,7 @@ class EmbeddedNeutron:
         self._application = neutron_config.load_paste_app("neutron")
         self.core = directory.get_plugin()
         self.admin = self.caller(PROJECT, "admin,member,reader")
-        self._overrides = set()
+        self._overrides, self._vlans = set(), itertools.cycle(range(100, 3000))
         if self._file:
             self._empty = sqlite3.connect(":memory:")
             with contextlib.closing(sqlite3.connect(self._file)) as database:
@@ -179,9 +183,17 @@ class EmbeddedNeutron:
         return self.core.create_or_update_agent(self.context, state)[1]["id"]
 
     def add_lsn_agent(self, host, backend, capabilities, **configurations):
-        configurations = {"agent_mode": "combined", "backend": backend} | configurations
+        told = {"domain_name": "openstacklocal", "default_lease_time": 86400}
+        configurations = {"agent_mode": "combined", "backend": backend} | told | configurations
         configurations["capabilities"] = Capabilities(**capabilities).as_dict()
-        return self.heartbeat(host, "DHCP agent", AGENT_BINARY, **configurations)
+        agent_id = self.heartbeat(host, "DHCP agent", AGENT_BINARY, **configurations)
+        if group := capabilities.get("writer_group"):
+            self.hold_writer(host, group)
+        return agent_id
+
+    def hold_writer(self, host, group=KEA["writer_group"], *, is_writing=False):
+        arguments = {"writer_group": group, "seconds": 600, "is_writing": is_writing}
+        return self.call("hold_writer", host=host, **arguments)
 
     def add_kea_agent(self, host=KEA_HOST, configurations=None, **capabilities):
         return self.add_lsn_agent(host, "kea", KEA | capabilities, **(configurations or {}))
@@ -208,6 +220,7 @@ class EmbeddedNeutron:
             then=f"{then:%Y-%m-%d %H:%M:%S}",
             host=host,
         )
+        self.sql("UPDATE lsn_writer SET held_until = 0 WHERE host = :host", host=host)
 
     def fail_over(self):
         """One round of Neutron's periodic search for dead DHCP agents."""
@@ -222,8 +235,7 @@ class EmbeddedNeutron:
 
     def add_vlan(self, physical_network="rack1", project=PROJECT, **fields):
         """A provider network that an administrator makes for the project. Returns its id."""
-        taken = self.sql("SELECT count(*) FROM networksegments")[0][0]
-        fields |= {"provider:network_type": "vlan", "provider:segmentation_id": 100 + taken}
+        fields |= {"provider:network_type": "vlan", "provider:segmentation_id": next(self._vlans)}
         fields |= {"provider:physical_network": physical_network, "project_id": project}
         return self.admin.create("network", **fields)["id"]
 
@@ -241,6 +253,16 @@ class EmbeddedNeutron:
         """As the L2 agent reports it. Returns the port's status."""
         arguments = {"device": port["id"], "agent_id": "ovs", "host": COMPUTE_HOST}
         self._l2_endpoint.update_device_up(self.context, **arguments)
+        return self.status(port)
+
+    def read_port(self, port):
+        """As an LSN agent reads it."""
+        [body] = through_the_wire(NetworkSource(self.context).ports_by_id([port["id"]]))
+        return parse_port(Fields(body, "port"))
+
+    def report_ready(self, port):
+        """As an LSN agent does for the port's present version. Returns the port's status."""
+        assert self.call("lift_blocks", versions={port["id"]: self.read_port(port).version}) == []
         return self.status(port)
 
     def status(self, port):
