@@ -15,7 +15,18 @@ from ..model.resources import Network
 from ..model.sides import AgentMode, Side
 from ..model.snapshot import Snapshot
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import agents, capabilities, differences, losses, placement, providers, reads, snapshots
+from . import (
+    agents,
+    blocks,
+    capabilities,
+    differences,
+    losses,
+    placement,
+    providers,
+    reads,
+    rights,
+    snapshots,
+)
 from .agents import Agent
 from .builder import DhcpMetadataBuilder
 from .database import SeparateDatabase
@@ -130,8 +141,9 @@ class MigrationManager:
                 warnings.append("its LSN may still answer, until the LSN agent can delete it")
         can_ever_move = all(obstacle.severity is not Severity.UNSUITABLE for obstacle in obstacles)
         noticed = [each.reason for each in found if each.severity is Severity.NOTICE]
-        if can_ever_move and (agent := self._lsn_agent()):
+        if can_ever_move and (agent := self._lsn_agent() or next(iter(ours), None)):
             noticed += differences.for_guests(self._context, self._network_id, agent, legacy)
+            warnings += rights.warnings(self._context, self._network_id, agent)
         lacks_a_relay = can_ever_move and side.is_on_agents and self._may_lack_a_relay()
         noticed += [_PICKED_BY_NEUTRON] * lacks_a_relay
         return {
@@ -191,6 +203,7 @@ class MigrationManager:
         move.begin(_SPARE_PORTS)
         builder.delete_spare_ports()
         move.begin(_DISCARD, side=Side.RETURNED.value)
+        blocks.hand_to_dhcp_agents(self._context, self._network_id)
         try:
             if agent:
                 # With this network gone, another agent may have become the servers' writer.

@@ -20,7 +20,6 @@ from tests.support.haproxy_suite import Site
 from tests.support.recording_bus import through_the_wire
 
 KEA_HOST, DHCP_HOST = "kea-1", "dhcp-1"
-LEASES = {"domain_name": "openstacklocal", "default_lease_time": 86400}
 UNKNOWN_TAG = {"extra_dhcp_opts": [{"opt_name": "tag:!gpxe,67", "opt_value": "a"}]}
 
 
@@ -36,7 +35,7 @@ class KeaAgent:
         neutron = NeutronClient(self, KEA_HOST, side=None)
         losses = Losses(neutron, cache, backend, lambda: self.settings)
         endpoint = ControlEndpoint(types.SimpleNamespace(losses=losses.of))
-        cloud.add_lsn_agent(KEA_HOST, "kea", dataclasses.asdict(backend.capabilities), **LEASES)
+        cloud.add_lsn_agent(KEA_HOST, "kea", dataclasses.asdict(backend.capabilities))
         cloud.bus.answers |= {name: self._step(name) for name in ("prepare", "activate", "discard")}
         cloud.bus.answers |= {
             "losses": lambda host, network_ids: endpoint.losses({}, network_ids),
@@ -183,6 +182,26 @@ def test_an_unfinished_move_is_checked_again(cloud, agent):
     assert migrate(cloud, network_id, force=True)[0] == 201
 
 
+def test_a_rollback_leaves_a_waiting_port_to_the_dhcp_agents(cloud, agent):
+    first = add_guest(cloud)
+    network_id, [fixed] = first["network_id"], first["fixed_ips"]
+    assert migrate(cloud, network_id)[0] == 201
+    port = cloud.add_instance({"id": fixed["subnet_id"], "network_id": network_id})
+    assert "LSN" in cloud.blocks(port)
+    assert cloud.admin.send("DELETE", f"lsns/{network_id}")[0] == 204
+    assert cloud.blocks(port) == ["DHCP", "L2"]
+
+
+def test_a_port_that_could_pose_as_another_projects_is_named_before_the_move(cloud, agent, bob):
+    his = add_guest(cloud, project_id=bob.project)
+    network_id, [fixed] = his["network_id"], his["fixed_ips"]
+    cloud.admin.try_update("network", network_id, shared=True)
+    pairs = [{"ip_address": fixed["ip_address"]}]
+    other = cloud.admin.create("port", network_id=network_id, allowed_address_pairs=pairs)
+    told = report(cloud, network_id)
+    assert [other["id"] in str(told[key]) for key in ("warnings", "differences")] == [True, False]
+
+
 def test_a_listing_asks_once_and_only_about_networks_that_could_move(cloud, agent):
     movable = {cloud.add_vlan() for _ in range(4)}
     assert migrate(cloud, movable.pop())[0] == 201
@@ -221,7 +240,7 @@ def test_all_takes_only_provider_networks_to_kea(cloud, agent, alice):
 @pytest.mark.usefixtures("members_get_vlans")
 def test_nsx_needs_no_relay_and_a_move_there_makes_no_provider_network(cloud, alice):
     cloud.set("lsn", new_networks=["none"])
-    cloud.add_nsx_agent(**LEASES)
+    cloud.add_nsx_agent()
     cloud.bus.answers |= dict.fromkeys(("prepare", "activate"), lambda host, network_id: None)
     cloud.bus.answers["losses"] = lambda host, network_ids: dict.fromkeys(network_ids, ())
     picked = alice.create("network")["id"]
