@@ -9,10 +9,16 @@ from ..conf import sources
 from ..conf.loading import ConfigError
 from ..model.capabilities import Capabilities
 from ..model.eligibility import NO_LSN_UNDER_OVN
+from ..model.sides import AgentMode
 from ..rpc.bus import Bus
+from ..rpc.errors import NeutronUnreachable
 from ..rpc.lsn_api import CONTROL_TOPIC
 from ..rpc.neutron import DHCP_AGENT_TOPIC, NeutronClient, short_host
 from ..rpc.plugin_api import CloudFacts
+
+
+class PluginAbsent(ConfigError):
+    """The agent waits: a server that starts opens its own queues before our plugin's."""
 
 
 def require_no_ovn(
@@ -50,15 +56,52 @@ def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> No
         )
 
 
+def require_same_setup_as_peers(
+    bus: Bus, host: str, ours: Capabilities, database_id: str, facts: CloudFacts
+) -> None:
+    """An agent that takes over must know which prefixes and identities the last one has served."""
+    told = {a.host: a.configurations for a in facts.dhcp_agents if "database" in a.configurations}
+    was_admitted = told.pop(host, {}).get("database") == database_id
+    for other, configurations in sorted(told.items()):
+        theirs = Capabilities.from_dict(configurations.get("capabilities"))
+        is_one_group = ours.writer_group == theirs.writer_group != ""
+        if not is_one_group and {*ours.servers, *ours.proxies}.isdisjoint(
+            (*theirs.servers, *theirs.proxies)
+        ):
+            continue
+        is_running = bus.consumers(f"{CONTROL_TOPIC}.{other}")
+        if configurations["database"] != database_id and (is_running or not was_admitted):
+            raise ConfigError(
+                f"[database] connection: the agent on {other} writes to the same servers, and has "
+                "another database. Give both one MariaDB, MySQL or PostgreSQL database, or stop "
+                "that agent and run: openstack network agent delete"
+            )
+        # One server may have another URL on each machine, if the group is named.
+        is_alike = len(ours.servers) == len(theirs.servers) and ours.proxies == theirs.proxies
+        if is_running and not (is_one_group and is_alike):
+            raise ConfigError(
+                f"[lsn] backend: the agent on {other} writes to some of the same servers, and "
+                "lists other servers or proxies. Give both the same ones, and stop both to change "
+                "them. A proxy at a path counts as another one on each machine"
+            )
+
+
 def admit(
-    conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend
+    conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend, database_id: str
 ) -> CloudFacts | None:
     """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
     neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
-    facts = neutron.cloud_facts()
-    if backend.capabilities.needs_plugin and not facts:
+    facts, needs_plugin = None, backend.capabilities.needs_plugin
+    try:
+        facts = neutron.cloud_facts()
+    except NeutronUnreachable:  # A plugin that was removed leaves its queue behind.
+        if needs_plugin or neutron.mode is AgentMode.COMBINED:
+            raise
+    if needs_plugin and not facts:
         problem = f"{backend.name} needs our plugin; add lsn to neutron-server's service_plugins"
-        raise ConfigError(f"[lsn] backend: {problem}")
+        raise PluginAbsent(f"[lsn] backend: {problem}")
     require_no_ovn(conf, backend.capabilities, facts)
     require_own_host(bus, conf.host, facts)
+    if facts:
+        require_same_setup_as_peers(bus, conf.host, backend.capabilities, database_id, facts)
     return facts

@@ -13,6 +13,7 @@ from .cache.store import NetworkCache
 from .reconcile.status import StatusBoard
 from .runtime.workers import WorkResult
 from .sync.losses import Losses
+from .sync.polling import Poller
 from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
@@ -26,6 +27,7 @@ class AgentControl:
         backend: Backend,
         ports: PortInspection,
         losses: Losses,
+        poller: Poller,
     ) -> None:
         self._cache = cache
         self._resync = resync
@@ -33,6 +35,7 @@ class AgentControl:
         self._backend = backend
         self._ports = ports
         self._losses = losses
+        self._poller = poller
         self._lock = threading.Lock()
         #: The callers that wait for each network's next pass.
         self._waiting: dict[str, list[Future[WorkResult]]] = {}
@@ -51,6 +54,7 @@ class AgentControl:
         def request() -> None:
             if may_delete:
                 self._cache.mark_deleted(network_id)
+                self._cache.permit_deletions(network_id)
             self._cache.mark_stale(network_id)
             self._cache.audit(network_id)
 
@@ -68,6 +72,9 @@ class AgentControl:
 
     def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
         return self._losses.of(network_ids)
+
+    def lacks_notifications(self) -> bool:
+        return self._poller.lacks_notifications
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         return self._ports.run(network_id, port_id, with_backend=with_backend)

@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 from ..backend.loader import as_backend
 from ..backend.null import NullBackend
 from ..ipam_drivers.contract import IPAMDriver
+from ..model.cloud_id import CloudId
 from ..model.serving import ServiceSettings
 from ..model.sides import AgentMode
 from ..notifiers import combined, nvp
 from ..notifiers.base import Notifier
 from ..rpc.errors import NeutronError
 from ..rpc.neutron import NeutronClient
+from ..rpc.plugin_api import CloudFacts
 from .cache.handler import EventHandler
 from .cache.store import NetworkCache
 from .control import AgentControl
+from .ownership.cloud import Cloud
 from .ownership.fence import WriteFence, fence_seconds
 from .ownership.heartbeat import Heartbeat
 from .ownership.link import Link
@@ -36,8 +39,10 @@ from .runtime.triggers import Triggers
 from .runtime.work_queue import Backoff
 from .runtime.workers import Workers
 from .sync.drift import Inspector
+from .sync.guard import DeletionGuard
 from .sync.losses import Losses
 from .sync.orphans import OrphanCollector
+from .sync.polling import Poller
 from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
@@ -55,6 +60,10 @@ class AgentSettings:
     report_interval: float = 30
     availability_zone: str = "nova"
     backoff: Backoff = field(default_factory=Backoff)
+    #: Gives what replaces `services`, once our plugin has reported the server's own values.
+    services_under: Callable[[CloudFacts], ServiceSettings] | None = None
+    #: Between two reads of a stock server that sends no notifications.
+    poll_interval: float = 15
 
 
 class Agent:
@@ -66,16 +75,22 @@ class Agent:
         lsns: object,
         forward: combined.Forward | None = None,
         admit: Callable[[], None] = lambda: None,
+        cloud: Cloud | None = None,
     ) -> None:
         """`lsns` is a `Backend` or an `LsnManager`. With None, the agent only keeps IPAM in step.
 
         `forward` reaches DHCP agents. Without it there are none, as in agentless mode.
         `admit` runs before the agent registers with Neutron, and may raise to put that off.
+        Without `cloud`, objects are stamped only if our plugin reports the cloud's id.
         """
         self._settings, self._admit = settings, admit
         self.backend = backend = as_backend(lsns)
         self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
         registers = self.mode is not AgentMode.AGENT
+        self.cloud = cloud = cloud or Cloud(neutron)
+        cloud.requires_plugin |= backend.capabilities.needs_plugin
+        cloud.on_change = self._take_cloud_id
+        self._services: tuple[CloudFacts | None, ServiceSettings] = None, settings.services
         self.triggers = triggers = Triggers(
             settings.workers, settings.backoff, with_labels=driver.keeps_labels
         )
@@ -85,15 +100,14 @@ class Agent:
         self.ipam = IpamMeter(driver)
         self.readiness = Readiness(neutron, cache, settings.backoff)
         self._reports = reports = self.readiness.reports
-        self.resyncs = Resync(neutron, cache, triggers, settings.resync_rate)
-        inspector = Inspector(self.ipam.driver, backend, None, settings.services)
-        ports = PortInspection(neutron, cache, inspector)
-        losses = Losses(neutron, cache, backend, lambda: settings.services)
-        self.control = AgentControl(cache, self.resyncs, status, backend, ports, losses)
+        self.resyncs = Resync(neutron, cloud, cache, triggers, settings.resync_rate)
         group = backend.capabilities.writer_group
         self.writer = WriterLease(neutron, group, self.fence, self._take_over)
         resolver = Resolver(neutron.host, self.mode, backend, self.writer)
-        self.orphans = OrphanCollector(neutron, cache, resolver, self.ipam.driver, backend)
+        self.orphans = OrphanCollector(
+            *(neutron, cloud, cache, resolver, self.ipam.driver, backend, DeletionGuard(cache)),
+            resyncs=lambda: self.resyncs.completed,
+        )
         self._heartbeat = Heartbeat(neutron, self.fence, self.writer, cache, triggers)
         handler = EventHandler(neutron, cache, triggers)
         self.notifier: Notifier = (
@@ -101,13 +115,26 @@ class Agent:
             if forward
             else nvp.DhcpAgentNotifyAPI(handler)
         )
+        poller = Poller(neutron, cloud, cache, self.notifier, self.resyncs)
+        ports = PortInspection(neutron, cache, self.inspector)
+        losses = Losses(neutron, cache, backend, self.services)
+        self.control = AgentControl(cache, self.resyncs, status, backend, ports, losses, poller)
         backend.attach(Link(self.fence, self.writer, cache, resolver, triggers))
 
         dhcp_ports = DhcpPorts(neutron, cache, resolver, backend)
-        actions = Actions(backend, self.mode, settings.services, dhcp_ports, triggers, status)
+        actions = Actions(backend, self.mode, self.services, dhcp_ports, triggers, status)
         ipam = IpamFollower(self.ipam.driver, status)
         reconciler = Reconciler(
-            neutron, cache, triggers, self.fence, resolver, ipam, actions, self.readiness, status
+            neutron,
+            cloud,
+            cache,
+            triggers,
+            self.fence,
+            resolver,
+            ipam,
+            actions,
+            self.readiness,
+            status,
         )
         self._run_pass = functools.partial(self.control.answering, reconciler.run_pass)
         count, withdraw = settings.workers, reconciler.withdraw_identities
@@ -125,6 +152,8 @@ class Agent:
             task("resync", self.resyncs.read_all, triggers.resync, settings.resync_interval),
             task("search for orphans", self.orphans.run, triggers.orphan_search),
         ]
+        if self.mode is AgentMode.AGENTLESS:
+            self._tasks.append(task("polling", poller.run, None, settings.poll_interval))
         if registers:  # It starts the first resync: a stock server lists nothing for a stranger.
             self._tasks.insert(0, task("heartbeat", self._beat, None, settings.report_interval))
         (self._tasks[0].trigger if registers else triggers.resync).fire()
@@ -182,6 +211,15 @@ class Agent:
         told = self.resyncs.is_disabled
         return self.notifier.is_disabled if told is None else told
 
+    def services(self) -> ServiceSettings:
+        facts, under = self.cloud.facts, self._settings.services_under
+        if facts and under and facts is not self._services[0]:
+            self._services = facts, under(facts)
+        return self._services[1]
+
+    def inspector(self) -> Inspector:
+        return Inspector(self.ipam.driver, self.backend, None, self.services())
+
     def is_idle(self) -> bool:
         """Whether all that can be done now is done. Networks may still wait for a retry."""
         # In the order in which work flows, so that none slips from a later part to an earlier one.
@@ -203,7 +241,7 @@ class Agent:
 
     def configurations(self) -> dict[str, object]:
         """What the heartbeat carries, and `openstack network agent show` lists."""
-        services, networks = self._settings.services, self.cache.all().values()
+        services, networks = self.services(), self.cache.all().values()
         return {
             # The plugin judges by these five which networks we can serve, and what a move changes.
             "agent_mode": self.mode.value,
@@ -212,6 +250,8 @@ class Agent:
             "domain_name": services.dhcp.domain_name,
             "default_lease_time": services.dhcp.default_lease_time,
             "backend": self.backend.name,
+            # Agents that share servers compare this one, in `admission`.
+            "database": self.cloud.own_id.value,
             "networks": self.cache.scheduled_count(),
             "subnets": sum(len(cached.subnets) for cached in networks),
             "ports": self.cache.port_count(),
@@ -227,7 +267,14 @@ class Agent:
     def _beat(self) -> None:
         if self._heartbeat.is_first:
             self._admit()
+            self.cloud.id()
         self._heartbeat.beat(self._settings.availability_zone, self.configurations())
+
+    def _take_cloud_id(self, new: CloudId, old: CloudId | None) -> None:
+        self.backend.cloud_id = new
+        if old:  # What was read as ours may no longer be.
+            self.cache.mark_all_stale()
+            self.triggers.resync_at_once()
 
     def _take_over(self) -> None:
         """Another agent may have written meanwhile, and its networks are ours to claim."""

@@ -1,5 +1,6 @@
 """The agent, wired to a broker, a database and a back end as the configuration says."""
 
+import functools
 import logging
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..backend.errors import RetryLater
 from ..backend.loader import open_backend
 from ..conf import lsn_options
 from ..conf.loading import ConfigError
+from ..db.cloud_records import CloudRecords
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import BusMisconfigured
@@ -20,6 +22,7 @@ from .monitoring.health import Health
 from .monitoring.metrics import AgentMetrics
 from .monitoring.probes import probes
 from .monitoring.server import MonitoringServer
+from .ownership.cloud import Cloud
 
 LOG = logging.getLogger(__name__)
 
@@ -36,7 +39,7 @@ class Service:
         with startup.naming_the_option():
             self.database = startup.open_database(conf)
             self.backend = open_backend(conf, self.database)
-            ipam = startup.open_ipam(conf, self.database)
+            ipam = startup.open_ipam(conf, self.database, lambda: self.cloud.id())
         if mode is not AgentMode.AGENT:
             admission.require_no_ovn(conf, self.backend.capabilities)
         self.bus = Bus(conf, conf.host, bus_url)
@@ -47,12 +50,16 @@ class Service:
             resync_rate=conf.resync_rate or None,
             report_interval=conf.agent.report_interval,
             availability_zone=conf.agent.availability_zone,
+            services_under=functools.partial(settings.service_settings, conf),
         )
         self.neutron = NeutronClient(self.bus, conf.host, side=mode.side)
         # Or an event that comes before the first resync would be served as on a stock server.
         self.neutron.has_plugin |= self.backend.capabilities.needs_plugin
         forward = None if mode is AgentMode.AGENTLESS else self.bus.cast_to_dhcp_agent
-        self.agent = Agent(agent_settings, self.neutron, ipam, self.backend, forward, self._admit)
+        self.cloud = Cloud(self.neutron, CloudRecords(self.database))
+        self.agent = Agent(
+            agent_settings, self.neutron, ipam, self.backend, forward, self._admit, self.cloud
+        )
 
     @property
     def lsns(self) -> Any:
@@ -62,7 +69,7 @@ class Service:
     def start(self) -> None:
         triggers, has_lsns = self.agent.triggers, self.agent.mode is not AgentMode.AGENT
         intake = Intake(on_loss=triggers.resync_at_once, on_refusal=triggers.resync_soon)
-        intake.install()
+        intake.install(self.bus.bounded_queues)
         if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
             self._start_monitoring(intake)
         with startup.naming_the_option():
@@ -77,6 +84,8 @@ class Service:
             self.bus.consume_plugin_calls(self.agent.control)
             self.bus.consume_plugin_events(self.agent.notifier)
             self.bus.consume_notifications(self.agent.notifier)
+        for fault in self.backend.config_faults(self._conf):
+            LOG.error(fault)
         for warning in settings.config_warnings(self._conf) if has_lsns else ():
             LOG.warning(warning)
         # The consumers came first, so nothing falls between the first resync and the events.
@@ -88,11 +97,12 @@ class Service:
 
     def _admit(self) -> None:
         try:
-            facts = admission.admit(self._conf, self.bus, self.neutron, self.backend)
+            database_id = self.cloud.own_id.value
+            facts = admission.admit(self._conf, self.bus, self.neutron, self.backend, database_id)
+        except (admission.PluginAbsent, BusMisconfigured) as error:  # Both may only be starting.
+            raise RetryLater(str(error)) from None
         except ConfigError as error:
             self.refusal = error
-            raise RetryLater(str(error)) from None
-        except BusMisconfigured as error:  # The same options worked at the start.
             raise RetryLater(str(error)) from None
         for difference in settings.differences_from_server(self._conf, facts):
             LOG.warning(difference)

@@ -27,7 +27,7 @@ def require_host(conf: cfg.ConfigOpts) -> None:
         raise ConfigError("host: it has no value, and the machine's name is no valid host name")
 
 
-def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
+def service_settings(conf: cfg.ConfigOpts, facts: CloudFacts | None = None) -> ServiceSettings:
     metadata = functools.partial(lsn_options.value, conf, "lsn_metadata")
     proxy = MetadataProxy(
         enabled=True,
@@ -37,7 +37,9 @@ def service_settings(conf: cfg.ConfigOpts) -> ServiceSettings:
     )
     is_isolated = metadata("enable_isolated_metadata")
     is_said = lsn_options.is_set(conf, "lsn_metadata", "enable_isolated_metadata")
-    return ServiceSettings(_dhcp_settings(conf), proxy, is_isolated, is_isolated or not is_said)
+    return ServiceSettings(
+        _dhcp_settings(conf, facts), proxy, is_isolated, is_isolated or not is_said
+    )
 
 
 def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
@@ -58,12 +60,12 @@ def differences_from_server(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> l
     if facts is None:
         return []
     known = set(_differences_from_files(conf))
-    found = _differences(conf, facts.dns_domain, facts.dhcp_lease_duration)
+    found = _differences(conf, facts)
     return [difference for difference in found if difference not in known]
 
 
 def _differences_from_files(conf: cfg.ConfigOpts) -> Iterator[str]:
-    yield from _differences(conf, conf.dns_domain, conf.dhcp_lease_duration)
+    yield from _differences(conf, None)
     needs_no_router = conf.lsn.backend == "kea" and all(
         name in conf.haproxy.physical_networks for name in conf.kea.physical_networks if name
     )
@@ -74,13 +76,14 @@ def _differences_from_files(conf: cfg.ConfigOpts) -> Iterator[str]:
             yield f"{problem} ({option})"
 
 
-def _differences(conf: cfg.ConfigOpts, domain: str | None, duration: int | None) -> Iterator[str]:
-    spell = functools.partial(sources.as_spelled, conf, "lsn_dhcp")
-    return differences_from_neutron(_dhcp_settings(conf), domain, duration, spell)
+def _differences(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> Iterator[str]:
+    spell, neutron = functools.partial(sources.as_spelled, conf, "lsn_dhcp"), facts or conf
+    ours = _dhcp_settings(conf, facts)
+    return differences_from_neutron(ours, neutron.dns_domain, neutron.dhcp_lease_duration, spell)
 
 
-def _dhcp_settings(conf: cfg.ConfigOpts) -> DhcpSettings:
-    """Where ours are unset, Neutron's values count, so that a move changes nothing for guests."""
+def _dhcp_settings(conf: cfg.ConfigOpts, facts: CloudFacts | None) -> DhcpSettings:
+    """Where ours are unset, the server's values count, or without our plugin those in our files."""
     dhcp = functools.partial(lsn_options.value, conf, "lsn_dhcp")
     is_set = functools.partial(lsn_options.is_set, conf, "lsn_dhcp")
     name_servers = tuple(filter(None, dhcp("extra_domain_name_servers")))
@@ -89,8 +92,9 @@ def _dhcp_settings(conf: cfg.ConfigOpts) -> DhcpSettings:
             option = sources.as_spelled(conf, "lsn_dhcp", "extra_domain_name_servers")
             raise ConfigError(f"{option}: {server!r} is not an IPv4 address")
     domain_name, lease_time = dhcp("domain_name"), dhcp("default_lease_time")
-    if conf.dns_domain is not None and not is_set("domain_name"):
-        domain_name = domain_name_for(conf.dns_domain)
-    if conf.dhcp_lease_duration is not None and not is_set("default_lease_time"):
-        lease_time = lease_time_for(conf.dhcp_lease_duration)
+    neutron = facts or conf
+    if neutron.dns_domain is not None and not is_set("domain_name"):
+        domain_name = domain_name_for(neutron.dns_domain)
+    if neutron.dhcp_lease_duration is not None and not is_set("default_lease_time"):
+        lease_time = lease_time_for(neutron.dhcp_lease_duration)
     return DhcpSettings(domain_name, lease_time, name_servers)

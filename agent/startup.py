@@ -1,6 +1,7 @@
 """Opening the agent's dependencies: an outage is waited out, and a wrong option is named."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -12,10 +13,12 @@ from ..backend.contract import Backend
 from ..backend.errors import BackendError, BackendUnreachable
 from ..conf.loading import ConfigError
 from ..db import schema
+from ..db.cloud_records import CloudRecords
 from ..db.database import DatabaseMisconfigured, DatabaseUnreachable, EngineDatabase
 from ..ipam_drivers.contract import DriverContext, IPAMDriver
 from ..ipam_drivers.errors import DriverMisconfigured, UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
+from ..model.cloud_id import CloudId
 from ..rpc.bus import Bus
 from ..rpc.errors import BrokerUnreachable, BusMisconfigured
 
@@ -53,8 +56,12 @@ def open_database(conf: cfg.ConfigOpts) -> EngineDatabase:
     return EngineDatabase(conf.database.connection, conf.database)
 
 
-def open_ipam(conf: cfg.ConfigOpts, database: EngineDatabase) -> IPAMDriver:
-    return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database))
+def open_ipam(
+    conf: cfg.ConfigOpts, database: EngineDatabase, cloud_id: Callable[[], CloudId] | None = None
+) -> IPAMDriver:
+    cloud_id = cloud_id or functools.cache(CloudRecords(database).served)
+    context = DriverContext(conf, database, cloud_id=cloud_id)
+    return load_driver_class(conf.ipam_driver).get_instance(context)
 
 
 def prepare_schema(database: EngineDatabase) -> None:

@@ -1,7 +1,7 @@
 """All that the author of a back end needs, with `errors` and `model.capabilities`.
 
 The agent decides who may write, obtains DHCP ports, reports ports ready, and retries. A back end
-makes its servers match what it is given, and touches only what carries the deployment's mark.
+makes its servers match what it is given, and touches only what carries the cloud's marks.
 Only the abstract methods must be written. Every method must be safe to call twice.
 """
 
@@ -15,6 +15,7 @@ from oslo_config import cfg
 
 from ..db.database import Database
 from ..model.capabilities import DEFAULT_CAPABILITIES, Capabilities
+from ..model.cloud_id import CloudId
 from ..model.findings import IN_THE_BACK_END, Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
@@ -37,6 +38,8 @@ class Mode(enum.Enum):
 #: Gives the Neutron DHCP port for a subnet, preferably one that has one of the given MACs. None
 #: means that there is none to be had, and an LSN that has a MAC already should serve on with it.
 DhcpPortSource = Callable[[Subnet, Collection[str]], Port | None]
+#: Takes a guest's address, and its port's id or empty text.
+Keeps = Callable[[str, str], bool]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Desired:
     left_out: Sequence[Port] = ()
     #: Only for a back end that `needs_dhcp_port`. The agent releases a port that is not asked for.
     dhcp_port: DhcpPortSource = lambda subnet, macs: None
+    #: Ask this before deleting a lease that the snapshot lacks. If it is true, the deletion awaits
+    #: confirmation: leave the lease, unless a port has its MAC, and delete only its identity.
+    keeps: Keeps = lambda address, port_id: False
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,9 @@ class AgentLink(Protocol):
     def authority(self, network_id: str) -> Authority | None:
         """Which of the network's identities may be withdrawn now. None: touch nothing."""
 
+    def is_confirmed(self, network_id: str) -> bool:
+        """Whether Neutron has shown the network to this agent."""
+
     def has_caught_up(self) -> bool:
         """Whether each of its networks has had a pass. Never while it only stands by for a peer."""
 
@@ -175,6 +184,10 @@ class Lsn(abc.ABC):
         """
         return ()
 
+    def guests(self) -> Collection[str] | None:
+        """Read the addresses that it serves, for the guard on deletions. None means unknown."""
+        return None
+
     def invalidate(self) -> None:
         """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""
 
@@ -213,6 +226,8 @@ class Backend(abc.ABC):
     #: That of the entry point. It labels metrics, `/health` and the output of commands.
     name: str
     capabilities: Capabilities = DEFAULT_CAPABILITIES
+    #: Set by the agent before any pass. Stamp it on what you create, and on what a pass adopts.
+    cloud_id: CloudId = CloudId()
     #: Set by `attach`. `diff` must work without it.
     agent: AgentLink
 
@@ -243,6 +258,11 @@ class Backend(abc.ABC):
         """About values that are valid, but probably not meant."""
         return ()
 
+    @classmethod
+    def config_faults(cls, conf: cfg.ConfigOpts) -> Iterable[str]:
+        """About values that harm guests. `check` fails on them, and the agent logs them."""
+        return ()
+
     def attach(self, agent: AgentLink) -> None:
         """Called once, before any write. It must start nothing: commands call it too."""
         self.agent = agent
@@ -267,6 +287,10 @@ class Backend(abc.ABC):
 
     def remnant_network_ids(self) -> set[str]:
         """The networks for which the servers hold something of ours that can outlive an LSN."""
+        return set()
+
+    def unstamped_network_ids(self) -> set[str]:
+        """Of those just listed, the ones that may be another cloud's, by `CloudId.is_unsure`."""
         return set()
 
     def register_agent(self) -> None:

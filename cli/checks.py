@@ -15,16 +15,19 @@ from ..conf import lsn_options, our_lines, sources
 from ..conf.loading import ConfigError
 from ..conf.logging_setup import check_logging, require_directory
 from ..db import schema
-from ..db.database import EngineDatabase
+from ..db.cloud_records import CloudRecords
+from ..db.database import DatabaseError, EngineDatabase
 from ..ipam_drivers.contract import IPAMDriver
 from ..ipam_drivers.errors import UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
+from ..model.cloud_id import CloudId
 from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable
 from ..rpc.neutron import LSN_PLUGIN_TOPIC, NeutronClient
 from ..rpc.plugin_api import CloudFacts
+from . import stock_server
 
 _SCHEDULER = "neutron_lsn.plugin.scheduler.LsnScheduler"
 _PATIENCE_SECONDS = 10
@@ -58,6 +61,7 @@ class Checks:
         self._conf: cfg.ConfigOpts | ConfigError | None = None
         self._loaded: _Configured | None = None
         self._has_broker = self._has_tables = False
+        self._cloud_id = CloudId()
 
     def in_order(self) -> dict[str, Callable[[], str]]:
         conf = self._read_files()
@@ -147,10 +151,12 @@ class Checks:
                 "openstack network agent set --enable."
             )
         if plugin:
+            self._cloud_id = plugin.cloud_id
             found = f"it answers, with our plugin and scheduler, in {plugin.agent_mode} mode"
-            return _with_warnings(found, warnings)
-        drivers = conf.oslo_messaging_notifications.driver
-        if drivers and not any(driver.startswith("messaging") for driver in drivers):
+            return _with_warnings(f"{found}; the cloud's id is {plugin.cloud_id.value}", warnings)
+        if backend and (faults := list(stock_server.faults(conf, self._parts.bus))):
+            raise Failed(" ".join(faults))
+        if stock_server.turns_notifications_off(conf):
             warnings.append(
                 "these files turn notifications off, so an agent learns of some changes only at "
                 "a resync ([oslo_messaging_notifications] driver)"
@@ -164,12 +170,20 @@ class Checks:
         """Check as the agent does before it registers. Returns what guests would notice."""
         conf = self._parts.conf
         try:
-            facts = admission.admit(conf, self._parts.bus, neutron, backend)
+            facts = admission.admit(conf, self._parts.bus, neutron, backend, self._database_id())
         except ConfigError as refusal:
             raise Failed(f"{sources.with_source(conf, str(refusal))}.") from None
         if not has_plugin and _shows_ovn(neutron):
             raise Failed(f"Its networks are OVN's. {NO_LSN_UNDER_OVN}. Use agent mode.")
         return settings.differences_from_server(conf, facts)
+
+    def _database_id(self) -> str:
+        """Empty if the agent will draw one at its start. `_schema` names any other cause."""
+        database = self._parts.database
+        with contextlib.suppress(DatabaseError):
+            if not database.is_absent_file and schema.is_current(database):
+                return (CloudRecords(database).read() or CloudId()).value
+        return ""
 
     def _schema(self) -> str:
         database = self._parts.database
@@ -185,9 +199,12 @@ class Checks:
             raise Skipped("agent mode does not use it")
         if self._parts.backend is None:
             raise Skipped("without its options, these files suit neutron-server but no agent")
+        self._parts.backend.cloud_id = self._cloud_id
         checked = self._parts.backend.check()
         if checked.degraded:
             raise Failed(f"It is degraded: {checked.degraded}.")
+        if faults := list(self._parts.backend.config_faults(self._parts.conf)):
+            raise Failed(f"{'. '.join(faults)}.")
         return _with_warnings(checked.summary, checked.warnings)
 
     def _ipam(self) -> str:

@@ -5,10 +5,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from ..agent import settings
 from ..agent.repairer import Repairer
 from ..agent.service import Service
-from ..agent.sync.drift import Inspector
 from ..agent.sync.net_sync import DriftCheck
 from ..conf.loading import ConfigError
 from ..db import schema
@@ -29,7 +27,7 @@ class NetSync(ListCommand):
         parser.add_argument(
             "--confirm-deletions",
             action="store_true",
-            help="delete what is held for networks that Neutron lacks, however many they are",
+            help="delete all that is held for networks and ports that Neutron lacks",
         )
         return parser
 
@@ -37,8 +35,7 @@ class NetSync(ListCommand):
         service = Service(self.app.conf)
         with contextlib.closing(service.database):
             _connect(service)
-            services = settings.service_settings(self.app.conf)
-            inspector = Inspector(service.agent.ipam.driver, service.backend, None, services)
+            inspector = service.agent.inspector()
             check = DriftCheck(service.neutron, inspector, self.app.LOG.error, self.progress)
             findings = check.run(
                 parsed_args.network,
@@ -56,4 +53,4 @@ def _connect(service: Service) -> None:
         raise ConfigError(f"[database] connection: no agent has made {service.database.name}")
     schema.require_current(service.database)
     service.bus.compare_settings()
-    service.neutron.look_for_plugin()
+    service.cloud.refresh()

@@ -15,17 +15,20 @@ from ..conf.kea_options import KEA
 from ..db.database import Database
 from ..db.identity_records import IdentityRecords
 from ..db.prefix_records import PrefixRecords
+from ..db.server_records import ServerRecords
+from ..model.cloud_id import CloudId
 from . import review, settings
 from .catalogue import Catalogue
 from .claims import Claims
 from .haproxy.identities import Fleet, Identities
-from .haproxy.proxy import Proxy
+from .haproxy.proxy import Proxy, Tenancy
 from .haproxy.runtime_api import Mark, RuntimeApi
 from .haproxy.settings import HaproxySettings
 from .haproxy.transport import AdminSocket
 from .haproxy.transport import Transport as ProxyTransport
 from .haproxy.watcher import ProxyWatcher
 from .lsn import KeaLsn
+from .roster import Roster
 from .server import Server
 from .settings import KeaSettings
 from .subnets import link_name
@@ -52,7 +55,7 @@ class KeaBackend(Backend):
             for version, urls in options.urls.items()
             for url in urls
         ]
-        self._catalogues = [Catalogue(server, options) for server in self._servers]
+        self._catalogues = [Catalogue(server, options, self._cloud_id) for server in self._servers]
         records = PrefixRecords(database, options.server_set)
         self._claims = Claims(records, lambda network_id: self.agent.audit(network_id))
         self._watchers: list[Watcher] = []
@@ -62,11 +65,13 @@ class KeaBackend(Backend):
                 options.haproxy.identity_ttl,
                 Mark.of_a_new_writer(options.deployment_id, options.physical_networks),
                 self._require_write_access,
+                Tenancy(self._cloud_id, lambda network_id: self.agent.is_confirmed(network_id)),
             )
             for name in options.haproxy.sockets
         ]
         ledger = IdentityRecords(database, options.server_set)
         self._fleet = Fleet(self._proxies, self, self.capabilities, self._claims.has, ledger)
+        self._roster = Roster(ServerRecords(database), options, self._claims, self._fleet)
         self.proxy_watchers = [ProxyWatcher(proxy, self._fleet) for proxy in self._proxies]
         #: By server, the warnings about its configuration.
         self._reviews: dict[Server, list[str]] = {}
@@ -82,6 +87,10 @@ class KeaBackend(Backend):
     @classmethod
     def config_warnings(cls, conf: cfg.ConfigOpts) -> Iterator[str]:
         return settings.config_warnings(conf)
+
+    @classmethod
+    def config_faults(cls, conf: cfg.ConfigOpts) -> Iterator[str]:
+        return settings.config_faults(conf)
 
     def start(self) -> None:
         persist = self._settings.persist
@@ -124,18 +133,18 @@ class KeaBackend(Backend):
 
     def lsn(self, network_id: str) -> KeaLsn:
         identities = Identities(network_id, self._fleet)
-        return KeaLsn(network_id, self._catalogues, self._claims, self._settings, identities)
+        return KeaLsn(
+            network_id, self._catalogues, self._claims, self._roster, self._settings, identities
+        )
 
     def network_ids(self) -> set[str]:
         found: set[str] = set()
         for catalogue in self._catalogues:
             try:
                 catalogue.server.require_up()
-                listing = catalogue.listing(fresh=True)
+                found.update(catalogue.survey())
             except BackendError as error:
                 LOG.warning("One server is not compared: %s", error)
-                continue
-            found.update(listing.subnets, listing.links)
         self._require_a_server()
         return found
 
@@ -143,10 +152,16 @@ class KeaBackend(Backend):
         found: set[str] = set()
         for proxy in self._proxies:
             try:
-                found.update(proxy.read().by_network)
+                held = proxy.read()
             except BackendError as error:
                 LOG.warning("One metadata proxy is not compared: %s", error)
+                continue
+            if self.cloud_id.owns(proxy.stamp):  # Until a pass has adopted it, it may be another's.
+                found.update(held.by_network)
         return found
+
+    def unstamped_network_ids(self) -> set[str]:
+        return set().union(*(catalogue.unstamped for catalogue in self._catalogues))
 
     def recorded_network_ids(self) -> set[str]:
         return self._fleet.records.network_ids() if self._proxies else set()
@@ -158,6 +173,9 @@ class KeaBackend(Backend):
     def request_counts(self) -> Mapping[tuple[str, str], int]:
         counts = [server.counts for server in self._servers] + [p.api.counts for p in self._proxies]
         return sum((each.copy() for each in counts), Counter())
+
+    def _cloud_id(self) -> CloudId:
+        return self.cloud_id
 
     def _require_write_access(self) -> None:
         self.agent.require_write_access()

@@ -4,12 +4,14 @@ import threading
 import time
 import zlib
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..backend.errors import BackendRefused
+from ..model.cloud_id import CloudId
 from ..model.prefixes import overlap
-from .records import KeaSubnet, mark_of
+from .records import MARK, KeaSubnet, mark_of, stamp_of
 from .server import Server
 from .settings import KeaSettings
 from .subnets import network_of
@@ -30,7 +32,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Listing:
     entries: list[Entry]
-    #: These two have only what is ours, by network id.
+    #: These two have what carries our deployment id, by network id. A stamp may show another cloud.
     subnets: dict[str, list[Entry]]
     links: dict[str, set[str]]
 
@@ -44,7 +46,10 @@ class Overlap(Exception):
 
 
 class Catalogue:
-    def __init__(self, server: Server, settings: KeaSettings) -> None:
+    def __init__(
+        self, server: Server, settings: KeaSettings, cloud_id: Callable[[], CloudId]
+    ) -> None:
+        self.cloud_id = cloud_id
         self.server = server
         self._settings = settings
         #: Held from a listing to the write that relies on it.
@@ -54,6 +59,10 @@ class Catalogue:
         self.network_ids: set[str] = set()
         #: The networks that have changed while it was down.
         self.missed: set[str] = set()
+        #: The networks that it held without our stamp or another cloud's, when we last knew.
+        self.unstamped: set[str] = set()
+        #: The stamps that have been read, which Kea's listings do not show.
+        self._stamps: dict[Entry, str] = {}
 
     def listing(self, *, fresh: bool) -> Listing:
         with self._lock:
@@ -66,7 +75,33 @@ class Catalogue:
     def details(self, entry: Entry) -> Json:
         """Empty if the subnet is gone."""
         found = self.server.read("subnet{}-get", {"id": entry.id})
-        return found.get(f"subnet{self.server.version}", [{}])[0]  # type: ignore[no-any-return]
+        body: Json = found.get(f"subnet{self.server.version}", [{}])[0]
+        self._stamps[entry] = stamp_of(body)
+        return body
+
+    def stamps_of_links(self, links: Iterable[str]) -> set[str]:
+        """For a network without subnets. Kea cannot stamp an older link, so its subnets count."""
+        found = (self.server.read("network{}-get", {"name": link}) for link in sorted(links))
+        return {stamp_of(body) for each in found for body in each.get("shared-networks", ())}
+
+    def survey(self) -> set[str]:
+        """The networks that are ours, or may be."""
+        listing, cloud_id = self.listing(fresh=True), self.cloud_id()
+        # Only our own stamp is sure to stay as it was read.
+        ours = (e for e in listing.entries if cloud_id.value and cloud_id.owns(self._stamps.get(e)))
+        known = self._stamps = dict.fromkeys(ours, cloud_id.value)
+        found, unstamped = set(), set()
+        for network_id in {*listing.subnets, *listing.links}:
+            entries = listing.subnets.get(network_id, ())
+            stamps = {cloud_id.value for entry in entries if entry in known}
+            unread = [entry for entry in entries if entry not in known]
+            stamps |= {stamp_of(body) for body in map(self.details, unread) if mark_of(body)}
+            stamps = stamps or self.stamps_of_links(listing.links.get(network_id, ()))
+            if all(map(cloud_id.may_adopt, stamps)):
+                found.add(network_id)
+                unstamped |= set() if all(map(cloud_id.owns, stamps)) else {network_id}
+        self.unstamped = unstamped
+        return found
 
     def add(self, network_id: str, subnet_id: str, subnet: KeaSubnet) -> int:
         """Returns Kea's id. Raises Overlap, since Kea itself accepts a nested prefix."""
@@ -81,15 +116,14 @@ class Catalogue:
                 self.server.write("subnet{}-add", body)
                 self.server.write("network{}-subnet-add", {"name": subnet.link, "id": number})
             else:
-                link = {"name": subnet.link, **body}
-                self.server.write("network{}-add", {"shared-networks": [link]})
+                self._add_link(subnet.link, body)
             return number
 
     def move(self, network_id: str, entry: Entry, link: str) -> None:
         with self._lock:
             listing, self._kept = self._list(), None
             if link not in listing.links.get(network_id, ()):
-                self.server.write("network{}-add", {"shared-networks": [{"name": link}]})
+                self._add_link(link, {})
             if entry.link:
                 self.server.write("network{}-subnet-del", {"name": entry.link, "id": entry.id})
             self.server.write("network{}-subnet-add", {"name": link, "id": entry.id})
@@ -98,6 +132,11 @@ class Catalogue:
         with self._lock:
             self._kept = None
             self.server.write(command, arguments)
+
+    def _add_link(self, name: str, subnets: Json) -> None:
+        mark = {"deployment": self._settings.deployment_id, "cloud": self.cloud_id().value}
+        link = {"name": name, "user-context": {MARK: mark}, **subnets}
+        self.server.write("network{}-add", {"shared-networks": [link]})
 
     def _list(self) -> Listing:
         epoch, began, deployment = self.server.epoch, time.monotonic(), self._settings.deployment_id

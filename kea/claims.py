@@ -31,6 +31,10 @@ class Claims:
                 if self._stored is None:
                     self._claimed, self._stored = dict(stored), stored
 
+    def forget(self) -> None:
+        """Have `load` read again. Only for before the first claim."""
+        self._stored = None
+
     def reload(self, network_id: str) -> None:
         """For a network that another agent may have had since `load`."""
         cidrs = self._records.read().get(network_id, frozenset())

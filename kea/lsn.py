@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, RetryLater
@@ -12,16 +13,18 @@ from ..model.lsn import Unserved
 from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
 from ..model.serving import needs_lease
-from . import losses, port_report, unserved
+from . import losses, port_report, unconfirmed, unserved
 from .attempt import Attempt
 from .catalogue import Catalogue, Entry
 from .claims import Claims
 from .haproxy.identities import Identities
 from .haproxy.port_report import on_proxies
 from .haproxy.result import with_identities
+from .hosts import Change
 from .planner import Plan, Planner
 from .records import KeaSubnet
-from .replica import Replica
+from .replica import ForeignNetwork, Replica
+from .roster import Roster
 from .server import CommandRefused
 from .settings import KeaSettings
 from .subnets import kea_subnet, version_of
@@ -33,12 +36,14 @@ class KeaLsn(Lsn):
         network_id: str,
         catalogues: Sequence[Catalogue],
         claims: Claims,
+        roster: Roster,
         settings: KeaSettings,
         identities: Identities,
     ) -> None:
         self._network_id = network_id
         self._replicas = [Replica(catalogue, network_id) for catalogue in catalogues]
         self._claims = claims
+        self._roster = roster
         self._settings = settings
         self._identities = identities
         self._planner = Planner()
@@ -48,6 +53,7 @@ class KeaLsn(Lsn):
     def apply(self, desired: Desired) -> Result:
         if desired.mode is Mode.IDENTITIES_ONLY and not self._settings.haproxy.sockets:
             return Result()
+        self._roster.load()
         self._claims.load()
         result: Result | BackendError = Result()
         if desired.mode is Mode.IDENTITIES_ONLY:
@@ -59,6 +65,8 @@ class KeaLsn(Lsn):
         outcome = self._identities.apply(desired, claimed)
         if isinstance(result, BackendError):
             raise result
+        if any(desired.snapshot.has_guest(address, "") for address in outcome.at_risk):
+            result = replace(result, retry=result.retry or self._roster.why_waiting())
         return with_identities(result, outcome, desired)
 
     def diff(self, desired: Desired | None) -> Iterator[Drift]:
@@ -75,7 +83,7 @@ class KeaLsn(Lsn):
             wanted = self._kea_subnets(desired, subnets)
             plan = self._plan(desired, subnets, attempt)
         for replica in attempt.replicas:
-            for change in replica.changes(wanted, plan.tables):
+            for change in self._changes(desired, replica, wanted, plan):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
         yield from self._identities.diff(desired, subnets.values())
         self.invalidate()
@@ -95,7 +103,15 @@ class KeaLsn(Lsn):
         plan = self._plan(desired, subnets, attempt)
         return losses.of(desired, refusals, plan, attempt, self._identities.fleet)
 
+    def guests(self) -> set[str]:
+        attempt = Attempt.begin(self._replicas, fresh_listing=False)
+        tables = [table for replica in attempt.replicas for table in replica.tables.values()]
+        return {
+            address for table in tables for each in table.values() for address in each.addresses
+        }
+
     def remove(self) -> bool:
+        self._roster.load()
         try:
             had_identities = self._identities.remove()
         finally:  # A proxy that is cut off must not leave Kea answering.
@@ -138,6 +154,8 @@ class KeaLsn(Lsn):
         self._claims.store(self._network_id)
         # A server that is only cut off from us goes on answering guests.
         for replica, error in attempt.failures.items():
+            if isinstance(error, ForeignNetwork):
+                continue
             if self._network_id in replica.catalogue.network_ids or not attempt.replicas:
                 replica.catalogue.missed.add(self._network_id)
                 raise error
@@ -178,15 +196,17 @@ class KeaLsn(Lsn):
         candidates, refusals = self._candidates(desired, attempt)
         # A subnet that is gone makes room first, since a new one may have its prefix.
         possible = self._kea_subnets(desired, candidates)
-        attempt.make(lambda replica: replica.subnet_removals(possible))
         cidrs = {subnet.cidr for subnet in candidates.values()}
+        lost = {r: unconfirmed.of_lost_subnets(desired, r, cidrs) for r in attempt.replicas}
+        attempt.make(lambda replica: replica.subnet_removals(possible, lost[replica]))
+        cidrs |= {replica.cidr_of(key) for replica in attempt.replicas for key in lost[replica]}
         self._claims.keep_only(self._network_id, cidrs, has_deleted=bool(attempt.made))
         subnets = {key: s for key, s in candidates.items() if self._claim(attempt, s)}
         refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
         was_held = any(map(attempt.holds, refusals))
         plan = self._plan(desired, subnets, attempt)
         wanted = {key: possible[key] for key in subnets}
-        attempt.make(lambda replica: replica.changes(wanted, plan.tables))
+        attempt.make(lambda replica: self._changes(desired, replica, wanted, plan))
         self._claims.keep_only(self._network_id, cidrs, has_deleted=was_held)
         for replica in attempt.replicas:
             for obstacle in replica.obstacles.values():
@@ -236,18 +256,16 @@ class KeaLsn(Lsn):
         for key, subnet in sorted(desired.snapshot.subnets.items()):
             if not subnet.needs_dhcp:
                 continue
+            is_served = attempt.holds(key) or self._claims.has(self._network_id, subnet.cidr)
             if not self._settings.urls.get(version_of(subnet)):
                 refusals[key] = "DHCPv6 needs [kea] dhcp6_urls"
             elif subnet.cidr == UNDELEGATED:
                 refusals[key] = "no prefix has been delegated to it yet"
-            elif not is_allowed(subnet.cidr, self._settings.allowed_prefixes):
+            # Narrowing the allowed prefixes must not cut off running guests.
+            elif not (is_served or is_allowed(subnet.cidr, self._settings.allowed_prefixes)):
                 refusals[key] = OUTSIDE_ALLOWED_PREFIXES
             # A network that is down keeps its prefixes, and gets no new ones.
-            elif (
-                desired.mode is not Mode.DISABLED
-                or attempt.holds(key)
-                or self._claims.has(self._network_id, subnet.cidr)
-            ):
+            elif desired.mode is not Mode.DISABLED or is_served:
                 candidates[key] = subnet
         return candidates, refusals
 
@@ -283,9 +301,17 @@ class KeaLsn(Lsn):
         is_fresh = any(replica.is_fresh for replica in attempt.replicas)
         return self._planner.plan(desired, subnets, held, held_is_new=is_fresh)
 
+    def _changes(
+        self, desired: Desired | None, replica: Replica, wanted: Mapping[str, KeaSubnet], plan: Plan
+    ) -> Iterator[Change]:
+        cidrs = [subnet.cidr for subnet in wanted.values()]
+        tables = unconfirmed.added_to(plan.tables, desired, replica, cidrs) if desired else {}
+        return replica.changes(wanted, tables)
+
     def _kea_subnets(self, desired: Desired, subnets: Mapping[str, Subnet]) -> dict[str, KeaSubnet]:
+        stamp = self._replicas[0].catalogue.cloud_id().value
         return {
-            key: kea_subnet(desired.snapshot, subnet, desired.settings, self._settings)
+            key: kea_subnet(desired.snapshot, subnet, desired.settings, self._settings, stamp)
             for key, subnet in subnets.items()
         }
 

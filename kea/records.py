@@ -22,6 +22,11 @@ def mark_of(body: Json) -> Json:
     return mark if isinstance(mark, Mapping) else {}
 
 
+def stamp_of(body: Json) -> str:
+    """The generated id of the cloud that a subnet or a shared network belongs to, if it has one."""
+    return str(mark_of(body).get("cloud", ""))
+
+
 class Option(NamedTuple):
     code: int
     #: Always sent as hexadecimal: in text, Kea would act on commas, spaces and backslashes.

@@ -1,16 +1,22 @@
 """One network on one server: what it holds, and the changes that would make it match."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
 from .hosts import Change, Hosts
 from .port_options import CLASSES
-from .records import KeaSubnet, mark_of
+from .records import KeaSubnet, mark_of, stamp_of
 from .reservations import Tables
 from .server import CommandRefused
 from .transport import Json
+
+
+class ForeignNetwork(BackendRefused):
+    """The server has the network under another cloud's stamp, so nothing of it is touched."""
 
 
 @dataclass
@@ -59,9 +65,14 @@ class Replica:
         epoch, listing = self.server.epoch, self.catalogue.listing(fresh=fresh_listing)
         self._held, self.obstacles, self._has_classes = {}, {}, False
         self._links = set(listing.links.get(self._network_id, ()))
-        for entry in listing.subnets.get(self._network_id, ()):
-            body = self.catalogue.details(entry)
-            # The operator may have put a subnet of their own on our link.
+        entries = listing.subnets.get(self._network_id, ())
+        # The operator may have put a subnet of their own on our link.
+        marked = {e: body for e in entries if mark_of(body := self.catalogue.details(e))}
+        stamps = set(map(stamp_of, marked.values())) or self.catalogue.stamps_of_links(self._links)
+        for stamp in itertools.filterfalse(self.catalogue.cloud_id().may_adopt, stamps):
+            owner = f"the cloud {stamp}" if stamp else "the cloud that this one is a copy of"
+            raise ForeignNetwork(f"{self.server.url} serves it for {owner}")
+        for entry, body in marked.items():
             if subnet_id := mark_of(body).get("subnet"):
                 self._held[subnet_id] = _Held(entry, body, Hosts(self.server, entry.id))
                 self._held[subnet_id].hosts.read()
@@ -71,18 +82,23 @@ class Replica:
         for held in self._held.values():
             held.hosts.leases = None
 
-    def subnet_removals(self, wanted: Mapping[str, KeaSubnet]) -> Iterator[Change]:
+    def cidr_of(self, subnet_id: str) -> str:
+        return self._held[subnet_id].entry.cidr
+
+    def subnet_removals(self, wanted: Mapping[str, KeaSubnet], tables: Tables) -> Iterator[Change]:
+        """A subnet that is not wanted stays as it is if it has a table."""
         for subnet_id, held in list(self._held.items()):
-            if subnet_id not in wanted or wanted[subnet_id].cidr != held.entry.cidr:
+            is_wanted = subnet_id in wanted and wanted[subnet_id].cidr == held.entry.cidr
+            if not (is_wanted or (subnet_id in tables and subnet_id not in wanted)):
                 make = functools.partial(self._delete_subnet, subnet_id)
                 yield Change(f"subnet {held.entry.cidr} is left over", make)
 
     def changes(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> Iterator[Change]:
         """Stale entries go first. A caller that makes each change sees the next depend on it."""
         subnets = {key: s for key, s in subnets.items() if s.version == self.server.version}
-        yield from self.subnet_removals(subnets)
+        yield from self.subnet_removals(subnets, tables)
         for subnet_id, held in list(self._held.items()):
-            if subnet_id in subnets:
+            if subnet_id in subnets or subnet_id in tables:
                 yield from held.hosts.removals(tables.get(subnet_id, {}))
         if subnets and not self._has_classes:
             yield from self._class_changes()
@@ -91,7 +107,9 @@ class Replica:
             yield from self._subnet_changes(subnet_id, subnet)
             if hosts := self.hosts(subnet_id):
                 yield from hosts.additions(tables.get(subnet_id, {}))
-        for link in sorted(self._links - {subnet.link for subnet in subnets.values()}):
+        in_use = {subnet.link for subnet in subnets.values()}
+        in_use |= {self._held[key].entry.link for key in (self._held.keys() & tables) - {*subnets}}
+        for link in sorted(self._links - in_use):
             make = functools.partial(self._delete_link, link)
             yield Change(f"shared network {link} is left over", make)
 

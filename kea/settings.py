@@ -1,7 +1,6 @@
 """From the options of [kea] to checked values."""
 
 import functools
-import hashlib
 import json
 import socket
 import ssl
@@ -12,8 +11,9 @@ from urllib.parse import urlsplit
 import netaddr
 from oslo_config import cfg
 
-from ..conf import lsn_options
+from ..conf import lsn_options, metadata_secret
 from ..conf.loading import ConfigError
+from ..db.server_records import digest_of
 from ..model.capabilities import Capabilities
 from . import config_values
 from .haproxy import settings as haproxy_settings
@@ -40,6 +40,15 @@ class KeaSettings:
     tls: ssl.SSLContext | None = None
     haproxy: HaproxySettings = field(default_factory=HaproxySettings)
 
+    @property
+    def server_ids(self) -> dict[str, str]:
+        """Each URL, by a digest that is the same on each machine where it names the same server."""
+        return {digest_of(_anywhere(url)): url for urls in self.urls.values() for url in urls}
+
+    @property
+    def proxy_ids(self) -> dict[str, str]:
+        return {digest_of(_anywhere(name)): name for name in self.haproxy.sockets}
+
     @functools.cached_property
     def capabilities(self) -> Capabilities:
         return Capabilities(
@@ -58,6 +67,8 @@ class KeaSettings:
             physical_networks=self.physical_networks,
             overlapping_subnets=False,
             allowed_prefixes=self.allowed_prefixes,
+            servers=tuple(sorted(self.server_ids)),
+            proxies=tuple(sorted(self.proxy_ids)),
         )
 
 
@@ -100,10 +111,18 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
 def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
     if conf.kea.insecure:
         yield "[kea] insecure is on: whoever poses as a server gets the password"
+    yield from haproxy_settings.config_warnings(conf)
+
+
+def config_faults(conf: cfg.ConfigOpts) -> Iterator[str]:
     for url in (*_urls(conf, "dhcp4_urls"), *_urls(conf, "dhcp6_urls")):
         if url.startswith("http:") and not _is_loopback(url):
-            yield f"{url} has no TLS, so whoever is on the way to it can change what guests get"
-    yield from haproxy_settings.config_warnings(conf)
+            yield (
+                f"{url} has no TLS, so whoever is on the way to it can change what guests get; "
+                "give Kea a certificate, and use https"
+            )
+    if haproxy_settings.from_config(conf).sockets:
+        yield from metadata_secret.faults(conf)
 
 
 def _urls(conf: cfg.ConfigOpts, name: str) -> list[str]:
@@ -138,10 +157,14 @@ def _is_loopback(url: str) -> bool:
     return host in ("localhost", "::1") or host.startswith("127.")
 
 
+def _anywhere(name: str) -> str:
+    """A loopback address or a path names another server on each machine."""
+    is_local = name.startswith("/") or _is_loopback(name if "//" in name else f"//{name}")
+    return name + socket.gethostname() if is_local else name
+
+
 def _name_of(urls: Sequence[str]) -> str:
-    """A loopback URL names another server on each machine."""
-    servers = sorted(url + socket.gethostname() if _is_loopback(url) else url for url in urls)
-    return "kea-" + hashlib.sha256(" ".join(servers).encode()).hexdigest()[:12]
+    return "kea-" + digest_of(" ".join(sorted(map(_anywhere, urls))))
 
 
 def _tls(conf: cfg.ConfigOpts) -> ssl.SSLContext:

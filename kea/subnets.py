@@ -38,11 +38,12 @@ def is_stateless(subnet: Subnet) -> bool:
 
 
 def kea_subnet(
-    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, kea: KeaSettings
+    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, kea: KeaSettings, stamp: str
 ) -> KeaSubnet:
     """It has no pool, so only reserved guests get an address."""
     network_id, seconds = snapshot.network.id, settings.dhcp.default_lease_time
     mark = {"deployment": kea.deployment_id, "network": network_id, "subnet": subnet.id}
+    mark |= {"cloud": stamp} if stamp else {}
     # Whatever is not set here is inherited from the operator's global settings.
     parameters: dict[str, Any] = {
         "user-context": {MARK: mark},

@@ -43,6 +43,9 @@ class Capabilities:
     #: Whether it can serve in a cloud that runs OVN, and there answers only the ports for which
     #: `model.serving.is_left_to_us` holds.
     beside_ovn: bool = False
+    #: Digests of the names of its DHCP servers and of its proxies, which a `writer_group` shares.
+    servers: tuple[str, ...] = ()
+    proxies: tuple[str, ...] = ()
 
     @property
     def needs_plugin(self) -> bool:

@@ -30,8 +30,12 @@ class CloudId:
         """Only such an object may be deleted because Neutron lacks what it stands for."""
         return (stamp or "") == self.value
 
+    def is_unsure(self, stamp: str | None) -> bool:
+        """Whether it may be ours or another cloud's, so that it is never deleted unasked."""
+        return not (self.owns(stamp) or self.is_clone) and (not stamp or stamp in self.former)
+
     def may_adopt(self, stamp: str | None) -> bool:
         """Whether an object is ours, given that our Neutron confirms what it stands for."""
         if self.owns(stamp) or self.is_clone:
             return self.owns(stamp)
-        return not stamp or stamp in self.former or self.is_local or stamp.startswith(_LOCAL)
+        return self.is_unsure(stamp) or self.is_local or (stamp or "").startswith(_LOCAL)

@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from .fields import Fields, MalformedPayload, as_id
+from .fields import Fields, MalformedPayload, as_address, as_id
 from .parsing import parse_floating_ip, parse_network, parse_port, parse_subnet
 from .resources import FloatingIp, Network, Port
 
@@ -27,6 +27,8 @@ class PortDeleted:
     port_id: str
     #: Older servers leave the network out of deletions.
     network_id: str | None
+    #: As far as the event names them.
+    addresses: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +137,14 @@ def _ports_changed(payload: Fields) -> list[Event]:
     return [PortChanged(parse_port(body)) for body in _bodies(payload, "port")]
 
 
+def _port_deleted(payload: Fields) -> list[Event]:
+    addresses: tuple[str, ...] = ()
+    with contextlib.suppress(MalformedPayload):  # The deletion counts all the same.
+        body = payload.child("port") if payload.has("port") else payload
+        addresses = tuple(f.required("ip_address", as_address) for f in body.children("fixed_ips"))
+    return [PortDeleted(*_deleted(payload, "port"), addresses)]
+
+
 def _subnets_changed(payload: Fields) -> list[Event]:
     subnets = map(parse_subnet, _bodies(payload, "subnet"))
     return [SubnetChanged(subnet.network_id, subnet.enable_dhcp) for subnet in subnets]
@@ -191,7 +201,7 @@ _PARSERS: dict[str, Callable[[Fields], list[Event]]] = {
     "subnet.delete.end": lambda payload: [SubnetDeleted(*_deleted(payload, "subnet"))],
     "port.create.end": _ports_changed,
     "port.update.end": _ports_changed,
-    "port.delete.end": lambda payload: [PortDeleted(*_deleted(payload, "port"))],
+    "port.delete.end": _port_deleted,
     "router.create.end": _routers_changed,
     "router.update.end": _routers_changed,
     "router.delete.end": lambda payload: [DeviceChanged(*_deleted(payload, "router"))],

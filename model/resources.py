@@ -30,6 +30,10 @@ _SERVICE_OWNER_PREFIXES = (
 )
 
 
+def is_guests(device_owner: str) -> bool:
+    return not device_owner.startswith(_SERVICE_OWNER_PREFIXES)
+
+
 @dataclass(frozen=True, slots=True)
 class Vlan:
     physical_network: str
@@ -215,7 +219,7 @@ class Port:
     @property
     def is_guest(self) -> bool:
         """False for DHCP, router and floating-IP ports, which Neutron configures itself."""
-        return not self.device_owner.startswith(_SERVICE_OWNER_PREFIXES)
+        return is_guests(self.device_owner)
 
     @property
     def version(self) -> str:

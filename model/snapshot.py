@@ -51,6 +51,15 @@ class Snapshot:
         """Including those that only ports name: a routed network's reply omits segmentless ones."""
         return {*self.subnets, *self.index.holders}
 
+    def guest_count(self) -> int:
+        """In addresses, as the guard on deletions counts them."""
+        return sum(len(port.fixed_ips) for port in self.ports.values() if port.is_guest)
+
+    def has_guest(self, address: str, port_id: str) -> bool:
+        """Whether Neutron still has the port, or has given its address to another."""
+        holders = self.index.holders
+        return port_id in self.ports or any(address in holders[key] for key in holders)
+
     def has_clash(self) -> bool:
         """Whether two ports share an address or a MAC, which Neutron never allows."""
         return self.index.has_clash

@@ -1,18 +1,26 @@
 """What both notifiers do with a message: parse it, count it, and pass it on."""
 
 import logging
+import math
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..model.events import Event, mentioned_ids, parse_events
+from ..model.events import Event, PortChanged, mentioned_ids, parse_events
 from ..model.fields import MalformedPayload
 from ..model.resources import Cause
 
 LOG = logging.getLogger(__name__)
 
+NO_NOTIFICATIONS = (
+    "neutron-server sends casts but no notifications, so the agent must poll it for reattached "
+    "ports. Set [oslo_messaging_notifications] driver = messagingv2 on it, or load our plugin"
+)
+
+#: How far a request's notification may be ahead of its cast, or behind it.
+_NOTIFICATION_SECONDS = 5
 _REQUEST_ID = re.compile(r"[\w-]{1,64}")
 
 
@@ -51,6 +59,13 @@ class Notifier:
         self.notifications = EventCounts()
         #: As the last cast has said. A stock server has no other way to tell an agent.
         self.is_disabled = False
+        self._notified_at = -math.inf
+        #: Since when a cast about a guest's port has been waiting for its notification.
+        self._unmatched_at = math.inf
+
+    @property
+    def misses_notifications(self) -> bool:
+        return time.monotonic() > self._unmatched_at + _NOTIFICATION_SECONDS
 
     @property
     def feeds(self) -> dict[str, EventCounts]:
@@ -62,10 +77,18 @@ class Notifier:
 
     def notify(self, context: object, data: object, methodname: str) -> None:
         """Handle a cast. `methodname` is a name such as `port.create.end`."""
-        self._take(context, data, methodname, self.casts, self._on_cast)
+
+        def handle(event: Event, cause: Cause) -> None:
+            is_by_api = isinstance(event, PortChanged) and event.port.is_guest
+            if is_by_api and cause.heard_at > self._notified_at + _NOTIFICATION_SECONDS:
+                self._unmatched_at = min(self._unmatched_at, cause.heard_at)
+            self._on_cast(event, cause)
+
+        self._take(context, data, methodname, self.casts, handle)
 
     def observe(self, context: object, data: object, event_type: str) -> None:
         """Handle a notification. These come for every network, whoever hosts it."""
+        self._notified_at, self._unmatched_at = time.monotonic(), math.inf
         self._take(context, data, event_type, self.notifications, self._on_notification)
 
     def relay(self, context: object, data: object, methodname: str, hosts: Sequence[str]) -> None:

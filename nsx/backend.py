@@ -24,6 +24,7 @@ class NsxBackend(Backend):
         self.manager = manager
         self._records = manager.records if isinstance(manager, PersistentLsnManager) else records
         self._nsx = manager.without_tables()
+        manager.stamps.cloud_id = lambda: self.cloud_id
 
     @classmethod
     def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:
@@ -32,6 +33,10 @@ class NsxBackend(Backend):
     @classmethod
     def config_warnings(cls, conf: cfg.ConfigOpts) -> Iterator[str]:
         return from_config.config_warnings(conf)
+
+    @classmethod
+    def config_faults(cls, conf: cfg.ConfigOpts) -> Iterator[str]:
+        return from_config.config_faults(conf)
 
     def attach(self, agent: AgentLink) -> None:
         def before_write() -> None:
@@ -58,6 +63,9 @@ class NsxBackend(Backend):
 
     def remnant_network_ids(self) -> set[str]:
         return self.manager.networks_with_switch()
+
+    def unstamped_network_ids(self) -> set[str]:
+        return self.manager.unstamped_networks()
 
     def recorded_network_ids(self) -> set[str]:
         return self._records.network_ids() if self._records else set()

@@ -65,6 +65,12 @@ def without_mtu(config: LsnConfig) -> LsnConfig:
     return replace(config, dhcp=DhcpConfig(options, config.dhcp.hosts))
 
 
+def with_leases(config: LsnConfig, leases: Mapping[str, str]) -> LsnConfig:
+    hosts = ShardedMap(config.dhcp.hosts)
+    hosts.update(leases)
+    return replace(config, dhcp=DhcpConfig(config.dhcp.options, hosts))
+
+
 def lost_dhcp_port(state: LsnState, subnet: Subnet) -> Port | None:
     """A substitute for a DHCP port that Neutron has lost, with the MAC that the LSN still has."""
     specs = (held.port.spec for held in state.ports)

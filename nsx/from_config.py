@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import netaddr
 from oslo_config import cfg
 
-from ..conf import lsn_options, sources
+from ..conf import lsn_options, metadata_secret, sources
 from ..conf.loading import ConfigError
 from ..db.database import Database
 from ..db.lsn_records import LsnRecords
@@ -56,11 +56,18 @@ def placement(conf: cfg.ConfigOpts) -> Placement:
 def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
     if conf.nsx.metadata_mode:
         yield f"{sources.as_spelled(conf, 'nsx', 'metadata_mode')} has no effect on LSN networks"
-    option = "lsn_metadata", "metadata_server_address"
-    if netaddr.IPAddress(address := lsn_options.value(conf, *option)).is_loopback():
-        yield f"{sources.as_spelled(conf, *option)} is {address}, which NSX cannot reach"
     if conf.nsx_insecure:
         yield "nsx_insecure is on: whoever poses as a controller gets the NSX password"
+
+
+def config_faults(conf: cfg.ConfigOpts) -> Iterator[str]:
+    option = "lsn_metadata", "metadata_server_address"
+    if netaddr.IPAddress(address := lsn_options.value(conf, *option)).is_loopback():
+        yield (
+            f"{sources.as_spelled(conf, *option)} is {address}, which NSX cannot reach, so guests "
+            "get no metadata; give the address of Nova's metadata server"
+        )
+    yield from metadata_secret.faults(conf)
 
 
 def _controller_url(entry: str) -> str:

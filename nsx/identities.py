@@ -124,7 +124,7 @@ class Identities:
             lists = self._lists = self._read_lists()
         for port, hosts in lists.items():
             # A list that NSX does not show is left to the pass, unless it is known to be wrong.
-            if hosts.held is not None or self._gone_stale(seen, port):
+            if hosts.held is not None or self._gone_stale(seen, port) or not any(seen):
                 self._correct(port, hosts)
 
     def _withdraw_as_bystander(self, seen: BySubnet[Identity]) -> None:

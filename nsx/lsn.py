@@ -9,10 +9,11 @@ from ..db.lsn_records import LsnRecords
 from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Network, Port
-from ..model.serving import served_subnet
+from ..model.serving import needs_lease, served_subnet
+from ..model.sharded_map import not_in
 from ..model.sides import Side
 from . import losses, plan, port_report
-from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, without_mtu, without_ports
+from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, with_leases, without_mtu, without_ports
 from .identities import Identities
 from .manager import LsnManager
 from .state import Applied, LsnConfig, LsnState
@@ -21,6 +22,9 @@ from .writer import DhcpConfigRefused, LsnWriter
 
 _SUBNET_HIDDEN = Unserved(
     "whole network", "neutron-server no longer shows its subnet, so its LSN serves what it has"
+)
+_SUBNET_UNCONFIRMED = Unserved(
+    "whole network", "neutron-server lacks its subnet, whose guests keep their leases for now"
 )
 
 
@@ -87,6 +91,15 @@ class NsxLsn(Lsn):
     def remove(self) -> bool:
         return self._writer.remove()
 
+    def guests(self) -> set[str] | None:
+        states = map(self._nsx.read_lsn, self._nsx.lsn_ids(self._network_id))
+        found: set[str] = set()
+        for held in (held for state in states for held in state.ports):
+            if held.dhcp is None or held.metadata_hosts is None:
+                return None
+            found.update(held.dhcp.hosts.values(), held.metadata_hosts)
+        return found
+
     def invalidate(self) -> None:
         self._writer.invalidate()
         self._writer.offer_refused_again()
@@ -140,6 +153,8 @@ class NsxLsn(Lsn):
         if _serves_hidden_subnet(desired, state):
             return Result(unserved=[_SUBNET_HIDDEN])
         wanted = self._wanted(desired, state)
+        if _awaits_confirmation(desired, state, wanted):
+            return Result(lambda port: not needs_lease(snapshot, port), [_SUBNET_UNCONFIRMED])
         applied = self._with_or_without_mtu(self._writer.apply, snapshot.network, wanted)
         self._leases = applied.config.dhcp.hosts
         return Result(
@@ -169,6 +184,13 @@ class NsxLsn(Lsn):
                 port = lost_dhcp_port(state, subnet)
         leases = (is_active and state.leases) or self._leases
         config = lsn_config(snapshot, subnet, port, desired.settings, leases)
+        if (
+            is_active
+            and config.port
+            and config.dhcp_enabled
+            and config.port.subnet_id in state.subnet_ids
+        ):
+            config = with_leases(config, _unconfirmed(desired, leases, config.dhcp.hosts))
         return without_ports(config, desired.left_out)
 
     def _faults(self, desired: Desired, state: LsnState) -> list[str]:
@@ -177,6 +199,8 @@ class NsxLsn(Lsn):
         if _serves_hidden_subnet(desired, state):
             return []
         wanted = self._wanted(desired, state)
+        if _awaits_confirmation(desired, state, wanted):
+            return []
         if not any(held.dhcp and MTU_OPTION in held.dhcp.options for held in state.ports):
             wanted = without_mtu(wanted)  # Only a write would show whether NSX knows the option.
         changes = plan.known_faults(state, wanted)
@@ -205,3 +229,17 @@ def _serves_hidden_subnet(desired: Desired, state: LsnState) -> bool:
     """Neutron omits a subnet that has no segment once its network has become a routed one."""
     snapshot = desired.snapshot
     return bool(state.subnet_ids & snapshot.subnet_ids_in_use() - snapshot.subnets.keys())
+
+
+def _unconfirmed(
+    desired: Desired, held: Mapping[str, str], wanted: Mapping[str, str]
+) -> dict[str, str]:
+    """The leases that Neutron lacks, and that may not be deleted yet."""
+    macs = (mac for mac in not_in(held, wanted) if mac not in desired.snapshot.index.macs)
+    return {mac: held[mac] for mac in sorted(macs) if desired.keeps(held[mac], "")}
+
+
+def _awaits_confirmation(desired: Desired, state: LsnState, wanted: LsnConfig) -> bool:
+    """Whether it serves guests of a subnet that Neutron lacks, and no other subnet needs it."""
+    is_lacking = wanted.port is None and state.subnet_ids.isdisjoint(desired.snapshot.subnets)
+    return is_lacking and bool(_unconfirmed(desired, state.leases, {}))

@@ -12,6 +12,7 @@ from .dialects import Dialect, dialect_for, other_than
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
 from .services import LsnServices, lsn_path, port_path
 from .settings import Placement
+from .stamps import Stamps
 from .state import LsnState
 from .switches import Switches
 
@@ -29,11 +30,16 @@ class Inventory:
 class LsnManager(LsnServices):
     """Finds everything by asking NSX."""
 
-    def __init__(self, client: NsxClient, placement: Placement) -> None:
+    def __init__(
+        self, client: NsxClient, placement: Placement, stamps: Stamps | None = None
+    ) -> None:
         super().__init__(client)
+        self.stamps = stamps or Stamps(client, placement.deployment_id)
+        #: By collection, the networks that its last listing showed without our stamp.
+        self._unsure: dict[str, set[str]] = {}
         self._placement = placement
         self._creator = Creator(client)
-        self._switches = Switches(client, self._creator, placement)
+        self._switches = Switches(client, self._creator, placement, self.stamps)
         #: By version, so that an upgrade of NSX needs no restart.
         self._dialects: dict[tuple[int, int], Dialect] = {}
 
@@ -54,21 +60,30 @@ class LsnManager(LsnServices):
         return Inventory(self.networks_with_lsn(), self.networks_with_switch())
 
     def networks_with_lsn(self) -> set[str]:
-        marked = self.client.find(_LSNS, tags.OWNER, self._placement.deployment_id)
-        lsns = replies.readable(marked, _LSNS)
-        ours = (lsn for lsn in lsns if tags.value(lsn, tags.OWNER) and self._may_use(lsn))
-        return replies.tagged_ids(ours, tags.NETWORK)
+        return self._marked(_LSNS, tags.NETWORK)
 
     def networks_with_switch(self) -> set[str]:
-        return self._switches.network_ids()
+        return self._marked(path("lswitch"), tags.SWITCH_NETWORK)
+
+    def unstamped_networks(self) -> set[str]:
+        """Of those last listed, the ones that may be another cloud's."""
+        return set().union(*self._unsure.values())
 
     def without_tables(self) -> "LsnManager":
         """A manager that neither waits for the database nor writes to it."""
-        return LsnManager(self.client, self._placement)
+        return LsnManager(self.client, self._placement, self.stamps)
+
+    def stamp(self, network_id: str) -> None:
+        """Put the cloud's id on all that we hold for a network which Neutron confirms."""
+        self._switches.stamp(network_id)
+        for lsn in filter(self.stamps.is_due, self._tagged_lsns(network_id)):
+            for port in self.client.find(lsn_path(lsn["uuid"], "lport")):
+                self.stamps.stamp(lsn_path(lsn["uuid"], "lport", port["uuid"]), port)
+            self.stamps.stamp(lsn_path(lsn["uuid"]), lsn)  # Last, so that a rerun comes back here.
 
     def lsn_ids(self, network_id: str) -> list[str]:
         """The network's LSNs in NSX. Two agents, or a late request, can have made several."""
-        return [lsn["uuid"] for lsn in self._tagged_lsns(network_id) if self._may_use(lsn)]
+        return [lsn["uuid"] for lsn in self._tagged_lsns(network_id) if self.stamps.may_use(lsn)]
 
     def delete_double(self, lsn_id: str) -> None:
         self.client.delete(lsn_path(lsn_id))
@@ -81,7 +96,7 @@ class LsnManager(LsnServices):
         """An LSN that is already tagged with the network is adopted instead."""
         body = {
             self.dialect.cluster_field: self._placement.service_cluster_id,
-            "tags": tags.encode(self._placement.deployment_id, {tags.NETWORK: network_id}),
+            "tags": self.stamps.tags_for({tags.NETWORK: network_id}),
         }
         lsn = self._creator.find_or_create(lambda: self._find_lsn(network_id), _LSNS, body)
         return str(lsn["uuid"])
@@ -112,7 +127,7 @@ class LsnManager(LsnServices):
             "type": "LogicalServicesNodePortConfig",
             "mac_address": spec.mac_address,
             "ip_address": spec.cidr,
-            "tags": tags.encode(self._placement.deployment_id, values),
+            "tags": self.stamps.tags_for(values),
         }
 
         def find() -> Json | None:
@@ -149,8 +164,15 @@ class LsnManager(LsnServices):
 
     def read_network_lsn(self, network_id: str, lsn_id: str) -> LsnState:
         """As `read_lsn`, and with any other LSN that is tagged with the network."""
-        doubles = tuple(other for other in self.lsn_ids(network_id) if other != lsn_id)
-        return replace(self.read_lsn(lsn_id), doubles=doubles)
+        tagged = {lsn["uuid"]: lsn for lsn in self._tagged_lsns(network_id)}
+        usable = [key for key, lsn in tagged.items() if self.stamps.may_use(lsn)]
+        if lsn_id in tagged and lsn_id not in usable:  # Our tables may be a copy of that cloud's.
+            raise _foreign(tagged[lsn_id])
+        return replace(
+            self.read_lsn(lsn_id),
+            doubles=tuple(other for other in usable if other != lsn_id),
+            lacks_stamp=lsn_id in tagged and self.stamps.is_due(tagged[lsn_id]),
+        )
 
     def _find_dialect(self) -> Dialect:
         """The dialect under whose URL our cluster exists. Some 4.1 controllers speak like 4.2."""
@@ -172,6 +194,13 @@ class LsnManager(LsnServices):
             and self.list_ports(port.lsn_id) == [port]
         )
 
+    def _marked(self, collection: str, scope: str) -> set[str]:
+        marked = self.client.find(collection, tags.OWNER, self._placement.deployment_id)
+        listed = list(replies.readable(marked, collection))
+        unsure = replies.tagged_ids(filter(self.stamps.is_unsure, listed), scope)
+        self._unsure[collection] = unsure
+        return replies.tagged_ids(filter(self.stamps.is_stamped, listed), scope) | unsure
+
     def _tagged_lsns(self, network_id: str) -> list[Json]:
         tagged = self.client.find_tagged(_LSNS, tags.NETWORK, network_id)
         # An LSN that is tagged with two networks belongs to the first.
@@ -179,14 +208,16 @@ class LsnManager(LsnServices):
 
     def _find_lsn(self, network_id: str) -> Json | None:
         tagged = self._tagged_lsns(network_id)
-        usable = next(filter(self._may_use, tagged), None)
+        usable = next(filter(self.stamps.may_use, tagged), None)
         if tagged and usable is None:
-            owner = tags.value(tagged[0], tags.OWNER)
-            raise NsxRefused(f"its LSN {tagged[0]['uuid']} belongs to deployment {owner!r}")
+            raise _foreign(tagged[0])
         return usable
 
-    def _may_use(self, lsn: Json) -> bool:
-        return tags.value(lsn, tags.OWNER) in (None, self._placement.deployment_id)
+
+def _foreign(lsn: Json) -> NsxRefused:
+    owner, cloud = tags.value(lsn, tags.OWNER), tags.value(lsn, tags.CLOUD)
+    of_cloud = f" of the cloud {cloud}" if cloud else ""
+    return NsxRefused(f"its LSN {lsn['uuid']} belongs to deployment {owner!r}{of_cloud}")
 
 
 def first_match(

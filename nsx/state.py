@@ -59,6 +59,8 @@ class LsnState:
     ports: tuple[PortState, ...] = ()
     #: Further LSNs that are tagged with the same network.
     doubles: tuple[str, ...] = ()
+    #: Whether it is ours, and was made before the cloud had its present id.
+    lacks_stamp: bool = False
 
     @property
     def leases(self) -> Mapping[str, str]:

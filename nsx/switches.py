@@ -8,6 +8,7 @@ from .client import Json, NsxClient, path
 from .creation import Creator
 from .errors import MalformedReply, NsxNotFound, SwitchMissing
 from .settings import Placement
+from .stamps import Stamps
 
 LOG = logging.getLogger(__name__)
 
@@ -16,17 +17,20 @@ _METADATA_PORT_ID = "metadata:id"
 
 
 class Switches:
-    def __init__(self, client: NsxClient, creator: Creator, placement: Placement) -> None:
+    def __init__(
+        self, client: NsxClient, creator: Creator, placement: Placement, stamps: Stamps
+    ) -> None:
+        self._stamps = stamps
         self._client = client
         self._creator = creator
         self._placement = placement
         self._left: set[str] = set()
 
-    def network_ids(self) -> set[str]:
-        """The ids of the networks whose logical switch we created."""
-        marked = self._client.find(path("lswitch"), tags.OWNER, self._placement.deployment_id)
-        ours = filter(self._is_ours, replies.readable(marked, path("lswitch")))
-        return replies.tagged_ids(ours, tags.SWITCH_NETWORK)
+    def stamp(self, network_id: str) -> None:
+        if switch := self._find_switch(network_id):
+            for port in self._client.find(path("lswitch", switch["uuid"], "lport")):
+                self._stamps.stamp(path("lswitch", switch["uuid"], "lport", port["uuid"]), port)
+            self._stamps.stamp(path("lswitch", switch["uuid"]), switch)
 
     def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
         """Find or create the switch port of a Neutron port, preferring the L2 plugin's."""
@@ -36,7 +40,7 @@ class Switches:
         body = {
             "display_name": "lsn",
             "admin_status_enabled": True,
-            "tags": tags.encode(self._placement.deployment_id, values | {tags.DEVICE: "lsn"}),
+            "tags": self._stamps.tags_for(values | {tags.DEVICE: "lsn"}),
         }
 
         def find() -> Json | None:
@@ -53,19 +57,19 @@ class Switches:
         """Delete our switch ports, and the switch if we made it and no other ports remain."""
         if switch := self._find_switch(network_id):
             others = self._delete_our_ports(switch["uuid"])
-            if self._is_ours(switch) and not others:
+            if self._stamps.is_ours(switch) and not others:
                 self._client.delete(path("lswitch", switch["uuid"]))
                 self._left.discard(switch["uuid"])
-            elif self._is_ours(switch) and switch["uuid"] not in self._left:
+            elif self._stamps.is_ours(switch) and switch["uuid"] not in self._left:
                 LOG.warning("Leaving switch %s in NSX: others have ports on it", switch["uuid"])
                 self._left.add(switch["uuid"])
 
     def _delete_our_ports(self, switch_id: str) -> list[Json]:
         """Delete our ports on the switch, and return the ports that remain."""
         ports = self._client.find(path("lswitch", switch_id, "lport"))
-        for port in filter(self._is_ours, ports):
+        for port in filter(self._stamps.is_ours, ports):
             self._client.delete(path("lswitch", switch_id, "lport", port["uuid"]))
-        return [port for port in ports if not self._is_ours(port)]
+        return [port for port in ports if not self._stamps.is_ours(port)]
 
     def _ensure_switch(self, network: Network) -> str:
         zone = self._placement.transport_zone_id
@@ -82,7 +86,7 @@ class Switches:
             "transport_zones": [
                 {"zone_uuid": zone, "transport_type": self._placement.transport_type}
             ],
-            "tags": tags.encode(self._placement.deployment_id, values),
+            "tags": self._stamps.tags_for(values),
         }
         switch = self._creator.find_or_create(
             lambda: self._find_switch(network.id), path("lswitch"), body
@@ -100,7 +104,3 @@ class Switches:
         if not replies.is_resource(switch):
             raise MalformedReply(f"NSX shows switch {network_id} without an id or readable tags")
         return switch
-
-    def _is_ours(self, resource: Json) -> bool:
-        owner = tags.value(resource, tags.OWNER) if replies.is_resource(resource) else None
-        return owner == self._placement.deployment_id

@@ -12,6 +12,8 @@ PROJECT = "os_tid"
 DEVICE = "vm_id"
 #: Holds the deployment id. We delete no switch or switch port that lacks it.
 OWNER = "neutron_lsn"
+#: Holds the generated id of the cloud.
+CLOUD = "neutron_lsn_cloud"
 
 _LIMIT = 40
 

@@ -105,12 +105,13 @@ class LsnWriter:
         if state is None:
             return
         with self._invalidating_on_failure():
+            self._stamp(state)
             for change in plan.plan(state, off):
                 if isinstance(change, plan.SwitchDhcp | plan.SetProxy):
                     self._carry_out(change, network, state.lsn_id, None)
         if state.is_switched_on:
             self._corrections.append(plan.STILL_SERVING)
-        state = replace(state, dhcp_enabled=False, proxy=off.proxy)
+        state = replace(state, dhcp_enabled=False, proxy=off.proxy, lacks_stamp=False)
         if self._unrecorded:
             self._unrecorded = [state]
         else:
@@ -173,7 +174,16 @@ class LsnWriter:
             else:
                 port = self._carry_out(change, network, state.lsn_id, port)
         self._identities.keep_only(port)
+        self._stamp(state)
         return port
+
+    def _stamp(self, state: LsnState) -> None:
+        """A controller that takes no new tags leaves the LSN as it is, and it serves on."""
+        if state.lacks_stamp:
+            try:
+                self._manager.stamp(self._network_id)
+            except NsxRefused as error:
+                LOG.warning("The LSN of network %s stays unstamped: %s", self._network_id, error)
 
     def _without_refusals(self, wanted: LsnConfig) -> Applied:
         leases, identities = self._refusals, self._identities.refusals

@@ -11,6 +11,7 @@ from oslo_config import cfg
 
 from .broker_login import BrokerLogin, name_of
 from .errors import BrokerUnreachable, BusMisconfigured
+from .limits import BOUND_ARGUMENT, queue_bound
 
 QUEUE_OPTIONS = (
     "[oslo_messaging_rabbit] amqp_durable_queues, amqp_auto_delete, rabbit_quorum_queue "
@@ -46,11 +47,7 @@ class BrokerProbe:
 
         The check redeclares them, which changes nothing if the settings match.
         """
-        exchange, rabbit = self._conf.control_exchange, self._rabbit
-        kind = {
-            "durable": rabbit.amqp_durable_queues or rabbit.rabbit_quorum_queue,
-            "auto_delete": rabbit.amqp_auto_delete,
-        }
+        exchange, kind = self._conf.control_exchange, self._kind()
         with self._connected() as connection:
             if _refusal(connection, "exchange_declare", exchange, "topic", passive=True):
                 problem = f"the broker has no exchange {exchange!r}, so no neutron-server uses it"
@@ -63,9 +60,28 @@ class BrokerProbe:
             # oslo.messaging falls back to a non-durable exchange, so accept one here too.
             if _refusal(connection, "exchange_declare", exchange, "topic", **kind | _TRANSIENT):
                 refusals.append(_refusal(connection, "exchange_declare", exchange, "topic", **kind))
-            if refusal := next(filter(None, refusals), None):
+            if refusal := next((r for r in refusals if r and BOUND_ARGUMENT not in r), None):
                 raise BusMisconfigured(QUEUE_OPTIONS, f"the broker's settings differ ({refusal})")
             return f"{name_of(connection)}; exchange {exchange} and its queues match our settings"
+
+    def delete_if_unbounded(self, queue: str) -> None:
+        """A queue's arguments cannot be changed, so its consumer must declare it anew."""
+        bounded = self._arguments() | queue_bound()
+        with self._connected() as connection:
+            if _refusal(connection, "queue_declare", queue, passive=True):
+                return
+            refusal = _refusal(
+                connection, "queue_declare", queue, arguments=bounded, **self._kind()
+            )
+            if refusal and BOUND_ARGUMENT in refusal:
+                connection.channel().queue_delete(queue)
+
+    def _kind(self) -> dict[str, bool]:
+        rabbit = self._rabbit
+        return {
+            "durable": rabbit.amqp_durable_queues or rabbit.rabbit_quorum_queue,
+            "auto_delete": rabbit.amqp_auto_delete,
+        }
 
     def _arguments(self) -> dict[str, object]:
         rabbit = self._rabbit

@@ -53,6 +53,11 @@ class Bus:
         """The first topic. neutron-server sends the same notifications to each of its topics."""
         return str((self._conf.oslo_messaging_notifications.topics or ["notifications"])[0])
 
+    @property
+    def bounded_queues(self) -> tuple[str, str]:
+        """Those of casts and of notifications. The others expire, or carry DHCP agents' events."""
+        return f"{DHCP_AGENT_TOPIC}.{self._host}", f"neutron-lsn.{self._host}"
+
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         return self._caller.call(topic, version, method, **arguments)
 
@@ -90,6 +95,8 @@ class Bus:
 
     def consume_casts(self, receiver: CastReceiver) -> None:
         """Consume casts to our host, and fanout casts to every DHCP agent."""
+        if self._rpc_probe:
+            self._rpc_probe.delete_if_unbounded(self.bounded_queues[0])
         self._start(self._server(DHCP_AGENT_TOPIC, DhcpAgentEndpoint(receiver)))
 
     def consume_plugin_events(self, receiver: EventReceiver) -> None:
@@ -102,12 +109,15 @@ class Bus:
         DhcpAgentsClient(self.rpc_transport).cast(context, host, methodname, data)
 
     def consume_notifications(self, receiver: NotificationReceiver) -> None:
+        pool = self.bounded_queues[1]
+        if probe := self._notification_probe if self._own_notification_url() else self._rpc_probe:
+            probe.delete_if_unbounded(pool)
         # A separate listener pool gets copies, so we take nothing from Ceilometer or another agent.
         listener = oslo_messaging.get_notification_listener(
             self.notification_transport,
             [oslo_messaging.Target(topic=self.notification_topic)],
             [NotificationEndpoint(receiver)],
-            pool=f"neutron-lsn.{self._host}",
+            pool=pool,
         )
         self._start(listener)
 

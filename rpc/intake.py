@@ -5,14 +5,14 @@ oslo.messaging has no hook for either, so we install a kombu transport with a cu
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import kombu.transport
 from amqp.method_framing import frame_handler
 from kombu.transport import pyamqp
 
-from .limits import LARGEST_BYTES
+from .limits import LARGEST_BYTES, QUEUE_BYTES, queue_bound
 from .pacing import Pacer
 from .screen import Screen
 from .truncation import Truncator
@@ -33,16 +33,24 @@ class Intake:
         self._on_refusal = on_refusal or on_loss
         self._screens: defaultdict[str, Screen] = defaultdict(Screen)
         self._consumed: set[str] = set()
+        #: By bounded queue, since the last resync that it has caused.
+        self._bytes_taken: dict[str, int] = {}
         self.refused = 0
         self.resubscriptions = 0
 
-    def install(self) -> None:
+    def install(self, bounded_queues: Collection[str] = ()) -> None:
         """Install the transport process-wide. Call this before the first connection."""
+        self._bytes_taken = dict.fromkeys(bounded_queues, 0)
         intake = self
 
         class Channel(pyamqp.Channel):
             #: True during basic_consume. Messages that arrive then are decoded, but not handled.
             is_subscribing = False
+
+            def queue_declare(self, queue: str = "", **options: Any) -> Any:
+                if queue in bounded_queues:  # oslo.messaging has no option for this.
+                    options["arguments"] = (options.get("arguments") or {}) | queue_bound()
+                return super().queue_declare(queue, **options)
 
             def basic_consume(self, queue: str, callback: Any, **options: Any) -> Any:
                 # Do not screen replies: we asked for them, and they grow with the cloud.
@@ -76,9 +84,18 @@ class Intake:
             self._on_loss()
         self._consumed.add(queue)
 
+    def _note_size(self, queue: str, size: int) -> None:
+        """A full queue drops messages unannounced. We then take more than this much from it."""
+        if queue in self._bytes_taken:
+            self._bytes_taken[queue] += size
+            if self._bytes_taken[queue] > QUEUE_BYTES // 4:
+                self._bytes_taken[queue] = 0
+                self._on_refusal()
+
     def _screened(self, channel: Any, queue: str, deliver: Callable[[Any], None]) -> Any:
         @Pacer().reading_a_message()
         def screen(message: Any) -> None:
+            self._note_size(queue, len(message.body))
             verdict = self._screens[queue].judge(
                 message.body,
                 (message.headers or {}).get("compression"),

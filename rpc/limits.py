@@ -94,3 +94,12 @@ def _is_shallow(message: object) -> bool:
         children = (item.values() if isinstance(item, dict) else item for item in level)
         level = [child for group in children for child in group if isinstance(child, dict | list)]
     return not level
+
+
+#: What one of our queues may hold while the agent is down. The resync at its start finds the rest.
+QUEUE_BYTES = 256 * 2**20
+BOUND_ARGUMENT = "x-max-length-bytes"
+
+
+def queue_bound() -> dict[str, int]:
+    return {BOUND_ARGUMENT: QUEUE_BYTES}

@@ -57,6 +57,9 @@ class Control(Protocol):
     def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
         """By network, what its guests would lose on this agent's LSN. It changes nothing."""
 
+    def lacks_notifications(self) -> bool:
+        """Whether the agent hears casts without notifications, and has no plugin to make up."""
+
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         """Read what IPAM holds for the port, and with `with_backend` what its LSN holds."""
 
@@ -96,6 +99,9 @@ class ControlEndpoint:
     def losses(self, context: object, network_ids: list[str]) -> dict[str, list[list[str]]]:
         found = self._control.losses(list(map(as_id, network_ids)))
         return {key: [[o.severity.name, o.reason] for o in each] for key, each in found.items()}
+
+    def lacks_notifications(self, context: object) -> bool:
+        return self._control.lacks_notifications()
 
     def inspect_port(
         self, context: object, network_id: str, port_id: str, with_backend: bool
@@ -157,6 +163,9 @@ class LsnAgentClient:
             network_id: [Obstacle(Severity[severity], reason) for severity, reason in pairs]
             for network_id, pairs in reply.items()
         }
+
+    def lacks_notifications(self, host: str) -> bool:
+        return bool(self._ask(host, "lacks_notifications", _REPORT_SECONDS))
 
     def inspect_port(
         self, host: str, network_id: str, port_id: str, *, with_backend: bool

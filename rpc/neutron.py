@@ -76,13 +76,6 @@ class NeutronClient:
             return None
         return CloudFacts.parse(Fields(reply, "describe")) if reply else None
 
-    def look_for_plugin(self) -> None:
-        """Detect whether our plugin is loaded. That varies and matters only in agentless mode."""
-        if self.mode is AgentMode.AGENTLESS:
-            # A timeout proves nothing: the server may be busy, or a removed plugin left its queue.
-            with contextlib.suppress(NeutronUnreachable):
-                self.has_plugin = self.cloud_facts() is not None
-
     def report_state(self, state: AgentState) -> str | None:
         """Send a heartbeat. Returns new, alive or revived; None if the server found it stale."""
         report = {

@@ -4,7 +4,7 @@ from . import checks
 from .behaviour import Behaviour
 from .checks import Json, Refusal
 from .options import Dialect
-from .routing import Request, Router, look_up, page, store
+from .routing import Request, Router, look_up, page, retag, store
 from .state import Lsn, LsnPort, State
 
 _PORT = checks.shape(
@@ -27,9 +27,14 @@ class LsnApi:
         self._cluster_id = cluster_id
         router.add(f"{dialect.cluster_path}/*", GET=self._show_cluster)
         router.add("lservices-node", GET=self._list, POST=self._create)
-        router.add("lservices-node/*", GET=self._show, DELETE=self._delete)
+        router.add("lservices-node/*", GET=self._show, PUT=self._retag, DELETE=self._delete)
         router.add("lservices-node/*/lport", GET=self._list_ports, POST=self._create_port)
-        router.add("lservices-node/*/lport/*", GET=self._show_port, DELETE=self._delete_port)
+        router.add(
+            "lservices-node/*/lport/*",
+            GET=self._show_port,
+            PUT=self._retag_port,
+            DELETE=self._delete_port,
+        )
 
     def _show_cluster(self, request: Request, cluster_id: str) -> Json:
         if cluster_id != self._cluster_id:
@@ -46,6 +51,9 @@ class LsnApi:
     def _show(self, request: Request, lsn_id: str) -> Json:
         return look_up(self._state.lsns, lsn_id).body
 
+    def _retag(self, request: Request, lsn_id: str) -> Json:
+        return retag(look_up(self._state.lsns, lsn_id), request)
+
     def _delete(self, request: Request, lsn_id: str) -> None:
         del self._state.lsns[look_up(self._state.lsns, lsn_id).id]
 
@@ -57,6 +65,9 @@ class LsnApi:
 
     def _show_port(self, request: Request, lsn_id: str, port_id: str) -> Json:
         return look_up(self._ports(lsn_id), port_id).body
+
+    def _retag_port(self, request: Request, lsn_id: str, port_id: str) -> Json:
+        return retag(look_up(self._ports(lsn_id), port_id), request)
 
     def _delete_port(self, request: Request, lsn_id: str, port_id: str) -> None:
         ports = self._ports(lsn_id)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from . import checks
 from .checks import Json, Refusal
 from .state import Resource
 
@@ -49,6 +50,12 @@ def look_up(collection: Mapping[str, R], resource_id: str) -> R:
     if resource_id not in collection:
         raise Refusal(404, f"no object {resource_id}")
     return collection[resource_id]
+
+
+def retag(resource: Resource, request: Request) -> Json:
+    """New tags replace all the old ones."""
+    resource.set_tags(checks.shape({"tags": checks.tags})(request.body)["tags"])
+    return resource.body
 
 
 def store(collection: MutableMapping[str, R], resource: R) -> Json:

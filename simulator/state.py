@@ -13,7 +13,11 @@ class Resource:
 
     def __post_init__(self) -> None:
         self.body = {"uuid": str(uuid.uuid4()), "tags": [], **self.body}
-        tags = [(tag["scope"], tag["tag"]) for tag in self.body["tags"]]
+        self.set_tags(self.body["tags"])
+
+    def set_tags(self, new: list[Json]) -> None:
+        self.body["tags"] = new
+        tags = [(tag["scope"], tag["tag"]) for tag in new]
         #: The (scope, tag) filters that match this resource. None stands for an omitted filter.
         self.found_by = {(s, t) for scope, tag in tags for s in (scope, None) for t in (tag, None)}
 

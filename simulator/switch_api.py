@@ -3,7 +3,7 @@
 from . import checks
 from .behaviour import Behaviour
 from .checks import Json
-from .routing import Request, Router, look_up, page, store
+from .routing import Request, Router, look_up, page, retag, store
 from .state import Resource, State, Switch
 
 _TRANSPORT = checks.one_of("stt", "gre", "vxlan", "bridge", "ipsec_gre", "ipsec_stt")
@@ -21,9 +21,11 @@ class SwitchApi:
         self._state = state
         self._behaviour = behaviour
         router.add("lswitch", GET=self._list, POST=self._create)
-        router.add("lswitch/*", GET=self._show, DELETE=self._delete)
+        router.add("lswitch/*", GET=self._show, PUT=self._retag, DELETE=self._delete)
         router.add("lswitch/*/lport", GET=self._list_ports, POST=self._create_port)
-        router.add("lswitch/*/lport/*", GET=self._show_port, DELETE=self._delete_port)
+        router.add(
+            "lswitch/*/lport/*", GET=self._show_port, PUT=self._retag_port, DELETE=self._delete_port
+        )
 
     def _list(self, request: Request) -> Json:
         return page(self._state.switches, request, self._behaviour.page_length)
@@ -33,6 +35,9 @@ class SwitchApi:
 
     def _show(self, request: Request, switch_id: str) -> Json:
         return look_up(self._state.switches, switch_id).body
+
+    def _retag(self, request: Request, switch_id: str) -> Json:
+        return retag(look_up(self._state.switches, switch_id), request)
 
     def _delete(self, request: Request, switch_id: str) -> None:
         for port_id in list(self._ports(switch_id)):
@@ -47,6 +52,9 @@ class SwitchApi:
 
     def _show_port(self, request: Request, switch_id: str, port_id: str) -> Json:
         return look_up(self._ports(switch_id), port_id).body
+
+    def _retag_port(self, request: Request, switch_id: str, port_id: str) -> Json:
+        return retag(look_up(self._ports(switch_id), port_id), request)
 
     def _delete_port(self, request: Request, switch_id: str, port_id: str) -> None:
         ports = self._ports(switch_id)

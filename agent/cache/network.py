@@ -10,10 +10,11 @@ from dataclasses import dataclass, field, replace
 from ...model.port_index import PortIndex
 from ...model.resources import Cause, Network, Port, Subnet
 from ...model.sharded_map import ShardedMap, differing, without
-from ...model.sides import NetworkOwner
+from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import KnownPorts, Snapshot
 from .state import NetworkState
 from .tombstones import Tombstones
+from .unannounced import Unannounced
 
 
 @dataclass
@@ -44,6 +45,10 @@ class CachedNetwork:
     changed_by_event: bool = True
     #: Whether it comes from a listing, and no pass has compared it with IPAM and the back end.
     may_lack_ports: bool = False
+    #: What may be deleted at the next audit, though no event has announced it.
+    permitted: Unannounced = field(default_factory=Unannounced)
+    #: Whether it is surely ours and Neutron lacks it, so that its identities must go.
+    is_abandoned: bool = False
     read_began: int = 0
     invalidated_at: int = 0
     #: When each port's last event arrived, for the events since the last read.
@@ -56,6 +61,10 @@ class CachedNetwork:
     @property
     def needs_read(self) -> bool:
         return self.network is None or self.stale
+
+    @property
+    def may_have_lsn(self) -> bool:
+        return self.network is not None and self.network.side is not Side.LEGACY
 
     def holds(self, resource_id: str) -> bool:
         return resource_id in self.subnets or resource_id in self.ports
@@ -74,6 +83,8 @@ class CachedNetwork:
         if self.audit_due:
             self.state.ipam_subnets = None
             self.state.invalidate_lsn()
+            self.state.unannounced, self.permitted = self.permitted, Unannounced()
+            self.state.is_being_audited = True
         self.state.auditing = (self.state.auditing or self.audit_due) and not self.changed_by_event
         self.audit_due = self.changed_by_event = False
         self.state.to_report |= self.to_report
@@ -100,15 +111,13 @@ class CachedNetwork:
             self.invalidated_at = now
         return True
 
-    def drop_port(self, port_id: str, now: int) -> bool:
-        """Returns whether anything changed."""
-        port = self.ports.pop(port_id, None)
+    def drop_port(self, port_id: str, now: int) -> None:
+        port = self.ports.pop(port_id)
         self.heard_at.pop(port_id, None)
         self.frozen_ports = None
         # Unplugging one IPv6 subnet is cast as the deletion of a router port that lives on.
-        if port and port.is_router_interface:
+        if port.is_router_interface:
             self.invalidated_at = now
-        return port is not None
 
     def merge(self, read: Snapshot, began: int, now: int, tombstones: Tombstones) -> set[str]:
         """Returns the ports that the read shows to be gone."""
@@ -126,7 +135,7 @@ class CachedNetwork:
             vanished, self.invalidated_at = set(), now
         self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
-        self.read_began, self.frozen_ports = began, None
+        self.read_began, self.frozen_ports, self.is_abandoned = began, None, False
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.invalidated_at = now
         if read.network.owner:

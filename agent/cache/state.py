@@ -14,13 +14,14 @@ from ...model.lsn import Unserved
 from ...model.resources import Cause, FloatingIp, Port, Subnet
 from ...model.sharded_map import ShardedMap
 from ...model.snapshot import Snapshot
+from .unannounced import Unannounced
 
 
 @dataclass(frozen=True)
 class IpamSubnet:
     """What the IPAM driver holds for a subnet, as far as we know."""
 
-    #: The subnet as we last wrote it, and whether its network was external.
+    #: The subnet as we last wrote it, and whether its network was external for all.
     written: tuple[Subnet, bool] | None = None
     #: The ports whose addresses we have recorded, by address.
     holders: Mapping[str, Port] = field(default_factory=dict)
@@ -79,6 +80,10 @@ class NetworkState:
     timed: dict[str, Cause] = field(default_factory=dict)
     #: Whether the last pass served no port, as while the agent is disabled.
     was_interrupted: bool = False
+
+    unannounced: Unannounced = field(default_factory=Unannounced)
+    #: Whether a pass that reads IPAM and the back end is running.
+    is_being_audited: bool = False
 
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None

@@ -57,6 +57,15 @@ class NetworkCache:
         with self._lock:
             return network_id in self._table.deleted
 
+    def keeps(self, view: View, address: str, port_id: str) -> bool:
+        """Whether a pass must leave this guest's entry in IPAM or the back end."""
+        state = view.state
+        with self._lock:
+            if view.snapshot.has_guest(address, port_id):
+                return False
+            is_announced = self._table.was_announced(state.network_id, address, port_id)
+            return not is_announced and state.unannounced.keep(address, port_id)
+
     def is_current(self, port: Port, subnets: Mapping[str, Subnet]) -> bool:
         """Whether these are the last known versions of the port and of its network's subnets."""
         with self._lock:
@@ -94,6 +103,7 @@ class NetworkCache:
             if isinstance(event, events.PortDeleted):
                 # Also on a peer's network, which may be ours by the time that a late update comes.
                 self._table.deleted.add(event.port_id, now)
+                self._table.free(named, event.addresses, now)
             if named in self._table.released:
                 if scheduled is None and not isinstance(event, events.NetworkRemoved):
                     return set()
@@ -172,6 +182,21 @@ class NetworkCache:
             self._table.deleted.add(network_id, now)
         self._triggers.passes.add(network_id, background=is_orphan)
 
+    def permit_deletions(self, network_id: str, addresses: Collection[str] | None = None) -> None:
+        """Let an audit delete these guests, or any, though no event has announced that."""
+        with self._lock:
+            if cached := self.get(network_id):
+                cached.permitted.released.update(addresses or ())
+                cached.permitted.is_confirmed |= addresses is None
+        self.audit(network_id, background=addresses is not None)
+
+    def abandon(self, network_id: str) -> None:
+        """If the next read does not find the network, its identities alone are deleted."""
+        with self._lock:
+            self._table.mark_stale([network_id], next(self._ticks))
+            self._table.networks[network_id].is_abandoned = True
+        self._triggers.passes.add(network_id, background=True)
+
     # Reads
 
     def begin_read(self) -> int:
@@ -200,9 +225,17 @@ class NetworkCache:
         """A read has not found the network, though no event has announced its deletion."""
         with self._lock:
             old = self._table.ensure(network_id)
+            is_abandoned = old.is_abandoned or old.may_have_lsn
             self._table.networks[network_id] = CachedNetwork(
-                old.state, read_began=began, invalidated_at=old.invalidated_at
+                old.state,
+                is_abandoned=is_abandoned,
+                read_began=began,
+                invalidated_at=old.invalidated_at,
             )
+        if is_abandoned:
+            self._triggers.withdrawals.add(network_id)
+        if not old.is_abandoned:
+            self._triggers.orphan_search.fire()
 
     def merge_schedule(self, ours: Collection[str], began: int) -> set[str]:
         """Take in a listing of the networks that are scheduled to us. Returns the changed ones."""

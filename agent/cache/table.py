@@ -5,7 +5,7 @@ from typing import assert_never
 
 from ...backend.contract import Backend
 from ...model import events
-from ...model.resources import Network
+from ...model.resources import Network, Port
 from .network import CachedNetwork
 from .state import NetworkState
 from .tombstones import Tombstones
@@ -23,6 +23,8 @@ class NetworkTable:
         self.deleted = Tombstones(_TOMBSTONES)
         #: Ports that a read lacked. Reads overtake each other too, so that is weaker evidence.
         self.vanished = Tombstones(_TOMBSTONES)
+        #: The addresses that events have freed, for a back end that holds no port ids.
+        self._freed = Tombstones(_TOMBSTONES)
 
     def apply(self, event: events.Event, now: int) -> set[str]:
         """Returns the networks that have changed."""
@@ -36,10 +38,15 @@ class NetworkTable:
                 cached = self.ensure(port.network_id)
                 if port.id in self.vanished and port.id not in cached.ports:
                     return self.mark_stale([port.network_id], now)
-                return {port.network_id} if cached.put_port(port, now) else set()
-            case events.PortDeleted(port_id, network_id):
-                holders = self.holders([port_id], within=network_id)
-                return {key for key in holders if self.networks[key].drop_port(port_id, now)}
+                before = _addresses_of(cached.ports.get(port.id))
+                if not cached.put_port(port, now):
+                    return set()
+                self.free(port.network_id, before, now)
+                for address in _addresses_of(port):
+                    self._freed.discard(f"{port.network_id}/{address}")
+                return {port.network_id}
+            case events.PortDeleted():
+                return self._drop_port(event, now)
             case events.SubnetChanged(network_id):
                 return self.mark_stale([network_id], now)
             case events.SubnetDeleted(subnet_id, network_id):
@@ -59,6 +66,13 @@ class NetworkTable:
                 return set()
             case _:
                 assert_never(event)
+
+    def free(self, network_id: str, addresses: Iterable[str], now: int) -> None:
+        for address in addresses:
+            self._freed.add(f"{network_id}/{address}", now)
+
+    def was_announced(self, network_id: str, address: str, port_id: str) -> bool:
+        return port_id in self.deleted if port_id else f"{network_id}/{address}" in self._freed
 
     def ensure(self, network_id: str) -> CachedNetwork:
         if network_id not in self.networks:
@@ -80,6 +94,18 @@ class NetworkTable:
         candidates = self.networks.keys() & {within} if within else self.networks.keys()
         return {key for key in candidates if any(map(self.networks[key].holds, resource_ids))}
 
+    def _drop_port(self, event: events.PortDeleted, now: int) -> set[str]:
+        named, port_id = event.network_id or "", event.port_id
+        changed = self.holders([port_id], within=named)
+        for key in changed:
+            self.free(key, _addresses_of(self.networks[key].ports[port_id]), now)
+            self.networks[key].drop_port(port_id, now)
+        cached = self.networks.get(named)  # A read may have been faster than this event.
+        if cached and cached.state.unannounced.includes(port_id, event.addresses):
+            cached.audit_due = True
+            changed.add(named)
+        return changed
+
     def _networks_of_device(self, event: events.DeviceChanged) -> set[str]:
         named = {event.network_id} if event.network_id else set()
         if event.subnet_id:  # A router's interface, which is on one network.
@@ -91,6 +117,10 @@ class NetworkTable:
             for port in cached.ports.values()
             if port.device_id == event.device_id and not port.is_router_interface
         }
+
+
+def _addresses_of(port: Port | None) -> list[str]:
+    return [fixed.ip_address for fixed in port.fixed_ips] if port else []
 
 
 def _tells_nothing_new(heard: Network | None, known: Network | None) -> bool:

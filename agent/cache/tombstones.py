@@ -20,6 +20,9 @@ class Tombstones:
         if len(self._deleted_at) > self._capacity:
             del self._deleted_at[next(iter(self._deleted_at))]
 
+    def discard(self, resource_id: str) -> None:
+        self._deleted_at.pop(resource_id, None)
+
     def overrule(self, resource_id: str, read_began: int) -> bool:
         """Whether the resource was deleted after a read that lists it began.
 
@@ -27,5 +30,5 @@ class Tombstones:
         """
         if self._deleted_at.get(resource_id, 0) > read_began:
             return True
-        self._deleted_at.pop(resource_id, None)
+        self.discard(resource_id)
         return False

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Authority
 from ...backend.errors import RetryLater
+from ...model.resources import Network
 from ...model.snapshot import Snapshot
 from ..cache.store import NetworkCache
 from ..runtime.triggers import Triggers
@@ -28,12 +29,19 @@ class Link:
     def latest(self, network_id: str) -> Snapshot:
         if view := self.cache.view(network_id):
             return view.snapshot
+        if self._is_abandoned(network_id):
+            return Snapshot(Network(network_id))
         # An empty snapshot would withdraw the identities of guests that may be a peer's by now.
         raise RetryLater("it is no longer known")
 
     def authority(self, network_id: str) -> Authority | None:
-        view = self.cache.view(network_id)
-        return decide(self.resolver.situation(view, offline=True)).authority if view else None
+        if view := self.cache.view(network_id):
+            return decide(self.resolver.situation(view, offline=True)).authority
+        return Authority.OWNER if self._is_abandoned(network_id) and self.writer.is_held else None
+
+    def is_confirmed(self, network_id: str) -> bool:
+        cached = self.cache.get(network_id)
+        return bool(cached and (cached.network or cached.scheduled or cached.is_abandoned))
 
     def has_caught_up(self) -> bool:
         ours = [cached.state for cached in self.cache.all().values() if cached.scheduled]
@@ -53,3 +61,7 @@ class Link:
         for network_id in self.cache.all():
             self.cache.audit(network_id, background=True)
         self.triggers.orphan_search.fire()
+
+    def _is_abandoned(self, network_id: str) -> bool:
+        cached = self.cache.get(network_id)
+        return bool(cached and cached.is_abandoned and cached.network is None and not cached.stale)

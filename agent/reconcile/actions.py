@@ -1,10 +1,10 @@
 """Carrying out a decision on a network's LSN, through the back-end contract."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from ...backend.contract import Backend, Desired, Mode, Result
+from ...backend.contract import Backend, Desired, Keeps, Mode, Result
 from ...backend.errors import BackendUnreachable, RetryLater
 from ...model.resources import Port
 from ...model.serving import ServiceSettings, needs_lease
@@ -24,13 +24,17 @@ LOG = logging.getLogger(__name__)
 class Actions:
     backend: Backend
     agent_mode: AgentMode
-    settings: ServiceSettings
+    settings: Callable[[], ServiceSettings]
     dhcp_ports: DhcpPorts
     triggers: Triggers
     status: StatusBoard
 
     def carry_out(
-        self, view: View, facts: Situation, unchecked_by_ipam: Collection[Port] | None = None
+        self,
+        view: View,
+        facts: Situation,
+        keeps: Keeps,
+        unchecked_by_ipam: Collection[Port] | None = None,
     ) -> Result:
         """The result has `is_served` only if this agent may report the network's ports ready.
 
@@ -45,7 +49,7 @@ class Actions:
         if decision.action is Action.LOOK_UP_LSN:
             decision = decide(facts._replace(has_lsn=state.lsn.exists()))
         if decision.action in MODES:
-            result = self._apply(view, facts, MODES[decision.action], unchecked_by_ipam)
+            result = self._apply(view, facts, MODES[decision.action], keeps, unchecked_by_ipam)
         elif decision.action is Action.REMOVE:
             result = self._remove(view, facts)
         else:  # In agent mode, IPAM is all that a port can miss.
@@ -67,7 +71,12 @@ class Actions:
                 raise
 
     def _apply(
-        self, view: View, facts: Situation, mode: Mode, unchecked: Collection[Port] | None
+        self,
+        view: View,
+        facts: Situation,
+        mode: Mode,
+        keeps: Keeps,
+        unchecked: Collection[Port] | None,
     ) -> Result:
         snapshot, state, is_unowned = view.snapshot, view.state, mode is Mode.IDENTITIES_ONLY
         state.lsn_removed = False
@@ -75,7 +84,7 @@ class Actions:
         self._ask_to_be_scheduled(state, is_unowned and awaits_scheduling(snapshot))
         request = DhcpPortRequest(self.dhcp_ports, snapshot, may_claim=mode is Mode.ACTIVE)
         left_out = _left_out(view, unchecked)
-        result = state.lsn.apply(Desired(snapshot, mode, self.settings, left_out, request))
+        result = state.lsn.apply(Desired(snapshot, mode, self.settings(), left_out, request, keeps))
         for correction in result.corrected:
             self.status.note_repair(state, self.backend.name, correction)
         if is_unowned and awaits_takeover(snapshot):  # Poll, so as to delete the LSN in time.

@@ -3,8 +3,9 @@
 import contextlib
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ...backend.contract import Keeps
 from ...backend.errors import IncompleteSnapshot
 from ...ipam_drivers import errors
 from ...ipam_drivers.comparison import AddressDiff, apply_diff, diff_addresses
@@ -21,6 +22,7 @@ from ...model.resources import Port, Subnet
 from ...model.sharded_map import differing, without
 from ...model.snapshot import Snapshot
 from ..cache.state import IpamSubnet, NetworkState, View
+from ..cache.unannounced import is_kept
 from .status import StatusBoard
 
 LOG = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class IpamFollower:
     driver: IPAMDriver
     status: StatusBoard
 
-    def follow(self, view: View) -> None:
+    def follow(self, view: View, keeps: Keeps) -> None:
         """Write what has changed since the last pass, and note in the state what is rejected."""
         snapshot, state = view.snapshot, view.state
         # The memory is put back only on success: after a failure we cannot know what was written.
@@ -41,15 +43,16 @@ class IpamFollower:
         if known is None or snapshot.malformed_port_ids:
             known, state.labelled = self._read(snapshot), {}
         for subnet_id in known.keys() - snapshot.subnet_ids_in_use():
-            self._remove(state, subnet_id)
+            self._remove(state, subnet_id, keeps)
             del known[subnet_id]
         rejections: dict[str, str] = {}
         for subnet in snapshot.subnets.values():
             holders = snapshot.index.holders[subnet.id]
-            if rejected := self._follow_subnet(view, subnet, known.get(subnet.id, IpamSubnet())):
+            held = known.get(subnet.id, IpamSubnet())
+            if rejected := self._follow_subnet(view, subnet, held, keeps):
                 rejections |= {holders[address].id: str(e) for address, e in rejected.items()}
                 holders = without(holders, rejected)
-            known[subnet.id] = IpamSubnet((subnet, snapshot.network.external), holders)
+            known[subnet.id] = IpamSubnet((subnet, snapshot.network.is_external_for_all), holders)
         if not snapshot.malformed_port_ids:  # Only the driver knows what it holds for those.
             state.ipam_subnets = known
         state.ipam_rejections = rejections
@@ -59,16 +62,18 @@ class IpamFollower:
         for subnet in self.driver.list_subnets(state.network_id):
             self._remove(state, subnet.details.subnet_id)
 
-    def _follow_subnet(self, view: View, subnet: Subnet, known: IpamSubnet) -> _Rejected:
+    def _follow_subnet(
+        self, view: View, subnet: Subnet, known: IpamSubnet, keeps: Keeps
+    ) -> _Rejected:
         snapshot, holders = view.snapshot, view.snapshot.index.holders[subnet.id]
-        if known.read is None:  # Compare only the addresses whose port has changed.
+        if (held := known.read) is None:  # Compare only the addresses whose port has changed.
             changed = differing(known.holders, holders)
-            diff = diff_addresses(_owners(known.holders, changed), _owners(holders, changed))
-        else:
             diff = diff_addresses(
-                known.read, _owners(holders, holders), snapshot.malformed_port_ids
+                held := _owners(known.holders, changed), _owners(holders, changed)
             )
-        if known.written == (subnet, snapshot.network.external) and not diff:
+        else:
+            diff = diff_addresses(held, _owners(holders, holders), snapshot.malformed_port_ids)
+        if known.written == (subnet, snapshot.network.is_external_for_all) and not diff:
             return {}
         try:  # It is fetched for every change, since neutron-server may have taken it over.
             stored = self._updated(view, subnet, self.driver.get_subnet(subnet.id))
@@ -78,6 +83,7 @@ class IpamFollower:
             for address, owner in (diff.missing | diff.changed).items():
                 set_owner_if_held(stored, address, owner)
             return {}
+        diff = replace(diff, stale=[a for a in diff.stale if not is_kept(keeps, a, held[a])])
         # A record that we can give a new owner is our own. Someone else's is reported, and left.
         wanted = diff.missing | diff.changed
         labelled = wanted if self.driver.keeps_labels else ()
@@ -95,6 +101,7 @@ class IpamFollower:
     def _read(self, snapshot: Snapshot) -> dict[str, IpamSubnet]:
         known = {}
         for subnet in self.driver.list_subnets(snapshot.network.id):
+            subnet.confirm(snapshot.network)
             subnet_id, owners = subnet.details.subnet_id, held_owners(subnet)
             in_use = snapshot.index.holders[subnet_id].keys()
             if snapshot.may_lack_ports and owners.keys() - in_use:
@@ -120,9 +127,12 @@ class IpamFollower:
         self.status.note_repair(view.state, "ipam", f"subnet {subnet.cidr} was missing")
         return stored
 
-    def _remove(self, state: NetworkState, subnet_id: str) -> None:
+    def _remove(self, state: NetworkState, subnet_id: str, keeps: Keeps | None = None) -> None:
         with contextlib.suppress(errors.SubnetNotFound):
-            if not self.driver.get_subnet(subnet_id).details.server_allocates:
+            if (stored := self.driver.get_subnet(subnet_id)).details.server_allocates:
+                return
+            # Not `any`, since the guard must hear of every guest.
+            if not (keeps and sum(is_kept(keeps, *each) for each in held_owners(stored).items())):
                 self.driver.remove_subnet(subnet_id)
                 self.status.note_repair(state, "ipam", f"subnet {subnet_id} was left over")
 

@@ -1,5 +1,6 @@
 """One pass over one network: read it if it is stale, decide, write IPAM, write the LSN, report."""
 
+import functools
 import logging
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from ...rpc.neutron import NeutronClient
 from ..cache.network import CachedNetwork
 from ..cache.state import NetworkState, View
 from ..cache.store import NetworkCache
+from ..ownership.cloud import Cloud
 from ..ownership.decision import Action, Situation, decide
 from ..ownership.fence import WriteFence
 from ..ownership.resolvers import Resolver
@@ -28,6 +30,7 @@ _CONTESTED_ROUNDS = 5
 @dataclass(frozen=True)
 class Reconciler:
     neutron: NeutronClient
+    cloud: Cloud
     cache: NetworkCache
     triggers: Triggers
     fence: WriteFence
@@ -45,6 +48,7 @@ class Reconciler:
         self.fence.begin_pass()
         result = attempt(f"network {network_id}", lambda: self._reconcile(cached))
         self.status.set_waiting(state, result)
+        state.is_being_audited = False
         if not result.error and self.cache.is_stale(network_id):  # An event overtook the read.
             self.triggers.passes.add(network_id)
         return result
@@ -61,6 +65,7 @@ class Reconciler:
 
     def _reconcile(self, cached: CachedNetwork) -> None:
         state = cached.state
+        self.cloud.id()
         view = None if cached.needs_read else self.cache.view(state.network_id, for_a_pass=True)
         if view is None or view.snapshot.has_clash():
             view = self._read(state)
@@ -70,7 +75,8 @@ class Reconciler:
             self._settle(self._read(state))
         if view and view.snapshot.may_lack_ports:  # Neither IPAM nor the back end knew of more.
             cached.may_lack_ports = False
-        state.auditing = False
+        state.auditing = state.unannounced.is_confirmed = False
+        state.unannounced.released.clear()
 
     def _settle(self, view: View | None) -> None:
         if view is None:
@@ -103,16 +109,17 @@ class Reconciler:
             return Result()
         self.fence.require()
         pending = self.readiness.pending_ports(view)
+        keeps = functools.partial(self.cache.keeps, view)
         try:
-            self.ipam.follow(view)
+            self.ipam.follow(view, keeps)
         except IncompleteSnapshot:
             raise
         except Exception:  # Guests are served during an IPAM outage, but not reported ready.
-            self.actions.carry_out(view, facts, unchecked_by_ipam=pending)
+            self.actions.carry_out(view, facts, keeps, unchecked_by_ipam=pending)
             raise
         if self.triggers.labels:
             self.triggers.labels.add(state.network_id, background=state.auditing)
-        result = self.actions.carry_out(view, facts)
+        result = self.actions.carry_out(view, facts, keeps)
         self.status.set_unserved(state, [*result.unserved, *_rejected_by_ipam(state)])
         if result.is_served:
             self.fence.require()
@@ -148,7 +155,6 @@ class Reconciler:
             LOG.info("Network %s is gone, and so is all that we held for it", network_id)
         else:  # One read is too little evidence: the search for orphans limits mass deletions.
             self.cache.merge_absence(network_id, began)
-            self.triggers.orphan_search.fire()
         return None
 
 

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...backend.contract import Backend, Desired, Mode
+from ...backend.contract import Backend, Desired, Keeps, Mode
 from ...backend.contract import Drift as Drift
 from ...backend.loader import as_backend
 from ...db.lsn_records import LsnRecords
@@ -15,6 +15,7 @@ from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import Snapshot
+from ..cache.unannounced import is_kept
 from ..ownership.decision import MODES, Action, decide
 from ..ownership.resolvers import describe, is_held_by_an_agent, ports_of_lsn_agents
 
@@ -50,6 +51,21 @@ class Inspector:
             found.append(Drift("ipam", f"{subject} is {difference.kind}: {difference.detail}"))
         return found
 
+    def doomed_guests(self, snapshot: Snapshot) -> set[str]:
+        """The addresses that a repair would delete: Neutron has neither them nor their port."""
+        doomed = set()
+
+        def note(address: str, port_id: str) -> bool:
+            if not snapshot.has_guest(address, port_id):
+                doomed.add(address)
+            return False
+
+        list(self._in_lsn(snapshot, note))
+        for subnet in self.driver.list_subnets(snapshot.network.id):
+            for record in () if subnet.details.server_allocates else subnet.list_addresses():
+                is_kept(note, record.ip_address, record.owner)
+        return doomed
+
     def inspect_port(self, snapshot: Snapshot, port: Port) -> Iterable[Finding]:
         """What the back end holds for the port, against what its guest needs."""
         desired = self._desired(snapshot, Mode.ACTIVE, [])
@@ -61,7 +77,7 @@ class Inspector:
             return snapshot.network.agent_host
         return next(iter(self._ports_by_host(snapshot)), None)
 
-    def _in_lsn(self, snapshot: Snapshot) -> Iterator[Drift]:
+    def _in_lsn(self, snapshot: Snapshot, keeps: Keeps = Desired.keeps) -> Iterator[Drift]:
         """It takes the view of the network's owner, wherever that runs."""
         network, lsn = snapshot.network, self.backend.lsn(snapshot.network.id)
         if network.side not in (Side.LSN, Side.RETURNED):  # During a move, differences are normal.
@@ -75,7 +91,7 @@ class Inspector:
             facts = facts._replace(has_lsn=has_lsn)
         lacking: list[Subnet] = []
         mode = MODES.get(decide(facts).action)
-        yield from lsn.diff(mode and self._desired(snapshot, mode, lacking))
+        yield from lsn.diff(mode and replace(self._desired(snapshot, mode, lacking), keeps=keeps))
         for subnet in lacking:
             yield Drift("neutron", f"no LSN agent has a DHCP port on {subnet.cidr}")
 

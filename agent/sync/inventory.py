@@ -1,6 +1,6 @@
 """The networks for which IPAM and the back end hold something of ours."""
 
-from collections.abc import Collection
+import contextlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +8,16 @@ from ...backend.contract import Backend
 from ...backend.errors import BackendError
 from ...ipam_drivers import spelling
 from ...ipam_drivers.contract import IPAMDriver
-from ...model.deletions import needs_confirmation
+from ...ipam_drivers.errors import SubnetNotFound
+from ...ipam_drivers.recording import held_owners
 from ...model.fields import canonical_id
+from ...model.resources import is_guests
+
+CONFIRM = "If they are really gone, run neutron-nsx-manage net-sync --confirm-deletions"
+UNSTAMPED = (
+    "they lack this cloud's stamp, and may be another cloud's. If they are ours and gone, run "
+    "neutron-nsx-manage net-sync --confirm-deletions"
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,9 @@ class Inventory:
     with_lsn: set[str]
     with_remnants: set[str]
     in_ipam: set[str]
-    #: Network ids in upper case, under which the last release has put something into the back end.
+    #: Those for which something may be another cloud's. They are never deleted unasked.
+    unstamped: set[str]
+    #: Network ids in upper case, under which release 0.1.0 has put something into the back end.
     misspelt_networks: set[str]
     #: The subnets that it has recorded in IPAM under such an id.
     misspelt_subnets: set[str]
@@ -27,17 +37,21 @@ class Inventory:
     @classmethod
     def take(cls, driver: IPAMDriver, backend: Backend) -> Self:
         """Call this before listing Neutron's networks, or a new one would seem to be gone."""
-        subnets = [subnet.details for subnet in driver.list_subnets()]
+        stored = list(driver.list_subnets())
+        subnets = [subnet.details for subnet in stored]
         in_ipam = {details.network_id for details in subnets if not details.server_allocates} - {""}
         try:
             with_lsn, remnants, failure = backend.network_ids(), backend.remnant_network_ids(), None
+            unstamped = backend.unstamped_network_ids()
         except BackendError as error:
-            with_lsn, remnants, failure = set(), set(), error
+            with_lsn, remnants, unstamped, failure = set(), set(), set(), error
+        unstamped |= {each.details.network_id for each in stored if not each.is_stamped}
         with_lsn = with_lsn | backend.recorded_network_ids()
         return cls(
             set(map(canonical_id, with_lsn)),
             set(map(canonical_id, remnants)),
             set(map(canonical_id, in_ipam)),
+            set(map(canonical_id, unstamped)),
             {key for key in with_lsn | remnants if key != canonical_id(key)},
             {details.subnet_id for details in spelling.misspelt(subnets)},
             failure,
@@ -47,14 +61,12 @@ class Inventory:
     def network_ids(self) -> set[str]:
         return self.with_lsn | self.with_remnants | self.in_ipam
 
-    def objection(self, gone: Collection[str]) -> str | None:
-        """Why an operator must confirm before all that we hold for these networks is deleted."""
-        for name, held in (("LSNs", self.with_lsn), ("networks in IPAM", self.in_ipam)):
-            count = len(held.intersection(gone))
-            if needs_confirmation(count, len(held)):
-                return (
-                    f"{count} of the {len(held)} {name} would be deleted, since neutron-server "
-                    "does not know their networks. If they are really gone, run "
-                    "neutron-nsx-manage net-sync --confirm-deletions"
-                )
-        return None
+    def guests_of(self, network_id: str, driver: IPAMDriver, backend: Backend) -> set[str]:
+        """The addresses that would go with the network. An LSN that cannot tell counts as one."""
+        found: set[str] = set()
+        for subnet in driver.list_subnets(network_id) if network_id in self.in_ipam else ():
+            with contextlib.suppress(SubnetNotFound):
+                owners = held_owners(subnet).items()
+                found.update(address for address, o in owners if is_guests(o.device_owner))
+        served = backend.lsn(network_id).guests() if network_id in self.with_lsn else ()
+        return found.union(served) if served is not None else found or {"unknown"}

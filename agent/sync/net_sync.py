@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from ...backend.contract import Drift
 from ...backend.errors import BackendNotFound, BackendRefused
+from ...model import deletions
 from ...model.fields import MalformedPayload
 from ...model.names import id_of
 from ...model.resources import Network
@@ -14,7 +15,7 @@ from ...rpc.errors import NeutronRefused
 from ...rpc.lsn_api import AgentFailed
 from ...rpc.neutron import NeutronClient
 from .drift import Inspector
-from .inventory import Inventory
+from .inventory import CONFIRM, UNSTAMPED, Inventory
 
 #: Time for the agent to catch up with changes that the first look has caught on their way.
 _SETTLE_SECONDS = 1
@@ -55,17 +56,38 @@ class DriftCheck:
             chosen = {_network_id(id_or_name, networks, chosen)}
         gone = chosen - networks.keys()
         found = self._lasting_drift(chosen)
-        if not confirm_deletions and (objection := inventory.objection(gone)):
-            self.complain(f"Not deleting: {objection}")
-            repair = None
+        spared = set() if confirm_deletions else self._spared(inventory, networks, found)
         findings = []
         for key, drifts in found.items():
-            left = self._repair(repair, key, may_delete=key in gone) if repair else None
+            left = None
+            if repair and not (key in gone and key in spared):
+                left = self._repair(repair, key, may_delete=key not in spared)
             findings += [
                 Finding(key, drift.store, drift.detail, left is not None and drift not in left)
                 for drift in drifts
             ]
         return findings
+
+    def _spared(
+        self, inventory: Inventory, networks: Collection[str], drifting: Collection[str]
+    ) -> set[str]:
+        """The networks in which nothing may be deleted without `--confirm-deletions`."""
+        driver, backend = self.inspector.driver, self.inspector.backend
+        unstamped = inventory.unstamped.intersection(drifting).difference(networks)
+        if unstamped:
+            self.complain(f"Not deleting {len(unstamped)} networks that Neutron lacks: {UNSTAMPED}")
+
+        def doomed_in(network_id: str) -> Collection[str]:
+            if snapshot := self.neutron.read_network(network_id):
+                return self.inspector.doomed_guests(snapshot)
+            return inventory.guests_of(network_id, driver, backend)
+
+        doomed = sum(len(doomed_in(key)) for key in drifting if key not in unstamped)
+        snapshots = map(self.neutron.read_network, set(networks) - self.skipped)
+        if objection := deletions.objection(doomed, (s.guest_count() for s in snapshots if s)):
+            self.complain(f"Not deleting: {objection}. {CONFIRM}")
+            return set(drifting)
+        return unstamped
 
     def _lasting_drift(self, network_ids: Collection[str]) -> dict[str, list[Drift]]:
         first = {key: d for key in self.progress(sorted(network_ids)) if (d := self._inspect(key))}

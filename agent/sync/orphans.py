@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
@@ -12,10 +12,12 @@ from ...model.fields import canonical_id
 from ...model.sides import NetworkOwner
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache
+from ..ownership.cloud import Cloud
 from ..ownership.decision import Action, decide
 from ..ownership.resolvers import Resolver
 from ..runtime.errors import EXPECTED_ERRORS
-from .inventory import Inventory
+from .guard import DeletionGuard
+from .inventory import UNSTAMPED, Inventory
 
 LOG = logging.getLogger(__name__)
 
@@ -25,34 +27,69 @@ class OrphanCollector:
     """It only marks an orphan as deleted. The network's pass asks the server once more."""
 
     neutron: NeutronClient
+    cloud: Cloud
     cache: NetworkCache
     resolver: Resolver
     driver: IPAMDriver
     backend: Backend
-    _held_back: set[str] = field(default_factory=set, init=False)
+    guard: DeletionGuard
+    #: How many resyncs have ended.
+    resyncs: Callable[[], int]
+    _judged_resyncs: int = field(default=0, init=False)
+    _unstamped: set[str] = field(default_factory=set, init=False)
 
     @property
     def held_back(self) -> set[str]:
-        """The networks whose deletion waits for an operator."""
-        return {key for key in self._held_back if not self.cache.is_marked_deleted(key)}
+        """The networks in which a deletion waits for an operator."""
+        waiting = self.guard.held_back | self._unstamped
+        return {key for key in waiting if not self.cache.is_marked_deleted(key)}
 
     def run(self) -> None:
+        self.cloud.id()
+        self.cloud.record()
         self.backend.register_agent()
+        resyncs = self.resyncs()
+        self.guard.await_audits()
         inventory = Inventory.take(self.driver, self.backend)
-        if inventory.backend_error:
-            LOG.warning("Orphaned LSNs wait for the next resync: %s", inventory.backend_error)
-        known = inventory.network_ids | self.cache.all().keys()
-        gone = known - self.neutron.network_ids()
-        unannounced = {key for key in gone if not self.cache.is_marked_deleted(key)}
-        if inventory.backend_error and not inventory.with_lsn:
-            gone = gone - unannounced  # We cannot tell what share of the LSNs would be deleted.
-        objection = inventory.objection(unannounced)
-        self._held_back = unannounced & inventory.network_ids if objection else set()
-        if objection:
-            LOG.error("Not deleting: %s", objection)
-        self._respell(inventory, gone - self._held_back)
-        for network_id in gone - self._held_back:
+        gone = (inventory.network_ids | self.cache.all().keys()) - self.neutron.network_ids()
+        announced = set(filter(self.cache.is_marked_deleted, gone))
+        orphans = gone - announced
+        self._note_unstamped(inventory, orphans)
+        may_go = self._judge(inventory, orphans - self._unstamped, gone, resyncs)
+        self._respell(inventory, announced | may_go)
+        for network_id in announced | may_go:
             self.cache.mark_deleted(network_id, is_orphan=True)
+        for network_id in orphans - may_go:
+            cached = self.cache.get(network_id)
+            is_ours = not (inventory.backend_error or network_id in self._unstamped)
+            if is_ours or (cached and cached.may_have_lsn):
+                self.cache.abandon(network_id)
+
+    def _note_unstamped(self, inventory: Inventory, orphans: set[str]) -> None:
+        last_known = self._unstamped if inventory.backend_error else set()
+        unstamped = orphans & (inventory.unstamped | last_known)
+        if unstamped - self._unstamped:
+            count = len(unstamped)
+            LOG.warning("Not deleting %d networks that Neutron lacks: %s", count, UNSTAMPED)
+        self._unstamped = unstamped
+
+    def _judge(
+        self, inventory: Inventory, orphans: set[str], gone: set[str], resyncs: int
+    ) -> set[str]:
+        """Returns the orphans that may be deleted, and lets passes delete the guests they kept."""
+        if inventory.backend_error:  # Nothing shows whose they are, or how many guests they have.
+            LOG.warning("Orphaned LSNs wait for the next resync: %s", inventory.backend_error)
+            return set()
+        kept = {key: each for key, each in self.guard.kept_guests().items() if key not in gone}
+        doomed = {key: inventory.guests_of(key, self.driver, self.backend) for key in orphans}
+        if not self.guard.permits(kept | doomed, gone):
+            return set()
+        # Between resyncs, these may be only the first of many that Neutron lacks.
+        if resyncs > self._judged_resyncs:
+            self._judged_resyncs = resyncs
+            for network_id, addresses in kept.items():
+                self.cache.permit_deletions(network_id, addresses)
+        return orphans
 
     def _respell(self, inventory: Inventory, gone: set[str]) -> None:
         for subnet_id in inventory.misspelt_subnets:

@@ -28,7 +28,8 @@ _CHECK = "On the agent's machine, run: neutron-nsx-manage check"
 class PortInspection:
     neutron: NeutronClient
     cache: NetworkCache
-    inspector: Inspector
+    #: Gives one with the settings that hold now.
+    inspector: Callable[[], Inspector]
 
     def run(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         """It writes nothing. A part that fails, or is silent, yields a finding that says so."""
@@ -47,7 +48,7 @@ class PortInspection:
             return unseen(links, why, remedy)
         parts = [_Part("IPAM", [Link.IPAM], lambda: self._in_ipam(port))]
         if with_backend:
-            name, inspect = self.inspector.backend.name, self.inspector.inspect_port
+            name, inspect = self.inspector().backend.name, self.inspector().inspect_port
             parts.append(_Part(name, IN_THE_BACK_END, lambda: inspect(snapshot, port)))
         deadline = time.monotonic() + _PATIENCE_SECONDS
         found = [finding for part in parts for finding in part.findings(deadline)]
@@ -66,7 +67,7 @@ class PortInspection:
         for fixed in port.fixed_ips:
             address, record, remedy = fixed.ip_address, None, ""
             with contextlib.suppress(SubnetNotFound):
-                subnet = self.inspector.driver.get_subnet(fixed.subnet_id)
+                subnet = self.inspector().driver.get_subnet(fixed.subnet_id)
                 record = subnet.find_address(address)
                 if subnet.details.server_allocates:  # Then the agent adds no record.
                     remedy = "neutron-nsx-manage ipam-sync"

@@ -11,6 +11,7 @@ from ...model.snapshot import Snapshot
 from ...rpc.errors import CallFailed, NeutronError, NeutronRefused, NeutronUnreachable
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache
+from ..ownership.cloud import Cloud
 from ..runtime.triggers import Triggers
 
 LOG = logging.getLogger(__name__)
@@ -27,10 +28,16 @@ class Resync:
     """It has every network audited, and deletes nothing. It needs no database, which may hang."""
 
     def __init__(
-        self, neutron: NeutronClient, cache: NetworkCache, triggers: Triggers, rate: float | None
+        self,
+        neutron: NeutronClient,
+        cloud: Cloud,
+        cache: NetworkCache,
+        triggers: Triggers,
+        rate: float | None,
     ) -> None:
         """`rate` is in networks a second. It does not apply to the first run, or a hurried one."""
         self._neutron = neutron
+        self._cloud = cloud
         self._cache = cache
         self._triggers = triggers
         self._pause = 1 / rate if rate else 0
@@ -47,7 +54,7 @@ class Resync:
         hurry = self._triggers.hurry
         self._is_paced &= not hurry.is_set()
         hurry.clear()
-        self._neutron.look_for_plugin()
+        self._cloud.refresh()
         self._ask_whether_disabled()
         began = self._cache.begin_read()
         networks, complete, changed = self._list(began)
@@ -69,6 +76,7 @@ class Resync:
     def list_scheduled(self) -> None:
         """Only the listing, which makes the server schedule free networks to us."""
         if self._neutron.mode is not AgentMode.AGENT:
+            self._cloud.id()  # This also shows whether our plugin is loaded.
             for network_id in self._list(self._cache.begin_read()).changed:
                 self._triggers.passes.add(network_id)
 

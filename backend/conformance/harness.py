@@ -52,6 +52,9 @@ class FakeAgent:
     def authority(self, network_id: str) -> Authority | None:
         return self.granted
 
+    def is_confirmed(self, network_id: str) -> bool:
+        return network_id in self.networks
+
     def has_caught_up(self) -> bool:
         return True
 

@@ -23,7 +23,7 @@ from ...model.sharded_map import not_in
 from .desired import Wanted, identities_on, wanted_entries
 from .entries import Changes, Entries, Entry, Holdings
 from .ledger import Ledger, record_of
-from .proxy import Proxy
+from .proxy import Holder, Proxy
 
 
 class HasAgent(Protocol):
@@ -40,6 +40,8 @@ class Fleet:
     #: Whether a network, by its id, has a prefix to itself.
     has_prefix: Callable[[str, str], bool]
     records: IdentityRecords
+    #: The proxies that the options no longer list, until their last deadline has passed.
+    removed: list[Holder] = field(default_factory=list)
     #: The networks that the watchers keep in step between passes, by id.
     tended: dict[str, "Identities"] = field(default_factory=dict)
 
@@ -63,7 +65,7 @@ class Identities:
         #: For each proxy, its epoch and the time when we last vouched.
         self._vouched: dict[Proxy, tuple[int, float]] = {}
         #: The proxies whose return a port, or the network's deletion, waits for.
-        self._awaited: set[Proxy] = set()
+        self._awaited: set[Holder] = set()
         #: The cache's identities at the last withdrawal.
         self._last_seen: BySubnet[Identity] = BySubnet()
 
@@ -140,7 +142,8 @@ class Identities:
     def _converge(
         self, wanted: Wanted, *, keeps_records: bool = False, is_removal: bool = False
     ) -> Outcome:
-        if not (proxies := self.fleet.proxies):
+        proxies, removed = self.fleet.proxies, self.fleet.removed.copy()
+        if not (proxies or removed):
             return Outcome()
         self._wanted, records = wanted, wanted.records
         self.fleet.tended[self._network_id] = self
@@ -148,7 +151,7 @@ class Identities:
         corrected, failures = [], {}
         try:
             self._ledger.load(set(wanted.cidrs.values()))
-            self._ledger.add(records, proxies)
+            self._ledger.add(records, (*proxies, *removed))
         finally:  # What must go does not depend on the database.
             for proxy in proxies:
                 try:
@@ -159,12 +162,12 @@ class Identities:
                 if audit and (found := [*_describe(made)]):
                     more = f", and {len(found) - 1} more" * (len(found) > 1)
                     corrected.append(f"{proxy.name}: {found[0]}{more}")
-        risks = {proxy: self._ledger.at_risk(proxy, records) for proxy in failures}
+        risks = {proxy: self._ledger.at_risk(proxy, records) for proxy in (*failures, *removed)}
         self._awaited = {proxy for proxy in risks if risks[proxy]}
         if not keeps_records:
             self._ledger.keep_only(records, set().union(*risks.values()))
         at_risk = {each.address: proxy.name for proxy in risks for each in risks[proxy]}
-        is_cut_off = len(failures) == len(proxies) and bool(records)
+        is_cut_off = 0 < len(failures) == len(proxies) and bool(records)
         return Outcome(at_risk, corrected, failures[proxies[0]] if is_cut_off else None)
 
     def _update(

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping
 from ...db.identity_records import IdentityRecord, IdentityRecords
 from ...model.sharded_map import ShardedMap, not_in
 from .entries import Entry
-from .proxy import Proxy
+from .proxy import Holder
 
 #: A set, as a mapping that is cheap to compare.
 Records = Mapping[IdentityRecord, None]
@@ -34,7 +34,7 @@ class Ledger:
         #: When we last found records that someone else has stored.
         self._inherited_at = -math.inf
         #: By proxy, the records that were stored during its outage, and the epoch of that outage.
-        self._unsent: dict[Proxy, tuple[int, set[IdentityRecord]]] = {}
+        self._unsent: dict[Holder, tuple[int, set[IdentityRecord]]] = {}
 
     def invalidate(self, *, others_may_have_written: bool = False) -> None:
         self._read_for = None
@@ -51,7 +51,7 @@ class Ledger:
             found.update(dict.fromkeys(lost))
             self.stored, self._read_for = found, cidrs
 
-    def add(self, records: Records, proxies: Iterable[Proxy]) -> None:
+    def add(self, records: Records, proxies: Iterable[Holder]) -> None:
         if not (new := not_in(records, self.stored)):
             return
         self._records.add(new)
@@ -69,19 +69,19 @@ class Ledger:
         if ended:
             self._records.remove(ended)
 
-    def at_risk(self, proxy: Proxy, wanted: Records) -> set[IdentityRecord]:
+    def at_risk(self, proxy: Holder, wanted: Records) -> set[IdentityRecord]:
         """The other records, if the proxy may hold them and may still serve them."""
         if self.has_outlasted(proxy):
             return set()
         return not_in(self.stored, wanted) - self._never_sent_to(proxy)
 
-    def has_outlasted(self, proxy: Proxy) -> bool:
+    def has_outlasted(self, proxy: Holder) -> bool:
         """Whether the proxy has stopped serving by itself, for want of an agent's word."""
         return not proxy.may_still_serve(self._inherited_at)
 
     def _own(self, records: Iterable[IdentityRecord]) -> set[IdentityRecord]:
         return {each for each in records if each.network_id == self._network_id}
 
-    def _never_sent_to(self, proxy: Proxy) -> set[IdentityRecord]:
+    def _never_sent_to(self, proxy: Holder) -> set[IdentityRecord]:
         epoch, records = self._unsent.get(proxy, (None, set()))
         return records if epoch == proxy.epoch else set()

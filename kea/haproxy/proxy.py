@@ -6,26 +6,72 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
+from ...model.cloud_id import CloudId
 from .entries import Changes, Entries, Entry, Holdings
 from .runtime_api import Mark, RuntimeApi, in_lines
 
 #: The highest deadline that HAProxy can store.
 _FOR_EVER = 2**32 - 1
 #: How far a proxy's clock may be behind ours.
-_CLOCK_SKEW_SECONDS = 5
+CLOCK_SKEW_SECONDS = 5
 #: A resync audits each network, and need not read a large map for each. This is about twenty
 #: times what the reading takes.
 _REUSE_SECONDS_PER_ENTRY = 0.0002
 _ROUNDS = 3
 
 
-class Proxy:
+class Tenancy(NamedTuple):
+    """Whose proxy it is. One proxy serves one cloud, so its mark carries the stamp for all."""
+
+    cloud_id: Callable[[], CloudId]
+    #: Whether our Neutron has the network with this id.
+    is_confirmed: Callable[[str], bool]
+
+
+class Holder:
+    """Whatever may hold identities, as the ledger sees it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        #: Why it is not used.
+        self.failure: BackendError | None = None
+        #: Grows whenever it may have lost or missed writes.
+        self.epoch = 0
+        #: The last deadline that it was given under earlier options, by the monotonic clock.
+        self.serves_until: float | None = None
+
+    @property
+    def lingers(self) -> bool:
+        return self.serves_until is not None
+
+    def may_still_serve(self, inherited_at: float) -> bool:
+        """Whether the last deadline may lie ahead. Others may have set one until `inherited_at`."""
+        return time.monotonic() < (self.serves_until or -math.inf)
+
+
+class RemovedProxy(Holder):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.failure = BackendUnreachable(
+            f"{name} has left [haproxy] sockets, and may serve old identities until its deadline; "
+            f"if you have stopped it, run: neutron-nsx-manage proxy-forget {name}"
+        )
+
+
+class Proxy(Holder):
     def __init__(
-        self, api: RuntimeApi, ttl: int, mark: Mark, before_write: Callable[[], None]
+        self,
+        api: RuntimeApi,
+        ttl: int,
+        mark: Mark,
+        before_write: Callable[[], None],
+        tenancy: Tenancy,
     ) -> None:
-        self.name = api.name
+        super().__init__(api.name)
+        self._tenancy = tenancy
         self.api = api
         self._ttl = ttl
         #: Each time, the map is also compared. So this goes on even if nothing expires.
@@ -40,10 +86,8 @@ class Proxy:
         self._last_read: tuple[Holdings, float] | None = None
         self._is_vetted = False
         self._vouched_at = -math.inf
-        #: Why the proxy is not used. Only a probe clears this.
-        self.failure: BackendError | None = None
-        #: Grows whenever the proxy may have lost or missed writes.
-        self.epoch = 0
+        #: The stamp of the last mark that was seen.
+        self.stamp = ""
 
     def is_also(self, other: "Proxy") -> bool:
         """Whether two sockets lead to one process. That shows once its map has a mark."""
@@ -57,9 +101,8 @@ class Proxy:
                 self.epoch, self.failure = self.epoch + 1, None
 
     def may_still_serve(self, inherited_at: float) -> bool:
-        """Whether the last deadline may lie ahead. Others may have set one until `inherited_at`."""
-        deadline = max(self._vouched_at, inherited_at) + self._ttl + _CLOCK_SKEW_SECONDS
-        return not self._ttl or time.monotonic() < deadline
+        deadline = max(self._vouched_at, inherited_at) + self._ttl + CLOCK_SKEW_SECONDS
+        return not self._ttl or time.monotonic() < deadline or super().may_still_serve(inherited_at)
 
     def read(self, *, fresh: bool = False) -> Holdings:
         """For a caller that writes nothing. Unless `fresh`, a large map may be some seconds old."""
@@ -132,11 +175,12 @@ class Proxy:
 
     def _is_ours(self, found: Mark) -> bool:
         """Take note of a reply's mark. Returns whether what we know of the map still holds."""
+        cloud_id = self._tenancy.cloud_id()
+        self._mark, self.stamp = self._mark._replace(cloud_id=cloud_id.value), found.cloud_id
         if others := found.whose_if_foreign(self._mark):
-            raise BackendRefused(
-                f"{self.name} serves {others}; "
-                "give each a proxy of its own, or reload this one to empty it"
-            )
+            raise self._shared_with(others)
+        if found.generation and cloud_id.value and not cloud_id.may_adopt(found.cloud_id):
+            raise self._shared_with(f"another cloud, {found.cloud_id or 'which this one copies'}")
         if found.generation != self._mark.generation:  # Its configuration may be another, too.
             self._mark = self._mark._replace(generation=found.generation)
             self.epoch, self._is_vetted = self.epoch + 1, False
@@ -144,10 +188,18 @@ class Proxy:
             self._held = None
         return found == self._mark
 
+    def _shared_with(self, others: str) -> BackendRefused:
+        remedy = "give each a proxy of its own, or reload this one to empty it"
+        return BackendRefused(f"{self.name} serves {others}; {remedy}")
+
     def _take_over(self) -> Holdings | None:
         """Put our mark on the map, so that another writer reads it again. Then read it."""
         self._look()
         is_new = not self._mark.generation
+        if not (is_new or self._tenancy.cloud_id().owns(self.stamp)):
+            networks = self._read_map()[0].by_network
+            if networks and not any(map(self._tenancy.is_confirmed, networks)):
+                raise self._shared_with("networks that this cloud lacks")
         if is_new:
             self._mark = self._mark._replace(generation=secrets.token_hex(8))
         if not self._write(self.api.to_put_mark(self._mark, is_new=is_new)):

@@ -30,6 +30,8 @@ class Mark(NamedTuple):
     writer: str = ""
     #: The writer's, encoded and with commas. Agents that have none in common have other servers.
     physical_networks: str = ""
+    #: The cloud's generated id. Release 0.2.0 wrote marks without it.
+    cloud_id: str = ""
 
     @classmethod
     def of_a_new_writer(cls, deployment_id: str, physical_networks: Iterable[str]) -> Self:
@@ -123,7 +125,7 @@ class RuntimeApi:
         *lines, last = self._send(";".join([*commands, f"get map {self._map} {_MARK_KEY}"])) or [""]
         if found := _LOOKUP.fullmatch(last):
             parts = (found[1] or "").split(":")
-            return lines, Mark(*parts) if len(parts) == len(Mark._fields) else Mark()
+            return lines, Mark(*parts) if len(Mark._fields) - len(parts) in (0, 1) else Mark()
         if last.startswith("Unknown map"):
             raise BackendRefused(f"{self.name} does not use the map {self._map}; {_USE_OURS}")
         raise BackendUnreachable(f"{self.name} hangs up without an answer")

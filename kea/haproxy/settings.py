@@ -7,7 +7,6 @@ from urllib.parse import urlsplit
 
 from oslo_config import cfg
 
-from ...conf import lsn_options, sources
 from ...conf.loading import ConfigError
 from .. import config_values
 
@@ -49,9 +48,6 @@ def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
     for name in settings.physical_networks:
         if name not in conf.kea.physical_networks:
             yield f"guests on {name} get no metadata, since [kea] physical_networks lacks it"
-    if not lsn_options.value(conf, "lsn_metadata", "metadata_shared_secret"):
-        option = sources.as_spelled(conf, "lsn_metadata", "metadata_shared_secret")
-        yield f"{option} is empty; it must equal Nova's metadata_proxy_shared_secret"
     if 0 < settings.identity_ttl < _FAILOVER_SECONDS:
         yield "[haproxy] identity_ttl is so short that guests can lose metadata during a failover"
 

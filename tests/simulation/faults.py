@@ -13,14 +13,14 @@ def momentary(parties):
         "event is late": 0.15,
         "event is doubled": 0.08,
         "server dies": 0.05,
-        "an old server answers": 0.02,
+        "ready report is late": 0.2,
         **{f"{party} {fault}": 0.005 for party in parties for fault in ("fails", "is slow")},
         **{f"{party} loses a reply": 0.003 for party in parties},
     }
 
 
 def lasting(of_backend):
-    first = ("kill", "pause", "outage", "empty_tables")
+    first = ("kill", "pause", "outage", "empty_tables", "empty_neutron")
     return (*first, *of_backend, "malformed_port", "unreadable_network")
 
 
@@ -75,6 +75,22 @@ class Faults:
         if tables.ipam_subnet in chosen:  # A call that is under way then fails.
             self._world.checks.on_fault("ipam loses its subnets")
         return ", ".join(table.name for table in chosen)
+
+    def empty_neutron(self, seconds=None):
+        """With the plugin, a new database has a new id. One whose tables were emptied has not."""
+        neutron, seconds = self._world.neutron, seconds or self._chance.choice([5, 40, 350])
+        neutron.is_emptied, neutron.cloud_id = (
+            True,
+            self._chance.choice(["ours", "ours", "another"]),
+        )
+        for node in self._world.nodes.values():
+            if node.agent:
+                node.agent.resync_at_once()
+        self._world.scheduler.run_for(seconds)
+        neutron.is_emptied, neutron.cloud_id = False, "ours"
+        for network_id in neutron.networks:
+            self._world.note_handover(network_id)
+        return f"for {seconds} s"
 
     def edit_nsx(self):
         lsns = self._world.nsx.state.lsns

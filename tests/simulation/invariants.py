@@ -32,6 +32,8 @@ class Invariants:
         self._world = world
         #: Pairs of a collection of NSX and an object in it that is not ours.
         self.foreign = []
+        #: The networks that were taken off an agent, which is cast as their deletion.
+        self.unbound = set()
         self.handed_over_at = defaultdict(float)
         #: By network id. It is infinite while its host has not read the LSN again.
         self._spoilt_until = defaultdict(lambda: -math.inf)
@@ -55,7 +57,9 @@ class Invariants:
         self._rereading.discard(network_id)
 
     def on_event(self, node, name, payload):
-        if name == "port.delete.end":
+        if name == "network.delete.end":
+            self.unbound.add(payload["network_id"])
+        elif name == "port.delete.end":
             node.heard[payload["port_id"]] = math.inf
             self._expect_withdrawal(node, payload["network_id"], payload["port_id"])
         elif name.startswith("port."):
@@ -65,6 +69,8 @@ class Invariants:
     def on_nsx_write(self, node, method, target, body):
         """As it is sent: no write brings back an identity that the agent knows to be stale."""
         lsn = self._world.lsn_at(target)
+        if lsn and method == "DELETE" and target.endswith(lsn.id):
+            self.require_deletion_was_announced(node, lsn.tag("n_network_id"), lsn)
         if not (lsn and "/lport/" in target and "/metadata-proxy" in target):
             return
         network_id = lsn.tag("n_network_id")
@@ -72,6 +78,15 @@ class Invariants:
         hosts = [body] if target.endswith("add_host") else body.get("hosts", [])
         for entry in (entry for entry in map(entry_of, hosts) if entry not in held):
             self.require_current(node, network_id, entry)
+
+    def require_deletion_was_announced(self, node, network_id, lsn):
+        """An emptied Neutron lacks every network, and that must cost no guest its lease."""
+        if network_id in self._world.neutron.networks and not node.agent.cache.view(network_id):
+            has_leases = any(port.dhcp_hosts for port in lsn.ports.values())
+            is_excused = network_id in self.unbound or not has_leases
+            self.require(
+                is_excused, f"{node.host} deletes the LSN of {network_id}, which has guests"
+            )
 
     def require_current(self, node, network_id, entry):
         self.judged["identities"] += 1
@@ -101,7 +116,7 @@ class Invariants:
 
     def on_ready(self, node, port_ids):
         """No port is reported unless it is served, nor while its address has another's identity."""
-        neutron = self._world.neutron
+        neutron, reported = self._world.neutron, {}
         for port_id in port_ids:
             network_id = network_of(neutron.versions[port_id, 1].body)
             known = self._ports_known_to(node, network_id).get(port_id)
@@ -110,13 +125,23 @@ class Invariants:
                 self.require(not known, f"{node.host} reports the malformed {port_id}")
                 continue
             number, since, port = neutron.versions[port_id, known.revision]
-            addresses = addresses_of(port)
+            addresses, reported[port_id] = addresses_of(port), port
             is_rejected = any(address.endswith(FOREIGN_HOST) for address in addresses)
             self.require(not is_rejected, f"{node.host} reports {port_id}, which IPAM rejects")
             if is_guest(port) and since > self._spoilt_until[network_id]:
                 self.judged["ready reports"] += 1
                 self._require_served(node, network_id, port)
                 self._require_no_older_identity(node, network_id, port, number)
+        return reported
+
+    def on_lifted(self, node, port_ids, reported):
+        """However late a report arrives, it readies a port only as it is now."""
+        for port_id in port_ids:
+            now, served = self._world.neutron.ports[port_id], reported[port_id]
+            is_same = all(
+                now[key] == served[key] for key in ("device_id", "mac_address", "fixed_ips")
+            )
+            self.require(is_same, f"{node.host} readies {port_id}, which has changed since")
 
     def _require_served(self, node, network_id, port):
         subnets = node.agent.cache.view(network_id).snapshot.subnets
@@ -142,7 +167,7 @@ class Invariants:
             quiet_since = heard_at - 100  # The longest that a request and a retry may take.
             if not (
                 process.is_alive
-                and network_id in world.neutron.networks
+                and network_id in world.neutron.visible_networks
                 and node.agent.fence.is_confirmed
                 and node.host in world.neutron.active_hosts(network_id)
                 and process.paused_until < quiet_since

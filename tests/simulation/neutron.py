@@ -57,6 +57,9 @@ class Neutron:
         #: By network id. Routed networks alone have more than one.
         self.hosts = defaultdict(list)
         self.sides = {}
+        self.cloud_id = "ours"
+        #: Whether the server runs on an empty database for now.
+        self.is_emptied = False
         #: The ports that wait for an agent to report them ready.
         self.blocked = set()
         #: The ports whose MAC is nonsense in every reply.
@@ -65,6 +68,10 @@ class Neutron:
         self.versions = {}
         #: By network id and identity: the port that last had it, and the revision that ended that.
         self.bearers = {}
+
+    @property
+    def visible_networks(self):
+        return {} if self.is_emptied else self.networks
 
     def subnets_on(self, network_id):
         return [subnet for subnet in self.subnets.values() if network_of(subnet) == network_id]
@@ -103,7 +110,8 @@ class Neutron:
             self._note_version(before, body)
             fields = ("fixed_ips", "mac_address")
             is_new_to_dhcp = not before or any(before[key] != body[key] for key in fields)
-            if is_new_to_dhcp and is_guest(body):
+            is_reattached = before and before["device_id"] != body["device_id"]
+            if is_guest(body) and (is_new_to_dhcp or (is_reattached and self._setup.has_plugin)):
                 self.blocked.add(body["id"])
             casts &= is_new_to_dhcp or self._setup.has_plugin
         store[body["id"]] = body

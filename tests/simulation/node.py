@@ -6,6 +6,8 @@ from collections import deque
 import requests
 
 from neutron_lsn.agent.core import Agent, AgentSettings
+from neutron_lsn.agent.ownership.cloud import Cloud
+from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import DatabaseUnreachable
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
@@ -62,24 +64,33 @@ class Node:
     def call(self, topic, version, method, /, **arguments):
         """As `NeutronClient` calls the bus."""
         world = self._world
+        reported, delay = {}, 0
         if method in ("dhcp_ready_on_ports", "lift_blocks"):
-            world.checks.on_ready(self, arguments["port_ids"])
+            reported = world.checks.on_ready(
+                self, arguments.get("versions") or arguments["port_ids"]
+            )
+            delay = (
+                world.chance.choice([0.1, 2, 50]) if world.strikes("ready report is late") else 0
+            )
         named = arguments.get("digests") or [arguments.get("network_id", "")]
         if method.startswith(("get_network_info", "read_")) and world.unreadable_network in named:
             world.scheduler.wait(_TIMEOUTS["neutron"])
             raise NeutronUnreachable("the reply is too large")
 
         def serve():
+            blocked = world.neutron.blocked.copy()
             try:
                 reply = getattr(world.endpoint, method)(**arguments)
             except NeutronError as error:
                 reply = error
+            if method == "lift_blocks":
+                world.checks.on_lifted(self, blocked - world.neutron.blocked, reported)
             if "dhcp" in method or method == "lift_blocks":
                 outcome = reply["id"] if isinstance(reply, dict) else reply
                 world.log(self.host, f"{method} {arguments}: {outcome}")
             return reply
 
-        reply = self._request("neutron", serve, NeutronUnreachable, NeutronUnreachable)
+        reply = self._request("neutron", serve, NeutronUnreachable, NeutronUnreachable, delay=delay)
         if isinstance(reply, NeutronError):
             raise reply
         return reply
@@ -101,11 +112,11 @@ class Node:
         response.headers.update(reply.headers, Server=world.nsx.server_header)
         return response
 
-    def _request(self, party, serve, refused, lost, timeout=None):
+    def _request(self, party, serve, refused, lost, timeout=None, delay=0):
         """`serve` runs when the request arrives, whatever has become of the agent by then."""
         world, scheduler, replies = self._world, self._world.scheduler, []
         timeout = timeout or _TIMEOUTS[party]
-        there, back = world.latency(), world.latency()
+        there, back = world.latency() + delay, world.latency()
         if world.is_down(party) or world.strikes(f"{party} fails"):
             scheduler.wait(timeout if world.hangs(party) else there)
             raise refused(f"{party} is down")
@@ -145,7 +156,8 @@ class Node:
         is_combined = setup.mode == "combined"
         neutron = NeutronClient(self, self.host, side=None if is_combined else Side.LSN)
         forward = (lambda *cast: None) if is_combined else None
-        self.agent = Agent(settings, neutron, driver, backend, forward)
+        cloud = Cloud(neutron, CloudRecords(world.database))  # The daemon reads it as it starts.
+        self.agent = Agent(settings, neutron, driver, backend, forward, cloud=cloud)
         self._consumers = {}
         for feed in self._queues:
             self._consume(feed)

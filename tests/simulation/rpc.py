@@ -6,7 +6,7 @@ from neutron_lsn.rpc.errors import NeutronRefused, NoSuchQueue
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.simulation.neutron import DOWN_SECONDS, RESERVED, network_of
 from tests.support.fake_neutron import PLUGIN
-from tests.support.paging_plugin import pager
+from tests.support.paging_plugin import lift_blocks, pager
 
 
 class Endpoint:
@@ -16,20 +16,20 @@ class Endpoint:
     def describe(self):
         if not self._world.setup.has_plugin:
             raise NoSuchQueue("no plugin")
-        return PLUGIN
+        return PLUGIN | {"cloud_id": self._neutron.cloud_id}
 
     def report_state(self, agent_state, time):
         row = self._neutron.agents[agent_state["agent_state"]["host"]]
         was_dead, row.heard_at = self._world.now - row.heard_at > DOWN_SECONDS, self._world.now
         return "revived" if was_dead else "alive"
 
-    def get_networks(self, filters, fields):
-        networks = self._neutron.networks
+    def get_networks(self, filters, fields, as_stranger=False):
+        networks = self._neutron.visible_networks
         return [networks[key] for key in networks if not filters or key in filters["id"]]
 
     def get_network_info(self, host, network_id, enable_dhcp=None):
         neutron = self._neutron
-        if network_id.lower() not in neutron.networks:
+        if network_id.lower() not in neutron.visible_networks:
             return None
         subnets = neutron.subnets_on(network_id.lower())
         return neutron.networks[network_id.lower()] | {
@@ -45,7 +45,7 @@ class Endpoint:
         self.claim_networks(host)
         infos = (
             self.get_network_info(host, key)
-            for key, network in self._neutron.networks.items()
+            for key, network in self._neutron.visible_networks.items()
             if network["admin_state_up"] and host in self._neutron.active_hosts(key)
         )
         # Here Neutron compares ids in Python, where case counts.
@@ -53,7 +53,7 @@ class Endpoint:
 
     def claim_networks(self, host):
         neutron = self._neutron
-        for key in neutron.networks:
+        for key in neutron.visible_networks:
             lacks_one = not neutron.hosts[key] and neutron.takes_lsn_agent(key)
             if lacks_one and neutron.may_host(host, key):
                 neutron.hosts[key].append(host)
@@ -68,12 +68,10 @@ class Endpoint:
         return placements
 
     def is_disabled(self, host):
-        self._require_todays_plugin()
         return host in self._neutron.agents and not self._neutron.agents[host].enabled
 
     def get_network_ids(self):
-        self._require_todays_plugin()
-        return list(self._neutron.networks)
+        return list(self._neutron.visible_networks)
 
     def read_networks(self, host, digests):
         return self._pager(host).read_networks(digests)
@@ -81,9 +79,14 @@ class Endpoint:
     def read_more_ports(self, network_id, marker, digest):
         return self._pager("").read_more_ports(network_id, marker, digest)
 
-    def lift_blocks(self, port_ids):
-        self._require_todays_plugin()
-        self.dhcp_ready_on_ports(port_ids)
+    def lift_blocks(self, versions):
+        waiting = {
+            key: port for key, port in self._neutron.ports.items() if key in self._neutron.blocked
+        }
+        ready, changed = lift_blocks(waiting, versions)
+        self._world.checks.judged["outdated reports"] += len(changed)
+        self.dhcp_ready_on_ports(ready)
+        return changed
 
     def create_dhcp_port(self, host, port):
         blank = self._world.new_port(port["port"]["network_id"], "network:dhcp")
@@ -110,12 +113,7 @@ class Endpoint:
     def dhcp_ready_on_ports(self, port_ids):
         self._neutron.blocked.difference_update(port_ids)
 
-    def _require_todays_plugin(self):
-        if self._world.setup.has_released_plugin or self._world.strikes("an old server answers"):
-            raise NeutronRefused("a new call", "NoSuchMethod", "Endpoint does not support it")
-
     def _pager(self, host):
-        self._require_todays_plugin()
         info_of = functools.partial(self.get_network_info, host)
         return pager(info_of, self._neutron.blocked.__contains__, self._world.setup.page_size)
 

@@ -73,6 +73,16 @@ def _simulate(world, count):
     before = _writes(world)
     _resync(world, times=1)
     require(_writes(world) == before, f"an idle resync writes: {before} to {_writes(world)}")
+
+    world.log("calm", "neutron-server runs on an empty database")
+    leases = world.leases()
+    faults.empty_neutron(seconds=30)
+    require(world.leases() == leases, f"an emptied Neutron costs {leases - world.leases()}")
+    for network_id in filter(world.neutron.active_hosts, world.neutron.networks):
+        served = world.checks.identities_served(network_id)
+        require(not served, f"{network_id} keeps {served}, which Neutron does not confirm")
+    _resync(world, times=1)
+    agreement.check()
     agreement.check_recovery()
 
 
@@ -97,7 +107,7 @@ def _resync(world, times):
     _wait_until(world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends")
     world.scheduler.run_for(RESYNC_SECONDS / 2)
     for node in world.nodes.values():
-        for network_id in node.agent.orphans.held_back:
+        for network_id in sorted(node.agent.orphans.held_back - world.second_cloud):
             node.ask(lambda control, key=network_id: control.sync(key, may_delete=True))
     world.scheduler.run_for(5)
 

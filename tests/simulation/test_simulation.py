@@ -26,7 +26,7 @@ def simulate(*arguments):
 def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
     summary = simulate("--seeds", SEEDS).splitlines()[-1]
     assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
-    for subject in ("identities", "ready reports", "withdrawals"):
+    for subject in ("identities", "ready reports", "outdated reports", "withdrawals"):
         assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
 
 
@@ -60,6 +60,22 @@ def test_a_digest_that_misses_a_lost_event_is_caught(monkeypatch):
 
     monkeypatch.setattr(network_pages, "_digest", of_the_ids_alone)
     assert any(run(seed, operations=200).failure for seed in range(MOST_SEEDS_TO_CATCH))
+
+
+@pytest.mark.parametrize("backend", ["nsx", "kea"])
+@pytest.mark.parametrize(
+    ("part", "stand_in", "complaints"),
+    [
+        ("cloud_id.CloudId.owns", lambda *_: True, ("foreign", "another cloud")),
+        ("deletions.needs_confirmation", lambda *_: False, ("emptied", "guests", "still has")),
+        ("resources.Port.version", "any", ("changed since",)),
+    ],
+    ids=["stamps", "guard", "versions"],
+)
+def test_an_unsafe_agent_is_caught(monkeypatch, part, stand_in, complaints, backend):
+    monkeypatch.setattr(f"neutron_lsn.model.{part}", stand_in)
+    failures = (run(seed, 200, backend).failure for seed in range(MOST_SEEDS_TO_CATCH))
+    assert any(words in failure for failure in failures if failure for words in complaints)
 
 
 def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():

@@ -42,7 +42,6 @@ class Setup:
     placement: Placement
     nsx_version: str
     nsx_behaviour: dict
-    has_released_plugin: bool
     page_size: int
 
     @classmethod
@@ -64,7 +63,6 @@ class Setup:
                 "put_merges": chance.random() < 0.5,
                 "knows_mtu": chance.random() < 0.9,
             },
-            has_released_plugin=chance.random() < 0.2,
             page_size=chance.choice([3, 10, 1000]),
         )
 
@@ -96,6 +94,8 @@ class World(contextlib.ExitStack):
         self.loses_events = bool({"event is lost", "kill"} & set(self.faults))
         self.outages, self.unreadable_network, self.in_flight = {}, None, 0
         self._numbers = itertools.count(1)
+        #: The networks that other clouds have on the same servers, with a stamp and without.
+        self.second_cloud = set()
         self.checks = self.Invariants(self)
         self.neutron = self.Neutron(self)
         self.endpoint, self.moves = self.Endpoint(self), Moves(self)
@@ -189,8 +189,13 @@ class World(contextlib.ExitStack):
             self.checks.foreign.append((self.nsx.state.switches, switch))
 
     def our_lsns(self, network_id=None):
-        ours = (lsn for lsn in self.nsx.state.lsns.values() if lsn.tag("neutron_lsn") == "default")
+        lsns = self.nsx.state.lsns.values()
+        ours = (lsn for lsn in lsns if lsn.tag("n_network_id") not in self.second_cloud)
         return [lsn for lsn in ours if network_id in (None, lsn.tag("n_network_id"))]
+
+    def leases(self):
+        hosts = (host for port in self.nsx.state.lsn_ports() for host in port.dhcp_hosts.values())
+        return {(host["mac_address"], host["ip_address"]) for host in hosts}
 
     def lsn_at(self, target):
         found = _LSN_IN_PATH.search(target)
@@ -224,10 +229,13 @@ class World(contextlib.ExitStack):
         self.nsx.behaviour.match = "$^"  # The simulator's own faults would sleep.
         login = self.nsx.handle("nsx", "POST", "/ws.v1/login", {}, "username=admin&password=admin")
         self._headers = {"cookie": login.headers["Set-Cookie"], "content-type": "application/json"}
-        tags = {"neutron_lsn": "another-cloud", "n_network_id": self.new_id()}
-        theirs = Lsn({"tags": [{"scope": scope, "tag": tag} for scope, tag in tags.items()]})
-        self.nsx.state.lsns[theirs.id] = theirs
-        self.checks.foreign.append((self.nsx.state.lsns, theirs))
+        for deployment_id, stamp in (("other", ""), ("default", "staging"), ("default", "")):
+            self.second_cloud.add(network_id := self.new_id())
+            tags = {"neutron_lsn": deployment_id, "n_network_id": network_id}
+            tags |= {"neutron_lsn_cloud": stamp} if stamp else {}
+            theirs = Lsn({"tags": [{"scope": scope, "tag": tag} for scope, tag in tags.items()]})
+            self.nsx.state.lsns[theirs.id] = theirs
+            self.checks.foreign.append((self.nsx.state.lsns, theirs))
 
     def _watch_log(self):
         def emit(record):

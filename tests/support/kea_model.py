@@ -33,6 +33,8 @@ class KeaModel(KeaCommands):
         #: By address. They outlive a restart, as in a lease file.
         self.leases = {}
         self._file = {}, {}, {}, {}
+        #: Of each shared network, by name.
+        self._contexts = {}
         self.start()
 
     def start(self):
@@ -98,9 +100,14 @@ class KeaModel(KeaCommands):
     def _do_network_list(self, _):
         return {"shared-networks": [{"name": name} for name in self.links]}
 
+    def _do_network_get(self, arguments):
+        _find(self.links, name := arguments["name"])
+        return {"shared-networks": [{"name": name, "user-context": self._contexts.get(name, {})}]}
+
     def _do_network_add(self, arguments):
         [body] = arguments["shared-networks"]
         _require(body["name"] not in self.links, "duplicate network")
+        self._contexts[body["name"]] = body.get("user-context", {})
         self.links[body["name"]] = []  # It stays even if its subnet is refused.
         for subnet in body.get(f"subnet{self.version}", ()):
             self._do_subnet_add({f"subnet{self.version}": [subnet]})

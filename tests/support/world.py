@@ -3,8 +3,10 @@
 import dataclasses
 
 from neutron_lsn.agent.core import Agent, AgentSettings
+from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.agent.runtime.work_queue import Backoff
 from neutron_lsn.db import schema
+from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
@@ -17,7 +19,7 @@ from neutron_lsn.rpc.neutron import NeutronClient
 from neutron_lsn.simulator.cluster import Cluster
 from neutron_lsn.simulator.server import ControllerServer
 from tests.support import payloads
-from tests.support.fake_neutron import FakeNeutron
+from tests.support.fake_neutron import PLUGIN, FakeNeutron
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.payloads import NET, SUBNET
 from tests.support.waiting import eventually
@@ -34,6 +36,7 @@ class World:
         self.database = EngineDatabase("sqlite://")
         schema.upgrade(self.database)
         self.driver = NeutronIPAM(DriverContext(None, self.database))
+        self.cloud_records = CloudRecords(self.database)
         self.agent = None
         self.forwarded = []
         self._running = []
@@ -59,9 +62,12 @@ class World:
             settings, services=ServiceSettings(**{"proxy": PROXY} | services)
         )
         side = {"agent": Side.LEGACY, "agentless": Side.LSN, "combined": None}[mode]
+        if mode == "combined":
+            self.neutron.plugin = self.neutron.plugin or PLUGIN
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
-        agent = Agent(settings, neutron, self.driver, None if mode == "agent" else manager, forward)
+        backend, cloud = None if mode == "agent" else manager, Cloud(neutron, self.cloud_records)
+        agent = Agent(settings, neutron, self.driver, backend, forward, cloud=cloud)
         return agent, client
 
     def run(self, agent, *clients):
@@ -161,8 +167,33 @@ class World:
             if record.owner.device_owner != "network:dhcp"
         }
 
+    def leases(self):
+        """The addresses that guests of any network would be given."""
+        return {address for port in self.nsx.state.lsn_ports() for address in port.dhcp_hosts}
+
+    def identities(self):
+        return {address for port in self.nsx.state.lsn_ports() for address in port.metadata_hosts}
+
+    def stamps(self):
+        return {resource.tag("neutron_lsn_cloud") for resource in self._resources()}
+
+    def remove_stamps(self):
+        """As the releases before the stamps left it."""
+        for resource in self._resources():
+            resource.set_tags(
+                [t for t in resource.body["tags"] if t["scope"] != "neutron_lsn_cloud"]
+            )
+
+    def share_servers_of(self, other):
+        self.controller.stop()
+        self.nsx, self.controller = other.nsx, ControllerServer(other.nsx)
+
     def unserved(self, network_id=NET):
         return "\n".join(map(str, self.agent.status.unserved.get(network_id, ())))
+
+    def _resources(self):
+        parents = [*self.nsx.state.lsns.values(), *self.nsx.state.switches.values()]
+        return [*parents, *(port for parent in parents for port in parent.ports.values())]
 
     def _happen(self, event_type, payload, tell):
         self.neutron.learn(event_type, payload)

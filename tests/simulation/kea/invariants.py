@@ -9,6 +9,9 @@ from tests.simulation.invariants import FOREIGN_HOST, Invariants
 from tests.simulation.neutron import addresses_of
 from tests.support.kea_model import addresses_in
 
+#: The ids of the subnets that other clouds have on each IPv4 server.
+SECOND_CLOUD = (1, 2)
+
 
 @functools.cache
 def overlap(one, other):
@@ -18,7 +21,7 @@ def overlap(one, other):
 def our_subnets(daemon):
     """Their marks, by Kea's id."""
     marks = ((key, body.get("user-context")) for key, body in daemon.by_id.items())
-    return {key: mark["neutron-lsn"] for key, mark in marks if mark}
+    return {key: mark["neutron-lsn"] for key, mark in marks if mark and key not in SECOND_CLOUD}
 
 
 def answers(daemon):
@@ -66,6 +69,9 @@ class KeaInvariants(Invariants):
         for theirs, reservations in self.foreign:
             is_intact = list(theirs.hosts.get(105, {}).values()) == reservations
             self.require(is_intact, f"{node.host} touches the operator's subnet")
+        for key in SECOND_CLOUD if daemon.version == 4 else ():
+            is_intact = daemon.link_of(key) and len(daemon.by_id[key]) == 3
+            self.require(is_intact, f"{node.host} touches another cloud's subnet")
         given = answers(daemon)
         self._ever_leased |= given
         is_foreign = any(address.endswith(FOREIGN_HOST) for *_, address in given)

@@ -6,10 +6,11 @@ import types
 from neutron_lsn.backend.errors import BackendUnreachable
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
+from neutron_lsn.kea.records import MARK
 from neutron_lsn.kea.settings import KeaSettings
 from tests.simulation.kea.agreement import KeaAgreement
 from tests.simulation.kea.faults import KeaFaults
-from tests.simulation.kea.invariants import KeaInvariants
+from tests.simulation.kea.invariants import KeaInvariants, answers
 from tests.simulation.kea.operations import (
     OPERATORS_PREFIX,
     REFUSED_BY_KEA,
@@ -28,29 +29,33 @@ PROXIES = ("proxy-1", "proxy-2")
 
 
 class OneWriter(Neutron):
+    #: The plugin's row.
+    writer, held_until = None, 0
+
     def is_available(self, host):
-        """As the plugin: of the live agents, the one with the most networks."""
-
-        def precedence(candidate):
-            return -sum(candidate in self.hosts[key] for key in self.networks), candidate
-
-        return host == min(filter(self.is_alive, self.agents), key=precedence, default=None)
+        return host == self.writer and self.held_until > self._world.now and self.is_alive(host)
 
     def is_alive(self, host):
         return super().is_available(host)
 
 
 class OneWriterEndpoint(Endpoint):
-    def is_passive(self, host):
-        return any(
-            self._neutron.is_available(each) for each in self._neutron.agents if each != host
-        )
+    def hold_writer(self, host, writer_group, seconds, is_writing):
+        neutron, now = self._neutron, self._world.now
+        if not neutron.agents[host].enabled and any(map(neutron.is_alive, neutron.agents)):
+            if neutron.writer == host and not is_writing:
+                neutron.held_until = now
+            return False
+        if neutron.writer != host and neutron.held_until > now:
+            return False
+        neutron.writer, neutron.held_until = host, now + seconds + 2
+        return True
 
     def claim_networks(self, host):
         neutron = self._neutron
         for writer in list(filter(neutron.is_available, neutron.agents)):
-            for key in neutron.networks:
-                for other in filter(neutron.is_alive, set(neutron.lsn_hosts(key)) - {writer}):
+            for key in neutron.visible_networks:
+                for other in sorted(set(neutron.lsn_hosts(key)) - {writer}):
                     neutron.unbind(key, other)
                     neutron.bind(key, writer)
         super().claim_networks(host)
@@ -135,6 +140,9 @@ class KeaWorld(World):
             self.checks.after_proxy_write(node, proxy, changed - before, is_late)
         return reply
 
+    def leases(self):
+        return {(daemon.url, *each) for daemon in self.daemons for each in answers(daemon)}
+
     def backend_writes(self):
         return self._writes
 
@@ -148,6 +156,19 @@ class KeaWorld(World):
                 daemon = KeaModel(version, f"http://{machine}:800{version}/", lambda: self.now)
                 daemon.machine = machine
                 self.daemons.append(daemon)
+        for number, stamp in enumerate([{"cloud": "staging"}, {}], 1):
+            self.second_cloud.add(network_id := self.new_id())
+            mark = {
+                "deployment": "default",
+                "network": network_id,
+                "subnet": self.new_id(),
+                **stamp,
+            }
+            subnet = {"id": number, "subnet": f"10.9.{number}.0/24", "user-context": {MARK: mark}}
+            link = {"name": f"{MARK}:default:{network_id}", "subnet4": [subnet]}
+            for daemon in self.daemons[:2]:
+                daemon.ask("network{}-add", {"shared-networks": [link]})
+                daemon.ask("config-write")
         for daemon in self.daemons[: self.chance.choice([1, 2])]:
             daemon.add_subnet(105, OPERATORS_PREFIX)
             daemon.reserve(105, hw_address="00:00:5e:00:53:01", ip_address="10.0.1.5")

@@ -78,7 +78,7 @@ EVENTS = {
         lambda w: w.resync(),
         (
             {"GET": 9},
-            {"SELECT": 8},
+            {"SELECT": 10},
             {"describe": 1, "get_networks": 2, "get_active_networks_info": 1},
         ),
     ),

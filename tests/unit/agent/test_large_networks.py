@@ -29,6 +29,8 @@ def guest(number, on_kea, **fields):
 
 def agent_with_kea(world):
     world.neutron.plugin, world.neutron.sides[NET] = PLUGIN, "lsn"
+    # The events of this test reach only the agent.
+    world.neutron.lift_blocks = lambda context, versions: world.neutron.ready.extend(versions)
     kea, proxy = KeaModel(4, "http://kea-1:8004/"), HaproxyModel("/run/haproxy/1.sock")
     haproxy = HaproxySettings((proxy.name,), ("rack1",), 600)
     settings = KeaSettings({4: [kea.url]}, ("rack1",), haproxy=haproxy)

@@ -122,5 +122,7 @@ def test_the_twin_of_a_network_that_is_gone_goes_too(world):
     world.stop()
     world.delete("network", NET)
     world.start().settle()
+    assert world.agent.control.sync(NET, may_delete=True) is None  # It had the only guests.
+    world.resync()
     assert (world.nsx.state.lsns, world.nsx.state.switches) == ({}, {})
     assert (world.driver.list_subnets(), LsnRecords(world.database).network_ids()) == ([], set())

@@ -121,10 +121,12 @@ def test_a_passive_agent_writes_nothing_until_it_is_the_writer(world, backend):
     world.neutron.passive_hosts, world.neutron.agent_hosts[NET] = {"lsn-1"}, None
     backend.servers["one"]["orphan"] = {}
     world.put(network(admin_state_up=False), tell=False)
+    world.agent.writer.renew()  # As each heartbeat does.
     world.resync()
     assert (backend.addresses(NET, mac("A")), backend.network_ids()) == ({A}, {NET, "orphan"})
     world.neutron.passive_hosts = set()
     world.resync()
+    world.settle()
     assert (backend.addresses(NET, mac("A")), backend.network_ids()) == (set(), {NET})
 
 

@@ -11,6 +11,7 @@ import pytest
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
 from neutron_lsn.conf.loading import ConfigError, load
+from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.from_config import connection_settings
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
 
@@ -138,9 +139,16 @@ def test_text_in_another_encoding_is_named_by_its_line(load_bytes):
 
 
 def test_values_that_are_probably_not_meant_are_warned_of(load_bytes):
-    mode, address = settings.config_warnings(load_bytes(b"[nsx]\nmetadata_mode = access_network"))
+    [mode] = settings.config_warnings(load_bytes(b"[nsx]\nmetadata_mode = access_network"))
     assert "metadata_mode has no effect" in mode
+
+
+def test_the_defaults_with_which_nsx_serves_no_metadata_are_faults(load_bytes):
+    address, secret = NsxBackend.config_faults(load_bytes(b""))
     assert "127.0.0.1, which NSX cannot reach" in address
+    assert "metadata_shared_secret is empty" in secret
+    right = b"[lsn_metadata]\nmetadata_server_address = 192.0.2.7\nmetadata_shared_secret = s"
+    assert list(NsxBackend.config_faults(load_bytes(right))) == []
 
 
 @pytest.mark.parametrize(

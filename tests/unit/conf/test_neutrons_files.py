@@ -69,13 +69,20 @@ def test_neutrons_domain_and_lease_count_unless_ours_are_set(
     assert len(list(settings.config_warnings(conf))) == (2 if ours else 0)
 
 
-def test_a_server_whose_values_differ_from_the_agents_is_warned_of(conf_of):
+@pytest.mark.parametrize("in_file", ["", "dns_domain = stale.example\ndhcp_lease_duration = 900"])
+def test_guests_get_the_servers_domain_and_lease_time(conf_of, in_file):
     server = cloud_facts(dns_domain="cloud.example.org.", dhcp_lease_duration=600)
-    domain, lease = settings.differences_from_server(conf_of(""), server)
-    assert "'cloud.example.org', and LSNs give 'openstacklocal'" in domain
-    assert "600 s, and LSNs give 43200 s" in lease
-    alike = conf_of("dns_domain = Cloud.Example.org\ndhcp_lease_duration = 600")
-    assert settings.differences_from_server(alike, server) == []
+    dhcp = settings.service_settings(conf_of(in_file), server).dhcp
+    assert (dhcp.domain_name, dhcp.default_lease_time) == ("cloud.example.org", 600)
+    assert settings.differences_from_server(conf_of(in_file), server) == []
+
+
+def test_our_own_domain_and_lease_time_win_and_are_warned_of(conf_of):
+    server = cloud_facts(dns_domain="cloud.example.org.", dhcp_lease_duration=600)
+    conf = conf_of("[lsn_dhcp]\ndomain_name = ours.example\ndefault_lease_time = 300")
+    domain, lease = settings.differences_from_server(conf, server)
+    assert "'cloud.example.org', and LSNs give 'ours.example'" in domain
+    assert "600 s, and LSNs give 300 s" in lease
 
 
 @pytest.mark.parametrize(

@@ -60,12 +60,17 @@ def test_a_wrong_option_is_named(load, line, complaint):
         ("physical_networks =", "no guest gets metadata"),
         ("physical_networks = rack3", "[kea] physical_networks lacks it"),
         ("identity_ttl = 60", "during a failover"),
-        ("[lsn_metadata]\nmetadata_shared_secret =", "must equal Nova's"),
     ],
 )
 def test_what_would_cost_guests_their_metadata_is_warned_of(load, line, words):
     [warning] = settings.config_warnings(load(line))
     assert words in warning
+
+
+def test_an_empty_secret_is_a_fault(load):
+    faults = settings.config_faults(load("[lsn_metadata]\nmetadata_shared_secret ="))
+    assert any("metadata_shared_secret is empty" in fault for fault in faults)
+    assert not any("secret" in fault for fault in settings.config_faults(load("")))
 
 
 def test_a_misspelt_option_is_warned_of(load):

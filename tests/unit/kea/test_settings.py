@@ -61,10 +61,10 @@ def test_agents_that_list_the_same_servers_name_the_same_set(load, monkeypatch):
     assert name(f"{own}\nserver_set = pair") == name("server_set = pair", "two")
 
 
-def test_a_misspelt_option_and_a_remote_server_without_tls_are_warned_of(load):
+def test_a_misspelt_option_is_warned_of_and_a_remote_server_without_tls_is_a_fault(load):
     conf = load("presist = true\ndhcp6_urls = http://[::1]:8006/")
     assert [line.name for line in our_lines.ignored(conf)] == ["presist"]
-    assert [warning.split()[0] for warning in settings.config_warnings(conf)] == [
+    assert [fault.split()[0] for fault in settings.config_faults(conf)] == [
         "http://kea-1:8004/",
         "http://kea-2:8004/",
     ]

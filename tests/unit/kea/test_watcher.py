@@ -6,6 +6,7 @@ from neutron_lsn.kea.catalogue import Catalogue
 from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.watcher import Watcher
+from neutron_lsn.model.cloud_id import CloudId
 from tests.support.kea_model import KeaModel
 
 
@@ -23,7 +24,7 @@ def test_kea_rests_after_saving_but_not_for_ever(monkeypatch, takes, next_save):
     settings = KeaSettings({4: [kea.url]}, ("rack1",))
     server = Server(kea.url, 4, kea, settings, lambda: None)
     agent = types.SimpleNamespace(audit_all=lambda: None)
-    watcher = Watcher(Catalogue(server, settings), agent, persist=True)
+    watcher = Watcher(Catalogue(server, settings, CloudId), agent, persist=True)
     while len(saves) < 2:
         server.is_unsaved = True
         watcher._look()

@@ -91,11 +91,11 @@ def test_a_read_that_was_overtaken_by_an_earlier_one_does_not_bury_a_port(world,
 
 
 def test_a_late_update_does_not_revive_a_port_whose_deletion_was_lost(world):
-    world.put(port("A"))
+    world.put(port("A"), port("B", "192.0.2.11"))
     world.delete("port", "A", tell=False)
     world.resync()
     world.cast("port.update.end", {"port": port("A", revision=2)})
-    assert world.hosts() == {}
+    assert world.hosts() == {"192.0.2.11": mac("B")}
 
 
 def test_the_memory_of_deleted_ids_is_bounded():

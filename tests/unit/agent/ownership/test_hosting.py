@@ -153,7 +153,7 @@ def test_agent_mode_keeps_ipam_and_neither_registers_nor_calls_nsx(make_world):
     world.put(*bulk, tell=False)
     world.notify("port.create.end", {"ports": bulk})
     assert world.ipam() == {"192.0.2.10": "A", "192.0.2.11": "B", "192.0.2.12": "C"}
-    assert set(world.neutron.calls) == {"get_networks", "get_network_info"}
+    assert set(world.neutron.calls) == {"describe", "get_networks", "get_network_info"}
     assert world.nsx.requests == {}
 
 

@@ -82,7 +82,7 @@ def test_a_network_that_comes_back_is_read_from_nsx_anew(world):
     peer = hand_to_peer(world)
     world.cast("network.delete.end", {"network_id": NET})
     world.delete("port", "A", tell=False)
-    assert peer.control.catch_up(NET) is None
+    assert peer.control.sync(NET, may_delete=True) is None
     world.neutron.move(NET, "lsn-1")
     world.put(port("B", "192.0.2.11"))
     assert world.hosts() == {"192.0.2.11": mac("B")}
@@ -266,7 +266,7 @@ def test_a_port_that_was_deleted_at_a_peer_is_not_revived_by_a_late_event(world)
     hand_to_peer(world)
     world.cast("network.delete.end", {"network_id": NET})
     world.delete("port", "A", tell=False)
-    world.notify("port.delete.end", {"port_id": "A", "network_id": NET})
+    world.notify("port.delete.end", {"port_id": "A", "port": port("A")})
     world.neutron.move(NET, "lsn-1")
     world.cast("network.create.end", {"network": {"id": NET}})
     world.notify("port.update.end", {"port": port("A", revision=2)})

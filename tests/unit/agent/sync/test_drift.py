@@ -1,4 +1,4 @@
-"""What a resync repairs, what `net-sync` calls it, and what is not deleted unasked."""
+"""What a resync repairs, and what `net-sync` calls it."""
 
 import dataclasses
 import logging
@@ -8,10 +8,8 @@ import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
-from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.simulator.state import Lsn
 from tests.support.inspection import differences
-from tests.support.nsx import PLACEMENT, client_for
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 from tests.support.rows import empty
 from tests.support.waiting import eventually
@@ -95,56 +93,12 @@ def test_a_network_that_is_down_differs_only_if_its_lsn_serves(world):
     assert differences(world) == "nsx: it is administratively down, and its LSN serves"
 
 
-def test_an_orphan_that_only_nsx_knows_is_deleted_and_another_clouds_is_not(world):
-    theirs = dataclasses.replace(PLACEMENT, deployment_id="other")
-    for placement, network_id in ((PLACEMENT, "orphan"), (theirs, "theirs")):
-        LsnManager(client_for(world.controller.url), placement).create_lsn(network_id)
-    assert "is left over" in differences(world, "orphan")
-    world.resync()
-    assert (len(world.lsns("orphan")), len(world.lsns("theirs"))) == (0, 1)
-
-
 @pytest.fixture
 def eight(world):
     ids = [NET, *(f"net-{number}" for number in range(2, 9))]
     for network_id in ids[1:]:
         world.add_network(network_id, f"subnet-of-{network_id}")
     return ids
-
-
-@pytest.mark.parametrize("noticed", ["by a resync", "by a restart", "by events"])
-def test_networks_that_vanish_in_great_number_are_kept_until_that_is_confirmed(
-    world, eight, caplog, noticed
-):
-    for network_id in eight[:4]:
-        world.delete("network", network_id, tell=False)
-    if noticed == "by events":
-        for network_id in eight[:4]:
-            world.cast("network.create.end", {"network": {"id": network_id}})
-    else:
-        world.resync() if noticed == "by a resync" else world.start()
-    assert len(world.nsx.state.lsns) == len(world.driver.list_subnets()) == 8
-    assert "4 of the 8 LSNs would be deleted" in caplog.text
-    assert "net-sync --confirm-deletions" in caplog.text
-    assert world.agent.configurations()["unconfirmed_deletions"] == 4
-
-    for network_id in eight[:4]:
-        assert world.agent.control.sync(network_id, may_delete=True) is None
-    assert len(world.nsx.state.lsns) == len(world.driver.list_subnets()) == 4
-    assert world.agent.configurations()["unconfirmed_deletions"] == 0
-
-
-def test_a_few_lost_deletions_and_any_number_of_announced_ones_need_no_confirmation(world, eight):
-    for position, network_id in enumerate(eight):
-        world.delete("network", network_id, tell=position >= 3)
-    world.resync()
-    assert (world.nsx.state.lsns, world.driver.list_subnets()) == ({}, [])
-
-
-def test_a_confirmed_deletion_spares_a_network_that_exists(world):
-    assert world.agent.control.sync(NET, may_delete=True) is None
-    world.put(port("A"))
-    assert world.hosts() == {"192.0.2.10": mac("A")}
 
 
 def test_a_resync_is_paced_and_what_it_found_changed_does_not_wait(world, eight):

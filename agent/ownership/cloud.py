@@ -1,0 +1,80 @@
+"""Which cloud this is, and what its server says that guests should get."""
+
+import functools
+import logging
+import threading
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+
+from ...backend.errors import RetryLater
+from ...db.cloud_records import CloudRecords
+from ...model.cloud_id import CloudId
+from ...model.sides import AgentMode
+from ...rpc.errors import NeutronUnreachable
+from ...rpc.neutron import NeutronClient
+from ...rpc.plugin_api import CloudFacts
+
+LOG = logging.getLogger(__name__)
+
+
+class Cloud:
+    """Nothing is written before `id` is known, since every object carries it."""
+
+    def __init__(self, neutron: NeutronClient, records: CloudRecords | None = None) -> None:
+        """`records` are in the agent's database. Their id counts without our plugin."""
+        self._neutron = neutron
+        self._records = records
+        self._lock = threading.Lock()
+        self._id: CloudId | None = None
+        #: As our plugin has last reported them.
+        self.facts: CloudFacts | None = None
+        self.requires_plugin = neutron.mode is AgentMode.COMBINED
+        #: Is called with each new id, and with the one before it.
+        self.on_change: Callable[[CloudId, CloudId | None], None] = lambda new, old: None
+
+    @functools.cached_property
+    def own_id(self) -> CloudId:
+        return self._records.get() if self._records else CloudId()
+
+    def id(self) -> CloudId:
+        if self._id is None:
+            with self._lock:
+                return self._id or self._read()
+        return self._id
+
+    def refresh(self) -> None:
+        with self._lock:
+            self._read()
+
+    def record(self) -> None:
+        if self._records:
+            self._records.note_served(self.id())
+
+    def _read(self) -> CloudId:
+        self.facts = self._ask_plugin() or self.facts
+        old, new = self._id, self.facts.cloud_id if self.facts else self._id or self.own_id
+        if old and (old.value, old.is_clone) == (new.value, new.is_clone):
+            return old
+        if old and old.value:
+            LOG.warning("The cloud's id has changed from %s to %s", old.value, new.value)
+            new = replace(new, former=old.former | {old.value})
+        self.on_change(new, old)
+        self._id = new
+        return new
+
+    def _ask_plugin(self) -> CloudFacts | None:
+        try:
+            facts = self._neutron.cloud_facts()
+        except NeutronUnreachable:
+            if self.facts:  # It may only be busy.
+                return None
+            if self.requires_plugin:
+                raise
+            # If the server answers, a plugin that was removed has left its queue behind.
+            self._neutron.networks(str(uuid.uuid4()))
+            return None
+        if facts is None and self.requires_plugin:
+            raise RetryLater("our plugin does not answer; is lsn among the service_plugins?")
+        self._neutron.has_plugin = facts is not None and self._neutron.mode is not AgentMode.AGENT
+        return facts

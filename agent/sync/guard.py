@@ -1,0 +1,80 @@
+"""Judging together all deletions that no event has announced: of networks, subnets and ports."""
+
+import logging
+from collections.abc import Collection, Mapping
+
+import tenacity
+
+from ...model import deletions
+from ..cache.network import CachedNetwork
+from ..cache.store import NetworkCache
+from .inventory import CONFIRM
+
+LOG = logging.getLogger(__name__)
+
+_AUDIT_SECONDS = 600
+
+#: Guests' addresses by network id.
+Guests = Mapping[str, Collection[str]]
+
+
+class DeletionGuard:
+    def __init__(self, cache: NetworkCache) -> None:
+        self._cache = cache
+        self._held: Guests = {}
+
+    @property
+    def held_back(self) -> set[str]:
+        """The networks in which a deletion waits for an operator."""
+        return {key for key in self._held if _has_doomed(self._cache.get(key))}
+
+    def await_audits(self) -> None:
+        """Only an audit shows what IPAM and the back end hold beyond what Neutron has."""
+        due = set(self._cache.all())
+
+        def is_any_due() -> bool:
+            due.intersection_update([key for key in due if _awaits_audit(self._cache.get(key))])
+            return bool(due)
+
+        tenacity.Retrying(
+            retry=tenacity.retry_if_result(bool),
+            wait=tenacity.wait_exponential(multiplier=0.005, max=1),
+            stop=tenacity.stop_after_delay(_AUDIT_SECONDS),
+            retry_error_callback=lambda state: None,
+        )(is_any_due)
+
+    def kept_guests(self) -> Guests:
+        """Those that passes have left in networks which Neutron still has."""
+        return {
+            key: addresses
+            for key, cached in self._cache.all().items()
+            if cached.state.unannounced.kept and (view := self._cache.view(key))
+            if (kept := cached.state.unannounced.kept.copy().items())
+            if (addresses := {a for a, port_id in kept if not view.snapshot.has_guest(a, port_id)})
+        }
+
+    def permits(self, doomed: Guests, gone: Collection[str]) -> bool:
+        """`gone` are the networks that Neutron lacks. What was held back once stays so."""
+        count = sum(map(len, doomed.values()))
+        views = (self._cache.view(key) for key in self._cache.all() if key not in gone)
+        objection = deletions.objection(count, (v.snapshot.guest_count() for v in views if v))
+        if any(set(self._held.get(key, ())).intersection(doomed[key]) for key in doomed):
+            objection = deletions.objection(count, ())
+        self._held = doomed if objection else {}
+        if objection:
+            LOG.error("Not deleting: %s. %s", objection, CONFIRM)
+        return objection is None
+
+
+def _awaits_audit(cached: CachedNetwork | None) -> bool:
+    if cached is None or cached.state.waiting:
+        return False
+    is_due = cached.audit_due and (cached.network is not None or cached.stale)
+    return is_due or cached.state.is_being_audited
+
+
+def _has_doomed(cached: CachedNetwork | None) -> bool:
+    if cached is None:
+        return False
+    is_gone = cached.is_abandoned or cached.network is None
+    return is_gone or cached.state.is_being_audited or bool(cached.state.unannounced.kept)

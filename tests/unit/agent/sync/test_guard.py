@@ -1,0 +1,177 @@
+"""Deletions that no event has announced. Each guest's port has its address for an id."""
+
+import copy
+
+import pytest
+
+from neutron_lsn.agent.sync.net_sync import DriftCheck
+from neutron_lsn.model.deletions import needs_confirmation
+from neutron_lsn.rpc.neutron import NeutronClient
+from tests.support.payloads import mac, port
+
+
+def recorded(cloud):
+    records = (r for subnet in cloud.driver.list_subnets() for r in subnet.list_addresses())
+    return {r.ip_address for r in records if r.owner.device_owner != "network:dhcp"}
+
+
+def lose(cloud, addresses):
+    for address in addresses:
+        cloud.delete("port", address, tell=False)
+
+
+def empty_the_database(cloud):
+    """Returns what restores it."""
+    stores = cloud.neutron.networks, cloud.neutron.subnets, cloud.neutron.ports
+    backup = copy.deepcopy(stores)
+    for store in stores:
+        store.clear()
+    return lambda: [store.update(old) for store, old in zip(stores, backup, strict=True)]
+
+
+def notice(cloud, how):
+    cloud.resync() if how == "a resync" else cloud.restart()
+
+
+def net_sync(cloud, network=None, *, confirm=False):
+    def repair(network_id, host, *, may_delete):
+        cloud.agent.control.sync(network_id, may_delete=may_delete)
+
+    complaints, neutron = [], NeutronClient(cloud.neutron, "lsn-1")
+    neutron.has_plugin = bool(cloud.neutron.plugin)
+    check = DriftCheck(neutron, cloud.agent.inspector(), complaints.append, list)
+    check.run(network, repair, confirm_deletions=confirm)
+    return "\n".join(complaints)
+
+
+@pytest.fixture(autouse=True)
+def no_settling(monkeypatch):
+    monkeypatch.setattr("neutron_lsn.agent.sync.net_sync._SETTLE_SECONDS", 0)
+
+
+@pytest.mark.parametrize(
+    ("doomed", "held", "is_held_back"),
+    [
+        (0, 0, False),
+        (1, 1, True),
+        (1, 2, False),
+        (3, 3, True),
+        (3, 4, False),
+        (4, 15, True),
+        (4, 16, False),
+        (20, 100_000, False),
+        (30, 100_000, True),
+    ],
+)
+def test_a_few_may_go_and_never_all(doomed, held, is_held_back):
+    assert needs_confirmation(doomed, held) is is_held_back
+
+
+@pytest.mark.parametrize("how", ["a resync", "a restart"])
+def test_on_an_empty_database_guests_keep_their_leases_and_lose_their_identities(
+    make_cloud, how, caplog
+):
+    cloud = make_cloud(16, 16, 16)
+    restore = empty_the_database(cloud)
+    notice(cloud, how)
+    assert (cloud.leases(), recorded(cloud), cloud.identities()) == (*[cloud.guests] * 2, set())
+    assert "lacks 48 of our guests" in caplog.text
+    assert cloud.agent.configurations()["unconfirmed_deletions"] == 3
+
+    restore()
+    cloud.resync()
+    assert cloud.leases() == cloud.identities() == cloud.guests
+    assert cloud.agent.configurations()["unconfirmed_deletions"] == 0
+
+
+@pytest.mark.parametrize("how", ["a resync", "a restart"])
+def test_on_an_old_database_newer_guests_keep_their_leases_until_an_operator_confirms(
+    make_cloud, how
+):
+    cloud = make_cloud(*[12] * 4)
+    newer = {address for address in cloud.guests if address.endswith(("18", "19", "20", "21"))}
+    lose(cloud, newer)
+    notice(cloud, how)
+    assert cloud.leases() == recorded(cloud) == cloud.guests
+    assert cloud.identities() == cloud.guests - newer
+
+    assert "lacks 16 of our guests" in net_sync(cloud)
+    assert cloud.leases() == cloud.guests
+    assert net_sync(cloud, confirm=True) == ""
+    assert cloud.leases() == recorded(cloud) == cloud.guests - newer
+    assert cloud.agent.configurations()["unconfirmed_deletions"] == 0
+
+
+def test_the_guests_of_a_subnet_that_neutron_lacks_keep_their_leases(make_cloud):
+    cloud = make_cloud(8, 2)
+    lose(cloud, (address for address in cloud.guests if address.startswith("10.0.1.")))
+    cloud.delete("subnet", "subnet-1", tell=False)
+    cloud.resync()
+    assert cloud.leases() == recorded(cloud) == cloud.guests
+    assert cloud.identities() == {"10.0.2.10", "10.0.2.11"}
+    assert net_sync(cloud, confirm=True) == ""
+    assert cloud.leases() == recorded(cloud) == {"10.0.2.10", "10.0.2.11"}
+
+
+def test_a_new_port_is_served_at_an_address_or_with_a_mac_that_is_held_back(make_cloud):
+    cloud, ids = make_cloud(6), {"network_id": "net-1", "subnet_id": "subnet-1"}
+    lose(cloud, cloud.guests)
+    cloud.resync()
+    cloud.put(port("A", "10.0.1.10", **ids))
+    cloud.put(port("B", "10.0.1.99", mac_address=mac("10.0.1.11"), **ids))
+    cloud.resync()
+    assert {"A", "B"} <= set(cloud.neutron.ready)
+    assert cloud.leases() == cloud.guests - {"10.0.1.11"} | {"10.0.1.99"}
+    assert cloud.identities() == {"10.0.1.10", "10.0.1.99"}
+
+
+def test_what_is_held_back_stays_so_when_the_cloud_grows(make_cloud):
+    cloud = make_cloud(2)
+    lose(cloud, cloud.guests)
+    cloud.resync()
+    cloud.put(port("A", "10.0.1.99", network_id="net-1", subnet_id="subnet-1"))
+    cloud.resync()
+    assert cloud.leases() == cloud.guests | {"10.0.1.99"}
+
+
+def test_a_few_lost_deletions_go_at_the_next_resync(make_cloud):
+    cloud = make_cloud(8, 1, 0)
+    lose(cloud, ["10.0.1.10"])
+    for network_id in ("net-2", "net-3"):
+        cloud.delete("network", network_id, tell=False)
+    cloud.resync()
+    assert cloud.leases() == recorded(cloud) == cloud.guests - {"10.0.1.10", "10.0.2.10"}
+    assert cloud.agent.backend.network_ids() == {"net-1"}
+
+
+def test_net_sync_deletes_a_few_unasked_and_judges_one_network_by_the_whole_cloud(make_cloud):
+    cloud = make_cloud(1, 8)
+    lose(cloud, ["10.0.1.10"])
+    assert net_sync(cloud, "net-1") == ""
+    assert cloud.leases() == cloud.guests - {"10.0.1.10"}
+
+
+def test_any_number_of_announced_deletions_need_no_confirmation(make_cloud):
+    cloud = make_cloud(25, 25)
+    for address in sorted(cloud.guests)[:25]:
+        cloud.delete("port", address, "net-1")
+    cloud.delete("network", "net-2")
+    assert cloud.leases() == recorded(cloud) == set()
+
+
+def test_deletions_go_once_their_events_come_after_a_read_or_a_restart(make_cloud):
+    cloud = make_cloud(25)
+    lose(cloud, cloud.guests)
+    cloud.restart()
+    for address in cloud.guests:
+        fixed_ips = [{"subnet_id": "subnet-1", "ip_address": address}]
+        payload = {"port_id": address, "network_id": "net-1", "fixed_ips": fixed_ips}
+        cloud.cast("port.delete.end", payload)
+    assert cloud.leases() == recorded(cloud) == set()
+    assert cloud.agent.configurations()["unconfirmed_deletions"] == 0
+
+
+def test_a_confirmed_deletion_spares_a_network_that_exists(make_cloud):
+    cloud = make_cloud(1)
+    assert "waiting" not in (cloud.agent.control.sync("net-1", may_delete=True) or "")
+    assert cloud.leases() == cloud.identities() == cloud.guests
