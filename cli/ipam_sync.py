@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from ..conf.loading import ConfigError
 from ..db import internal_ipam
 from ..db.neutron_labels import NeutronLabels
+from ..db.neutron_tables import NeutronTables
+from ..db.offline_providers import OfflineProviders
 from ..ipam_drivers.cloud_sync import CloudSync
 from ..ipam_drivers.sync import Cloud, Difference, SyncResult
 from ..model.resources import FloatingIp
@@ -43,7 +45,8 @@ class IpamSync(IpamCommand):
         parser.add_argument(
             "--confirm-deletions",
             action="store_true",
-            help="delete the records of networks and subnets that Neutron lacks, however many",
+            help="delete the records that Neutron lacks, however many, and even those without the "
+            "cloud's id",
         )
         parser.add_argument(
             "--adopt",
@@ -55,6 +58,11 @@ class IpamSync(IpamCommand):
             "--remove-leftovers",
             action="store_true",
             help="delete the copies of subnets that the driver's options now keep elsewhere",
+        )
+        parser.add_argument(
+            "--move-misplaced",
+            action="store_true",
+            help="record the subnets that are listed as misplaced anew, where they belong",
         )
         parser.add_argument(
             "--to-internal",
@@ -90,6 +98,7 @@ class IpamSync(IpamCommand):
             self.progress,
             adopt=arguments.adopt,
             remove_leftovers=arguments.remove_leftovers,
+            move_misplaced=arguments.move_misplaced,
             read_floating_ips=self._floating_ips,
         )
         result = sync.run(self._cloud)
@@ -106,8 +115,11 @@ class IpamSync(IpamCommand):
     def _cloud(self) -> tuple[Cloud, set[str]]:
         """Neutron's tables if we share them, else neutron-server itself."""
         conf = self.app.conf
-        if tables := self.neutron_tables:
-            labelled = NeutronLabels(self.database, conf.dns_domain or "")
+        if self.neutron_tables:
+            # The plugin's records of named networks are among our tables.
+            providers = OfflineProviders(self.database) if self.driver.needs_schema else None
+            tables = NeutronTables(self.database, providers)
+            labelled = NeutronLabels(self.database, conf.dns_domain or "", providers)
             return labelled if self.driver.keeps_labels else tables, tables.network_ids()
         return self.neutron, set(self.neutron.networks())
 
@@ -145,8 +157,10 @@ class IpamSync(IpamCommand):
             return SyncResult([], differences)
         self.app.LOG.info("The tables of Neutron's own driver are rebuilt")
         # From now on the agent keeps these records, and a later return imports them afresh.
+        ours = self.neutron_tables.subnet_ids()
         for subnet in self.driver.list_subnets():
-            if subnet.details.server_allocates:
+            is_ours = subnet.is_stamped or subnet.details.subnet_id in ours
+            if is_ours and subnet.details.server_allocates:
                 self.driver.update_subnet(
                     dataclasses.replace(subnet.details, server_allocates=False)
                 )

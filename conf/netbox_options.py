@@ -19,9 +19,9 @@ NETBOX: "list[cfg.Opt[Any]]" = [
     cfg.StrOpt(
         "deployment_id",
         default="default",
-        help="Marks the records of this cloud: up to 30 small letters, digits and single "
-        "underscores. Give each cloud that shares a NetBox its own, or they delete each other's "
-        "records. Never change it.",
+        help="Names this cloud in its tag and its VRFs: up to 30 small letters, digits and single "
+        "underscores. Never change it. Clouds are told apart by a generated id, so several may "
+        "have the same one.",
     ),
     cfg.ListOpt(
         "only_subnet_pools",
@@ -38,13 +38,13 @@ NETBOX: "list[cfg.Opt[Any]]" = [
         "only_networks",
         default=[],
         help="Send the subnets of these networks, by id, to NetBox. The word 'external' stands "
-        "for every external network.",
+        "for the networks that are external for every project.",
     ),
     cfg.StrOpt(
         "default_vrf",
         default="global",
-        help="The name of the VRF for external networks, and for what an only_* option names by "
-        "id. 'global' is the global table.",
+        help="The name of the VRF for an administrator's external, flat and VLAN networks, and for "
+        "what an only_* option names by id. 'global' is the global table.",
     ),
     cfg.DictOpt(
         "vrfs",

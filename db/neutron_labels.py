@@ -8,7 +8,7 @@ from ..model.fields import as_address, canonical_id
 from ..model.resources import FloatingIp, Network, Port, Subnet, Vlan
 from ..model.snapshot import Snapshot
 from .database import Database
-from .neutron_tables import NeutronTables, port_details, port_dns, table
+from .neutron_tables import NeutronTables, Providers, port_details, port_dns, table
 
 _networks = table("networks", "id name")
 _domains = table("networkdnsdomains", "network_id dns_domain")
@@ -23,14 +23,17 @@ _floating_ips = table(
 
 
 class NeutronLabels:
-    def __init__(self, database: Database, dns_domain: str = "") -> None:
+    def __init__(
+        self, database: Database, dns_domain: str = "", providers: Providers | None = None
+    ) -> None:
         """`dns_domain` is neutron-server's option of that name, if it is known."""
         self._database = database
         self._dns_domain = dns_domain
+        self._tables = NeutronTables(database, providers)
 
     def read_network(self, network_id: str) -> Snapshot | None:
         """As `NeutronTables.read_network`, with the labels."""
-        if (bare := NeutronTables(self._database).read_network(network_id)) is None:
+        if (bare := self._tables.read_network(network_id)) is None:
             return None
         vlans = self.vlans(bare.network.id)
         network = replace(self.network(bare.network), vlans=tuple(vlans.values()))

@@ -1,7 +1,7 @@
 """The work of `ipam-sync`: comparing a driver with every network of the cloud."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..model.deletions import needs_confirmation
@@ -13,7 +13,7 @@ from .errors import InvalidSubnetRequest, RecordRefused, SubnetNotFound
 from .labels import SubnetLabels, labels_by_address
 from .spelling import misspelt, respell
 from .subnet_requests import SpecificSubnetRequest
-from .sync import Cloud, Difference, Sync, SyncResult
+from .sync import Audit, Cloud, Difference, Sync, SyncResult, as_unstamped
 
 
 @dataclass
@@ -27,6 +27,7 @@ class CloudSync:
     progress: Callable[[Collection[str]], Iterable[str]]
     adopt: bool = False
     remove_leftovers: bool = False
+    move_misplaced: bool = False
     #: Those of one network. It is called only for a driver that keeps labels.
     read_floating_ips: Callable[[str], Collection[FloatingIp]] = lambda network_id: ()
     #: The networks that could not be compared.
@@ -38,38 +39,97 @@ class CloudSync:
 
     def run(self, open_cloud: Callable[[], tuple[Cloud, set[str]]]) -> SyncResult:
         """`open_cloud` lists the networks. It is called second, or a new one would seem gone."""
-        stored = [subnet.details for subnet in self.driver.list_subnets()]
-        held = {canonical_id(details.network_id) for details in stored} - {""}
+        stored = self.driver.list_subnets()
+        held = {canonical_id(subnet.details.network_id) for subnet in stored} - {""}
         cloud, network_ids = open_cloud()
-        sync = Sync(self.driver, cloud, self.grace_seconds, adopt=self.adopt)
+        sync = Sync(
+            self.driver,
+            cloud,
+            self.grace_seconds,
+            adopt=self.adopt,
+            deletes_unstamped=self.confirm_deletions,
+        )
         total = SyncResult([], [])
-        still_misspelt = self._respell(stored, total)
-        gone = sorted(held - network_ids)
-        stale = [key for key in gone if any(d.kind == "stale" for d in sync.compare(key))]
-        may_write = self._may_delete(len(stale), len(held), "networks")
-        self._list_leftovers(total, may_write)
+        ours = (
+            subnet.details
+            for subnet in stored
+            if subnet.is_stamped or canonical_id(subnet.details.network_id) in network_ids
+        )
+        still_misspelt = self._respell(ours, total)
+        audits = {}
         # Networks that are gone come first: a new subnet may need the place of a stale one.
-        for key in self.progress([*gone, *sorted(network_ids)]):
-            try:
-                result = sync.mend(key) if may_write else sync.plan(key)
-            except (InvalidSubnetRequest, MalformedPayload, RecordRefused) as error:
-                self.complain(f"Skipped network {key}: {error}")
-                self.skipped.add(key)
-                continue
-            total.mended.extend(result.mended)
-            total.foreign.extend(result.foreign)
-            # A search by network may miss a misspelt subnet, which is not missing for that.
-            total.left.extend(
-                difference
-                for difference in result.left
-                if difference.kind != "missing" or difference.subnet_id not in still_misspelt
-            )
+        for key in self.progress([*sorted(held - network_ids), *sorted(network_ids)]):
+            with self._skipping(key):
+                audits[key] = sync.audit(key)
+        # The strays of a subnet that Neutron still has become its addresses again.
+        wanted = {subnet_id for audit in audits.values() for subnet_id in audit.wanted}
+        strays = [stray for stray in sync.strays() if stray.subnet_id not in wanted]
+        may_write = self._may_delete(audits.values(), len(strays)) and not self.dry_run
+        for key in self.progress(audits):
+            with self._skipping(key):
+                result = self._repair(sync, key, audits[key], may_write)
+                total.mended.extend(result.mended)
+                total.foreign.extend(result.foreign)
+                # A search by network may miss a misspelt subnet, which is not missing for that.
+                total.left.extend(
+                    difference
+                    for difference in result.left
+                    if difference.kind != "missing" or difference.subnet_id not in still_misspelt
+                )
+        self._list_leftovers(total, may_write)
         if not self.skipped:  # A network that was skipped may need its stray addresses.
-            self._remove_strays(sync, total, len(stored), may_write)
+            if may_write:  # The repairs have shown which of the wanted ones still have no subnet.
+                settled = (wanted | {s.subnet_id for s in strays}) - {
+                    d.subnet_id for d in total.left
+                }
+                strays = [stray for stray in sync.strays() if stray.subnet_id in settled]
+            self._remove_strays(strays, total, may_write)
+            unstamped = [s for s in sync.strays(are_stamped=False) if s.subnet_id not in wanted]
+            if self.confirm_deletions:
+                self._remove_strays(unstamped, total, may_write)
+            else:
+                total.left.extend(map(as_unstamped, unstamped))
         self.too_young = len(sync.too_young)
         if may_write and self.driver.keeps_labels:
             self._label(cloud, sorted(network_ids - self.skipped))
         return total
+
+    @contextlib.contextmanager
+    def _skipping(self, network_id: str) -> Iterator[None]:
+        try:
+            yield
+        except (InvalidSubnetRequest, MalformedPayload, RecordRefused) as error:
+            self.complain(f"Skipped network {network_id}: {error}")
+            self.skipped.add(network_id)
+
+    def _repair(self, sync: Sync, network_id: str, audit: Audit, may_write: bool) -> SyncResult:
+        misplaced = list(self._misplaced(audit))
+        moved = misplaced if self.move_misplaced and may_write else []
+        if may_write:
+            for subnet, _ in audit.subnets:
+                if audit.network:
+                    subnet.confirm(audit.network)
+            for difference in moved:  # The repair records it anew.
+                self.driver.remove_subnet(difference.subnet_id)
+        is_due = may_write and (audit.differences or moved)
+        result = sync.mend(network_id) if is_due else sync.plan(network_id, audit)
+        # Unless a member has made the network external, the operator's options may have changed.
+        is_a_fault = self.move_misplaced or (audit.network and audit.network.external)
+        (result.mended if moved else result.left if is_a_fault else result.foreign).extend(
+            misplaced
+        )
+        return result
+
+    def _misplaced(self, audit: Audit) -> Iterator[Difference]:
+        action = Action.MOVE if self.move_misplaced else Action.LEAVE_UNLESS_MOVING
+        for subnet, _ in audit.subnets:
+            wanted = audit.wanted.get(subnet.details.subnet_id)
+            if wanted and (place := subnet.find_misplacement(wanted)):
+                detail = (
+                    f"subnet {wanted.cidr} of project {wanted.project_id} is in {place}, but its "
+                    "network is neither external for all projects nor a provider network"
+                )
+                yield Difference("misplaced", wanted.subnet_id, None, detail, instead=action)
 
     def _label(self, cloud: Cloud, network_ids: Collection[str]) -> None:
         """This comes last, since a floating IP links to the record of its fixed address."""
@@ -106,21 +166,32 @@ class CloudSync:
             (total.left if self.dry_run else total.mended).append(difference)
         return set(subnet_ids) if self.dry_run else set()
 
-    def _remove_strays(self, sync: Sync, total: SyncResult, subnets: int, may_write: bool) -> None:
-        still_wanted = {difference.subnet_id for difference in total.left}
-        strays = [stray for stray in sync.strays() if stray.subnet_id not in still_wanted]
-        gone = {stray.subnet_id for stray in strays}
-        may_write &= self._may_delete(len(gone), subnets + len(gone), "subnets")
-        for subnet_id in gone if may_write else ():
+    def _remove_strays(self, strays: list[Difference], total: SyncResult, may_write: bool) -> None:
+        for subnet_id in {stray.subnet_id for stray in strays} if may_write else ():
             self.driver.remove_strays(subnet_id)
         (total.mended if may_write else total.left).extend(strays)
 
-    def _may_delete(self, gone: int, held: int, what: str) -> bool:
+    def _may_delete(self, audits: Iterable[Audit], strays: int) -> bool:
         """A dry run may not delete, but it too says whether a real run would ask first."""
-        if self.confirm_deletions or not needs_confirmation(gone, held):
-            return not self.dry_run
+        doomed = held = strays
+        for audit in audits:
+            # A subnet without addresses counts as one, or an empty Neutron could delete them all.
+            sizes = {
+                subnet.details.subnet_id: max(size, 1)
+                for subnet, size in audit.subnets
+                if subnet.is_stamped or audit.network
+            }
+            held += sum(sizes.values())
+            for difference in audit.differences:
+                if difference.ip_address:  # Giving it to another port also ends a port's record.
+                    doomed += difference.kind in ("stale", "conflicting")
+                elif difference.kind == "stale":
+                    doomed += sizes.get(difference.subnet_id, 0)
+        if self.confirm_deletions or not needs_confirmation(doomed, held):
+            return True
         self.complain(
-            f"Not deleting: Neutron does not know {gone} of the {held} {what} in IPAM. If they are "
-            "really gone, run neutron-nsx-manage ipam-sync --confirm-deletions"
+            f"Not deleting: Neutron does not know {doomed} of the {held} addresses in IPAM, so its "
+            "database may be old or empty. Nothing is repaired. If they are really gone, run "
+            "neutron-nsx-manage ipam-sync --confirm-deletions"
         )
         return False

@@ -113,6 +113,10 @@ class IPAMSubnet(abc.ABC):
         Every audit calls this. It should cost nothing if there is nothing to stamp.
         """
 
+    def find_misplacement(self, wanted: SpecificSubnetRequest) -> str | None:
+        """For `ipam-sync`: where the subnet is, if that is kept for an administrator's subnets."""
+        return None
+
     def find_address(self, address: str) -> Allocation | None:
         """For `port-report`: the record of one address, which is in canonical form."""
         return next((each for each in self.list_addresses() if each.ip_address == address), None)
@@ -137,7 +141,7 @@ class IPAMSubnet(abc.ABC):
         return []
 
     def list_unused_adopted(self) -> list[str]:
-        """For `ipam-usage`: the adopted addresses that no port holds any more."""
+        """For `ipam-usage`: the addresses that no port holds any more, but that people keep."""
         return []
 
 
@@ -204,8 +208,12 @@ class IPAMDriver(abc.ABC):
         """
         return {}
 
+    def list_unstamped_strays(self) -> dict[str, list[str]]:
+        """Likewise, those without our cloud's id. Only an operator's word removes them."""
+        return {}
+
     def remove_strays(self, subnet_id: str) -> None:  # noqa: B027 (most stores have none)
-        """Remove the addresses that `list_strays` reported, unless the subnet exists again."""
+        """Remove the addresses that either list reported, unless the subnet exists again."""
 
     def list_foreign_records(
         self, subnet: SpecificSubnetRequest, wanted: Mapping[str, Owner], planned: PlannedSubnets

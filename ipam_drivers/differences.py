@@ -18,8 +18,11 @@ class Action(enum.StrEnum):
     REMOVE = "remove"
     ADOPT = "adopt"
     REDEEM = "redeem"
+    MOVE = "move"
     LEAVE = "leave"
     LEAVE_UNLESS_ADOPTING = "leave (see --adopt)"
+    LEAVE_UNLESS_CONFIRMED = "leave (see --confirm-deletions)"
+    LEAVE_UNLESS_MOVING = "leave (see --move-misplaced)"
 
 
 _REPAIRS = {"missing": Action.CREATE, "stale": Action.REMOVE}
@@ -29,7 +32,7 @@ _REPAIRS = {"missing": Action.CREATE, "stale": Action.REMOVE}
 class Difference:
     """Two kinds are no fault: `outdated`, which no driver is told of, and a `foreign` record."""
 
-    kind: Literal["missing", "stale", "conflicting", "outdated", "leftover", "foreign"]
+    kind: Literal["missing", "stale", "conflicting", "outdated", "leftover", "foreign", "misplaced"]
     subnet_id: str
     #: None when it concerns the subnet itself.
     ip_address: str | None
@@ -52,12 +55,12 @@ class Difference:
 
     @property
     def is_blocked(self) -> bool:
-        return self.action in (Action.LEAVE, Action.LEAVE_UNLESS_ADOPTING)
+        return self.action.startswith(Action.LEAVE)
 
 
 @dataclass(frozen=True)
 class SyncResult:
     mended: list[Difference]
     left: list[Difference]
-    #: Others' records inside the subnets that were missing, at addresses that no port has.
+    #: Listed, but no fault: such as others' records inside the subnets that were missing.
     foreign: list[Difference] = field(default_factory=list)

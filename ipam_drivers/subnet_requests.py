@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import netaddr
@@ -40,8 +40,10 @@ class SubnetRequest:
     project_id: str = ""
     subnetpool_id: str | None = None
     address_scope_id: str | None = None
-    #: Whether the network is external.
+    #: Whether the network is external for every project, which only an administrator can make it.
     external: bool = False
+    #: Whether it is an administrator's flat or VLAN network. A driver need not store this.
+    provider: bool = field(default=False, compare=False)
     #: Whether neutron-server allocates the addresses. If so, the agent only updates owners.
     server_allocates: bool = False
 
@@ -167,7 +169,7 @@ class AnySubnetRequest(SubnetRequest):
 
     def at(self, cidr: str) -> SpecificSubnetRequest:
         """The specific request that results when the driver chooses `cidr`."""
-        common = {field.name: getattr(self, field.name) for field in fields(SubnetRequest)}
+        common = {each.name: getattr(self, each.name) for each in fields(SubnetRequest)}
         gateway = str(netaddr.IPNetwork(cidr).network + 1) if self.with_gateway else None
         return SpecificSubnetRequest(**common, cidr=cidr, gateway_ip=gateway)
 

@@ -33,7 +33,7 @@ class Survey:
         for difference in differences:
             if difference.subnet:
                 missing[difference.subnet_id][difference.ip_address] = difference
-            elif difference.kind == "stale" and difference.ip_address is None:
+            elif difference.action is Action.REMOVE and difference.ip_address is None:
                 self._planned.removed_ids.add(difference.subnet_id)
         return {each.subject: each for of_one in missing.values() for each in self._subnet(of_one)}
 

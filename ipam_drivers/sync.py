@@ -7,11 +7,12 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import netaddr
 
+from ..model.resources import Network
 from ..model.snapshot import Snapshot
 from . import errors
 from .address_requests import Allocation, Owner
@@ -34,6 +35,19 @@ class Cloud(Protocol):
         """None means that it is gone."""
 
 
+@dataclass
+class Audit:
+    """One network, as a comparison has found it."""
+
+    #: None if Neutron lacks it.
+    network: Network | None = None
+    #: The driver's subnets, each with the number of its addresses.
+    subnets: list[tuple[IPAMSubnet, int]] = field(default_factory=list)
+    #: What Neutron has, by subnet id.
+    wanted: dict[str, SpecificSubnetRequest] = field(default_factory=dict)
+    differences: list[Difference] = field(default_factory=list)
+
+
 class Sync:
     def __init__(
         self,
@@ -43,12 +57,14 @@ class Sync:
         clock: Callable[[], float] = time.time,
         *,
         adopt: bool = False,
+        deletes_unstamped: bool = False,
     ) -> None:
         """A record younger than `grace_seconds` may belong to a request that is still running."""
         self._driver = driver
         self._cloud = cloud
         self._grace_seconds = grace_seconds
         self._clock = clock
+        self._deletes_unstamped = deletes_unstamped
         self._survey = Survey(driver, adopt)
         #: The subnets and addresses that differed, but were too young to judge.
         self.too_young: set[Subject] = set()
@@ -58,9 +74,17 @@ class Sync:
     def compare(self, network_id: str) -> list[Difference]:
         return _faults(self._confirmed(network_id))
 
-    def plan(self, network_id: str) -> SyncResult:
+    def audit(self, network_id: str) -> Audit:
+        """A difference counts only if a second comparison shows it too."""
+        first = self._compared(network_id)
+        if not first.differences:
+            return first
+        earlier, second = set(first.differences), self._compared(network_id)
+        return replace(second, differences=[d for d in second.differences if d in earlier])
+
+    def plan(self, network_id: str, audit: Audit | None = None) -> SyncResult:
         """What `mend` would do, all of it under `left`."""
-        found = self.compare(network_id)
+        found = _faults((audit or self.audit(network_id)).differences)
         restated = self._survey.of(found)
         return SyncResult([], [restated.get(d.subject, d) for d in found], _foreign(restated))
 
@@ -84,10 +108,11 @@ class Sync:
         left = [_as_left(d, restated, reasons) for d in _faults(found) if d in seen]
         return SyncResult(list(mended), left, _foreign(restated))
 
-    def strays(self) -> list[Difference]:
+    def strays(self, *, are_stamped: bool = True) -> list[Difference]:
         """The addresses that the driver holds in subnets that it no longer has."""
-        first = self._driver.list_strays()
-        second = self._driver.list_strays() if first else {}
+        read = self._driver.list_strays if are_stamped else self._driver.list_unstamped_strays
+        first = read()
+        second = read() if first else {}
         return [
             Difference("stale", subnet_id, address, "its subnet is gone")
             for subnet_id, addresses in second.items()
@@ -96,27 +121,45 @@ class Sync:
         ]
 
     def _confirmed(self, network_id: str) -> list[Difference]:
-        first = set(self._differences(network_id))
-        return [d for d in self._differences(network_id) if d in first] if first else []
+        return self.audit(network_id).differences
 
-    def _differences(self, network_id: str) -> Iterator[Difference]:
+    def _compared(self, network_id: str) -> Audit:
         # The driver is read first: whatever it holds was then requested before Neutron is read.
         stored = {}
         for subnet in self._driver.list_subnets(network_id):
             with contextlib.suppress(errors.SubnetNotFound):
                 stored[subnet.details.subnet_id] = subnet, subnet.list_addresses()
-        snapshot = self._cloud.read_network(network_id)
+        snapshot, wanted = self._cloud.read_network(network_id), {}
+        if snapshot:
+            for key, each in snapshot.subnets.items():
+                held = stored[key][0] if key in stored else None
+                wanted[key] = subnet_request(each, snapshot.network, held)
+        return Audit(
+            snapshot.network if snapshot else None,
+            [(subnet, len(records)) for subnet, records in stored.values()],
+            wanted,
+            list(self._differences(stored, snapshot, wanted)),
+        )
+
+    def _differences(
+        self,
+        stored: Mapping[str, tuple[IPAMSubnet, list[Allocation]]],
+        snapshot: Snapshot | None,
+        requests: Mapping[str, SpecificSubnetRequest],
+    ) -> Iterator[Difference]:
         wanted = owners_by_subnet(snapshot) if snapshot else {}
         in_use = snapshot.subnet_ids_in_use() if snapshot else set()
         for subnet_id, (subnet, _) in stored.items():
             if subnet_id not in in_use and self._is_settled(subnet.allocated_at, subnet_id):
-                yield Difference("stale", subnet_id, None, f"subnet {subnet.details.cidr}")
+                stale = Difference("stale", subnet_id, None, f"subnet {subnet.details.cidr}")
+                is_ours = snapshot or subnet.is_stamped
+                yield stale if is_ours or self._deletes_unstamped else as_unstamped(stale)
         if snapshot is None:
             return
         malformed = snapshot.malformed_port_ids
         for subnet_id, owners in wanted.items():
             subnet_held, records = stored.get(subnet_id, (None, []))
-            request = subnet_request(snapshot.subnets[subnet_id], snapshot.network, subnet_held)
+            request = requests[subnet_id]
             yield from _subnet_differences(subnet_held, request)
             diff = diff_addresses({r.ip_address: r.owner for r in records}, owners, malformed)
             yield from self._address_differences(request, diff, records)
@@ -204,6 +247,11 @@ class Sync:
             for address in subnet.adopt_addresses(address_requests(missing, labels)):
                 del missing[address]
         return apply_diff(subnet, AddressDiff(stale, missing, changed), labels)
+
+
+def as_unstamped(stale: Difference) -> Difference:
+    detail = f"{stale.detail}; it lacks this cloud's id, and may be another cloud's"
+    return replace(stale, detail=detail, instead=Action.LEAVE_UNLESS_CONFIRMED)
 
 
 def _subnet_differences(

@@ -15,6 +15,7 @@ from .marks import Cloud
 
 _FLOATING_IP = "Floating IP"
 _VACANT_GATEWAY = "Gateway"
+_KEPT = "Released by its port"
 #: Descriptions by `device_owner` prefix. The first match wins.
 _KINDS = {
     "compute:": "Instance",
@@ -43,7 +44,7 @@ class Holding:
     owner: Owner
     labels: AddressLabels | None = None
     tenants: Tenants = field(default_factory=dict)
-    #: None for the gateway while no port holds it.
+    #: None for a record that stays while no port holds it, such as the gateway's.
     key: str | None = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -65,6 +66,7 @@ class AddressDraft(Draft):
     def place(self, network_id: str, subnet_id: str) -> None:
         self.set(marks.NETWORK, network_id)
         self.set(marks.SUBNET, subnet_id)
+        self.set(marks.CLOUD, self[marks.CLOUD] or self._cloud.stamp)
 
     def hold(self, holding: Holding, *, is_gateway: bool) -> None:
         owner = holding.owner
@@ -82,6 +84,8 @@ class AddressDraft(Draft):
             self.set(name, texts.quoted(marks.storable(getattr(owner, part))))
         self.set(marks.REQUEST, holding.key)
         self.set(marks.GATEWAY, is_gateway)
+        if not (holding.key or is_gateway):
+            self._memo = replace(self._memo, was_kept=True)
         self.label(holding.labels, holding.tenants)
 
     def label(self, labels: AddressLabels | None, tenants: Tenants) -> None:
@@ -100,6 +104,7 @@ class AddressDraft(Draft):
         is_redeemed = not adopting and self["status"] == "reserved"
         if is_redeemed:
             self.set("status", "active")
+        self.set(marks.CLOUD, None)  # Another cloud may have adopted it once.
         self.written = {}
         self._memo = Memo({}, False, self._cloud.deployment_id, adopting, is_redeemed)
 
@@ -110,11 +115,15 @@ class AddressDraft(Draft):
             self.set("status", "reserved")
         self.withdraw()
         is_remembered = memo.is_adopted and not for_good
-        for name in (*_ALWAYS_PRESENT, marks.PORT_NAME, marks.MAC):
-            if not (is_remembered and name in (marks.NETWORK, marks.SUBNET)):
+        for name in (*_ALWAYS_PRESENT, marks.PORT_NAME, marks.MAC, marks.CLOUD):
+            if not (is_remembered and name in (marks.NETWORK, marks.SUBNET, marks.CLOUD)):
                 self.set(name, None)
         self.written = {}
         self._memo = Memo(borrower=memo.borrower, is_adopted=True) if is_remembered else Memo()
+
+    def own_fields(self) -> frozenset[str]:
+        is_usual = self["status"] == ("active" if self[marks.REQUEST] else "reserved")
+        return super().own_fields() | ({"status"} if is_usual else set())
 
     def changes(self) -> Record:
         if not (changes := super().changes()):  # The memo alone is not worth a change log entry.
@@ -149,7 +158,7 @@ class AddressDraft(Draft):
 
     def _kind(self) -> str:
         if not self[marks.REQUEST]:
-            return _VACANT_GATEWAY
+            return _VACANT_GATEWAY if self[marks.GATEWAY] else _KEPT
         owner = self[marks.KIND] or ""
         kind = next(text for start, text in _KINDS.items() if owner.startswith(start))
         return f"{kind}, the gateway" if self[marks.GATEWAY] else kind

@@ -39,6 +39,8 @@ class Memo:
     is_adopted: bool = False
     #: Whether we have changed its status from `reserved`.
     was_reserved: bool = False
+    #: Whether a record of ours has outlived a port, because people have assigned it to a machine.
+    was_kept: bool = False
 
     @classmethod
     def on(cls, record: Record) -> Self:
@@ -67,10 +69,16 @@ def is_unused_loan(record: Record) -> bool:
     return is_borrowed(record) and not key_of(record)
 
 
+def is_kept(record: Record) -> bool:
+    """Whether a record of ours is there only because people had assigned it when its port went."""
+    return not (key_of(record) or is_borrowed(record) or marks.value_of(record, marks.GATEWAY))
+
+
 def is_ours(cloud: Cloud, record: Record) -> bool:
-    """Whether this cloud has made the record, or borrowed it."""
+    """Whether this cloud has made the record or borrowed it, given that we have its subnet."""
     borrower = Memo.on(record).borrower
-    return borrower == cloud.deployment_id if borrower else cloud.owns(record)
+    is_marked = borrower == cloud.deployment_id if borrower else cloud.has_tag(record)
+    return is_marked and cloud.may_adopt(record)
 
 
 def allocation_of(record: Record) -> Allocation:
@@ -79,10 +87,10 @@ def allocation_of(record: Record) -> Allocation:
         for part, name in OWNER_FIELDS.items()
     }
     parts["port_id"] = canonical_id(parts["port_id"])
-    if Memo.on(record).has_floating_project:
+    if (memo := Memo.on(record)).has_floating_project:
         parts["project_id"] = ""
     # These records exist before a port takes them, so their creation time is too early.
-    is_older = marks.value_of(record, marks.GATEWAY) or is_borrowed(record)
+    is_older = marks.value_of(record, marks.GATEWAY) or memo.borrower or memo.was_kept
     since = datetime.datetime.fromisoformat(record["last_updated" if is_older else "created"])
     return Allocation(address_of(record), Owner(**parts), since.timestamp())
 

@@ -1,7 +1,8 @@
 """The address records of one subnet.
 
 The record of an allocated address has a request key. The gateway has a record even while no port
-holds it, without a key, so that NetBox's users see the address and do not take it.
+holds it, without a key, so that NetBox's users see the address and do not take it. So has
+an address that people have assigned to a machine, after its port has gone.
 """
 
 import contextlib
@@ -14,9 +15,16 @@ from ..address_requests import AddressRequest, Owner
 from ..errors import AddressTaken, IPAMUnreachable
 from ..foreign import Bearing
 from ..subnet_requests import SpecificSubnetRequest
-from . import loans, lookups, marks
+from . import loans, lookups, marks, notes
 from .address_drafts import AddressDraft, Holding, Tenants, blank_record
-from .address_records import ADDRESS_FIELDS, is_borrowed, is_ours, is_unused_loan, name_of
+from .address_records import (
+    ADDRESS_FIELDS,
+    is_borrowed,
+    is_kept,
+    is_ours,
+    is_unused_loan,
+    name_of,
+)
 from .address_records import address_of as address_of
 from .address_records import allocation_of as allocation_of
 from .address_records import key_of as key_of
@@ -25,6 +33,9 @@ from .client import Kind, Record
 from .marks import Cloud
 from .refusals import Omitted, despite_refusals, logging_a_refusal, rewrite
 from .transport import Rejected
+
+#: What must be known of a record before it is freed.
+FIELDS_FOR_REMOVAL = f"{ADDRESS_FIELDS},{notes.fields_of(Kind.ADDRESS)}"
 
 
 class Addresses:
@@ -36,7 +47,7 @@ class Addresses:
         claimed: ClaimedPrefix | None = None,
     ) -> None:
         """Without `claimed`, new records get no labels."""
-        self._cloud = cloud
+        self._cloud = cloud.stamping_as(claimed.claim.stamp) if claimed else cloud
         self._vrf_id = vrf_id
         self._details = details
         self._claimed = claimed
@@ -48,15 +59,17 @@ class Addresses:
 
     # Reading
 
-    def find(self, **filters: object) -> list[Record]:
+    def find(self, fields: str = ADDRESS_FIELDS, /, **filters: object) -> list[Record]:
         """Our own records, and the borrowed ones that ports hold."""
-        return [record for record in self._marked(**filters) if not is_unused_loan(record)]
+        return [record for record in self._marked(fields, **filters) if not is_unused_loan(record)]
 
     def at(self, address: str) -> list[Record]:
-        return [record for record in self.find(address=address) if address_of(record) == address]
+        found = self.find(FIELDS_FOR_REMOVAL, address=address)
+        return [record for record in found if address_of(record) == address]
 
-    def unused_adopted(self) -> list[Record]:
-        return list(filter(is_unused_loan, self._marked()))
+    def unused(self) -> list[Record]:
+        """The adopted and the kept records that no port holds."""
+        return [r for r in self._marked(ADDRESS_FIELDS) if is_unused_loan(r) or is_kept(r)]
 
     def made_by(self, bodies: Sequence[Record]) -> list[Record]:
         """The records that the attempts of a request created, in the order of `bodies`.
@@ -64,7 +77,8 @@ class Addresses:
         If several attempts took effect, all but the first one's records are deleted.
         """
         keys = list(map(key_of, bodies))
-        found = [r for r in self.find(**{f"cf_{marks.REQUEST}": keys}) if key_of(r) in keys]
+        found = self.find(FIELDS_FOR_REMOVAL, **{f"cf_{marks.REQUEST}": keys})
+        found = [record for record in found if key_of(record) in keys]
         oldest = {key_of(record): record for record in reversed(found)}
         self._cloud.client.delete(Kind.ADDRESS, [r for r in found if r is not oldest[key_of(r)]])
         return [oldest[key] for key in keys if key in oldest]
@@ -94,19 +108,12 @@ class Addresses:
         blank = blank_record(with_label_fields=self.has_label_fields)
         changes = self._held(AddressDraft(self._cloud, blank, omitted), holding, address)
         body = changes | self._cloud.marked({marks.REQUEST: None} | changes["custom_fields"])
+        if self._claimed and not marks.can_be_stamped(self._claimed.prefix):
+            del body["custom_fields"][marks.CLOUD]  # Or NetBox would refuse our first attempt.
         if address is None:
             return body
         mask = self._details.network.prefixlen
         return body | {"address": f"{address}/{mask}", "vrf": self._vrf_id}
-
-    def new(self, owner: Owner, address: str | None = None) -> Record:
-        """`body`, under its released name and arguments."""
-        return self.body(Holding(owner), address)
-
-    def held_by(self, owner: Owner, address: str | None, key: str | None) -> Record:
-        """The changes that give a blank record to `owner`. Kept from the last release."""
-        draft = AddressDraft(self._cloud, blank_record(with_label_fields=False))
-        return self._held(draft, Holding(owner, key=key), address)
 
     def hold(self, record: Record, holding: Holding) -> Record:
         """Write the holding to one of our records. Raises AddressTaken if another came first."""
@@ -152,12 +159,22 @@ class Addresses:
     def free(self, records: Sequence[Record]) -> None:
         others = []
         for record in records:
-            if address_of(record) == self.marked_gateway and not is_borrowed(record):
+            if vacancy := self._vacancy_at(record):
                 with contextlib.suppress(AddressTaken):  # Another port has it by now.
-                    self.hold(record, self._vacancy())
+                    self.hold(record, vacancy)
             else:
                 others.append(record)
-        remove(self._cloud, others)
+        self._remove(others)
+
+    def may_take_back(self, record: Record, owner: Owner) -> bool:
+        """Whether it is a kept record that this port may have. Its machine may still exist."""
+        is_the_subnets = marks.value_of(record, marks.SUBNET) == self._details.subnet_id
+        if not (is_the_subnets and is_ours(self._cloud, record) and is_kept(record)):
+            return False
+        is_same_project = allocation_of(record).owner.project_id == owner.project_id
+        # Where NetBox follows, Neutron has already given the address to the port.
+        is_open = is_same_project or not self._details.server_allocates
+        return is_open and loans.is_open_to(owner, record)
 
     # The gateway
 
@@ -174,7 +191,7 @@ class Addresses:
     def add_gateway(self) -> None:
         if not (gateway := self.marked_gateway):
             return
-        vacancy = self._vacancy()
+        vacancy = self._vacancy(self._details.project_id)
 
         def create(omitted: Omitted) -> None:
             try:
@@ -189,7 +206,8 @@ class Addresses:
     def fit_gateway(self) -> None:
         """Ensure that the current gateway, and no other address, is marked as the gateway."""
         gateway = self.marked_gateway
-        marked = [r for r in self.find(**{f"cf_{marks.GATEWAY}": True}) if _is_marked(r)]
+        found = self.find(FIELDS_FOR_REMOVAL, **{f"cf_{marks.GATEWAY}": True})
+        marked = list(filter(_is_marked, found))
         for record in marked:
             if address_of(record) != gateway:
                 self._refresh(record)
@@ -200,7 +218,7 @@ class Addresses:
                 self.add_gateway()
 
     def delete_vacant_gateway(self) -> None:
-        self._cloud.client.delete(Kind.ADDRESS, [r for r in self.find() if not key_of(r)])
+        self._remove([record for record in self.find(FIELDS_FOR_REMOVAL) if not key_of(record)])
 
     def fit_network(self) -> None:
         """Set the network id on every address record to that of the subnet."""
@@ -210,11 +228,11 @@ class Addresses:
                 changes = {"custom_fields": {marks.NETWORK: network_id}}
                 self._cloud.client.change(Kind.ADDRESS, record["id"], changes)
 
-    def _marked(self, **filters: object) -> Iterator[Record]:
+    def _marked(self, fields: str, **filters: object) -> Iterator[Record]:
         # NetBox has an index on addresses and none on custom fields, so give it the CIDR too.
         if self._claimed and not self._claimed.claim.may_hold_outside:
             filters["parent"] = self._details.cidr
-        return of_subnet(self._cloud, self._details.subnet_id, **filters)
+        return of_subnet(self._cloud, self._details.subnet_id, fields, **filters)
 
     def _held(self, draft: AddressDraft, holding: Holding, address: str | None) -> Record:
         draft.place(self._details.network_id, self._details.subnet_id)
@@ -225,10 +243,23 @@ class Addresses:
         if key_of(record):
             self.set_owner(record, allocation_of(record).owner)
         else:
-            remove(self._cloud, [record])
+            self.free([record])
 
-    def _vacancy(self) -> Holding:
-        owner = Owner(project_id=self._details.project_id)
+    def _remove(self, records: Iterable[Record]) -> None:
+        remove(self._cloud, records, self._claimed.prefix["id"] if self._claimed else None)
+
+    def _vacancy_at(self, record: Record) -> Holding | None:
+        """What the record says once its port has gone, if it stays ours."""
+        if is_borrowed(record):
+            return None
+        if address_of(record) == self.marked_gateway:
+            return self._vacancy(self._details.project_id)
+        if record["assigned_object"] and not loans.is_reserved(record):
+            return self._vacancy(allocation_of(record).owner.project_id)
+        return None
+
+    def _vacancy(self, project_id: str) -> Holding:
+        owner = Owner(project_id=project_id)
         return Holding(owner, None, self._tenants_if_known([owner]), key=None)
 
     def _tenants_if_known(self, owners: Iterable[Owner]) -> Tenants:
@@ -237,23 +268,30 @@ class Addresses:
         return {}
 
 
-def of_subnet(cloud: Cloud, subnet_id: str, **filters: object) -> Iterator[Record]:
+def of_subnet(
+    cloud: Cloud, subnet_id: str, fields: str = ADDRESS_FIELDS, /, **filters: object
+) -> Iterator[Record]:
     """The records that this cloud has made or borrowed for the subnet."""
     filters[f"cf_{marks.SUBNET}"] = subnet_id
-    for record in cloud.client.find(Kind.ADDRESS, ADDRESS_FIELDS, **filters):
+    for record in cloud.client.find(Kind.ADDRESS, fields, **filters):
         if marks.value_of(record, marks.SUBNET) == subnet_id and is_ours(cloud, record):
             yield record
 
 
-def remove(cloud: Cloud, records: Iterable[Record], *, for_good: bool = False) -> None:
-    """Delete our own records, and give back those that people have made or reserved."""
-    own = []
+def remove(
+    cloud: Cloud, records: Iterable[Record], prefix_id: int | None, *, for_good: bool = False
+) -> None:
+    """Delete our own records, and give back those that people have made, reserved or assigned."""
+    theirs: list[Record] = []
+    own: list[Record] = []
     for record in records:
-        if is_borrowed(record) or loans.is_reserved(record):
-            loans.give_back(cloud, record, for_good=for_good)
-        else:
-            own.append(record)
-    cloud.client.delete(Kind.ADDRESS, own)
+        is_theirs = is_borrowed(record) or loans.is_reserved(record) or record["assigned_object"]
+        (theirs if is_theirs else own).append(record)
+    theirs += notes.save_and_delete(
+        cloud, Kind.ADDRESS, own, lambda record: AddressDraft(cloud, record).own_fields(), prefix_id
+    )
+    for record in theirs:
+        loans.give_back(cloud, record, for_good=for_good)
 
 
 def _is_marked(record: Record) -> bool:

@@ -74,7 +74,7 @@ class Allocator:
         if subnet_is_gone:
             for record in self._taken:
                 with contextlib.suppress(Rejected):  # The subnet's removal has already deleted it.
-                    remove(self._cloud, [record], for_good=True)
+                    remove(self._cloud, [record], None, for_good=True)
         else:
             self._addresses.free(self._taken)
 
@@ -109,14 +109,24 @@ class Allocator:
             raise errors.AddressTaken(address, self._id, ranges.name_of(closed[address]))
 
     def _redeem(self, addresses: list[str], pending: dict[str, Holding]) -> bool:
-        """Returns whether any had a record. Raises AddressTaken unless each is redeemable."""
+        """Returns whether any had a record. Raises AddressTaken unless its port may have each."""
         found = loans.records_at(self._cloud, self._claimed.vrf_id, addresses)
+        kept = {
+            address
+            for address, (record, *more) in found.items()
+            if not more and self._addresses.may_take_back(record, pending[address].owner)
+        }
         for address, records in found.items():
             bearing = loans.bearing_on(pending[address].owner, records)
-            if bearing is not Bearing.REDEEMABLE or address not in self._spelt_out:
+            is_redeemed = bearing is Bearing.REDEEMABLE and address in self._spelt_out
+            if not (is_redeemed or address in kept):
                 raise self._addresses.taken(records[0])
         for address, [record] in found.items():
-            self._taken.append(self._addresses.borrow(record, pending[address], Bearing.REDEEMABLE))
+            self._taken.append(
+                self._addresses.hold(record, pending[address])
+                if address in kept
+                else self._addresses.borrow(record, pending[address], Bearing.REDEEMABLE)
+            )
             del pending[address]
         return bool(found)
 

@@ -20,6 +20,13 @@ _WRITES = {
     Kind.RANGE: ("add", "delete"),
     Kind.VRF: ("add", "delete"),
 }
+_OPTIONAL = (
+    ("change", Kind.RANGE),
+    ("change", Kind.VRF),
+    ("view", Kind.JOURNAL_ENTRY),
+    ("add", Kind.JOURNAL_ENTRY),
+    ("view", Kind.CONTACT_ASSIGNMENT),
+)
 
 
 def require_allocation(cloud: Cloud, mapping: Mapping) -> list[str]:
@@ -43,15 +50,26 @@ def shortcomings(cloud: Cloud) -> Iterator[str]:
         provisioning.require_label_fields(cloud)
     except IPAMRefused as refusal:
         yield f"records get no tenants or names, and none is redeemed or adopted, as {refusal}"
+    try:
+        provisioning.require_stamp_field(cloud)
+    except IPAMRefused as refusal:
+        yield f"only prefix claims get the cloud's id, as {refusal}"
+    if lacking := [
+        f"{action} {kind}" for action, kind in _OPTIONAL if not _may(cloud, action, kind)
+    ]:
+        yield (
+            "stamps on older records, or people's journal entries and contacts, need more "
+            f"permissions: let the account {', '.join(lacking)}"
+        )
     if provisioning.has_slow_key(cloud):
         yield provisioning.SLOW_KEY
     labelling = cloud.labelling
-    if not _may_view(cloud, Kind.TENANT):
+    if not _may(cloud, "view", Kind.TENANT):
         yield f"projects get no tenants of their own: let the account view {Kind.TENANT}"
     else:
         yield from _unmatched(cloud, Kind.TENANT, "tenants", labelling.tenants)
     kinds = (Kind.VLAN, Kind.VLAN_GROUP) if labelling.vlan_groups else ()
-    if hidden := [kind for kind in kinds if not _may_view(cloud, kind)]:
+    if hidden := [kind for kind in kinds if not _may(cloud, "view", kind)]:
         yield f"prefixes get no VLANs: let the account view {' and '.join(hidden)}"
     else:
         yield from _unmatched(cloud, Kind.VLAN_GROUP, "vlan_groups", labelling.vlan_groups)
@@ -93,7 +111,7 @@ def _require_a_subnet(cloud: Cloud, vrf_id: int | None) -> list[Kind]:
 
 
 def _any_tenant(cloud: Cloud) -> Record:
-    tenants = cloud.client.find(Kind.TENANT, "id") if _may_view(cloud, Kind.TENANT) else ()
+    tenants = cloud.client.find(Kind.TENANT, "id") if _may(cloud, "view", Kind.TENANT) else ()
     return next(({"tenant": tenant["id"]} for tenant in tenants), {})
 
 
@@ -105,9 +123,12 @@ def _require_accepted(cloud: Cloud, kind: Kind, bodies: list[Record]) -> None:
         )
 
 
-def _may_view(cloud: Cloud, kind: Kind) -> bool:
+def _may(cloud: Cloud, action: str, kind: Kind) -> bool:
     try:
-        list(cloud.client.find(kind, "id", id=0))
+        if action == "view":
+            list(cloud.client.find(kind, "id", id=0))
+        else:
+            cloud.client.try_writing_nothing(kind, action)
     except IPAMRefused:
         return False
     return True

@@ -26,11 +26,15 @@ Record = dict[str, Any]
 _PAGE = 1000
 #: One lock covers all of NetBox's address writes, and a long batch would stall everyone.
 BATCH = 50
+#: The custom field for the cloud's id. Until `db-sync` has made it, records are created without.
+STAMP_FIELD = "neutron_cloud"
 
 
 class Kind(StrEnum):
     ADDRESS = "ipam/ip-addresses"
+    CONTACT_ASSIGNMENT = "tenancy/contact-assignments"
     CUSTOM_FIELD = "extras/custom-fields"
+    JOURNAL_ENTRY = "extras/journal-entries"
     PREFIX = "ipam/prefixes"
     RANGE = "ipam/ip-ranges"
     TAG = "extras/tags"
@@ -101,6 +105,12 @@ class Client:
         _definitions.put(self.connection, definitions)
         return CompanyFields(definitions, self._configured_fields)
 
+    def initial_values(self, kind: Kind) -> Record:
+        """What a new record of ours has in the operator's custom fields."""
+        known = _definitions.get(self.connection)
+        fields = CompanyFields(known, self._configured_fields) if known else None
+        return (fields or self.read_company_fields()).initial_values(OBJECT_TYPES[kind])
+
     def create(
         self, kind: Kind, bodies: Sequence[Record], before_resend: Callable[[], None] = _nothing
     ) -> list[Record]:
@@ -134,6 +144,11 @@ class Client:
                 return patch(lacking)
             raise
 
+    def change_all(self, kind: Kind, record_ids: Sequence[int], body: Record) -> None:
+        """Make one change to all of the records, or to none."""
+        data = [body | {"id": record_id} for record_id in record_ids]
+        self._send("change", kind, functools.partial(Request.patch, data=data))
+
     def amend(self, kind: Kind, record_id: int, changes: Callable[[Record], Record]) -> None:
         """Read, modify and write a record. Raises Rejected if it changes in between."""
         record, etag = self.get(kind, record_id)
@@ -160,7 +175,7 @@ class Client:
     def _create(
         self, kind: Kind, path: str, bodies: Sequence[Record], before_resend: Callable[[], None]
     ) -> list[Record]:
-        def post(values: Record) -> list[Record]:
+        def post(values: Record, bodies: Sequence[Record] = bodies) -> list[Record]:
             data = [_with_fields(body, values) for body in bodies]
             url = f"{self.connection.url}/api/{path}"
             # No `fields` here: on a write, NetBox would also ignore the rest of the body.
@@ -175,9 +190,12 @@ class Client:
         except Rejected as rejection:
             if rejection.status != 400:
                 raise
-            if (current := self.read_company_fields().values(OBJECT_TYPES[kind])) == known:
+            fields = self.read_company_fields()
+            current = fields.values(OBJECT_TYPES[kind])
+            fitted = list(bodies if fields.has(STAMP_FIELD) else map(_without_stamp, bodies))
+            if (current, fitted) == (known, list(bodies)):
                 raise
-            return post(current)
+            return post(current, fitted)
 
     def _company_fields(self) -> CompanyFields:
         """Most NetBoxes require none, so they are not read until a write is refused."""
@@ -236,6 +254,13 @@ class Client:
 
 def _with_fields(body: Record, values: Record) -> Record:
     return body | {"custom_fields": values | body.get("custom_fields", {})} if values else body
+
+
+def _without_stamp(body: Record) -> Record:
+    if STAMP_FIELD not in body.get("custom_fields", ()):
+        return body
+    others = {name: value for name, value in body["custom_fields"].items() if name != STAMP_FIELD}
+    return body | {"custom_fields": others}
 
 
 def _page(call: Any) -> tuple[list[Record], bool]:

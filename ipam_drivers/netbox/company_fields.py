@@ -40,6 +40,14 @@ class CompanyFields:
                 values[name] = each["default"]
         return values
 
+    def initial_values(self, object_type: str) -> dict[str, Any]:
+        """As `values`, with the defaults that NetBox itself fills in."""
+        defaults = {each["name"]: each["default"] for each in self._on(object_type)}
+        return defaults | self.values(object_type)
+
+    def has(self, name: str) -> bool:
+        return any(each["name"] == name for each in self.definitions)
+
     def required(self, object_type: str) -> set[str]:
         return {each["name"] for each in self._on(object_type) if each["required"]}
 

@@ -3,9 +3,9 @@
 import netaddr
 
 from ..subnet_requests import SubnetPool
-from . import claims, marks
+from . import claims, marks, notes
 from .claims import PREFIX_FIELDS
-from .client import BATCH, Kind, Record
+from .client import BATCH, Kind, Record, plain
 from .marks import Cloud
 from .races import until_settled
 
@@ -17,9 +17,8 @@ def ensure(cloud: Cloud, vrf_id: int | None, pool: SubnetPool) -> None:
     current = set(map(netaddr.IPNetwork, cidrs))
 
     def delete_former() -> None:
-        found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool.id, "prefix")
-        former = [prefix for prefix in found if netaddr.IPNetwork(prefix["prefix"]) not in current]
-        cloud.client.delete(Kind.PREFIX, [p for p in former if _is_only_our_container(cloud, p)])
+        found = _unclaimed(cloud, pool.id)
+        _delete(cloud, [p for p in found if netaddr.IPNetwork(p["prefix"]) not in current])
 
     until_settled(delete_former)
 
@@ -52,7 +51,7 @@ def _ensure(cloud: Cloud, vrf_id: int | None, pool_id: str, cidrs: list[str]) ->
             present = read()
         oldest = {prefix["prefix"]: prefix for prefix in reversed(present)}
         doubles = [prefix for prefix in present if prefix is not oldest[prefix["prefix"]]]
-        cloud.client.delete(Kind.PREFIX, [p for p in doubles if _is_only_our_container(cloud, p)])
+        cloud.client.delete(Kind.PREFIX, [p for p in doubles if _is_unclaimed(cloud, p, pool_id)])
 
     until_settled(step)
 
@@ -61,13 +60,26 @@ def delete_if_unused(cloud: Cloud, pool_id: str) -> None:
     """Delete the containers with the pool's last subnet: no driver is told of pool deletions."""
 
     def step() -> None:
-        found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool_id)
-        containers = [prefix for prefix in found if _is_only_our_container(cloud, prefix)]
-        if containers and not claims.mentioning(cloud, pool_id):
-            cloud.client.delete(Kind.PREFIX, containers)
+        if (containers := _unclaimed(cloud, pool_id)) and not claims.mentioning(cloud, pool_id):
+            _delete(cloud, containers)
 
     until_settled(step)
 
 
-def _is_only_our_container(cloud: Cloud, prefix: Record) -> bool:
-    return bool(pool_of(cloud, prefix)) and not claims.claimants(prefix)
+def _unclaimed(cloud: Cloud, pool_id: str) -> list[Record]:
+    fields = f"prefix,{notes.fields_of(Kind.PREFIX)}"
+    found = cloud.find_own(Kind.PREFIX, marks.SUBNET_POOL, pool_id, fields)
+    return [prefix for prefix in found if _is_unclaimed(cloud, prefix, pool_id)]
+
+
+def _is_unclaimed(cloud: Cloud, prefix: Record, pool_id: str) -> bool:
+    return pool_of(cloud, prefix) == pool_id and not claims.is_claimed(prefix)
+
+
+def _delete(cloud: Cloud, containers: list[Record]) -> None:
+    def own_fields(prefix: Record) -> list[str]:
+        description = description_of(prefix["custom_fields"][marks.SUBNET_POOL])
+        made = {"status": "container", "description": description}
+        return [name for name, value in made.items() if plain(prefix[name]) == value]
+
+    notes.delete_unless_noted(cloud, Kind.PREFIX, containers, own_fields)

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from .client import Record
+from .marks import OUR_STEM
 
-_OUR_STEM = "neutron_"
 _TEXTS = ("description", "dns_name")
 _LINKS = ("tenant", "vlan", "nat_inside")
 
@@ -22,7 +22,7 @@ class Draft:
         self, record: Record, written: Mapping[str, str], omitted: frozenset[str] = frozenset()
     ) -> None:
         """The fields `omitted` keep their values, whatever is set or offered."""
-        custom = {k: v for k, v in record["custom_fields"].items() if k.startswith(_OUR_STEM)}
+        custom = {k: v for k, v in record["custom_fields"].items() if k.startswith(OUR_STEM)}
         links = {name: (record.get(name) or {}).get("id") for name in _LINKS}
         texts = {name: record.get(name) for name in _TEXTS}
         status = {"status": (record.get("status") or {}).get("value")}
@@ -56,6 +56,10 @@ class Draft:
         else:
             self.written.pop(name, None)
 
+    def own_fields(self) -> frozenset[str]:
+        """The shared fields that hold what we wrote."""
+        return frozenset(k for k, digest in self.written.items() if digest == _digest(self[k]))
+
     def withdraw(self) -> None:
         """Empty the shared fields that hold what we wrote."""
         for name in list(self.written):
@@ -66,7 +70,7 @@ class Draft:
         body: Record = {}
         for name, value in self._values.items():
             if value != self._before[name]:
-                part = body.setdefault("custom_fields", {}) if name.startswith(_OUR_STEM) else body
+                part = body.setdefault("custom_fields", {}) if name.startswith(OUR_STEM) else body
                 part[name] = value or "" if name in _TEXTS else value
         return body
 

@@ -5,8 +5,10 @@ Operations on only the reference driver's subnets send no request to NetBox.
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from ...db.neutron_tables import NeutronTables
+from ...db.offline_providers import OfflineProviders
 from ...model.fields import canonical_id
 from .. import errors
 from ..address_requests import Owner
@@ -15,7 +17,7 @@ from ..foreign import ForeignRecord, PlannedSubnets
 from ..recording import held_owners, record_addresses
 from ..sql.driver import NeutronIPAM
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
-from . import checks, foreign_records, provisioning, strays
+from . import checks, foreign_records, overlaps, provisioning, strays
 from .client import Client
 from .mapping import is_placeholder
 from .marks import Cloud
@@ -34,7 +36,7 @@ class NetBoxIPAM(IPAMDriver):
         self._url = settings.connection.url
         self._mapping = settings.mapping
         client = Client(settings.connection, settings.custom_fields)
-        self._cloud = Cloud(client, settings.deployment_id, settings.labelling)
+        self._cloud = Cloud(client, settings.deployment_id, settings.labelling, context.cloud_id)
         self._placements = Placements(context.database)
         self._netbox = NetBoxStore(self._cloud, self._mapping, self._placements, pool)
         self._sql = NeutronIPAM.get_instance(context, pool)
@@ -108,6 +110,7 @@ class NetBoxIPAM(IPAMDriver):
             self._sql.remove_subnet(subnet_id)
             was_there = True
         self._placements.forget(subnet_id)
+        self._listed.pop(subnet_id, None)
         if not was_there:
             raise errors.SubnetNotFound(subnet_id)
 
@@ -130,14 +133,17 @@ class NetBoxIPAM(IPAMDriver):
                 self._listed = {
                     s.details.subnet_id: canonical_id(s.details.network_id) for s in found
                 }
-            subnets += found
+            subnets += [s for s in found if s.is_listed or network_id]
         return subnets
 
     def list_subnet_pools(self) -> list[SubnetPool]:
         return self._sql.list_subnet_pools()
 
     def list_strays(self) -> dict[str, list[str]]:
-        return strays.find(self._cloud)
+        return strays.find(self._cloud, are_stamped=True)
+
+    def list_unstamped_strays(self) -> dict[str, list[str]]:
+        return strays.find(self._cloud, are_stamped=False)
 
     def remove_strays(self, subnet_id: str) -> None:
         strays.remove(self._cloud, subnet_id)
@@ -150,8 +156,9 @@ class NetBoxIPAM(IPAMDriver):
         return list(foreign_records.find(self._cloud, self._mapping, subnet, wanted, planned))
 
     def list_leftovers(self) -> list[SpecificSubnetRequest]:
-        found = [subnet.details for subnet in self._netbox.list_subnets()]
+        subnets = self._netbox.list_subnets()
         places = self._placements.on(None)
+        found = [s.details for s in subnets if s.is_stamped or s.details.subnet_id in places]
         return [details for details in found if not self._is_kept_in_netbox(details, places)]
 
     def remove_leftover(self, subnet_id: str) -> None:
@@ -165,10 +172,16 @@ class NetBoxIPAM(IPAMDriver):
     def check(self) -> str:
         limits = checks.require_allocation(self._cloud, self._mapping)
         ready = f"NetBox at {self._url} is ready for the cloud '{self._cloud.deployment_id}'"
-        return "; but ".join([ready, *limits, *checks.shortcomings(self._cloud)])
+        overlapping = overlaps.find(self._cloud, self._mapping, self._providers_among)
+        return "; but ".join([ready, *limits, *checks.shortcomings(self._cloud), *overlapping])
 
     def ping(self) -> None:
         self._netbox.list_subnets("no such network")
+
+    def _providers_among(self, network_ids: Collection[str]) -> set[str]:
+        """A claim says so only once an agent or `ipam-sync` has confirmed its subnet."""
+        database = self.context.database
+        return OfflineProviders(database)(network_ids) if NeutronTables(database).exist() else set()
 
     def _move_to_sql(self, request: SpecificSubnetRequest) -> IPAMSubnet:
         """The copy in NetBox stays as a leftover: people may rely on it, and deleting is slow."""

@@ -11,6 +11,7 @@ from . import claims, loans, marks, prefixes, ranges, vrfs
 from .address_records import is_ours, is_unused_loan, key_of, name_of
 from .claims import Claim
 from .client import Record
+from .mapping import ExistingVrf, OwnVrf
 from .mapping import Mapping as SubnetMapping
 from .marks import Cloud
 from .vrfs import Vrf
@@ -27,7 +28,21 @@ def find(
         found = loans.records_at(cloud, held[0].vrf_id, wanted)
         yield from _at_addresses(cloud, held[0].vrf_id, subnet, wanted, found, planned)
         return
-    chosen = mapping.vrf_of(subnet)
+    for chosen in mapping.vrfs_of(subnet):
+        records = list(_in_vrf(cloud, mapping, chosen, subnet, wanted, planned))
+        if not any(r.ip_address is None and r.bearing is Bearing.BLOCKING for r in records):
+            break
+    yield from records
+
+
+def _in_vrf(
+    cloud: Cloud,
+    mapping: SubnetMapping,
+    chosen: ExistingVrf | OwnVrf,
+    subnet: SpecificSubnetRequest,
+    wanted: Mapping[str, Owner],
+    planned: PlannedSubnets,
+) -> Iterator[ForeignRecord]:
     for other in planned.added:
         overlaps = other.network in subnet.network or subnet.network in other.network
         if overlaps and mapping.sends(other) and mapping.vrf_of(other) == chosen:
@@ -48,14 +63,14 @@ def _at_the_prefix(
     cloud: Cloud, vrf: Vrf, subnet: SpecificSubnetRequest, planned: PlannedSubnets
 ) -> Iterator[ForeignRecord]:
     def stays(prefix: Record) -> bool:
-        claim = Claim.on(cloud, prefix)
-        return claim is None or claim.details.subnet_id not in planned.removed_ids
+        subnet_ids = {claim.details.subnet_id for claim in Claim.listed_on(cloud, prefix)}
+        return not (subnet_ids and subnet_ids <= planned.removed_ids)
 
     rivals, equal = prefixes.Prefixes(cloud, vrf).find_overlapping(subnet)
     if rival := next(filter(stays, rivals), None):
         name = f"{prefixes.name_of(rival)}, which is another subnet's"
         yield ForeignRecord(None, name, Bearing.BLOCKING)
-    elif equal and not cloud.owns(equal[0]):
+    elif equal and not claims.owns_prefix(cloud, equal[0], Claim(subnet, 0)):
         yield ForeignRecord(None, prefixes.name_of(equal[0]), Bearing.SHARED)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..subnet_requests import SpecificSubnetRequest, SubnetRequest
 
@@ -50,12 +50,13 @@ class Mapping:
     def vrf_of(self, request: SubnetRequest) -> ExistingVrf | OwnVrf:
         """Choose the subnet's VRF.
 
-        Tenants pick their CIDRs freely, so only the operator can send a subnet to an existing VRF.
+        Tenants pick their CIDRs freely, so only an administrator sends one to an existing VRF.
         """
         for key in _ids(request):
             if key in self.vrfs:
                 return ExistingVrf(self.vrfs[key])
-        if self._names(request) or (request.external and not request.address_scope_id):
+        is_outside = request.external or request.provider
+        if self._names(request) or (is_outside and not request.address_scope_id):
             return ExistingVrf(self.default_vrf)
         if request.address_scope_id:
             return OwnVrf("address scope", request.address_scope_id)
@@ -64,6 +65,14 @@ class Mapping:
         if request.network_id:
             return OwnVrf("network", request.network_id)
         return OwnVrf("subnet", request.subnet_id)
+
+    def vrfs_of(self, request: SubnetRequest) -> list[ExistingVrf | OwnVrf]:
+        """As `vrf_of`, and then where to go if another subnet is in the way.
+
+        Two VLANs may use one CIDR. Once Neutron has them both, a refusal would only cut off guests.
+        """
+        others = [] if request.server_allocates else [replace(request, provider=False)]
+        return list(dict.fromkeys(map(self.vrf_of, [request, *others])))
 
     def existing_vrfs(self) -> list[ExistingVrf]:
         return [ExistingVrf(name) for name in sorted({self.default_vrf, *self.vrfs.values()})]

@@ -1,16 +1,17 @@
 """The tag and the custom fields that identify one cloud's records in NetBox."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from ...model.cloud_id import CloudId
 from ..errors import IPAMRefused
-from .client import Client, Kind, Record
+from .client import STAMP_FIELD, Client, Kind, Record
 from .mapping import Labelling
-from .races import until_settled
 from .transport import Rejected
 
+OUR_STEM = "neutron_"
 PROJECT = "neutron_project"
 NETWORK = "neutron_network"
 SUBNET = "neutron_subnet"
@@ -21,11 +22,12 @@ KIND = "neutron_kind"
 GATEWAY = "neutron_gateway"
 #: The request key, by which the records of a resent request are found.
 REQUEST = "neutron_request"
-#: A deployment id completes this field name. Each cloud has a separate field for its prefix claim,
-#: so that two clouds can share a prefix.
+#: A deployment id completes this field name. The field holds the prefix claims of the clouds
+#: that have this deployment id.
 CLAIM_STEM = "neutron_claim_"
 
 # Allocation works without the remaining fields, which an earlier `db-sync` did not create.
+CLOUD = STAMP_FIELD
 PORT_NAME = "neutron_port_name"
 MAC = "neutron_mac"
 #: On an address: see `address_records.Memo`.
@@ -48,6 +50,14 @@ def has_label_fields(prefix: Record) -> bool:
     return SUBNET_NAME in prefix["custom_fields"]
 
 
+def can_be_stamped(record: Record) -> bool:
+    return CLOUD in record["custom_fields"]
+
+
+def stamp_of(record: Record) -> str:
+    return record["custom_fields"].get(CLOUD) or ""
+
+
 def value_of(record: Record, name: str) -> Any:
     try:
         return record["custom_fields"][name]
@@ -66,11 +76,26 @@ def vrf_id_of(record: Record) -> int | None:
 
 @dataclass(frozen=True)
 class Cloud:
-    """A NetBox client, with the deployment id that marks one cloud's records."""
+    """A NetBox client, with the two ids that mark one cloud's records."""
 
     client: Client
     deployment_id: str
     labelling: Labelling = field(default_factory=Labelling)
+    current_id: Callable[[], CloudId] = CloudId
+    _stamp: str = ""
+
+    @property
+    def id(self) -> CloudId:
+        return self.current_id()
+
+    @property
+    def stamp(self) -> str:
+        """What new records get."""
+        return self._stamp or self.id.value
+
+    def stamping_as(self, stamp: str) -> Self:
+        """An agent with a local id gives a subnet's records neutron-server's id, if it has that."""
+        return self if CloudId(stamp).is_local else replace(self, _stamp=stamp)
 
     @property
     def tag(self) -> str:
@@ -80,12 +105,21 @@ class Cloud:
     def claim_field(self) -> str:
         return CLAIM_STEM + self.deployment_id
 
-    def owns(self, record: Record) -> bool:
+    def has_tag(self, record: Record) -> bool:
         return any(tag["slug"] == self.tag for tag in record["tags"])
 
+    def may_adopt(self, record: Record) -> bool:
+        # Nothing but the stamp tells a clone's records from the original's.
+        return self.id.may_adopt(value_of(record, CLOUD) if self.id.is_clone else stamp_of(record))
+
+    def owns(self, record: Record) -> bool:
+        """Whether we made the record, given that it names one of our Neutron's resources."""
+        return self.has_tag(record) and self.may_adopt(record)
+
     def marked(self, custom_fields: Record, **body: object) -> Record:
-        """Build the body of a record that carries this cloud's tag."""
-        return {**body, "tags": [{"slug": self.tag}], "custom_fields": custom_fields}
+        """Build the body of a record that carries this cloud's tag and stamp."""
+        stamped = custom_fields | {CLOUD: self.stamp}
+        return {**body, "tags": [{"slug": self.tag}], "custom_fields": stamped}
 
     def find_own(
         self, kind: Kind, name: str, value: str, fields: str = "id", **filters: object
@@ -98,6 +132,3 @@ class Cloud:
                     yield record
         except Rejected as rejection:  # An unknown tag is the only filter that NetBox rejects.
             raise IPAMRefused(f"{rejection}; {DB_SYNC}") from None
-
-    def delete_own(self, kind: Kind, name: str, value: str) -> None:
-        until_settled(lambda: self.client.delete(kind, list(self.find_own(kind, name, value))))

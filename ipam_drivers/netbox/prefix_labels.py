@@ -8,7 +8,7 @@ import netaddr
 from ..errors import IPAMRefused
 from ..labels import SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest
-from . import lookups, marks, texts
+from . import claims, lookups, marks, texts
 from .claims import Claim, ClaimedPrefix
 from .client import Kind, Record
 from .drafts import Draft
@@ -24,7 +24,8 @@ def draft_of(cloud: Cloud, prefix: Record, claim: Claim, omitted: Omitted) -> Dr
     """Even the names are shared fields here: two clouds may use one prefix."""
     draft = Draft(prefix, claim.written, omitted)
     is_plain = draft["description"] == plain_description(claim.details.subnet_id)
-    if cloud.owns(prefix) and is_plain and "description" not in claim.written:
+    is_ours = claims.owns_prefix(cloud, prefix, claim)
+    if is_ours and is_plain and "description" not in claim.written:
         draft.recognise("description")
     return draft
 
@@ -45,22 +46,24 @@ def apply(cloud: Cloud, claimed: ClaimedPrefix, labels: SubnetLabels) -> Claimed
             wanted[name] = texts.one_line(text)
 
     def plan(prefix: Record, omitted: Omitted = frozenset()) -> Record:
-        claim = Claim.on(cloud, prefix)
-        if claim is None or claim.details.subnet_id != details.subnet_id:
+        if (claim := Claim.on(cloud, prefix, details.subnet_id)) is None:
             return {}
         draft = draft_of(cloud, prefix, claim, omitted)
         for name, value in wanted.items():
             draft.offer(name, value)
-        if cloud.owns(prefix) or draft[marks.SUBNET_NAME] or draft[marks.NETWORK_NAME]:
+        has_names = draft[marks.SUBNET_NAME] or draft[marks.NETWORK_NAME]
+        if has_names or claims.owns_prefix(cloud, prefix, claim):
             draft.offer("description", _description(draft, details.subnet_id))
         if draft.changes():
-            draft.set(cloud.claim_field, replace(claim, written=draft.written).as_text())
+            claim = replace(claim, written=draft.written)
+            draft.set(cloud.claim_field, claims.field_with(cloud, prefix, details.subnet_id, claim))
         return draft.changes()
 
     if not plan(claimed.prefix):
         return claimed
     prefix = rewrite(cloud.client, Kind.PREFIX, claimed.prefix["id"], plan)
-    if (claim := Claim.on(cloud, prefix)) is None or claim.written == claimed.claim.written:
+    claim = Claim.on(cloud, prefix, details.subnet_id)
+    if claim is None or claim.written == claimed.claim.written:
         return claimed
     return ClaimedPrefix(prefix, replace(claimed.claim, written=claim.written))
 

@@ -15,7 +15,7 @@ import netaddr
 
 from ..errors import SubnetClash
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
-from . import claims, containers, marks, prefix_labels
+from . import claims, containers, marks, notes, prefix_labels
 from .claims import PREFIX_FIELDS, Claim, ClaimedPrefix
 from .client import Kind, Record, plain
 from .drafts import written
@@ -24,6 +24,9 @@ from .races import LostRace, until_settled
 from .refusals import Omitted, despite_refusals
 from .transport import Rejected
 from .vrfs import Vrf
+
+#: The status of a prefix of ours that has outlived its subnet, because people have written on it.
+_RETIRED = "deprecated"
 
 
 class Prefixes:
@@ -39,17 +42,16 @@ class Prefixes:
         nearby = [] if self._vrf.is_new else self._nearby(request)
         if not self._held_by(request, nearby):
             details = self._settle(request, nearby)
+            claim = Claim(details, time.time(), stamp=self._cloud.id.value)
             try:
-                self._write(Claim(details, time.time()), nearby)
+                self._write(claim, nearby)
             except Rejected:
                 if self._nearby(request) != nearby:
                     raise LostRace(details.cidr) from None
                 # Labels come later, but a validator may demand a tenant from the start.
                 if not (tenant := prefix_labels.tenant_for(self._cloud, self._vrf.id, details)):
                     raise
-                self._write(
-                    Claim(details, time.time(), written=written(tenant=tenant)), nearby, tenant
-                )
+                self._write(replace(claim, written=written(tenant=tenant)), nearby, tenant)
             nearby = self._nearby(request)
         held = self._held_by(request, nearby)
         if not held:
@@ -58,7 +60,7 @@ class Prefixes:
         rivals = self._rivals(details, nearby)
         stays = all(self._will_withdraw(rival, held[0].prefix) for rival in rivals)
         for surplus in held[1:] if stays else held:
-            release(self._cloud, surplus.prefix)
+            release(self._cloud, surplus)
         if rivals:
             raise LostRace(details.cidr)
         return held[0]
@@ -69,8 +71,8 @@ class Prefixes:
         return self._rivals(details, nearby), [p for p in nearby if _network(p) == details.network]
 
     def _will_withdraw(self, rival: Record, ours: Record) -> bool:
-        claim = Claim.on(self._cloud, rival)
-        return claim is not None and claim.layout is None and rival["id"] > ours["id"]
+        held = Claim.all_on(self._cloud, rival)
+        return bool(held) and not any(claim.layout for claim in held) and rival["id"] > ours["id"]
 
     def _settle(self, request: SubnetRequest, nearby: list[Record]) -> SpecificSubnetRequest:
         taken = [prefix["prefix"] for prefix in nearby if self._is_taken(prefix, nearby)]
@@ -85,11 +87,15 @@ class Prefixes:
         with_tenant = {"tenant": tenant} if tenant else {}
 
         def adopt(prefix: Record) -> Record:
-            if Claim.on(cloud, prefix):
+            if Claim.listed_on(cloud, prefix) or Claim.on(cloud, prefix, claim.details.subnet_id):
                 raise LostRace(claim.details.cidr)
             is_theirs = bool(prefix["tenant"])
             changes = changes_for(cloud, prefix, replace(claim, written={}) if is_theirs else claim)
-            if pool_id := containers.pool_of(cloud, prefix):  # It stops being a container.
+            is_ours = claims.owns_prefix(cloud, prefix, claim)
+            if is_ours and _is_retired(cloud, prefix):
+                changes["status"] = "active"
+            # It stops being a container.
+            if is_ours and (pool_id := containers.pool_of(cloud, prefix)):
                 changes["status"], changes["custom_fields"][marks.SUBNET_POOL] = "active", None
                 if prefix["description"] == containers.description_of(pool_id):
                     changes["description"] = body_of(cloud, None, claim)["description"]
@@ -120,8 +126,7 @@ class Prefixes:
         return [
             ClaimedPrefix(prefix, claim)
             for prefix in nearby
-            if (claim := Claim.on(self._cloud, prefix))
-            and claim.details.subnet_id == request.subnet_id
+            if (claim := Claim.on(self._cloud, prefix, request.subnet_id))
             and cidr in (None, claim.details.cidr)
         ]
 
@@ -131,23 +136,27 @@ class Prefixes:
         twins = sum(_network(prefix) == ours for prefix in overlapping)
 
         def is_rival(prefix: Record) -> bool:
-            if claim := Claim.on(self._cloud, prefix):
-                return claim.details.subnet_id != details.subnet_id
+            if Claim.on(self._cloud, prefix, details.subnet_id):
+                return False
+            if Claim.listed_on(self._cloud, prefix):
+                return True
             if self._pool:
                 return self._is_taken(prefix, nearby)
             # Two clouds may share an identical prefix, as on a shared provider network.
-            return bool(claims.claimants(prefix)) and (_network(prefix) != ours or twins > 1)
+            return claims.is_claimed(prefix) and (_network(prefix) != ours or twins > 1)
 
         return list(filter(is_rival, overlapping))
 
     def _is_taken(self, prefix: Record, nearby: list[Record]) -> bool:
         """Whether the prefix uses up space in the subnet pool.
 
-        All prefixes do, except the pool's containers and the parent prefixes above them. Neutron
-        merges a pool's prefixes as it grows, so a container may be smaller than they are now.
+        All prefixes do, except retired ones, the pool's containers and the parents above them.
+        Neutron merges a pool's prefixes as it grows, so a container may be smaller than they are.
         """
-        if claims.claimants(prefix) or self._pool is None:
+        if claims.is_claimed(prefix) or self._pool is None:
             return True
+        if _is_retired(self._cloud, prefix):
+            return False
         network, is_container = _network(prefix), plain(prefix["status"]) == "container"
         blocks = map(netaddr.IPNetwork, self._pool.prefixes)
         if any(block in network and (is_container or block != network) for block in blocks):
@@ -155,10 +164,12 @@ class Prefixes:
         pool_id = self._pool.id
         if containers.pool_of(self._cloud, prefix) == pool_id:
             return False
-        inside = (Claim.on(self._cloud, other) for other in nearby if _network(other) in network)
+        inside = (other for other in nearby if _network(other) in network)
         # Only a finished subnet counts: our own new claim must not make its place look free.
         return not is_container or not any(
-            claim and claim.layout and claim.details.subnetpool_id == pool_id for claim in inside
+            claim.layout and claim.details.subnetpool_id == pool_id
+            for other in inside
+            for claim in Claim.usable_on(self._cloud, other)
         )
 
 
@@ -169,35 +180,35 @@ def name_of(prefix: Record) -> str:
 def body_of(cloud: Cloud, vrf_id: int | None, claim: Claim) -> Record:
     description = prefix_labels.plain_description(claim.details.subnet_id)
     place = {"prefix": claim.details.cidr, "vrf": vrf_id}
-    return cloud.marked(_fields(cloud, claim), **place, description=description)
+    fields = {cloud.claim_field: claims.as_text([claim.as_json()])} | _ids(claim)
+    return cloud.marked(fields, **place, description=description)
 
 
 def changes_for(cloud: Cloud, prefix: Record, claim: Claim) -> Record:
     """The changes that store `claim`. On a prefix we do not own, only our custom field changes."""
-    if cloud.owns(prefix):
-        return {"custom_fields": _fields(cloud, claim)}
-    return {"custom_fields": {cloud.claim_field: claim.as_text()}}
+    fields = {cloud.claim_field: claims.field_with(cloud, prefix, claim.details.subnet_id, claim)}
+    if claims.owns_prefix(cloud, prefix, claim):
+        fields |= _ids(claim) | _stamp(prefix, claim.stamp)
+    return {"custom_fields": fields}
 
 
-def release(cloud: Cloud, prefix: Record) -> None:
-    """Remove our claim from the prefix, unless it is gone or is now another subnet's."""
-
-    def subnet_on(record: Record) -> str | None:
-        claim = Claim.on(cloud, record)
-        return claim.details.subnet_id if claim else None
+def release(cloud: Cloud, claimed: ClaimedPrefix) -> None:
+    """Remove the subnet's claim, and with it a prefix of ours that nobody else has a use for."""
 
     def step() -> None:
         try:
-            present, etag = cloud.client.get(Kind.PREFIX, prefix["id"])
+            present, etag = cloud.client.get(Kind.PREFIX, claimed.prefix["id"])
         except Rejected:
             return
-        if subnet_on(present) != subnet_on(prefix):
+        if (claim := Claim.on(cloud, present, claimed.claim.details.subnet_id)) is None:
             return
-        others = [name for name in claims.claimants(present) if name != cloud.deployment_id]
-        if cloud.owns(present) and not others:
+        others = list(claims.claimants(present))
+        others.remove((cloud.deployment_id, claim.stamp))
+        is_ours_alone = claims.owns_prefix(cloud, present, claim) and not others
+        if is_ours_alone and not _is_noted(cloud, present, claim):
             cloud.client.delete_unchanged(Kind.PREFIX, present["id"], etag)
         else:
-            body = functools.partial(_released, cloud, present, others)
+            body = functools.partial(_released, cloud, present, claim, others)
             despite_refusals(
                 lambda omitted: cloud.client.change(
                     Kind.PREFIX, present["id"], body(omitted), etag
@@ -209,27 +220,48 @@ def release(cloud: Cloud, prefix: Record) -> None:
     until_settled(step)
 
 
-def _released(cloud: Cloud, prefix: Record, others: list[str], omitted: Omitted) -> Record:
-    body: Record = {}
-    if claim := Claim.on(cloud, prefix):
-        draft = prefix_labels.draft_of(cloud, prefix, claim, omitted)
-        draft.withdraw()
-        body = draft.changes()
-    body.setdefault("custom_fields", {})[cloud.claim_field] = None
-    if cloud.owns(prefix):  # Hand it to a cloud that still uses it, which deletes it later.
-        slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag} | {marks.tag_of(others[0])}
-        body["tags"] = [{"slug": slug} for slug in sorted(slugs)]
-        body["custom_fields"] |= dict.fromkeys((marks.PROJECT, marks.NETWORK, marks.SUBNET))
+def _is_noted(cloud: Cloud, prefix: Record, claim: Claim) -> bool:
+    own = set(prefix_labels.draft_of(cloud, prefix, claim, frozenset()).own_fields())
+    own |= {"status"} if plain(prefix["status"]) == "active" else set()
+    return bool(notes.find(cloud, Kind.PREFIX, [prefix], lambda _: own))
+
+
+def _is_retired(cloud: Cloud, prefix: Record) -> bool:
+    is_unused = cloud.has_tag(prefix) and not claims.is_claimed(prefix)
+    return is_unused and plain(prefix["status"]) == _RETIRED and cloud.may_adopt(prefix)
+
+
+def _released(
+    cloud: Cloud, prefix: Record, claim: Claim, others: list[tuple[str, str]], omitted: Omitted
+) -> Record:
+    draft = prefix_labels.draft_of(cloud, prefix, claim, omitted)
+    draft.withdraw()
+    body = draft.changes()
+    fields = body.setdefault("custom_fields", {})
+    fields[cloud.claim_field] = claims.field_with(cloud, prefix, claim.details.subnet_id, None)
+    if not claims.owns_prefix(cloud, prefix, claim):
+        return body
+    fields |= dict.fromkeys(_ids(claim))
+    if others:  # Hand it to a cloud that still uses it, which deletes it later.
+        deployment_id, stamp = others[0]
+        slugs = {tag["slug"] for tag in prefix["tags"]} - {cloud.tag}
+        body["tags"] = [{"slug": slug} for slug in sorted(slugs | {marks.tag_of(deployment_id)})]
+        fields |= _stamp(prefix, stamp)
+    elif draft["status"] == "active":
+        body["status"] = _RETIRED
     return body
 
 
-def _fields(cloud: Cloud, claim: Claim) -> Record:
+def _ids(claim: Claim) -> Record:
     return {
-        cloud.claim_field: claim.as_text(),
         marks.PROJECT: marks.storable(claim.details.project_id),
         marks.NETWORK: claim.details.network_id,
         marks.SUBNET: claim.details.subnet_id,
     }
+
+
+def _stamp(prefix: Record, stamp: str) -> Record:
+    return {marks.CLOUD: stamp or None} if marks.can_be_stamped(prefix) else {}
 
 
 def _network(prefix: Record) -> netaddr.IPNetwork:

@@ -28,11 +28,15 @@ def prepare(cloud: Cloud) -> list[str]:
     if missing:
         _create_missing(cloud, _custom_fields(cloud))
     try:  # The account may have lost these rights since its first db-sync, and needs none of this.
-        if labels := _missing(cloud, _label_fields()):
-            _create_missing(cloud, _label_fields())
-            missing += labels
+        later = [_stamp_field(), *_label_fields()]
+        if lacking := _missing(cloud, later):
+            _create_missing(cloud, later)
+            missing += lacking
     except IPAMRefused as refusal:
-        LOG.warning("The custom fields for labels and reservations are not ready: %s", refusal)
+        LOG.warning(
+            "The custom fields for stamps, labels and reservations are not ready: %s",
+            refusal,
+        )
     _make_the_key_cheap(cloud)
     return [f"{_name(kind, body)} in NetBox" for kind, body in missing]
 
@@ -43,6 +47,10 @@ def require_prepared(cloud: Cloud) -> None:
 
 def require_label_fields(cloud: Cloud) -> None:
     _require(cloud, _label_fields())
+
+
+def require_stamp_field(cloud: Cloud) -> None:
+    _require(cloud, [_stamp_field()])
 
 
 def has_slow_key(cloud: Cloud) -> bool:
@@ -124,6 +132,10 @@ def _custom_fields(cloud: Cloud) -> list[Record]:
         _field(cloud.claim_field, f"Subnet of {cloud.deployment_id}", _PREFIX)
         | {"search_weight": 0},
     ]
+
+
+def _stamp_field() -> Record:
+    return _field(marks.CLOUD, "Cloud", *OBJECT_TYPES.values()) | {"search_weight": 0}
 
 
 def _label_fields() -> list[Record]:

@@ -34,8 +34,8 @@ def read(cloud: Cloud, subnet_id: str) -> ClaimedPrefix | None:
     place = _places.get(key) if is_usable else None
     prefix = tenants and place and _by_id(cloud, place[0], tenants)
     if prefix and place == (prefix["id"], marks.vrf_id_of(prefix)):
-        claim = Claim.on(cloud, prefix)
-        if claim and claim.layout and claim.details.subnet_id == subnet_id:
+        claim = Claim.on(cloud, prefix, subnet_id)
+        if claim and claim.layout:
             return ClaimedPrefix(prefix, claim)
     found = next(iter(claims.of_subnet(cloud, subnet_id)), None)
     is_settled = found and found.claim.layout

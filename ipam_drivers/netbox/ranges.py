@@ -1,13 +1,13 @@
 """Allocation pools as IP ranges, from which NetBox then picks addresses under its own lock."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import netaddr
 
 from ..subnet_requests import SpecificSubnetRequest
-from . import marks
+from . import marks, notes
 from .client import Kind, Record, plain
 from .marks import Cloud
 from .races import LostRace
@@ -17,6 +17,7 @@ LOG = logging.getLogger(__name__)
 #: NetBox stores a range's size in a 32-bit column. A larger pool uses only its lowest addresses.
 LARGEST = 2**31 - 1
 _FIELDS = "start_address,end_address,vrf,status,mark_populated,mark_utilized,tags,custom_fields"
+_DESCRIPTION = "Neutron allocation pool"
 
 Span = tuple[int, int]
 
@@ -70,8 +71,9 @@ def plan(pools: Iterable[Span], present: list[Range]) -> Plan:
     return Plan(use, create, [r for r in present if r.is_ours and r not in use], avoid)
 
 
-def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
+def fit(cloud: Cloud, prefix: Record, details: SpecificSubnetRequest) -> Layout:
     """Make the ranges match the pools."""
+    vrf_id = marks.vrf_id_of(prefix)
     for _ in range(3):  # Pass 2 reads the new ids; pass 3 is needed if a race left duplicates.
         todo = plan(details.pool_ranges, _read(cloud, vrf_id, details))
         if not (todo.create or todo.delete):
@@ -82,9 +84,24 @@ def fit(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Lay
                     *(details.subnet_id, first, last),
                 )
             return Layout(tuple(r.id for r in todo.use if r.is_open), bool(todo.avoid))
-        cloud.client.delete(Kind.RANGE, [{"id": r.id} for r in todo.delete])
+        if todo.delete:
+            remove(cloud, details.subnet_id, prefix["id"], {r.id for r in todo.delete})
         _create(cloud, vrf_id, details, todo.create)
     raise LostRace(f"the ranges of {details.cidr}")
+
+
+def remove(
+    cloud: Cloud, subnet_id: str, prefix_id: int | None, only_ids: Collection[int] | None = None
+) -> None:
+    """Delete the subnet's ranges. Without its prefix, those that people have written on stay."""
+
+    def own_fields(record: Record) -> list[str]:
+        made = {"status": "active", "description": _DESCRIPTION}
+        return [name for name, value in made.items() if plain(record[name]) == value]
+
+    found = cloud.find_own(Kind.RANGE, marks.SUBNET, subnet_id, notes.fields_of(Kind.RANGE))
+    doomed = [record for record in found if only_ids is None or record["id"] in only_ids]
+    notes.save_and_delete(cloud, Kind.RANGE, doomed, own_fields, prefix_id)
 
 
 def lay_out(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest) -> Layout:
@@ -113,13 +130,6 @@ def covering(
         for address, number in numbers.items()
         if span[0] <= number <= span[1]
     }
-
-
-def covered(
-    cloud: Cloud, vrf_id: int | None, addresses: Sequence[str], **state: object
-) -> list[str]:
-    """The addresses of `covering`, in their order. Kept from the last release."""
-    return list(filter(covering(cloud, vrf_id, addresses, **state).__contains__, addresses))
 
 
 def name_of(record: Record) -> str:
@@ -164,7 +174,7 @@ def body_of(cloud: Cloud, vrf_id: int | None, details: SpecificSubnetRequest, sp
         vrf=vrf_id,
         start_address=first,
         end_address=last,
-        description="Neutron allocation pool",
+        description=_DESCRIPTION,
     )
 
 

@@ -6,6 +6,7 @@ is therefore still listed, and can be finished or removed later.
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 from ...model.fields import canonical_id
 from .. import errors
@@ -21,6 +22,7 @@ from . import (
     provisioning,
     quick_reads,
     ranges,
+    stamps,
     strays,
     vrfs,
 )
@@ -59,7 +61,12 @@ class NetBoxStore:
 
         def take() -> ClaimedPrefix:
             nonlocal vrf  # Looked up on each try: a VRF is deleted with its last subnet.
-            vrf = vrfs.ensure(self._cloud, self._mapping.vrf_of(request))
+            *preferred, last = self._mapping.vrfs_of(request)
+            for choice in preferred:
+                vrf = vrfs.ensure(self._cloud, choice)
+                with contextlib.suppress(errors.SubnetClash):
+                    return Prefixes(self._cloud, vrf, self._pool).take(request)
+            vrf = vrfs.ensure(self._cloud, last)
             return Prefixes(self._cloud, vrf, self._pool).take(request)
 
         try:
@@ -86,33 +93,39 @@ class NetBoxStore:
 
     def update_subnet(self, request: SpecificSubnetRequest) -> IPAMSubnet:
         claimed = self.read(request.subnet_id)
-        claim, old = replace(claimed.claim, details=request), claimed.claim.details
+        if request.server_allocates:
+            claimed = stamps.on_claim(self._cloud, claimed)
+        old = claimed.claim.details
+        # Not every caller can tell a provider network.
+        request = replace(request, provider=request.provider or old.provider)
+        parts: dict[str, Any] = {"details": request}
         if request.network_id != old.network_id:  # First: the old prefix claim triggers a retry.
             until_settled(Addresses(self._cloud, claimed.vrf_id, request).fit_network)
         if request.cidr != old.cidr:
-            left, vrf = claimed.prefix, Vrf(claimed.vrf_id)
+            left, vrf = claimed, Vrf(claimed.vrf_id)
             claimed = until_settled(lambda: Prefixes(self._cloud, vrf).take(request))
             prefixes.release(self._cloud, left)
-            claim = replace(claim, has_moved=True)
+            parts |= {"has_moved": True, "allocated_at": left.claim.allocated_at}
         if (request.cidr, request.pools, request.gateway_ip) == (
             old.cidr,
             old.pools,
             old.gateway_ip,
         ):
-            return self._subnet(self._write(claimed, claim))
-        return self._subnet(self._fitted(self._write(claimed, replace(claim, layout=None))))
+            return self._subnet(self._write(claimed, **parts))
+        return self._subnet(self._fitted(self._write(claimed, **parts, layout=None)))
 
     def remove_subnet(self, subnet_id: str) -> None:
         held = claims.of_subnet(self._cloud, subnet_id)
         # Even without a prefix claim: deleting a prefix by hand leaves its ranges and addresses.
-        strays.clear(self._cloud, subnet_id)
+        strays.clear(self._cloud, subnet_id, held[0].prefix["id"] if held else None)
         if not held:
             raise errors.SubnetNotFound(subnet_id)
         for claimed in held:
-            prefixes.release(self._cloud, claimed.prefix)
+            prefixes.release(self._cloud, claimed)
         self._tidy(held[0].claim.details, held[0].vrf_id)
 
-    def list_subnets(self, network_id: str | None = None) -> list[IPAMSubnet]:
+    def list_subnets(self, network_id: str | None = None) -> list[NetBoxSubnet]:
+        """Those of all networks may include another cloud's: see `NetBoxSubnet.is_listed`."""
         found = (
             claims.mentioning(self._cloud, network_id) if network_id else claims.every(self._cloud)
         )
@@ -146,31 +159,28 @@ class NetBoxStore:
         if vrf.is_ours:
             with contextlib.suppress(Rejected):
                 layout = ranges.lay_out(cloud, vrf.id, details)
-        layout = layout or until_settled(lambda: ranges.fit(cloud, vrf.id, details))
+        layout = layout or until_settled(lambda: ranges.fit(cloud, claimed.prefix, details))
         Addresses.of(cloud, claimed).add_gateway()
-        return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
+        are_stamped = marks.can_be_stamped(claimed.prefix)
+        return self._write(claimed, layout=layout, are_records_stamped=are_stamped)
 
     def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
         """Make the subnet's ranges and gateway record match its details, and save the layout."""
-        cloud, vrf_id, details = self._cloud, claimed.vrf_id, claimed.claim.details
-        layout = until_settled(lambda: ranges.fit(cloud, vrf_id, details))
+        cloud, details = self._cloud.stamping_as(claimed.claim.stamp), claimed.claim.details
+        layout = until_settled(lambda: ranges.fit(cloud, claimed.prefix, details))
         until_settled(Addresses.of(cloud, claimed).fit_gateway)
         if layout == claimed.claim.layout:
             return claimed
-        return self._write(claimed, replace(claimed.claim, layout=layout), only_layout=True)
+        return self._write(claimed, layout=layout)
 
-    def _write(
-        self, claimed: ClaimedPrefix, claim: Claim, *, only_layout: bool = False
-    ) -> ClaimedPrefix:
-        subnet_id = claim.details.subnet_id
+    def _write(self, claimed: ClaimedPrefix, **parts: Any) -> ClaimedPrefix:
+        """Change only these parts of the claim, since others may be changing the rest."""
+        subnet_id = claimed.claim.details.subnet_id
 
         def changes(record: Record) -> Record:
-            present = Claim.on(self._cloud, record)
-            if present is None or present.details.subnet_id != subnet_id:
+            if (present := Claim.on(self._cloud, record, subnet_id)) is None:
                 raise errors.SubnetNotFound(subnet_id)
-            # Do not overwrite a concurrent update of the subnet's details.
-            new = replace(present, layout=claim.layout) if only_layout else claim
-            return prefixes.changes_for(self._cloud, record, replace(new, written=present.written))
+            return prefixes.changes_for(self._cloud, record, replace(present, **parts))
 
         prefix = claimed.prefix
 
@@ -183,7 +193,7 @@ class NetBoxStore:
                 raise
 
         until_settled(step)
-        return ClaimedPrefix(prefix, claim)
+        return ClaimedPrefix(prefix, replace(claimed.claim, **parts))
 
     def _abandon(self, request: SubnetRequest, vrf_id: int | None) -> None:
         """Clean up after a failed `allocate_subnet`.
@@ -193,10 +203,11 @@ class NetBoxStore:
         held = claims.of_subnet(self._cloud, request.subnet_id)
         if held and all(claimed.claim.layout is None for claimed in held):
             with contextlib.suppress(errors.IPAMRefused):  # Perhaps the original failure again.
-                self._cloud.delete_own(Kind.RANGE, marks.SUBNET, request.subnet_id)
-                Addresses(self._cloud, vrf_id, held[0].claim.details).delete_vacant_gateway()
+                prefix_id = held[0].prefix["id"]
+                until_settled(lambda: ranges.remove(self._cloud, request.subnet_id, prefix_id))
+                Addresses.of(self._cloud, held[0]).delete_vacant_gateway()
             for claimed in held:
-                prefixes.release(self._cloud, claimed.prefix)
+                prefixes.release(self._cloud, claimed)
         self._tidy(request, vrf_id)
 
     def _tidy(self, subnet: SubnetRequest, vrf_id: int | None) -> None:
@@ -204,5 +215,5 @@ class NetBoxStore:
             containers.delete_if_unused(self._cloud, canonical_id(subnet.subnetpool_id))
         vrfs.delete_if_unused(self._cloud, vrf_id)
 
-    def _subnet(self, claimed: ClaimedPrefix) -> IPAMSubnet:
-        return NetBoxSubnet(self._cloud, self, claimed)
+    def _subnet(self, claimed: ClaimedPrefix) -> NetBoxSubnet:
+        return NetBoxSubnet(self._cloud, self._mapping, self, claimed)

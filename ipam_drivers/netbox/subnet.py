@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import netaddr
 
+from ...model.resources import Network
 from .. import errors
 from ..address_requests import (
     AddressRequest,
@@ -16,22 +17,31 @@ from ..address_requests import (
 from ..contract import IPAMSubnet
 from ..foreign import Bearing
 from ..labels import AddressLabels, SubnetLabels
-from . import address_labels, loans, prefix_labels, ranges
+from ..subnet_requests import SpecificSubnetRequest
+from . import address_labels, loans, prefix_labels, ranges, stamps, vrfs
 from .addresses import Addresses, address_of, allocation_of, key_of
 from .allocator import Allocator, Subnets
 from .claims import ClaimedPrefix
 from .client import Record
+from .mapping import ExistingVrf
+from .mapping import Mapping as SubnetMapping
 from .marks import Cloud
 from .races import until_settled
 
 
 class NetBoxSubnet(IPAMSubnet):
-    def __init__(self, cloud: Cloud, subnets: Subnets, claimed: ClaimedPrefix) -> None:
+    def __init__(
+        self, cloud: Cloud, mapping: SubnetMapping, subnets: Subnets, claimed: ClaimedPrefix
+    ) -> None:
         super().__init__(claimed.claim.details, claimed.claim.allocated_at)
         self._cloud = cloud
+        self._mapping = mapping
         self._subnets = subnets
         self._claimed = claimed
         self._id = self.details.subnet_id
+        self.is_stamped = claimed.claim.is_stamped(cloud)
+        #: False if it has another stamp. It is then ours only if our Neutron has its network.
+        self.is_listed = claimed.claim.is_listed(cloud)
 
     @property
     def _addresses(self) -> Addresses:
@@ -41,6 +51,8 @@ class NetBoxSubnet(IPAMSubnet):
         return self.bulk_allocate(BulkAddressRequest((request,)))[0]
 
     def bulk_allocate(self, request: BulkAddressRequest) -> list[str]:
+        if self.details.server_allocates:  # Without an agent, nothing else would confirm it.
+            self._claimed = stamps.on_claim(self._cloud, self._claimed)
         return Allocator(self._cloud, self._subnets, self._claimed).take_all(request.requests)
 
     def deallocate(self, address: str) -> None:
@@ -70,6 +82,19 @@ class NetBoxSubnet(IPAMSubnet):
         if not held:
             self._subnets.read(self._id)
         return sorted(held, key=lambda allocation: netaddr.IPAddress(allocation.ip_address))
+
+    def confirm(self, network: Network) -> None:
+        claimed = stamps.on_claim(self._cloud, self._claimed, is_provider=network.is_provider)
+        self._claimed = stamps.on_records(self._cloud, claimed)
+        self.is_stamped = self._claimed.claim.is_stamped(self._cloud)
+
+    def find_misplacement(self, wanted: SpecificSubnetRequest) -> str | None:
+        vrf = self._claimed.prefix["vrf"]
+        if self.details.provider or vrfs.is_generated(vrf):
+            return None
+        if isinstance(self._mapping.vrf_of(wanted), ExistingVrf):
+            return None
+        return f"NetBox's VRF {vrf['name']!r}" if vrf else "NetBox's global table"
 
     def find_address(self, address: str) -> Allocation | None:
         return next(map(allocation_of, self._held(address)), None)
@@ -103,7 +128,7 @@ class NetBoxSubnet(IPAMSubnet):
         return adopted
 
     def list_unused_adopted(self) -> list[str]:
-        return sorted(map(address_of, self._addresses.unused_adopted()), key=netaddr.IPAddress)
+        return sorted(map(address_of, self._addresses.unused()), key=netaddr.IPAddress)
 
     def _held(self, address: str) -> list[Record]:
         return list(filter(key_of, self._addresses.at(address)))

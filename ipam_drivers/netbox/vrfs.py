@@ -5,11 +5,13 @@ import hashlib
 from dataclasses import dataclass
 
 from ..errors import IPAMRefused
-from . import probes
+from . import notes, probes
 from .client import Kind, Record
 from .mapping import ExistingVrf, OwnVrf
 from .marks import Cloud
 from .transport import Rejected
+
+_KEY_STEM = "lsn:"
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,10 @@ def ensure(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf:
     """Find or create the VRF. The loser of a race gets Rejected, and finds the VRF on retry."""
     if isinstance(vrf, ExistingVrf):
         return Vrf(existing(cloud, vrf))
-    if found := find(cloud, vrf):
-        return found
-    [made] = cloud.client.create(Kind.VRF, [body_of(cloud, vrf)])
+    key, found = _look_up(cloud, vrf)
+    if found:
+        return Vrf(_usable(found), is_ours=True)
+    [made] = cloud.client.create(Kind.VRF, [body_of(cloud, vrf) | {"rd": key}])
     return Vrf(made["id"], is_ours=True, is_new=True)
 
 
@@ -47,27 +50,58 @@ def find(cloud: Cloud, vrf: ExistingVrf | OwnVrf) -> Vrf | None:
     """None for one of our own that is yet to be made."""
     if isinstance(vrf, ExistingVrf):
         return Vrf(existing(cloud, vrf))
-    found = _find(cloud, "rd", body_of(cloud, vrf)["rd"])
-    return Vrf(_usable(found[0]), is_ours=True) if found else None
+    _, found = _look_up(cloud, vrf)
+    return Vrf(_usable(found), is_ours=True) if found else None
 
 
 def body_of(cloud: Cloud, vrf: OwnVrf) -> Record:
-    name = f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
-    # A VRF's only unique column is its route distinguisher, of 21 characters.
-    key = f"lsn:{hashlib.sha256(name.encode()).hexdigest()[:17]}"
-    return cloud.marked({}, name=name, rd=key, enforce_unique=True)
+    name = _name(cloud, vrf)
+    return cloud.marked({}, name=name, rd=_key(name), enforce_unique=True)
+
+
+def is_generated(vrf: Record | None) -> bool:
+    """Whether a driver has made the VRF, and not the operator."""
+    return bool(vrf and (vrf["rd"] or "").startswith(_KEY_STEM))
+
+
+def own(cloud: Cloud, vrf_id: int | None) -> list[Record]:
+    """The VRF of one of our subnets, if we have made it."""
+    found = [] if vrf_id is None else _find(cloud, "id", vrf_id)
+    return [vrf for vrf in found if cloud.owns(vrf)]
 
 
 def delete_if_unused(cloud: Cloud, vrf_id: int | None) -> None:
-    if vrf_id is not None:
-        ours = [vrf for vrf in _find(cloud, "id", vrf_id) if cloud.owns(vrf)]
-        with contextlib.suppress(Rejected):  # NetBox keeps a VRF that has anything in it.
-            cloud.client.delete(Kind.VRF, ours)
+    with contextlib.suppress(Rejected):  # NetBox keeps a VRF that has anything in it.
+        notes.delete_unless_noted(cloud, Kind.VRF, own(cloud, vrf_id), lambda _: ())
 
 
-def _find(cloud: Cloud, column: str, value: object) -> list[Record]:
-    found = cloud.client.find(Kind.VRF, "name,rd,enforce_unique,tags", **{column: value})
-    return [vrf for vrf in found if vrf[column] == value]
+def _look_up(cloud: Cloud, vrf: OwnVrf) -> tuple[str, Record | None]:
+    """The VRF's key, and the VRF if it exists.
+
+    The usual key lacks the cloud's id, so that neutron-server and an agent with a local id agree.
+    A copy of a cloud has the same networks as the original, and so needs another key.
+    """
+    name = _name(cloud, vrf)
+    usual, apart = _key(name), _key(f"{name} {cloud.id.value}")
+    found = {each["rd"]: each for each in _find(cloud, "rd", usual, apart)}
+    is_taken = usual in found and not cloud.may_adopt(found[usual])
+    key = apart if apart in found or is_taken or cloud.id.is_clone else usual
+    return key, found.get(key)
+
+
+def _name(cloud: Cloud, vrf: OwnVrf) -> str:
+    return f"{cloud.deployment_id} {vrf.kind} {vrf.id}"
+
+
+def _key(text: str) -> str:
+    """A VRF's only unique column is its route distinguisher, of 21 characters."""
+    return _KEY_STEM + hashlib.sha256(text.encode()).hexdigest()[:17]
+
+
+def _find(cloud: Cloud, column: str, *values: object) -> list[Record]:
+    fields = f"name,rd,enforce_unique,{notes.fields_of(Kind.VRF)}"
+    found = cloud.client.find(Kind.VRF, fields, **{column: list(values)})
+    return [vrf for vrf in found if vrf[column] in values]
 
 
 def _usable(vrf: Record) -> int:

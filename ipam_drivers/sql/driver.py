@@ -15,7 +15,7 @@ from .subnet import SqlSubnet
 from .transactions import transact
 
 _BY_ID = sa.select(ipam_subnet).where(ipam_subnet.c.id == sa.bindparam("id"))
-_DETAILS = [f.name for f in dataclasses.fields(SpecificSubnetRequest) if f.name != "subnet_id"]
+_DETAILS = [f.name for f in dataclasses.fields(SpecificSubnetRequest) if f.name in ipam_subnet.c]
 
 
 class NeutronIPAM(IPAMDriver):

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+from neutron import policy
 from neutron.ipam import driver as native_driver
 from neutron.ipam import exceptions as ipam_exceptions
 from neutron.ipam import requests as native
@@ -29,6 +30,8 @@ from ...ipam_drivers.subnet_requests import (
     SubnetRequest,
 )
 from ...model.fields import canonical_id
+from ...model.resources import Network
+from .. import providers
 from ..database import ReadingDatabase, RequestDatabase, is_reading, own_pool
 from . import requests
 from .errors import as_neutron_errors
@@ -56,7 +59,7 @@ def _driver_class(name: str, context: Any) -> type[IPAMDriver]:
 
 @contextlib.contextmanager
 def _in_request(context: Any) -> Iterator[None]:
-    with as_neutron_errors(), db_api.CONTEXT_WRITER.using(context):
+    with as_neutron_errors(is_admin=context.is_admin), db_api.CONTEXT_WRITER.using(context):
         yield
 
 
@@ -121,7 +124,7 @@ class Pool(subnet_alloc.SubnetAllocator):
     def __init__(self, subnetpool: Any, context: Any) -> None:
         super().__init__(subnetpool, context)
         database = RequestDatabase(context)
-        self._tables = NeutronTables(database)
+        among = None
         with as_neutron_errors():
             driver_class = _driver_class(cfg.CONF.ipam_driver, context)
             if driver_class.transactional:
@@ -130,7 +133,10 @@ class Pool(subnet_alloc.SubnetAllocator):
             else:
                 driver_context = DriverContext(cfg.CONF, own_pool())
                 driver = driver_class.get_instance(driver_context, _subnet_pool(subnetpool))
-                self._store = OutsideStore(driver, lambda: context.session)
+                if driver.needs_schema:  # The records of named networks are among our tables.
+                    among = functools.partial(providers.among, context)
+                self._store = OutsideStore(driver, lambda: context.session, among)
+        self._tables = NeutronTables(database, among)
         self._labels = Labels(database) if driver_class.keeps_labels else None
 
     def allocate_subnet(self, request: Any) -> Subnet:
@@ -184,13 +190,16 @@ class Pool(subnet_alloc.SubnetAllocator):
         network_id = order.body.get("network_id", "")
         network = self._tables.network(network_id)
         scope_id = pool["address_scope_id"] if pool else None
+        if network and not self._may_choose_prefixes(network):
+            network = None
         common: dict[str, Any] = {
             "subnet_id": request.subnet_id,
             "network_id": network_id,
             "project_id": releases.project_of(request),
             "subnetpool_id": pool["id"] if pool else None,
             "address_scope_id": scope_id and canonical_id(scope_id),
-            "external": bool(network and network.external),
+            "external": bool(network and network.is_external_for_all),
+            "provider": bool(network and network.is_provider),
             "server_allocates": True,
         }
         settled = super().allocate_subnet(request).get_details() if pool else request
@@ -204,6 +213,23 @@ class Pool(subnet_alloc.SubnetAllocator):
                 taken=self._tables.cidrs_in_pool(pool["id"]),
             )
         return SpecificSubnetRequest(**common, **requests.layout(settled))
+
+    def _may_choose_prefixes(self, network: Network) -> bool:
+        """Whether the caller's subnet may lie among the company's, if the network's subnets do.
+
+        A member owns a network that an administrator has made for its project, and can add any
+        CIDR to it. That is trusted only from someone who could have made such a network.
+        """
+        if self._context.is_admin or (self._subnetpool and self._subnetpool["shared"]):
+            return True
+        rules = {
+            "create_network:router:external": network.is_external_for_all,
+            "create_network:provider:physical_network": network.is_provider,
+        }
+        target = {"project_id": network.project_id, "tenant_id": network.project_id}
+        return any(
+            policy.check(self._context, r, target) for r, applies in rules.items() if applies
+        )
 
     def _wrap(self, subnet: IPAMSubnet) -> Subnet:
         return Subnet(self._context, self._store, subnet)

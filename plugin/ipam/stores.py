@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sqlalchemy import orm
 
-from ...db.neutron_tables import NeutronTables
+from ...db.neutron_tables import NeutronTables, Providers
 from ...ipam_drivers import errors, recording
 from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
 from ...ipam_drivers.comparison import diff_addresses
@@ -23,9 +23,9 @@ LOG = logging.getLogger(__name__)
 class Store:
     """Wraps a transactional driver, whose writes roll back with the request's transaction."""
 
-    def __init__(self, driver: IPAMDriver) -> None:
+    def __init__(self, driver: IPAMDriver, providers: Providers | None = None) -> None:
         self.driver = driver
-        self._tables = NeutronTables(driver.context.database)
+        self._tables = NeutronTables(driver.context.database, providers)
 
     def get_subnet(self, subnet_id: str) -> IPAMSubnet:
         """Get the subnet. On the server's first use of it, import it from Neutron's tables."""
@@ -95,8 +95,10 @@ class Store:
 class OutsideStore(Store):
     """Wraps a non-transactional driver, whose writes take effect at once."""
 
-    def __init__(self, driver: IPAMDriver, session: Callable[[], orm.Session]) -> None:
-        super().__init__(driver)
+    def __init__(
+        self, driver: IPAMDriver, session: Callable[[], orm.Session], providers: Providers | None
+    ) -> None:
+        super().__init__(driver, providers)
         self._session = session
 
     @property

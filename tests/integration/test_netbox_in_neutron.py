@@ -72,6 +72,33 @@ def a_port_and_a_floating_ip_come_and_go(netbox, rest, settle, floating_project)
         settle(lambda s=subnet: netbox.api.ipam.prefixes.count(cf_neutron_subnet=s["id"]) == 0)
 
 
+def a_member_stays_out_of_the_companys_prefix(netbox, url, settle, cidr):
+    member, theirs = Member(url), netbox.api.ipam.prefixes.create(prefix=cidr)
+    network = member.create("network")
+    entry = {"object_type": "network", "object_id": network["id"], "target_tenant": member.project}
+    member.create("rbac-policy", action="access_as_external", **entry)
+    subnet = member.add_subnet_to(network["id"], cidr)
+    port = member.add_port(subnet)
+    settle(lambda: len(holders(netbox, subnet)) == 1)
+    assert dict(netbox.api.ipam.prefixes.get(theirs.id)) == dict(theirs)
+
+    record = netbox.api.ipam.ip_addresses.get(cf_neutron_port=port["id"])
+    assert network["id"] in record.vrf.name
+    record.update({"comments": f"About {cidr}"})
+    member.delete("port", port)
+    member.delete("network", network)
+    settle(lambda: netbox.api.ipam.prefixes.count(cf_neutron_subnet=subnet["id"]) == 0)
+    assert netbox.api.extras.journal_entries.count(q=f"About {cidr}") == 1
+
+
+class Member(Rest):
+    project = "a11ce" * 6 + "00"
+
+    def send(self, method, path, body=None, headers=None):
+        headers = {"X-Project-Id": self.project, "X-Roles": "member,reader"}
+        return super().send(method, path, body, headers)
+
+
 def within_seconds(condition):
     eventually(condition, timeout=20, pause=0.3)
 
@@ -97,6 +124,11 @@ class TestNetBoxFollows:
 
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, neutron, agent):
         a_port_and_a_floating_ip_come_and_go(netbox, Rest(neutron.url), within_seconds, PROJECT)
+
+    def test_a_member_stays_out_of_the_companys_prefix(self, netbox, neutron, agent):
+        a_member_stays_out_of_the_companys_prefix(
+            netbox, neutron.url, within_seconds, "100.68.0.0/24"
+        )
 
     def test_check_tries_netbox(self, agent):
         result = manage("--config-file", agent.config_file, "check")
@@ -137,7 +169,7 @@ class TestNetBoxDecides:
             "custom_fields": {"neutron_subnet": "gone"},
         }
         netbox.api.ipam.ip_addresses.create(address="100.67.0.1/24", **ours)
-        return rows(neutron.manage("ipam-sync", "-f", "json"))
+        return rows(neutron.manage("ipam-sync", "--confirm-deletions", "-f", "json"))
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -159,6 +191,9 @@ class TestNetBoxDecides:
 
     def test_a_port_and_a_floating_ip_come_and_go(self, netbox, rest):
         a_port_and_a_floating_ip_come_and_go(netbox, rest, at_once, "")
+
+    def test_a_member_stays_out_of_the_companys_prefix(self, netbox, neutron, rest):
+        a_member_stays_out_of_the_companys_prefix(netbox, neutron.url, at_once, "100.69.0.0/24")
 
     def test_what_people_have_taken_is_passed_over(self, netbox, neutron, rest, proxy):
         netbox.api.ipam.ip_addresses.create(address="100.65.0.100/24", status="reserved")

@@ -10,7 +10,8 @@ def netbox_config(**options):
     return f"[DEFAULT]\nipam_driver = netbox\n[netbox]\n{''.join(lines)}"
 
 
-def open_driver(directory, database, **options):
+def open_driver(directory, database, cloud_id=None, **options):
     (directory / "netbox.conf").write_text(netbox_config(**options))
     conf = load(["--config-file", str(directory / "netbox.conf")])
-    return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database))
+    given = {"cloud_id": lambda: cloud_id} if cloud_id else {}
+    return load_driver_class(conf.ipam_driver).get_instance(DriverContext(conf, database, **given))

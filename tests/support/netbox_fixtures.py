@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import types
 
 import pytest
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.address_requests import AnyAddressRequest
+from neutron_lsn.ipam_drivers.cloud_sync import CloudSync
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, new_id
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
 from neutron_lsn.ipam_drivers.sync import Sync
@@ -103,7 +105,7 @@ def carve(driver, length=24):
 class FrozenCloud:
     """A cloud of one subnet, with a port on each address."""
 
-    def __init__(self, details, addresses):
+    def __init__(self, details, addresses, **facts):
         network_id, subnet_id = details.network_id, details.subnet_id
         subnet = Subnet(
             id=subnet_id,
@@ -116,14 +118,24 @@ class FrozenCloud:
             a: Port(id=a, network_id=network_id, mac_address="", fixed_ips=(FixedIp(subnet_id, a),))
             for a in addresses
         }
-        self._snapshot = Snapshot(Network(network_id, external=True), {subnet_id: subnet}, ports)
+        network = Network(network_id, **facts or {"external": True, "is_external_for_all": True})
+        self.snapshot = Snapshot(network, {subnet_id: subnet}, ports)
 
     def read_network(self, network_id):
-        return self._snapshot if network_id == self._snapshot.network.id else None
+        return self.snapshot if network_id == self.snapshot.network.id else None
 
 
 def mend(driver, details, addresses=(), network_id=None):
     return Sync(driver, FrozenCloud(details, addresses), 0).mend(network_id or details.network_id)
+
+
+def sync_cloud(driver, *networks, **options):
+    """As `ipam-sync --grace 0`, on a Neutron that has these FrozenClouds."""
+    snapshots = {each.snapshot.network.id: each.snapshot for each in networks}
+    cloud = types.SimpleNamespace(read_network=snapshots.get)
+    options = {"dry_run": False, "confirm_deletions": False} | options
+    sync = CloudSync(driver, 0, complain=print, progress=iter, **options)
+    return sync.run(lambda: (cloud, set(snapshots)))
 
 
 def brief(differences):

@@ -221,15 +221,9 @@ def test_ipam_sync_deletes_nothing_on_the_word_of_an_empty_neutron(manage, drive
     assert manage("ipam-sync")[0] == 0  # They are too young to be judged.
     status, output, messages = manage("ipam-sync", "--grace", "0", "-f", "value", "-c", "mended")
     assert (status, output, len(driver.list_subnets())) == (1, "False\n" * 4, 4)
-    assert "4 of the 4 networks" in messages
+    assert "4 of the 4 addresses" in messages
     assert manage("ipam-sync", "--grace", "0", "--confirm-deletions", "--dry-run")[0] == 1
     assert manage("ipam-sync", "--grace", "0", "--confirm-deletions")[0] == 0
-    assert driver.list_subnets() == []
-
-
-def test_ipam_sync_deletes_a_few_networks_unasked(manage, driver):
-    record(driver, "subnet-1", "net-1")
-    assert manage("ipam-sync", "--grace", "0")[0] == 0
     assert driver.list_subnets() == []
 
 
@@ -237,7 +231,7 @@ def test_ipam_sync_guards_strays_too(manage, driver):
     strays = {f"subnet-{number}": ["192.0.2.10"] for number in range(4)}
     driver.list_strays, driver.remove_strays = strays.copy, strays.pop
     status, _, messages = manage("ipam-sync")
-    assert (status, len(strays), "4 of the 4 subnets" in messages) == (1, 4, True)
+    assert (status, len(strays), "4 of the 4 addresses" in messages) == (1, 4, True)
     assert (manage("ipam-sync", "--confirm-deletions")[0], strays) == (0, {})
 
 

@@ -1,0 +1,105 @@
+"""What a driver with an outside store is told of a new subnet, and what a member is told back."""
+
+import contextlib
+import dataclasses
+
+import pytest
+
+from neutron_lsn.db import schema
+from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.db.neutron_tables import NeutronTables
+from neutron_lsn.db.offline_providers import OfflineProviders
+from neutron_lsn.ipam_drivers import errors
+from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+
+CIDR = "192.0.2.0/24"
+
+
+@pytest.fixture
+def store(cloud, monkeypatch):
+    """The driver. It notes its requests, and raises its `refusal`."""
+    from neutron_lsn.plugin.ipam import adapter
+
+    class Outside(NeutronIPAM):
+        transactional, refusal, last = False, None, None
+
+        def __init__(self, context, pool=None):
+            super().__init__(dataclasses.replace(context, database=database), pool)
+
+        def allocate_subnet(self, request):
+            if Outside.refusal:
+                raise Outside.refusal
+            Outside.last = request
+            return super().allocate_subnet(request)
+
+    with contextlib.closing(EngineDatabase("sqlite://")) as database:
+        schema.upgrade(database)
+        monkeypatch.setitem(adapter._ready, "netbox", Outside)
+        cloud.set(ipam_driver="netbox")
+        yield Outside
+
+
+def facts(store, caller, network_id, **fields):
+    caller.add_subnet_to(network_id, CIDR, enable_dhcp=False, **fields)
+    return store.last.external, store.last.provider
+
+
+def grant(caller, network_id, action, target):
+    entry = {"object_type": "network", "object_id": network_id, "target_tenant": target}
+    return caller.try_create("rbac-policy", action=action, **entry)[0]
+
+
+@pytest.mark.parametrize("action", ["access_as_external", "access_as_shared"])
+def test_a_members_rbac_entry_counts_for_nothing(cloud, store, alice, bob, action):
+    network_id = alice.create("network")["id"]
+    assert grant(alice, network_id, action, bob.project) == 201
+    assert grant(alice, network_id, action, "*") == 403
+    assert facts(store, alice, network_id) == (False, False)
+    network = NeutronTables(EngineDatabase(str(cloud.engine.url))).network(network_id)
+    assert (network.external, network.is_external_for_all) == ("external" in action, False)
+
+
+def test_an_administrators_networks_count(cloud, store):
+    external = cloud.admin.create("network", **{"router:external": True})["id"]
+    flat = {"provider:network_type": "flat", "provider:physical_network": "rack2"}
+    assert facts(store, cloud.admin, external) == (True, False)
+    assert facts(store, cloud.admin, cloud.admin.create("network", **flat)["id"]) == (False, True)
+    assert facts(store, cloud.admin, cloud.add_vlan(shared=True)) == (False, True)
+    assert facts(store, cloud.admin, cloud.add_vlan()) == (False, True)
+
+
+def test_a_member_who_was_given_such_a_network_cannot_choose_a_company_prefix(cloud, store, alice):
+    def given():
+        return cloud.add_vlan(project=alice.project, **{"router:external": True})
+
+    own_pool = alice.create("subnetpool", name="own", prefixes=[CIDR])["id"]
+    shared_pool = cloud.admin.create("subnetpool", name="all", prefixes=[CIDR], shared=True)["id"]
+    assert facts(store, alice, given()) == (False, False)
+    assert facts(store, alice, given(), subnetpool_id=own_pool) == (False, False)
+    assert facts(store, alice, given(), subnetpool_id=shared_pool) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "status"),
+    [
+        (errors.SubnetClash("new", "it overlaps 192.0.0.0/16"), 400),
+        (errors.RecordRefused("it lies in 192.0.0.0/16"), 503),
+    ],
+)
+def test_only_an_administrator_learns_what_is_in_the_way(cloud, store, alice, refusal, status):
+    store.refusal = refusal
+    for caller in (alice, cloud.admin):
+        got, error = caller.try_subnet(caller.create("network")["id"], CIDR, enable_dhcp=False)
+        assert (got, "192.0.0.0/16" in error["message"]) == (status, caller is cloud.admin)
+        assert ("administrator" in error["message"]) == (caller is alice)
+
+
+def test_a_command_tells_older_vlans_apart_without_ml2s_options(cloud):
+    def add(vlan):
+        place = {"provider:network_type": "vlan", "provider:physical_network": "rack1"}
+        return cloud.admin.create("network", **place, **{"provider:segmentation_id": vlan})["id"]
+
+    in_the_range, *outside = map(add, (3000, 100, 101))
+    cloud.sql("DELETE FROM lsn_network_backend")
+    providers = OfflineProviders(EngineDatabase(str(cloud.engine.url)))
+    assert providers([in_the_range, *outside]) == set(outside)
