@@ -21,11 +21,6 @@ LSN_ADDRESS = "192.0.2.0"
 #: What udhcpc waits, by default, before it asks again.
 DHCP_RETRY_SECONDS = 3
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
-#: With both at their defaults.
-LEASES_DIFFER = (
-    "Neutron's dhcp_lease_duration gives guests leases of 86400 s, and LSNs give 43200 s "
-    "([lsn_dhcp] default_lease_time)"
-)
 
 
 @pytest.fixture(scope="module")
@@ -489,7 +484,7 @@ def test_a_rollback_needs_neither_nsx_nor_our_agent(cloud):
     soon(lambda: cloud.nsx.state()["lsns"] == [])
     for network_id in (without_nsx, without_agent):
         assert_on_stock_agent(cloud, network_id)
-        assert cloud.report(network_id)["warnings"] == [LEASES_DIFFER]
+        assert cloud.report(network_id)["warnings"] == []
 
 
 def test_a_rollback_frees_the_port_of_an_lsn_agent_that_was_deleted(cloud):
@@ -505,9 +500,12 @@ def test_a_rollback_frees_the_port_of_an_lsn_agent_that_was_deleted(cloud):
     assert_on_stock_agent(cloud, network_id)
 
 
-def test_check_warns_of_the_servers_lease_time(cloud):
+def test_guests_get_the_servers_lease_time_and_check_has_nothing_to_say_of_it(cloud):
+    network_id = cloud.add_subnet(cloud.add_network(legacy=False))["network_id"]
+    options = soon(lambda: cloud.nsx.plugged_port(network_id))["dhcp_options"]
+    assert options["default_lease_time"] == "86400"
     check = manage(*cloud.agent.config_arguments, "check")
-    assert (check.returncode, f"; but {LEASES_DIFFER}" in check.stdout) == (0, True), check.stdout
+    assert (check.returncode, "lease" in check.stdout) == (0, False), check.stdout
 
 
 def test_a_host_that_neutron_takes_for_the_dhcp_agents_is_refused(cloud, tmp_path):
@@ -581,9 +579,9 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
     # The L2 agents here report only once, so their hearts are set to beat in the future.
     cloud.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
     cloud.restart_server("agent_down_time = 6", periodic=True)
-    soon(lambda: cloud.hosts(legacy) == [STOCK_HOST] and cloud.hosts(served) == [])
+    soon(lambda: cloud.hosts(legacy) == [STOCK_HOST])
     cloud.rest.create("port", network_id=served, **INSTANCE)
-    assert cloud.hosts(served) == []
+    assert cloud.hosts(served) == ["lsn-1"]  # It has no successor.
 
     cloud.start_agent()
     soon(lambda: cloud.nsx.hosts(served))
