@@ -92,15 +92,16 @@ def test_with_the_plugin_and_lsn_sql_a_guest_gets_the_drivers_address(cloud):
     assert len(soon(lambda: read_both_ways(cloud.client_url, "lsn-1"))) == 2
 
 
-def test_a_move_and_its_rollback_change_only_what_the_report_warns_of(cloud):
+def test_a_move_and_its_rollback_change_only_what_the_report_names(cloud):
     [port] = (port for port in cloud.rest.send("GET", "ports")[1] if port["dns_name"] == "web")
     network_id, before = port["network_id"], what_the_guest_gets(cloud, port)
-    [warning] = cloud.rows("net-report old")[0]["warnings"]
-    assert f"dns_name as host name, and LSNs do not: {port['id']}" in warning
-    [row] = cloud.rows("net-migrate --dry-run old")
-    assert (row["result"], row["detail"]) == ("would move", warning)
+    [loss] = cloud.rows("net-report old")[0]["why_not"]
+    assert f"dns_name as host name: {port['id']}" in loss
+    assert loss in cloud.rows("net-migrate old", status=1)[0]["detail"]
+    [row] = cloud.rows("net-migrate --dry-run --force old")
+    assert (row["result"], row["detail"]) == ("would move", loss)
 
-    assert cloud.rows("net-migrate old")[0]["result"] == "moved"
+    assert cloud.rows("net-migrate --force old")[0]["result"] == "moved"
     soon(lambda: not cloud.stock.serves(network_id))
     assert cloud.hosts(network_id) == ["lsn-1"]
     assert what_the_guest_gets(cloud, port) == before
