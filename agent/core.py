@@ -84,6 +84,7 @@ class Agent:
         Without `cloud`, objects are stamped only if our plugin reports the cloud's id.
         """
         self._settings, self._admit = settings, admit
+        self._knows_its_peers = False
         self.backend = backend = as_backend(lsns)
         self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
         registers = self.mode is not AgentMode.AGENT
@@ -269,6 +270,9 @@ class Agent:
             self._admit()
             self.cloud.id()
         self._heartbeat.beat(self._settings.availability_zone, self.configurations())
+        if not (self._knows_its_peers or self.writer.is_held):
+            self._admit()  # The writer may have registered in the same instant as we did.
+        self._knows_its_peers = True
 
     def _take_cloud_id(self, new: CloudId, old: CloudId | None) -> None:
         self.backend.cloud_id = new

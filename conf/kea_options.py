@@ -26,8 +26,8 @@ KEA: Options = [
     cfg.ListOpt(
         "allowed_prefixes",
         default=[],
-        help="If this is set, only subnets inside one of these prefixes are served. List those of "
-        "both IP versions.",
+        help="The prefixes in which members may make subnets with DHCP. If this is set, no other "
+        "new subnet is served; one that is served already stays. List those of both IP versions.",
     ),
     cfg.BoolOpt(
         "persist",

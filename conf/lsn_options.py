@@ -139,9 +139,8 @@ _define(
     in_nvp=False,
     default="default",
     regex=r"^[A-Za-z0-9_.-]{1,40}$",
-    help="Marks what this cloud keeps in the back end. Give each cloud that shares a back end its "
-    "own, and never change it: objects with another mark are left alone, and those with ours are "
-    "deleted if Neutron lacks their network.",
+    help="A name for this cloud, which marks what it keeps in the back end, beside its generated "
+    "id. Never change it: objects under another name are left alone.",
 )
 _define(
     "lsn",
@@ -186,7 +185,8 @@ _define(
     "domain_name",
     default="openstacklocal",
     regex=DOMAIN_NAME,
-    help="The domain name that guests get. Empty for none. If it is unset, dns_domain counts.",
+    help="The domain name that guests get. Empty for none. If it is unset, neutron-server's "
+    "dns_domain counts: as the plugin reports it, or else as these files give it.",
 )
 _define(
     "lsn_dhcp",
@@ -195,7 +195,8 @@ _define(
     default=43200,
     min=1,
     max=2**32 - 1,
-    help="Seconds that a lease lasts. If it is unset, dhcp_lease_duration counts.",
+    help="Seconds that a lease lasts. If it is unset, neutron-server's dhcp_lease_duration counts: "
+    "as the plugin reports it, or else as these files give it.",
 )
 
 _define(
@@ -227,5 +228,7 @@ _define(
     cfg.BoolOpt,
     "enable_isolated_metadata",
     default=False,
-    help="Serve metadata also on subnets that no router is plugged into.",
+    help="Serve metadata also on subnets that no router is plugged into. Setting it to false says "
+    "that DHCP agents serve none there either; while it is unset, migrating such a subnet needs "
+    "--force.",
 )

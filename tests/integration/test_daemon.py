@@ -8,13 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from neutron_lsn.notifiers.base import NO_NOTIFICATIONS
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import CallFailed, NeutronRefused
+from neutron_lsn.rpc.limits import QUEUE_BYTES, queue_bound
 from tests.support import payloads, servers
 from tests.support.deployment import AgentProcess, Simulator, write_config
 from tests.support.deployment_tools import remove_queue_counters
 from tests.support.fake_neutron import FakeNeutron
-from tests.support.fake_server import server_on
+from tests.support.fake_server import l2_agent_on, server_on
 from tests.support.neutron_server import transport_for
 from tests.support.processes import Process, free_port, installed, is_listening, manage
 from tests.support.waiting import eventually
@@ -264,7 +266,13 @@ def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_ur
 
     assert "has no exchange 'neutron'" in check()["broker"]
     with server_on(transport_url):
+        assert "Only our plugin can hold them" in check()["neutron-server"]
+    with server_on(transport_url), l2_agent_on(transport_url):
         assert check() == {}
+        failed = check("[oslo_messaging_notifications]\ndriver = noop")
+        assert "messagingv2" in failed["neutron-server"]
+        for line in ("metadata_shared_secret =", "metadata_server_address = 127.0.0.1"):
+            assert line.split()[0] in check(f"[nsx_metadata]\n{line}")["nsx"]
         assert "retries" in check("retries = many")["configuration"]
         for fault, option in (
             ("transport_url = rabit://host/", "transport_url"),
@@ -290,6 +298,62 @@ def test_check_names_each_fault_with_its_remedy_and_changes_nothing(transport_ur
         assert "has no service-cluster gone" in failed["nsx"]
     assert nsx.state()["writes"] == 0
     assert not list(tmp_path.glob("*.sqlite"))
+
+
+def test_check_fails_once_the_agent_has_seen_casts_without_notifications(
+    transport_url, nsx, tmp_path
+):
+    with (
+        server_on(transport_url) as (neutron, client),
+        l2_agent_on(transport_url),
+        AgentProcess(tmp_path, transport_url, nsx.url) as agent,
+    ):
+        agent.wait_for_log("Read 0 networks")
+        for kind in ("network", "subnet", "port"):
+            payload = {kind: getattr(payloads, kind)(*["A"] * (kind == "port"))}
+            neutron.learn(f"{kind}.create.end", payload)
+            client.prepare(server="lsn-1").cast({}, f"{kind}_create_end", payload=payload)
+        agent.wait_until(
+            lambda: NO_NOTIFICATIONS in manage(*agent.config_arguments, "check").stdout
+        )
+
+
+@pytest.mark.parametrize("settings", ["", "rabbit_quorum_queue = true"], ids=["classic", "quorum"])
+def test_the_queues_of_an_earlier_release_are_declared_anew_with_a_bound(
+    transport_url, nsx, tmp_path, settings
+):
+    queues, more = ("dhcp_agent.lsn-1", "neutron-lsn.lsn-1"), f"[oslo_messaging_rabbit]\n{settings}"
+    kind = {"durable": bool(settings), "auto_delete": False}
+    arguments = {"x-queue-type": "quorum"} if settings else {}
+    with (
+        server_on(f"{transport_url}?{settings.replace(' ', '')}"),
+        servers.broker(transport_url) as connection,
+    ):
+        declare = functools.partial(connection.default_channel.queue_declare, **kind)
+        for queue in queues:
+            declare(queue, arguments=arguments)
+        for _ in range(2):
+            with AgentProcess(tmp_path, transport_url, nsx.url, more) as agent:
+                agent.wait_for_log("Read 0 networks")
+            assert "PRECONDITION_FAILED" not in agent.log
+        for queue in queues:  # The broker refuses a declaration that differs from the queue.
+            assert declare(queue, arguments=arguments | queue_bound()).queue == queue
+
+
+def test_a_backlog_that_may_have_overflowed_is_followed_by_a_resync(transport_url, nsx, tmp_path):
+    message = {"method": "port_delete_end", "args": {"payload": {"port_id": "B", "x": "x" * 2**23}}}
+    envelope = {"oslo.version": "2.0", "oslo.message": json.dumps(message)}
+    with (
+        server_on(transport_url) as (neutron, _),
+        AgentProcess(tmp_path, transport_url, nsx.url, "resync_interval = 0") as agent,
+        servers.broker(transport_url) as connection,
+    ):
+        agent.wait_for_log("Read 0 networks")
+        neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
+        for _ in range(QUEUE_BYTES // 4 // 2**23 + 1):
+            connection.Producer().publish(envelope, routing_key="dhcp_agent.lsn-1")
+        agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
+        assert "Refusing" not in agent.log
 
 
 def test_net_sync_takes_up_a_network_whose_events_were_all_lost(transport_url, nsx, tmp_path):

@@ -1,6 +1,8 @@
 """The schema and the LSN rows on SQLite, MariaDB and PostgreSQL."""
 
 import contextlib
+import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
@@ -11,6 +13,7 @@ from neutron_lsn.agent.startup import open_database
 from neutron_lsn.conf.loading import load
 from neutron_lsn.db import schema, tables
 from neutron_lsn.db.backend_records import BackendRecord, BackendRecords
+from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import (
     DatabaseError,
     DatabaseMisconfigured,
@@ -20,10 +23,13 @@ from neutron_lsn.db.database import (
 from neutron_lsn.db.identity_records import IdentityRecord, IdentityRecords
 from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.db.prefix_records import PrefixRecords
+from neutron_lsn.db.server_records import ServerRecords
+from neutron_lsn.db.writer_records import WriterRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
 from neutron_lsn.nsx.state import METADATA_MAC
 from tests.support import servers
 from tests.support.processes import free_port, manage
+from tests.support.waiting import soon
 
 
 @pytest.fixture
@@ -47,15 +53,8 @@ def test_db_sync_builds_the_tables_that_the_code_expects(database, database_url,
     assert database.run(differences) == []
 
 
-def test_db_sync_adds_the_tables_that_the_last_release_lacks(database):
+def test_prefixes_and_back_ends_are_stored_by_network(database):
     schema.upgrade(database)
-    for table in tables.UNVERSIONED:
-        database.run(table.drop)
-    assert not schema.is_current(database)
-    with pytest.raises(DatabaseMisconfigured, match=r"lacks the table .* db-sync"):
-        schema.require_current(database)
-    assert (schema.upgrade(database), database.run(differences)) == ("0004", [])
-
     prefixes, backends = PrefixRecords(database, "pair"), BackendRecords(database)
     for cidrs in (["10.0.0.0/24"], ["10.0.1.0/24", "2001:db8::/64"]):
         prefixes.write("net-1", cidrs)
@@ -64,6 +63,54 @@ def test_db_sync_adds_the_tables_that_the_last_release_lacks(database):
     backends.put("net-1", is_provider=True)
     backends.put("net-1", backend="kea")
     assert backends.get("net-1") == BackendRecord("kea", is_provider=True)
+
+
+def test_a_cloud_keeps_its_id_until_a_command_says_that_it_is_a_copy(
+    database, database_url, tmp_path
+):
+    schema.upgrade(database)
+    with ThreadPoolExecutor() as threads:
+        [first] = set(threads.map(lambda _: CloudRecords(database).get(), range(4)))
+    (tmp_path / "db.conf").write_text(f"[database]\nconnection = {database_url}")
+    command = "--config-file", tmp_path / "db.conf", "new-cloud-id"
+    assert "--this-is-a-copy" in manage(*command).stderr
+    assert CloudRecords(database).get() == first
+    said, second = manage(*command, "--this-is-a-copy").stdout, CloudRecords(database).get()
+    assert said == f"The cloud's id was {first.value}, and is now {second.value}.\n"
+    assert not second.may_adopt(first.value)
+
+
+def test_a_group_has_one_writer_until_its_row_expires_or_is_released(database):
+    schema.upgrade(database)
+    writers, hosts = WriterRecords(database), ["a", "b", "c", "d"]
+    with ThreadPoolExecutor() as threads:
+        held = list(threads.map(lambda host: writers.hold("pair", host, 60), hosts))
+    assert held.count(True) == 1
+    holder = hosts.pop(held.index(True))
+    assert (writers.holders(), writers.hold("pair", holder, 60)) == ({"pair": holder}, True)
+    writers.release("pair", hosts[0])
+    assert not writers.hold("pair", hosts[0], 60)
+    writers.release("pair", holder)
+    assert writers.hold("pair", hosts[0], 0)
+    assert not writers.hold("pair", holder, 60)
+    soon(lambda: writers.hold("pair", holder, 60))
+
+
+def test_a_proxys_deadline_outlives_its_options_until_a_command_ends_it(
+    database, database_url, tmp_path
+):
+    schema.upgrade(database)
+    records = ServerRecords(database)
+    records.register("old", {"k": "http://kea", "a": "/a", "b": "/b"}, "ab", 0)
+    PrefixRecords(database, "old").write("net-1", ["10.0.0.0/24"])
+    records.register("new", {"k": "http://kea", "a": "/a"}, "a", 600)
+    assert records.lingering("new").keys() == {"/a", "/b"}
+    assert PrefixRecords(database, "new").read() == {"net-1": {"10.0.0.0/24"}}
+    (tmp_path / "db.conf").write_text(f"[database]\nconnection = {database_url}")
+    forget = functools.partial(manage, "--config-file", tmp_path / "db.conf", "proxy-forget")
+    assert "No earlier deadline of '/c'" in forget("/c").stderr
+    assert forget("/b").returncode == 0
+    assert records.lingering("new").keys() == {"/a"}
 
 
 def test_identities_are_found_by_their_network_and_by_prefix(database):

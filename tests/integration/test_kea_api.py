@@ -4,19 +4,21 @@ import contextlib
 import json
 import re
 
+import oslo_messaging
 import pytest
 import trustme
 
 from neutron_lsn.backend.errors import BackendRefused, BackendUnreachable
 from neutron_lsn.conf import loading
 from neutron_lsn.kea.backend import KeaBackend
+from neutron_lsn.rpc.plugin_api import UPGRADE_BOTH
 from tests.support.deployment import AgentProcess
-from tests.support.fake_neutron import PLUGIN, FakeNeutron
+from tests.support.fake_neutron import PLUGIN, AsPlugin
 from tests.support.fake_server import server_on
 from tests.support.kea_cloud import MANUAL
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.kea_suite import KeaSuite
-from tests.support.processes import free_port, is_listening
+from tests.support.processes import free_port, is_listening, manage
 
 
 class TestKea(KeaSuite):
@@ -115,18 +117,26 @@ def test_the_manuals_tls_and_login(kea, check):
         check(url, trust + login)
 
 
-@pytest.mark.parametrize(
-    ("plugin", "complaint"), [(None, "needs our plugin"), (PLUGIN, "needs this release of our")]
-)
-def test_the_agent_refuses_a_stock_server_and_an_older_plugin(
-    kea, transport_url, tmp_path, monkeypatch, plugin, complaint
+def kea_options(kea):
+    return f"[lsn]\nbackend = kea\n[kea]\ndhcp4_urls = {kea.url}\nphysical_networks = a"
+
+
+def test_the_agent_waits_for_a_plugin_that_starts_late_or_is_of_another_release(
+    kea, transport_url, tmp_path
 ):
-    more = f"[lsn]\nbackend = kea\n[kea]\ndhcp4_urls = {kea.start().url}\nphysical_networks = a"
-    monkeypatch.delattr(FakeNeutron, "is_passive")
-    topics = "q-plugin", "q-reports-plugin", *["lsn_plugin"] * bool(plugin)
-    with server_on(transport_url, topics=topics) as (neutron, _):
-        neutron.plugin = plugin
-        with AgentProcess(tmp_path, transport_url, "", more) as agent:
-            assert agent.wait() == 1
-    assert f"[lsn] backend: kea {complaint}" in agent.log.splitlines()[-1]
-    assert neutron.reports == []
+    with (
+        server_on(transport_url) as (neutron, _),
+        AgentProcess(tmp_path, transport_url, "", kea_options(kea.start())) as agent,
+    ):
+        neutron.plugin = PLUGIN
+        agent.wait_for_log("[lsn] backend: kea needs our plugin")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(AsPlugin, "target", oslo_messaging.Target(version="1.0"))
+            with server_on(transport_url, neutron, ["lsn_plugin"]):
+                agent.wait_for_log(UPGRADE_BOTH)
+                assert UPGRADE_BOTH in manage(*agent.config_arguments, "check").stdout
+        assert neutron.reports == []
+        with server_on(transport_url, neutron, ["lsn_plugin"]):
+            agent.wait_for_log("Read 0 networks")
+            assert agent.stop() == 0
+    assert "Traceback" not in agent.log

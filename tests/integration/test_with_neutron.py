@@ -7,10 +7,12 @@ import time
 
 import pytest
 
+from neutron_lsn.rpc.caller import BusCaller
+from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support import servers
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.guest import Guest, metadata_server, require_data_plane
-from tests.support.neutron_server import COMPUTE_HOST, PROJECT, L2Agent
+from tests.support.neutron_server import COMPUTE_HOST, PROJECT, L2Agent, transport_for
 from tests.support.processes import manage
 from tests.support.waiting import soon
 
@@ -237,6 +239,23 @@ def test_without_dhcp_a_routed_subnet_still_gets_metadata(start_agent, api, nsx)
     entry = {"instance_id": "instance-1", "tenant_id": PROJECT, "ip_address": address_of(port)}
     assert nsx.plugged_port(network.id)["metadata_hosts"] == [entry]
     assert_ends_cleanly(agent)
+
+
+def test_only_a_network_that_every_project_may_use_counts_as_public(neutron, api):
+    public, private = (add_network(api, external=each)[0] for each in (True, False))
+    api.create_rbac_policy(
+        object_type="network",
+        object_id=private.id,
+        action="access_as_external",
+        target_project_id=PROJECT,
+        project_id=PROJECT,
+    )
+    transport = transport_for(neutron.transport_url)
+    client = NeutronClient(BusCaller(transport), "lsn-1")
+    for network, is_public in ((public, True), (private, False)):
+        found = client.read_network(network.id).network
+        assert (found.external, found.is_external_for_all) == (True, is_public)
+    transport.cleanup()
 
 
 def test_agent_mode_records_addresses_and_leaves_nsx_alone(start_agent, api, nsx):

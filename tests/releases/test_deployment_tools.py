@@ -7,7 +7,7 @@ import pytest
 from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools, payloads, servers
 from tests.support.deployment import METADATA, AgentProcess, Simulator
-from tests.support.fake_server import server_on
+from tests.support.fake_server import l2_agent_on, server_on
 from tests.support.nsx import ZONE
 from tests.support.processes import manage
 
@@ -25,6 +25,7 @@ def test_a_port_is_served_on_the_tools_file(tool, transport_url, tmp_path):
         servers.empty_database("mariadb") as database_url,
         Simulator(tmp_path, "--no-data-plane") as nsx,
         server_on(deployment_tools.url_with_queues_of(tool, transport_url)) as (neutron, client),
+        l2_agent_on(deployment_tools.url_with_queues_of(tool, transport_url)),
     ):
         files = tmp_path / "neutron.conf", tmp_path / "agent.conf"
         files[0].write_text(

@@ -15,6 +15,7 @@ from tests.support.both_reads import read_both_ways
 from tests.support.combined_cloud import PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
 from tests.support.dhcp_agents import STOCK_HOST
+from tests.support.fake_server import l2_agent_on
 from tests.support.netbox_drivers import netbox_config
 from tests.support.neutron_server import COMPUTE_HOST
 from tests.support.rest import address_of
@@ -60,7 +61,9 @@ def assert_the_server_logged_no_fault_of_ours(cloud):
 
 def test_agentless_mode_serves_a_guest_of_the_stock_server(cloud):
     cloud.start_agent("agentless")
-    cloud.manage("check")
+    assert "No L2 agent runs as lsn-1" in cloud.manage("check", status=1)
+    with l2_agent_on(cloud.client_url):
+        cloud.manage("check")
     assert_a_new_port_is_served(cloud)
     cloud.clear()
     cloud.stop_agent()

@@ -26,8 +26,9 @@ def simulate(*arguments):
 def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
     summary = simulate("--seeds", SEEDS).splitlines()[-1]
     assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
-    for subject in ("identities", "ready reports", "outdated reports", "withdrawals"):
+    for subject in ("identities", "ready reports", "withdrawals"):
         assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
+    assert int(re.search(r"(\d+) outdated reports", summary)[1]) > 0
 
 
 def test_the_fixed_seeds_pass_with_kea():

@@ -1,14 +1,10 @@
-"""`port-report` while a part is silent, and on servers that can show less than today's plugin."""
+"""`port-report` while a part is silent, and on a server without our plugin."""
 
 import contextlib
 import time
 
-import pytest
-
-from tests.support import last_release
 from tests.support.combined_cloud import INSTANCE, OLD_PLUGIN_CONFIG
 from tests.support.counted_cloud import BOUND
-from tests.support.deployed_cloud import DeployedCloud
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.kea_cloud import KeaCloud
 from tests.support.neutron_server import L2Agent, neutron_server
@@ -97,37 +93,3 @@ def served_port(stack, neutron, directory, more="", **fields):
     port = rest.add_port(rest.add_subnet("192.0.2.0/24"), **INSTANCE, **fields)
     soon(lambda: port["mac_address"] in nsx.hosts(port["network_id"]))
     return agent, port
-
-
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    return last_release.install(tmp_path_factory.mktemp("release"))
-
-
-def test_the_commands_fall_back_on_the_released_plugin_and_agent(release, tmp_path):
-    with DeployedCloud(tmp_path) as cloud:
-        cloud.start("juju")
-        cloud.restart_server(**release)
-        assert cloud.neutron.manage("db-sync").returncode == 0
-        cloud.start_stock_agent()
-        ours, theirs = (
-            cloud.add_subnet(cloud.add_network(legacy=False, project_id=each)) for each in "ab"
-        )
-        cloud.restart_server(OLD_PLUGIN_CONFIG, **release)
-        cloud.start_agent(**release)
-        assert cloud.rest.send("GET", "lsns")[0] == 405
-        assert {row["type"] for row in cloud.rows("net-report")} == {"agent"}
-        [moved] = cloud.rows("net-migrate --all --project a")
-        assert (moved["network"], moved["result"]) == (ours["network_id"], "moved")
-        assert cloud.report(theirs["network_id"])["type"] == "agent"
-        port = cloud.add_instance(ours)
-        report = cloud.port_report(port, 1)
-        report.assert_first("ipam", "plugin is too old", "Upgrade", "unknown")
-        assert report.states("agent") == ["ok"]
-        assert "get_lsn" in as_member(cloud.neutron.url, "net-report").stderr
-
-        cloud.manage("db-sync")
-        cloud.restart_server(OLD_PLUGIN_CONFIG)
-        soon(lambda: "too old" in cloud.run(f"port-report {port['id']}").stdout)
-        cloud.port_report(port, 1).assert_first("ipam", "too old", "Upgrade that agent", "unknown")
-        assert len(cloud.rows("net-report")) == 2

@@ -5,7 +5,7 @@ import trustme
 
 from tests.support import payloads
 from tests.support.deployment import AgentProcess, write_config
-from tests.support.fake_server import server_on
+from tests.support.fake_server import l2_agent_on, server_on
 from tests.support.private_servers import PrivateBroker, PrivateDatabase
 from tests.support.processes import free_port, is_listening, manage
 from tests.support.waiting import soon
@@ -52,7 +52,7 @@ def database(tmp_path_factory, pem):
 def assert_a_port_is_served(directory, broker, nsx, more, concurrency):
     port = free_port()
     more += f"\n[monitoring]\nenabled = true\nbind_port = {port}"
-    with server_on(broker.url) as (neutron, client):
+    with server_on(broker.url) as (neutron, client), l2_agent_on(broker.url):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(directory, broker.url, nsx.url, more, concurrency) as agent:
             agent.wait_for_log("Read 1 networks")

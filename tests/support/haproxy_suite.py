@@ -17,9 +17,11 @@ from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
 from neutron_lsn.db import schema, tables
 from neutron_lsn.db.database import DatabaseUnreachable, EngineDatabase
 from neutron_lsn.db.identity_records import IdentityRecords
+from neutron_lsn.db.server_records import ServerRecords
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
+from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
@@ -36,11 +38,14 @@ class Site:
         self.first, self.second = proxies
         self.kea = KeaModel(4, "http://kea-1:8004/")
 
-    def backend(self, identity_ttl=600, on=("rack1", "rack2"), **settings):
-        by_name = {proxy.name: proxy for proxy in self.proxies}
+    def backend(self, identity_ttl=600, on=("rack1", "rack2"), cloud="", **settings):
+        by_name = {proxy.name: proxy for proxy in settings.pop("proxies", self.proxies)}
+        keas = {kea.url: kea for kea in (self.kea, *settings.pop("more_keas", ()))}
         haproxy = HaproxySettings(tuple(by_name), ("rack1",), identity_ttl)
-        options = KeaSettings({4: [self.kea.url]}, on, haproxy=haproxy, **settings)
-        return KeaBackend(options, self.database, lambda *_: self.kea, lambda n, _: by_name[n])
+        options = KeaSettings({4: list(keas)}, on, haproxy=haproxy, **settings)
+        backend = KeaBackend(options, self.database, lambda u, _: keas[u], lambda n, _: by_name[n])
+        backend.cloud_id = CloudId(cloud)
+        return backend
 
     def restart_agent(self, *networks, **settings):
         agent = FakeAgent(self.backend(**settings))
@@ -111,6 +116,7 @@ class HaproxySuite(MetadataConformance):
         clock.monotonic = lambda: time.monotonic() + clock.ahead
         for module in ("identities", "ledger", "proxy", "watcher"):
             monkeypatch.setattr(f"neutron_lsn.kea.haproxy.{module}.time", clock)
+        monkeypatch.setattr("neutron_lsn.kea.roster.time", clock)
         return clock
 
     def test_a_stranger_gets_503_until_the_agent_has_caught_up_and_then_404(
@@ -309,6 +315,32 @@ class HaproxySuite(MetadataConformance):
         assert is_served(successor.apply(), port)
         assert servers.answers(A) == [404, 404]
 
+    @pytest.mark.parametrize("change", ["socket", "identity_ttl", "kea"])
+    def test_the_wait_for_a_proxy_outlasts_a_change_of_options(
+        self, network, servers, clock, change
+    ):
+        options = {
+            "socket": {"proxies": [servers.second]},
+            "identity_ttl": {"identity_ttl": 1},
+            "kea": {"more_keas": [KeaModel(4, "http://kea-2:8004/")], "server_set": "renamed"},
+        }[change]
+        old = network.add_port(A)
+        network.apply()
+        with servers.first.cut_off():
+            network.delete(old)
+            for _ in range(2):
+                servers.restart_agent(network, **options)
+                network.apply()
+                clock.ahead += 60
+            reused, fresh = network.add_port(A), network.add_port(B)
+            result = network.apply()
+            assert (is_served(result, reused), is_served(result, fresh)) == (False, True)
+            assert servers.first.name in lacks(result)[0]
+            assert servers.first.ask(A) == identity(old)
+            if change != "kea":  # There it is the options' own deadline that still holds.
+                assert ServerRecords(servers.database).forget(servers.first.name)
+                assert is_served(network.apply(), reused)
+
     def test_an_emptied_table_is_filled_again(self, network, servers):
         old = network.add_port(A)
         network.apply()
@@ -479,10 +511,12 @@ class HaproxySuite(MetadataConformance):
         [
             ({"deployment_id": "other"}, "serves the deployment 'default'"),
             ({"on": ("rack3",)}, "physical networks, 'rack1,rack2'"),
+            ({"cloud": "staging"}, "serves another cloud, production"),
         ],
     )
     def test_the_proxy_of_other_servers_is_left_alone(self, network, servers, theirs, words):
         port = network.add_port(A)
+        servers.restart_agent(network, cloud="production")
         network.apply()
         other = FakeAgent(servers.backend(server_set="other", **theirs))
         intruder = other.add_network("203.0.113")
@@ -490,3 +524,17 @@ class HaproxySuite(MetadataConformance):
         intruder.apply()
         assert words in other.backend.check().degraded
         assert (servers.first.ask(A), servers.first.ask("203.0.113.5")) == (identity(port), 503)
+
+    def test_a_map_without_a_stamp_goes_to_the_cloud_that_has_its_networks(self, network, servers):
+        port = network.add_port(A)
+        network.apply()
+        staging = servers.restart_agent(cloud="staging", server_set="other")
+        intruder = staging.add_network("203.0.113")
+        intruder.add_port("203.0.113.5")
+        intruder.apply()
+        assert (servers.first.ask(A), servers.first.ask("203.0.113.5")) == (identity(port), 503)
+        servers.restart_agent(network, cloud="production")
+        later = network.add_port(B)
+        network.apply()
+        assert servers.answers(B) == [identity(later)] * 2
+        assert "another cloud, production" in servers.backend(cloud="staging").check().degraded

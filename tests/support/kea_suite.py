@@ -3,6 +3,7 @@
 A subclass gives the fixture `daemons`: two for IPv4, then two for IPv6.
 """
 
+import contextlib
 from dataclasses import replace
 
 import pytest
@@ -16,6 +17,7 @@ from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.hosts import SEEDED
 from neutron_lsn.kea.settings import KeaSettings
+from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.dhcp_options import DhcpSettings
 from neutron_lsn.model.resources import DhcpOption, FixedIp
 from neutron_lsn.model.serving import ServiceSettings
@@ -32,10 +34,12 @@ class Pairs:
         self.first, self.second = daemons[:2]
         self.sent = []
 
-    def backend(self, **settings):
+    def backend(self, cloud="", **settings):
         urls = {v: [each.url for each in self.daemons if each.version == v] for v in (4, 6)}
         options = KeaSettings(**{"urls": urls, "physical_networks": ("rack1",), **settings})
-        return KeaBackend(replace(options, timeout=1), self._database, self._connect)
+        backend = KeaBackend(replace(options, timeout=1), self._database, self._connect)
+        backend.cloud_id = CloudId(cloud)
+        return backend
 
     def addresses(self, network_id, mac_address):
         found = [daemon.addresses(network_id, mac_address) for daemon in self.daemons]
@@ -264,6 +268,44 @@ class KeaSuite(BackendConformance):
         [line] = lacks(network.apply())
         assert line.startswith("subnet 203.0.113.0/24: no DHCP, since it is outside")
         assert [*servers.first.subnets()] == ["192.0.2.0/24"]
+
+    def test_narrowing_the_allowed_prefixes_cuts_off_no_guest(self, network, servers):
+        port = network.add_port(A)
+        network.apply()
+        servers.first.restart()
+        network.lsn = FakeAgent(servers.backend(allowed_prefixes=("10.0.0.0/8",))).backend.lsn(
+            network.id
+        )
+        assert lacks(network.apply()) == []
+        assert servers.addresses(network.id, port.mac_address) == {A}
+
+    @pytest.mark.parametrize("has_subnet", [True, False], ids=["subnet", "empty link"])
+    def test_another_cloud_with_our_deployment_id_is_left_alone(self, servers, has_subnet):
+        network = FakeAgent(servers.backend("production")).add_network("192.0.2")
+        network.add_port(A)
+        network.apply()
+        for daemon in servers.daemons[:2] * (not has_subnet):
+            daemon.ask("subnet4-del", {"id": daemon.subnets()["192.0.2.0/24"]})
+        staging = FakeAgent(servers.backend("staging", server_set="other")).backend
+        servers.writes()
+        assert staging.network_ids() == set()
+        with contextlib.suppress(BackendRefused):
+            staging.lsn(network.id).remove()
+        with pytest.raises(BackendRefused, match="serves it for the cloud production"):
+            staging.lsn(network.id).apply(network.desired())
+        assert servers.writes() == []
+
+    def test_a_network_gets_its_stamp_and_keeps_its_leases(self, network, servers):
+        port = network.add_port(A)
+        network.apply()
+        backend = FakeAgent(servers.backend("production")).backend
+        assert backend.network_ids() == backend.unstamped_network_ids() == {network.id}
+        network.lsn = backend.lsn(network.id)
+        servers.writes()
+        network.apply()
+        assert servers.writes() == ["subnet4-update"]
+        assert servers.addresses(network.id, port.mac_address) == {A}
+        assert (backend.network_ids(), backend.unstamped_network_ids()) == ({network.id}, set())
 
     def test_without_its_servers_dhcpv6_is_reported_and_ipv4_is_served(self, servers):
         network = FakeAgent(servers.backend(urls={4: [servers.first.url]})).add_network("192.0.2")

@@ -1,11 +1,14 @@
 """The agent keeps out of what is another's: a namesake's DHCP port, and OVN's networks."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
-from neutron_lsn.agent.admission import require_own_host
+from neutron_lsn.agent.admission import require_own_host, require_same_setup_as_peers
 from neutron_lsn.conf.loading import ConfigError
+from neutron_lsn.model.capabilities import Capabilities
+from neutron_lsn.rpc.lsn_api import CONTROL_TOPIC
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from neutron_lsn.rpc.plugin_api import RegisteredAgent
 from tests.support.fake_neutron import cloud_facts
@@ -48,6 +51,47 @@ def test_a_host_that_neutron_takes_for_another_agents_is_refused(host, queues, f
 )
 def test_other_hosts_are_accepted(host, queues, facts):
     assert require_own_host(bus_with(queues), host, facts) is None
+
+
+PAIR = Capabilities(writer_group="pair", servers=("k1", "k2"), proxies=("p1", "p2"))
+
+
+def admit_beside(theirs, *, is_running=True, database="ours", was_admitted=False):
+    told = {"lsn-2": {"capabilities": theirs.as_dict(), "database": database}}
+    told |= {"lsn-1": {"database": "ours"}} if was_admitted else {}
+    facts = cloud_facts(dhcp_agents=[RegisteredAgent(h, True, each) for h, each in told.items()])
+    bus = bus_with({f"{CONTROL_TOPIC}.lsn-2": int(is_running)})
+    return require_same_setup_as_peers(bus, "lsn-1", PAIR, "ours", facts)
+
+
+@pytest.mark.parametrize(
+    ("changes", "peer", "complaint"),
+    [
+        ({}, {"database": "theirs"}, "has another database"),
+        ({}, {"database": "theirs", "is_running": False}, "has another database"),
+        ({}, {"database": "theirs", "was_admitted": True}, "has another database"),
+        ({"proxies": ("p1",)}, {}, "other servers or proxies"),
+        ({"servers": ("k1",)}, {}, "other servers or proxies"),
+        ({"servers": ("k1", "k3"), "writer_group": "other"}, {}, "other servers or proxies"),
+    ],
+)
+def test_an_agent_that_could_not_take_over_from_its_peer_is_refused(changes, peer, complaint):
+    with pytest.raises(ConfigError, match=f"the agent on lsn-2 .* {complaint}"):
+        admit_beside(replace(PAIR, **changes), **peer)
+
+
+@pytest.mark.parametrize(
+    ("changes", "peer"),
+    [
+        ({}, {}),
+        ({"proxies": ("p1",)}, {"is_running": False}),
+        ({}, {"database": "theirs", "is_running": False, "was_admitted": True}),
+        ({"writer_group": "other", "servers": ("k3",), "proxies": ()}, {"database": "theirs"}),
+    ],
+    ids=["alike", "stopped for a change", "we came first", "other servers"],
+)
+def test_other_peers_are_accepted(changes, peer):
+    assert admit_beside(replace(PAIR, **changes), **peer) is None
 
 
 def test_a_namesakes_dhcp_port_is_neither_used_nor_deleted(make_world):
