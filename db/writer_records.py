@@ -44,7 +44,7 @@ class WriterRecords:
         def read(connection: sa.Connection) -> dict[str, str]:
             query = sa.select(_columns.writer_group, _columns.host)
             query = query.where(_columns.held_until > now(connection))
-            return dict(connection.execute(query).tuples().all())
+            return {row.writer_group: row.host for row in connection.execute(query)}
 
         return self._database.run(read)
 

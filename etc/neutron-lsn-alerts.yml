@@ -72,7 +72,7 @@ groups:
         expr: neutron_lsn_unconfirmed_deletions > 0
         labels: {severity: warning}
         annotations:
-          summary: "Neutron lacks {{ $value }} networks that we serve. See net-sync --dry-run."
+          summary: "Deletions wait in {{ $value }} networks. See net-sync --dry-run."
           runbook_url: docs/alerts.md#neutronlsndeletionsunconfirmed
 
       - alert: NeutronLsnKeepsRepairing

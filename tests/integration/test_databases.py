@@ -4,6 +4,7 @@ import contextlib
 import functools
 from concurrent.futures import ThreadPoolExecutor
 
+import pymysql
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -141,7 +142,7 @@ def test_a_db_sync_that_breaks_off_after_any_statement_can_be_rerun():
         if statement.lstrip().startswith(("CREATE", "ALTER", "INSERT", "UPDATE")):
             left -= 1
             if left == 0:
-                raise OSError("a power cut")
+                raise pymysql.InternalError(0, "a power cut")
 
     for statements in range(1, 100):
         with (

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page):
@@ -33,7 +33,9 @@ def test_every_link_resolves(page):
 
 
 def test_the_index_has_every_page():
-    assert {page.name for page in PAGES} - {"README.md"} == {*links(ROOT / "docs/README.md")}
+    assert {page.name for page in PAGES} - {"README.md"} == {
+        Path(link).name for link in links(ROOT / "docs/README.md")
+    }
 
 
 def test_each_alert_links_to_its_own_remedy():
