@@ -11,6 +11,7 @@ from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_cloud import KEA_HOST, KeaCloud
 from tests.support.neutron_server import PROJECT
+from tests.support.rest import Rest
 from tests.support.waiting import eventually, soon
 
 VXLAN = {"provider:network_type": "vxlan"}
@@ -145,14 +146,28 @@ def test_an_overlap_is_refused_or_else_reported_and_names_no_other_prefix(cloud)
     soon(lambda: [*cloud.lab.daemons[0].subnets()] == [quiet["cidr"]])
 
 
+def test_a_member_cannot_answer_the_guests_of_a_vlan_on_dhcp_agents(cloud):
+    member, kea = Rest(cloud.neutron.url, "b2" * 16, "member,reader"), cloud.lab.daemons[0]
+    own = cloud.add_provider_network(project_id=member.project)
+    others = cloud.add_subnet(cloud.add_provider_network(legacy=True), "10.1.0.0/24")
+    for cidr in (others["cidr"], "10.0.0.0/8"):
+        status, error = member.try_subnet(own, cidr)
+        assert (status, "another project" in error["message"]) == (409, True)
+    member.add_subnet_to(own, "10.2.0.0/24")
+    soon(lambda: [*kea.subnets()] == ["10.2.0.0/24"])
+
+
 def test_while_the_agent_is_dead_its_networks_wait_for_it_and_overlaps_are_refused(cloud):
     with cloud.dead_agent():
         earlier, later = cloud.add_provider_network(), cloud.add_provider_network()
-        cloud.add_subnet(earlier, "10.1.0.0/24")
+        port = cloud.add_instance(cloud.add_subnet(earlier, "10.1.0.0/24"))
+        cloud.l2_agent.wire(port["id"])
+        assert cloud.status_of(port) == "DOWN"
         assert "it overlaps" in refusal(cloud, later, "10.1.0.0/24")
         assert (cloud.hosts(earlier), cloud.report(earlier)["type"]) == ([], "lsn")
         assert cloud.report(cloud.rest.create("network")["id"])["type"] == "agent"
-    soon(lambda: [*cloud.lab.daemons[0].subnets()] == ["10.1.0.0/24"])
+    soon(lambda: cloud.status_of(port) == "ACTIVE")
+    assert port["mac_address"] in reserved(cloud.lab.daemons[0]) | reserved(cloud.lab.daemons[1])
 
 
 def test_a_migration_onto_the_operators_own_subnet_is_refused(cloud):
@@ -260,8 +275,6 @@ def test_one_agent_writes_and_the_other_takes_over(cloud):
         assert standby.metric("kea_requests_total", method="reservation-add") == 0
 
         with cloud.dead_agent():
-            bindings = f"agents/{cloud.dhcp_agent(KEA_HOST)['id']}/dhcp-networks"
-            assert cloud.rest.send("DELETE", f"{bindings}/{subnet['network_id']}")[0] == 204
             macs.add(cloud.add_instance(subnet)["mac_address"])
             # The restarted server may get its reservation only after the standby's next probe.
             soon(lambda: all(reserved(daemon) == macs for daemon in cloud.lab.daemons[:2]))
@@ -306,16 +319,17 @@ def test_with_persist_a_server_restarts_full_while_the_agent_is_down(cloud):
     assert cloud.manage("net-sync", "--dry-run").returncode == 0
 
 
-def test_the_pilot_and_a_network_that_came_before_the_first_agent(cloud):
+def test_the_pilot_and_a_network_that_came_before_the_first_lsn_agent(cloud):
     cloud.wait_for_heartbeat(KEA_HOST)
     cloud.agent.stop()
     cloud.rest.delete("agent", cloud.dhcp_agent(KEA_HOST))
     pilot = f"[lsn]\nnew_networks = {'0' * 32}, {PROJECT.upper()}"
     cloud.restart_server(f"ipam_driver = lsn_sql\n{pilot}")
-    provider, tenant = cloud.add_provider_network(), cloud.rest.create("network")["id"]
-    outsider = cloud.add_provider_network(project_id="b2" * 16)
+    early = cloud.add_subnet(cloud.rest.create("network", **VXLAN)["id"], "10.9.0.0/24")
+    soon(lambda: cloud.stock.serves(early["network_id"]))
     cloud.start_agent()
-    types = [cloud.report(key)["type"] for key in (provider, tenant, outsider)]
+    provider, outsider = (cloud.add_provider_network(project_id=p) for p in (PROJECT, "b2" * 16))
+    types = [cloud.report(key)["type"] for key in (provider, early["network_id"], outsider)]
     assert (types, cloud.hosts(provider)) == (["lsn", "agent", "agent"], [KEA_HOST])
     port = cloud.add_ready_instance(cloud.add_subnet(provider, "10.1.0.0/24"))
     assert reserved(cloud.lab.daemons[0]) == {port["mac_address"]}

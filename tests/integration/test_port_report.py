@@ -150,7 +150,7 @@ def test_each_link_in_ipam_and_the_back_end_is_named_and_its_remedy_works(cloud,
     kea_id, mac = kea.subnets()[subnet["cidr"]], port["mac_address"]
 
     def drop_the_record():
-        database = cloud.directory / KEA_HOST / "agent.sqlite"
+        database = cloud.directory / "agents.sqlite"
         with contextlib.closing(sqlite3.connect(database)) as db, db:
             db.execute("DELETE FROM lsn_ipam_address WHERE ip_address = ?", [address])
 

@@ -10,8 +10,9 @@ from tests.support.combined_cloud import CombinedCloud
 from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.fake_server import server_on
-from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.neutron_server import COMPUTE_HOST, PROJECT
 from tests.support.processes import free_port, manage
+from tests.support.rest import Rest, address_of
 from tests.support.servers import virtual_host
 from tests.support.waiting import soon
 
@@ -111,32 +112,33 @@ def test_with_nsx_alone_an_external_network_stays_with_dhcp_agents(cloud):
     assert cloud.report(network_id)["why_not"] == ["it is an external network"]
 
 
-def test_of_the_agents_that_share_servers_only_one_gets_networks(cloud):
+def test_of_the_agents_that_share_servers_only_the_rows_holder_gets_networks(cloud):
     capabilities = Capabilities(external_networks=True, writer_group="pair").as_dict()
     state = {"binary": AGENT_BINARY, "agent_mode": "combined", "capabilities": capabilities}
     with contextlib.ExitStack() as stack:
-        second = stack.enter_context(cloud.another_agent("pair-2", **state))
-        network_ids = [cloud.rest.create("network", **EXTERNAL)["id"]]
-        first = stack.enter_context(cloud.another_agent("pair-1", **state))
-        network_ids += [cloud.rest.create("network", **EXTERNAL)["id"] for _ in range(2)]
-        assert [cloud.hosts(key) for key in network_ids] == [["pair-2"]] * 3
+        first, second = (stack.enter_context(cloud.another_agent(h, **state)) for h in "ab")
+        assert (second.hold_writer("pair"), first.hold_writer("pair")) == (True, False)
+        network_ids = [cloud.rest.create("network", **EXTERNAL)["id"] for _ in range(2)]
+        assert [cloud.hosts(key) for key in network_ids] == [["b"]] * 2
 
-        bindings = "agents/{}/dhcp-networks".format
-        writer, standby = (bindings(cloud.dhcp_agent(a.host)["id"]) for a in (second, first))
-        assert cloud.rest.send("DELETE", f"{writer}/{network_ids[0]}")[0] == 204
-        status, error = cloud.rest.send("POST", standby, {"network_id": network_ids[0]})
-        assert (status, "is passive" in error["message"]) == (409, True)
+        cloud.sql("UPDATE lsn_writer SET held_until = 0")
+        assert (first.hold_writer("pair"), second.hold_writer("pair")) == (True, False)
         first.list_networks()
-        assert cloud.hosts(network_ids[0]) == []
+        assert [cloud.hosts(key) for key in network_ids] == [["a"]] * 2
 
-        cloud.mark_dead("pair-2")
-        first.list_networks()
-        assert cloud.hosts(network_ids[0]) == ["pair-1"]
 
-        second.report()
-        assert (first.is_passive(), second.is_passive()) == (True, False)
-        first.list_networks()
-        assert [cloud.hosts(key) for key in network_ids] == [["pair-2"]] * 3
+def test_a_member_who_shares_its_network_cannot_take_anothers_address(cloud):
+    member = Rest(cloud.neutron.url, "b2" * 16, "member,reader")
+    cloud.add_switch(network_id := member.create("network")["id"])
+    subnet = member.add_subnet_to(network_id, "192.0.2.0/24")
+    policy = {"object_type": "network", "action": "access_as_shared", "target_tenant": PROJECT}
+    member.create("rbac-policy", object_id=network_id, **policy)
+    pair = {"allowed_address_pairs": [{"ip_address": address_of(cloud.add_instance(subnet))}]}
+    own = member.add_port(subnet)
+    status, error = member.try_update("port", own["id"], **pair)
+    assert (status, error["type"]) == (409, "WouldAllowSpoofing")
+    assert cloud.rest.try_update("port", own["id"], **pair)[0] == 200
+    assert f"port {own['id']} can pose as" in str(cloud.report(network_id)["warnings"])
 
 
 def test_a_back_end_without_dhcp_ports_refuses_a_stock_server(tmp_path, documented_backend):

@@ -144,11 +144,29 @@ def test_a_new_network_with_dhcpv6(cloud):
     assert address in str(metal["fixed_ips"])
 
 
-def test_ports_do_not_wait_for_the_agent(cloud, subnet):
+def test_a_bare_metal_port_waits_for_kea_and_an_ordinary_one_does_not(cloud, subnet):
     cloud.agent.kill()
-    cloud.add_port(subnet, **BAREMETAL)
-    assert cloud.sql("SELECT * FROM provisioningblocks WHERE entity = 'DHCP'") == []
+    cloud.ovn.add_chassis("compute-1")
+    bound = {"binding:host_id": "compute-1"}
+    disabled = [{"opt_name": "dhcp_disabled", "opt_value": "true"}]
+    metal = cloud.add_port(subnet, **BAREMETAL)
+    ordinary = soon(lambda: bound_port(cloud, subnet, **bound))
+    left = bound_port(cloud, subnet, extra_dhcp_opts=disabled, **bound)
+    for port in (left, ordinary):
+        cloud.ovn.plug(port["id"], "compute-1")
+    soon(lambda: cloud.status_of(ordinary) == "ACTIVE")
+    waiting = "SELECT id, entity FROM ports JOIN provisioningblocks USING (standard_attr_id)"
+    soon(lambda: set(map(tuple, cloud.sql(waiting))) == {(p["id"], "LSN") for p in (metal, left)})
+    assert cloud.status_of(left) == "DOWN"
     cloud.start_agent()
+    soon(lambda: cloud.status_of(left) == "ACTIVE" and not cloud.sql(waiting))
+    assert {metal["mac_address"], left["mac_address"]} <= cloud.reserved()
+
+
+def bound_port(cloud, subnet, **fields):
+    """None until neutron-server has heard of the chassis."""
+    port = cloud.add_port(subnet, **fields)
+    return port if port["binding:vif_type"] == "ovs" else cloud.rest.delete("port", port)
 
 
 def test_a_rollback_needs_a_dhcp_agent_only_for_ports_that_ovn_leaves(cloud, subnet):

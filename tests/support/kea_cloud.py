@@ -65,7 +65,7 @@ dhcp_lease_duration = 600
 [agent]
 report_interval = 1
 [database]
-connection = sqlite:///{directory}/agent.sqlite
+connection = sqlite:///{self.directory}/agents.sqlite
 [monitoring]
 enabled = true
 bind_port = {port}

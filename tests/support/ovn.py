@@ -1,8 +1,9 @@
-"""OVN's two databases and ovn-northd, on sockets in one folder. There is no chassis."""
+"""OVN's two databases and ovn-northd, on sockets in one folder. No ovn-controller runs."""
 
 import contextlib
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from tests.support import debian
@@ -32,6 +33,24 @@ class Ovn(contextlib.ExitStack):
 
     def nbctl(self, *arguments):
         command = [*self._command("ovn-nbctl"), "--timeout=30", f"--db={self._north}", *arguments]
+        return subprocess.check_output(command, text=True)
+
+    def add_chassis(self, host):
+        """With the rows that its ovn-controller would write."""
+        self._sbctl("chassis-add", host, "geneve", "127.0.0.1")
+        mappings = 'other_config:ovn-bridge-mappings="rack1:br-rack1"'
+        self._sbctl("set", "Chassis", host, f"hostname={host}", mappings)
+        chassis = self._sbctl("get", "Chassis", host, "_uuid").strip()
+        alive = f"nb_cfg_timestamp={int(time.time() * 1000)}"
+        self._sbctl("create", "Chassis_Private", f"name={host}", f"chassis={chassis}", alive)
+
+    def plug(self, port_id, host):
+        """As that host's ovn-controller claims a port."""
+        self.nbctl("--wait=sb", "sync")
+        self._sbctl("lsp-bind", port_id, host, "--", "set", "Port_Binding", port_id, "up=true")
+
+    def _sbctl(self, *arguments):
+        command = [*self._command("ovn-sbctl"), "--timeout=30", f"--db={self._south}", *arguments]
         return subprocess.check_output(command, text=True)
 
     def neutron_config(self, mechanism_drivers="ovn", leaves_baremetal=False):

@@ -6,13 +6,14 @@ from tests.support.neutron_server import PROJECT
 
 
 class Rest:
-    project = PROJECT
-
-    def __init__(self, url):
-        self._url = f"{url}/v2.0"
+    def __init__(self, url, project=PROJECT, roles=None):
+        """Without `roles`, the caller is an administrator."""
+        self._url, self.project = f"{url}/v2.0", project
+        self._identity = {"X-Project-Id": project, "X-Roles": roles} if roles else {}
 
     def send(self, method, path, body=None, headers=None):
         """The status, and the one thing in the reply: a resource, a list, or an error."""
+        headers = self._identity | (headers or {})
         reply = requests.request(
             method, f"{self._url}/{path}", json=body, headers=headers, timeout=120
         )
