@@ -18,8 +18,7 @@ from neutron_lib.db import api as db_api
 
 from ..db.neutron_blocks import NeutronBlocks
 from ..db.neutron_ports import Json, NeutronPorts
-from ..model.fields import Fields, canonical_id
-from ..model.parsing import parse_port
+from ..model.fields import canonical_id
 from ..model.port_chain import DHCP_BLOCK, LSN_BLOCK, READY_BLOCKS
 from ..model.resources import Network, Port
 from ..model.serving import is_left_to_us
@@ -87,7 +86,7 @@ def lift(
         # The lock comes first, since MySQL takes its snapshot at the first plain read.
         ready = blocks.lock(waiting)
         for body in read(ready):
-            if parse_port(Fields(body, "port")).version != versions[body["id"]]:
+            if snapshots.port(body).version != versions[body["id"]]:
                 changed.append(body)
                 del ready[body["id"]]
         blocks.remove(ready.values(), READY_BLOCKS)

@@ -17,11 +17,13 @@ from .database import RequestDatabase
 from .exceptions import PrefixNotForMembers
 from .placement import Network
 
+_Overlap = tuple[Subnet, Prefix]
+
 _OWN_CHOICE = (
     "a member's subnet with DHCP must come from a shared subnet pool, or lie inside the "
     "operator's allowed_prefixes"
 )
-_OVERLAP = "it overlaps a subnet that another project uses on the same physical networks"
+_OVERLAP = "overlaps a subnet that another project uses on the same physical networks"
 
 
 def check_subnet(context: Any, network: Network, subnet: Subnet, project_id: str) -> None:
@@ -35,7 +37,7 @@ def check_subnet(context: Any, network: Network, subnet: Subnet, project_id: str
     ):
         raise PrefixNotForMembers(network=network["id"], what=subnet.cidr, rule=_OWN_CHOICE)
     if _rivals(context, network, abilities, [subnet]):
-        raise PrefixNotForMembers(network=network["id"], what=subnet.cidr, rule=_OVERLAP)
+        raise PrefixNotForMembers(network=network["id"], what=subnet.cidr, rule=f"it {_OVERLAP}")
 
 
 def check_port(
@@ -55,28 +57,45 @@ def check_port(
         return
     subnets = placement.records(context).dhcp_subnets([network["id"]])
     rivals = _rivals(context, network, abilities, [s for s in subnets if port.addresses_on(s.id)])
-    ids = {rival.network_id for _, rival in rivals}
-    if ids and (_client_ids(port) or _tables(context).has_mac(ids, port.mac_address)):
+    if _may_name_anothers_guest(context, port, rivals):
         what = "a port with this MAC address or client-id"
-        rule = f"it may name a guest of another link, since its subnet is not alone: {_OVERLAP}"
+        rule = f"it may name a guest of another link, since its subnet {_OVERLAP}"
         raise PrefixNotForMembers(network=network["id"], what=what, rule=rule)
 
 
 def warnings(context: Any, network: Network, agent: Agent) -> Iterator[str]:
-    """A VLAN that Neutron picked for a member has no relay, so it is not worth a warning."""
+    for subnet, rival in _rivals_with_a_relay(context, network, agent):
+        yield (
+            f"subnet {subnet.cidr} overlaps {rival.cidr} of another project's network "
+            f"{rival.network_id}; if both have a relay, the LSN cannot tell their guests apart"
+        )
+
+
+def losses(context: Any, network: Network, agent: Agent) -> Iterator[str]:
+    """What a migration would take from the guests of other networks."""
+    rivals = _rivals_with_a_relay(context, network, agent)
+    for port in snapshots.snapshot(context, network["id"]).ports.values() if rivals else ():
+        if _may_name_anothers_guest(context, port, rivals):
+            yield (
+                f"port {port.id}: another project's guest may get its answer, since their subnets "
+                "overlap, and it has that guest's MAC address or a client-id"
+            )
+
+
+def _may_name_anothers_guest(context: Any, port: Port, rivals: Collection[_Overlap]) -> bool:
+    ids = {rival.network_id for subnet, rival in rivals if port.addresses_on(subnet.id)}
+    return bool(ids and (_client_ids(port) or _tables(context).has_mac(ids, port.mac_address)))
+
+
+def _rivals_with_a_relay(context: Any, network: Network, agent: Agent) -> list[_Overlap]:
+    """A VLAN that Neutron picked for a member has none, so it is not worth a report."""
     abilities = capabilities.of(agent)
     if abilities.overlapping_subnets:
-        return
-    bodies = reads.subnets(context, network["id"])
-    subnets = [subnet for subnet in map(snapshots.subnet, bodies) if subnet.needs_dhcp]
+        return []
+    subnets = [each for each in snapshots.subnets(context, network["id"]) if each.needs_dhcp]
     rivals = _rivals(context, network, abilities, subnets)
     with_relay = providers.among(context, {r.network_id for _, r in rivals}) if rivals else ()
-    for cidr, rival in sorted(rivals):
-        if rival.network_id in with_relay:
-            yield (
-                f"subnet {cidr} overlaps {rival.cidr} of another project's network "
-                f"{rival.network_id}; if both have a relay, the LSN cannot tell their guests apart"
-            )
+    return [(subnet, rival) for subnet, rival in rivals if rival.network_id in with_relay]
 
 
 def _abilities(context: Any, network: Network) -> Capabilities | None:
@@ -93,11 +112,11 @@ def _abilities(context: Any, network: Network) -> Capabilities | None:
 
 def _rivals(
     context: Any, network: Network, abilities: Capabilities, subnets: Collection[Subnet]
-) -> list[tuple[str, Prefix]]:
-    """Each of these subnets' prefixes, with each that overlaps it and that another project uses."""
+) -> list[_Overlap]:
+    """Each of these subnets, with each prefix that overlaps it and that another project uses."""
     names = abilities.physical_networks or _physical_networks(network)
     return [
-        (subnet.cidr, other)
+        (subnet, other)
         for other in (_prefixes_on(context, names) if subnets else ())
         if other.network_id != network["id"]
         if other.is_shared or other.project_id != network["project_id"]

@@ -281,6 +281,8 @@ class MigrationManager:
             in_the_way = placement.subnets_in_the_way(self._context, agent, subnet)
             if reason := why_not_prefix(subnet, in_the_way, abilities):
                 obstacles.append(Obstacle(Severity.CONFLICT, f"subnet {subnet.cidr}: {reason}"))
+        for loss in rights.losses(self._context, self._network_id, agent) if agent else ():
+            obstacles.append(Obstacle(Severity.LOSS, loss))
         hosts = {agent.host for agent in self._hosting(lsn=False)}
         hosts.update(self._records.get(self._network_id).legacy_hosts)
         return obstacles + [

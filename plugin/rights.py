@@ -52,5 +52,10 @@ def warnings(context: Any, network_id: str, agent: Agent) -> list[str]:
     ]
 
 
+def losses(context: Any, network_id: str, agent: Agent) -> list[str]:
+    """What other projects' guests would lose if the network migrated to this agent."""
+    return list(member_prefixes.losses(context, reads.network(context, network_id), agent))
+
+
 def _is_member(caller: Any) -> bool:
     return not (caller.is_admin or caller.is_service_role)

@@ -8,8 +8,8 @@ from neutron_lib import exceptions
 from neutron_lib.plugins import directory
 from oslo_serialization import jsonutils
 
-from ..model.fields import Fields
-from ..model.parsing import parse_network, parse_port, parse_snapshot, parse_subnet
+from ..model.fields import Fields, canonical_id
+from ..model.parsing import parse_network, parse_ports, parse_snapshot, parse_subnet
 from ..model.resources import Port, Subnet
 from ..model.snapshot import Snapshot
 from . import reads
@@ -33,7 +33,11 @@ def subnet(body: Any) -> Subnet:
 
 
 def port(body: Any) -> Port:
-    return parse_port(_fields(body, "port"))
+    """As an agent sees it: one that Neutron accepts and we cannot parse has a `defect`."""
+    [parsed] = parse_ports(
+        _fields({"ports": [body]}, "network"), canonical_id(body["network_id"])
+    ).values()
+    return parsed
 
 
 def subnets(context: Any, network_id: str) -> list[Subnet]:

@@ -139,14 +139,14 @@ def test_a_member_who_shares_its_network_cannot_take_anothers_address(cloud):
     assert (status, error["type"]) == (409, "WouldAllowSpoofing")
     assert cloud.rest.try_update("port", own["id"], **pair)[0] == 200
     assert f"port {own['id']} can pose as" in str(cloud.report(network_id)["warnings"])
+    member.delete("port", own)
 
 
-def test_a_back_end_without_dhcp_ports_refuses_a_stock_server(tmp_path, documented_backend):
+def test_a_back_end_without_dhcp_ports_waits_for_the_plugin(tmp_path, documented_backend):
     with (
         virtual_host() as url,
         server_on(url) as (neutron, _),
         start_files_agent(tmp_path, url, documented_backend, "agentless") as agent,
     ):
-        assert agent.wait() == 1
-    assert "[lsn] backend: files needs our plugin" in agent.log.splitlines()[-1]
+        agent.wait_for_log("[lsn] backend: files needs our plugin")
     assert neutron.reports == []

@@ -153,3 +153,17 @@ def test_an_overlap_that_came_later_is_reported_and_gives_no_hold_on_its_guests(
         alice.delete("port", port)
     port = alice.add_port(hers, mac_address="52:54:00:00:00:01", **on_hers)
     assert alice.try_update("port", port["id"], extra_dhcp_opts=client_id)[0] == 409
+
+
+def test_a_migration_does_not_bring_in_what_a_member_prepared_on_dhcp_agents(
+    cloud, alice, bob, own
+):
+    bob.add_port(on_dhcp_agents(cloud, bob.project, "10.7.7.0/24"), mac_address=MAC)
+    hers = alice.add_subnet_to(cloud.add_vlan(project=alice.project), "10.7.7.0/24")
+    port = alice.add_port(hers, mac_address=MAC)
+    cloud.bus.answers["losses"] = lambda host, network_ids: {key: [] for key in network_ids}
+    status, error = cloud.admin.send("POST", "lsns", {"lsn": {"network": hers["network_id"]}})
+    assert (status, f"port {port['id']}: another project's" in error["message"]) == (409, True)
+    alice.delete("port", port)
+    report = cloud.admin.send("GET", f"lsns/{hers['network_id']}")[1]["report"]
+    assert (report["why_not"], "overlaps 10.7.7.0/24" in str(report["warnings"])) == ([], True)

@@ -146,6 +146,13 @@ def test_a_port_may_go_with_a_pair_for_its_own_address(alice, subnet, his):
     alice.delete("port", hers)
 
 
+def test_a_gateway_and_a_floating_ip_are_neither_refused_nor_reported(cloud, bob, subnet):
+    cloud.admin.try_update("network", subnet["network_id"], **{"router:external": True})
+    bob.create("router", external_gateway_info={"network_id": subnet["network_id"]})
+    bob.create("floatingip", floating_network_id=subnet["network_id"])
+    assert warnings(cloud, subnet) == []
+
+
 def test_a_load_balancer_is_not_reported(cloud, subnet, his):
     cloud.admin.add_port(subnet, FREE, device_owner="Octavia", project_id=his["project_id"])
     cloud.add_instance(subnet, project_id="octavia", **pairs(FREE))

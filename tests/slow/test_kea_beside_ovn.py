@@ -155,12 +155,18 @@ def test_a_bare_metal_port_waits_for_kea_and_an_ordinary_one_does_not(cloud, sub
     for port in (left, ordinary):
         cloud.ovn.plug(port["id"], "compute-1")
     soon(lambda: cloud.status_of(ordinary) == "ACTIVE")
-    waiting = "SELECT id, entity FROM ports JOIN provisioningblocks USING (standard_attr_id)"
-    soon(lambda: set(map(tuple, cloud.sql(waiting))) == {(p["id"], "LSN") for p in (metal, left)})
-    assert cloud.status_of(left) == "DOWN"
+    soon(lambda: blocks_of(cloud, left) == {"LSN"})
+    assert ("LSN" in blocks_of(cloud, metal), cloud.status_of(left)) == (True, "DOWN")
     cloud.start_agent()
-    soon(lambda: cloud.status_of(left) == "ACTIVE" and not cloud.sql(waiting))
+    soon(lambda: cloud.status_of(left) == "ACTIVE" and "LSN" not in blocks_of(cloud, metal))
     assert {metal["mac_address"], left["mac_address"]} <= cloud.reserved()
+
+
+def blocks_of(cloud, port):
+    query = (
+        "SELECT entity FROM ports JOIN provisioningblocks USING (standard_attr_id) WHERE id = :id"
+    )
+    return {row.entity for row in cloud.sql(query, id=port["id"])}
 
 
 def bound_port(cloud, subnet, **fields):

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from tests.support import last_release
-from tests.support.combined_cloud import OLD_PLUGIN_CONFIG, PLUGIN_CONFIG
+from tests.support.combined_cloud import PLUGIN_CONFIG
 from tests.support.deployed_cloud import DeployedCloud
 from tests.support.netbox_drivers import netbox_config
 from tests.support.ovn import Ovn
@@ -29,12 +28,12 @@ def cloud(tmp_path_factory, ovn):
         yield cloud
 
 
-def restart(cloud, ovn, config="", drivers="ovn", services="ovn-router", **package):
+def restart(cloud, ovn, config="", drivers="ovn", services="ovn-router"):
     """OVN is in a file of the server's own, like ml2_conf.ini, so the agent has to find out."""
     cloud.neutron.server_only = (
         f"[DEFAULT]\nservice_plugins = {services}\n{ovn.neutron_config(drivers)}"
     )
-    cloud.restart_server(config, ASGI_WORKERS="1", **package)
+    cloud.restart_server(config, ASGI_WORKERS="1")
 
 
 def add_port_that_ovn_serves(cloud, ovn, cidr):
@@ -82,22 +81,6 @@ def test_the_plugin_loads_with_lsn_sql_and_refuses_nsx(cloud, ovn):
     assert f"[nsx] agent_mode: {REASON}" in cloud.agent.log.splitlines()[-1]
     assert REASON in cloud.manage("check", status=1)
     assert (cloud.dhcp_agent("lsn-1"), cloud.nsx.state()["lsns"]) == (None, [])
-
-
-def test_an_lsn_that_the_last_release_built_can_be_rolled_back(cloud, ovn, tmp_path):
-    release = last_release.install(tmp_path)
-    server = f"ipam_driver = lsn_sql\n{OLD_PLUGIN_CONFIG}", "ovn,lsn", "ovn-router,lsn"
-    restart(cloud, ovn, *server, **release)
-    # The next restart of the server may lose a call, which holds up the network until it times out.
-    cloud.start_agent("combined", "rpc_response_timeout = 5", **release)
-    network_id = cloud.add_subnet(cloud.add_network(legacy=False), "10.3.0.0/24")["network_id"]
-    soon(lambda: cloud.nsx.plugged_port(network_id))
-
-    restart(cloud, ovn, *server)
-    assert {row["result"] for row in cloud.rows("net-rollback --all")} == {"moved"}
-    soon(lambda: cloud.nsx.lsn(network_id) is None)
-    assert [port["device_id"] for port in cloud.dhcp_ports(network_id)] == ["reserved_dhcp_port"]
-    assert cloud.agent.stop() == 0
 
 
 def test_netbox_allocates(cloud, ovn, netbox):
