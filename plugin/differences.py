@@ -7,7 +7,7 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..model.dhcp_options import DhcpSettings, differences_from_neutron
-from . import snapshots
+from . import agents, snapshots
 from .agents import Agent
 
 
@@ -16,7 +16,7 @@ def for_guests(
 ) -> Iterator[str]:
     if not any(s.is_ipv4 and s.enable_dhcp for s in snapshots.subnets(context, network_id)):
         return
-    told = lsn_agent.configurations
+    told = agents.configurations_of(lsn_agent)
     ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
     # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
     told_by = directory.get_plugin().get_configuration_dict
