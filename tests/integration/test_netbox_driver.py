@@ -444,6 +444,13 @@ class TestCost:
             driver.get_subnet(subnet.details.subnet_id).allocate(request)
             assert [line.split()[0] for line in proxy.requests] == ["GET", "POST"]
 
+    def test_freeing_an_address_takes_five(self, driver, proxy):
+        subnet = add_subnet(driver)
+        address = subnet.allocate(ANY)
+        proxy.requests.clear()
+        driver.get_subnet(subnet.details.subnet_id).deallocate(address)
+        assert [line.split()[0] for line in proxy.requests] == [*["GET"] * 4, "DELETE"]
+
     def test_a_cloud_that_predates_the_driver_is_recorded_once_over_many_pages(
         self, shared, proxy, netbox
     ):

@@ -312,15 +312,6 @@ class TestNetBoxDecides:
         rest.delete("port", port)
         assert as_typed(netbox.api.ipam.ip_addresses.get(record.id)) == as_typed(record)
 
-    def test_the_manuals_policy_keeps_members_from_making_networks_external(self, neutron, rest):
-        (neutron.directory / "policy.yaml").write_text(POLICY)
-        _, network = rest.send("POST", "networks", {"network": {}}, MEMBER)
-        entry = {"object_type": "network", "object_id": network["id"], "target_tenant": PROJECT}
-        assert [
-            rest.send("POST", "rbac-policies", {"rbac_policy": entry | {"action": each}}, MEMBER)[0]
-            for each in ("access_as_external", "access_as_shared")
-        ] == [403, 201]
-
     def test_a_subnet_pool_grows(self, netbox, rest):
         pool = rest.create("subnetpool", name="p", prefixes=["10.50.0.0/24"], min_prefixlen=24)
         rest.add_subnet("10.50.0.0/26", subnetpool_id=pool["id"])

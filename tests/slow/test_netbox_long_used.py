@@ -126,6 +126,7 @@ class TestCheck:
             token=add_account(netbox.api, kept), default_vrf=company.vrf.name, **options
         )
         assert [part.rpartition(": ")[2] for part in limited.check().split("; but ")[1:]] == [
+            "let the account view tenancy/contact-assignments",
             "let the account view tenancy/tenants",
             "let the account view ipam/vlans and ipam/vlan-groups",
         ]
@@ -211,7 +212,9 @@ class TestFromFollowingToDeciding:
         address = agent.get_subnet(private.subnet_id).allocate(AnyAddressRequest(owner=Owner("a")))
         database = agent.context.database if shares_the_database else None
         server = make_driver(database, default_vrf=company.vrf.name, **self.OPTIONS)
-        listed = [subnet.details for subnet in server.list_subnets()]
+        # Under another id, a subnet is ours only once Neutron names its network.
+        assert bool(server.list_subnets()) == shares_the_database
+        listed = [s.details for d in (public, private) for s in server.list_subnets(d.network_id)]
         assert (public in listed, private in listed) == (True, shares_the_database)
         if not shares_the_database:  # As ipam-sync would.
             server.allocate_subnet(private).allocate(SpecificAddressRequest(address))
