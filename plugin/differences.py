@@ -17,6 +17,8 @@ def for_guests(
     if not any(s.is_ipv4 and s.enable_dhcp for s in snapshots.subnets(context, network_id)):
         return
     told = agents.configurations_of(lsn_agent)
+    if "domain_name" not in told:  # The stored heartbeat may be from before an upgrade.
+        return
     ours = DhcpSettings(told["domain_name"], told["default_lease_time"])
     # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
     told_by = directory.get_plugin().get_configuration_dict

@@ -37,6 +37,7 @@ from .spare_ports import SparePorts
 
 LOG = logging.getLogger(__name__)
 
+_CHECK = "check"
 _DISCARD = "discard the LSN"
 _SPARE_PORTS = "set spare ports aside"
 _UNREACHED = Obstacle(
@@ -168,7 +169,7 @@ class MigrationManager:
         vouched = {"is_provider": True} if capabilities.of(agent).physical_networks else {}
         backend, hosts = placement.backend_of(agent), [a.host for a in self._hosting(lsn=False)]
         BackendRecords(SeparateDatabase()).put(self._network_id, backend=backend, **vouched)
-        move.begin("check", side=Side.MIGRATING.value, legacy_hosts=hosts)
+        move.begin(_CHECK, side=Side.MIGRATING.value, legacy_hosts=hosts)
 
     def _to_lsn(
         self, move: Move, fallback: Agent | None = None, *, accepts_losses: bool = True
@@ -264,8 +265,8 @@ class MigrationManager:
             return [Obstacle(Severity.UNSUITABLE, "the server is not in combined mode")]
         if side is Side.LSN:
             return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
-        if side is Side.MIGRATING:  # It was accepted, and only has to be finished.
-            return []
+        if side is Side.MIGRATING and self._records.get(self._network_id).step != _CHECK:
+            return []  # It has passed these, and only has to be finished.
         eligible = self._eligible()
         if not eligible and agents.lsn_agents(self._context):
             return [_UNREACHED]

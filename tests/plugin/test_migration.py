@@ -14,7 +14,7 @@ from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.rpc.lsn_api import ControlEndpoint
-from neutron_lsn.rpc.neutron import NeutronClient
+from neutron_lsn.rpc.neutron import AGENT_BINARY, NeutronClient
 from tests.support.haproxy_model import HaproxyModel
 from tests.support.haproxy_suite import Site
 from tests.support.recording_bus import through_the_wire
@@ -180,6 +180,23 @@ def test_an_unfinished_move_is_checked_again(cloud, agent):
     cloud.admin.try_update("port", port["id"], **UNKNOWN_TAG)
     assert (report(cloud, network_id)["can_migrate"], migrate(cloud, network_id)[0]) == (False, 409)
     assert migrate(cloud, network_id, force=True)[0] == 201
+
+
+def test_a_move_that_broke_off_before_its_check_still_gets_that(cloud, agent):
+    network_id = add_guest(cloud)["network_id"]
+    assert migrate(cloud, network_id)[0] == 201
+    cloud.kill(DHCP_HOST)
+    cloud.sql("UPDATE lsn_network_side SET side = 'migrating', step = 'check'")
+    status, message = migrate(cloud, network_id)
+    assert (status, "its dnsmasq may live on" in message) == (409, True)
+
+
+def test_a_report_does_with_the_heartbeat_that_an_earlier_release_stored(cloud):
+    cloud.heartbeat("nsx-1", "DHCP agent", AGENT_BINARY, agent_mode="combined")
+    place = {"network_id": cloud.admin.create("network")["id"], "ip_version": 4}
+    cloud.admin.create("subnet", cidr="10.1.0.0/24", **place)
+    cloud.kill("nsx-1")
+    assert report(cloud, place["network_id"])["type"] == "lsn"
 
 
 def test_a_rollback_leaves_a_waiting_port_to_the_dhcp_agents(cloud, agent):
