@@ -132,6 +132,15 @@ network_backend = sa.Table(
     **_MYSQL,
 )
 
+# The subnets that members have added to physical or external networks. Neutron keeps no creator.
+member_subnet = sa.Table(
+    "lsn_member_subnet",
+    metadata,
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("subnet_id", sa.String(36), primary_key=True),
+    **_MYSQL,
+)
+
 # The prefixes that a set of Kea servers serves, so that after a restart no later subnet takes one.
 served_prefix = sa.Table(
     "lsn_served_prefix",

@@ -78,6 +78,7 @@ def parse_subnet(fields: Fields) -> Subnet:
         segment_id=fields.optional("segment_id", as_id),
         created_at=fields.optional("created_at", as_text) or "",
         standard_attr_id=fields.optional("standard_attr_id", as_int) or 0,
+        is_members=fields.optional("is_members", as_bool) or False,
     )
 
 

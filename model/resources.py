@@ -112,6 +112,8 @@ class Subnet:
     physical_networks: tuple[str, ...] = field(default=(), compare=False)
     #: That of its segment. None if it has no segment, or the reply does not say.
     vlans: tuple[Vlan, ...] | None = field(default=None, compare=False)
+    #: Whether a member chose its prefix, on a physical or external network. Only our plugin knows.
+    is_members: bool = field(default=False, compare=False)
 
     @property
     def is_ipv4(self) -> bool:

@@ -8,7 +8,7 @@ from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from . import agents, blocks, guards, new_networks, placement, rights
+from . import agents, blocks, guards, member_subnets, new_networks, placement, rights
 from .database import RequestDatabase
 from .exceptions import PortOfAnotherDriver
 from .settings import agent_mode, check_the_pilot
@@ -34,9 +34,15 @@ class LsnMechanismDriver(api.MechanismDriver):
     def delete_network_precommit(self, context: Any) -> None:
         SideRecords(RequestDatabase(context.plugin_context)).remove(context.current["id"])
         placement.records(context.plugin_context).remove(context.current["id"])
+        member_subnets.forget(context.plugin_context, context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
         self._check_subnet(context, None)
+        member_subnets.note(context.plugin_context, context.network.current, context.current)
+
+    def delete_subnet_precommit(self, context: Any) -> None:
+        subnet = context.current
+        member_subnets.forget(context.plugin_context, subnet["network_id"], subnet["id"])
 
     def update_subnet_precommit(self, context: Any) -> None:
         self._check_subnet(context, context.original)

@@ -9,6 +9,7 @@ from neutron_lib.api import extensions
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from ..db.member_subnet_records import MemberSubnetRecords
 from ..db.neutron_ports import NeutronPorts
 from ..db.neutron_tables import NeutronTables
 from ..model.fields import canonical_id
@@ -42,8 +43,11 @@ class NetworkSource:
     def networks(self, network_ids: Collection[str]) -> Mapping[str, Json]:
         networks = NeutronTables(ReadingDatabase(self._context)).network_fields(network_ids)
         subnets = defaultdict(list)
+        of_members = MemberSubnetRecords(ReadingDatabase(self._context)).on_networks(network_ids)
         # As in Neutron's own replies, a subnet whose network id is in upper case is left out.
         for subnet in self._core.get_subnets(self._context, {"network_id": list(network_ids)}):
+            if subnet["id"] in of_members:
+                subnet["is_members"] = True
             subnets[subnet["network_id"]].append(subnet)
         routed = [key for key in networks if any(s.get("segment_id") for s in subnets[key])]
         segments = self._segments(routed)

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from neutron import policy
 from neutron.ipam import driver as native_driver
 from neutron.ipam import exceptions as ipam_exceptions
 from neutron.ipam import requests as native
@@ -31,7 +30,7 @@ from ...ipam_drivers.subnet_requests import (
 )
 from ...model.fields import canonical_id
 from ...model.resources import Network
-from .. import providers
+from .. import member_subnets, providers
 from ..database import ReadingDatabase, RequestDatabase, is_reading, own_pool
 from . import requests
 from .errors import as_neutron_errors
@@ -215,20 +214,13 @@ class Pool(subnet_alloc.SubnetAllocator):
         return SpecificSubnetRequest(**common, **requests.layout(settled))
 
     def _may_choose_prefixes(self, network: Network) -> bool:
-        """Whether the caller's subnet may lie among the company's, if the network's subnets do.
-
-        A member owns a network that an administrator has made for its project, and can add any
-        CIDR to it. That is trusted only from someone who could have made such a network.
-        """
-        if self._context.is_admin or (self._subnetpool and self._subnetpool["shared"]):
-            return True
-        rules = {
-            "create_network:router:external": network.is_external_for_all,
-            "create_network:provider:physical_network": network.is_provider,
-        }
-        target = {"project_id": network.project_id, "tenant_id": network.project_id}
-        return any(
-            policy.check(self._context, r, target) for r, applies in rules.items() if applies
+        """Whether the caller's subnet may lie among the company's, if the network's subnets do."""
+        return member_subnets.is_trusted(
+            self._context,
+            network.project_id,
+            self._subnetpool["id"] if self._subnetpool else None,
+            is_external=network.is_external_for_all,
+            is_physical=network.is_provider,
         )
 
     def _wrap(self, subnet: IPAMSubnet) -> Subnet:

@@ -7,10 +7,13 @@ import pytest
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
+from neutron_lsn.db.member_subnet_records import MemberSubnetRecords
 from neutron_lsn.db.neutron_tables import NeutronTables
 from neutron_lsn.db.offline_providers import OfflineProviders
-from neutron_lsn.ipam_drivers import errors
+from neutron_lsn.ipam_drivers import errors, recording
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.model.fields import Fields
+from neutron_lsn.model.parsing import parse_subnet
 
 CIDR = "192.0.2.0/24"
 
@@ -77,6 +80,39 @@ def test_a_member_who_was_given_such_a_network_cannot_choose_a_company_prefix(cl
     assert facts(store, alice, given()) == (False, False)
     assert facts(store, alice, given(), subnetpool_id=own_pool) == (False, False)
     assert facts(store, alice, given(), subnetpool_id=shared_pool) == (True, True)
+
+
+def test_a_pool_that_a_member_has_shared_with_itself_counts_for_nothing(cloud, store, alice):
+    pool_id = alice.create("subnetpool", name="own", prefixes=[CIDR])["id"]
+    entry = {"object_type": "subnetpool", "object_id": pool_id, "target_tenant": alice.project}
+    alice.create("rbac-policy", action="access_as_shared", **entry)
+    network_id = cloud.add_vlan(project=alice.project)
+    assert facts(store, alice, network_id, subnetpool_id=pool_id) == (False, False)
+
+
+def test_a_driver_that_follows_is_told_which_prefixes_a_member_chose(cloud, alice):
+    from neutron_lib import context
+
+    from neutron_lsn.plugin.network_source import NetworkSource
+
+    network_id = cloud.add_vlan(project=alice.project, **{"router:external": True})
+    chosen, given = (
+        caller.add_subnet_to(network_id, cidr, enable_dhcp=False)["id"]
+        for caller, cidr in ((alice, CIDR), (cloud.admin, "198.51.100.0/24"))
+    )
+    database = EngineDatabase(str(cloud.engine.url))
+    snapshot = NeutronTables(database, OfflineProviders(database)).read_network(network_id)
+    sent = NetworkSource(context.get_admin_context()).networks([network_id])[network_id]["subnets"]
+    for subnets in (snapshot.subnets.values(), [parse_subnet(Fields(s, "subnet")) for s in sent]):
+        requests = {s.id: recording.subnet_request(s, snapshot.network) for s in subnets}
+        found = {key: (request.external, request.provider) for key, request in requests.items()}
+        assert found == {chosen: (False, False), given: (True, True)}
+
+    assert alice.send("DELETE", f"subnets/{chosen}")[0] == 204
+    assert MemberSubnetRecords(database).on_networks([network_id]) == set()
+    alice.add_subnet_to(network_id, CIDR, enable_dhcp=False)
+    assert alice.send("DELETE", f"networks/{network_id}")[0] == 204
+    assert MemberSubnetRecords(database).on_networks([network_id]) == set()
 
 
 @pytest.mark.parametrize(

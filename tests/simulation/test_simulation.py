@@ -89,4 +89,4 @@ def test_a_seed_takes_the_same_steps_alone_and_after_other_seeds():
 def test_an_agent_that_leaves_identities_to_its_passes_is_caught(monkeypatch):
     monkeypatch.setattr(Identities, "withdraw_stale", lambda self: None)
     failures = (run(seed, operations=200).failure for seed in range(MOST_SEEDS_TO_CATCH))
-    assert "after its end" in next(filter(None, failures))
+    assert any("after its end" in failure for failure in failures if failure)

@@ -107,6 +107,8 @@ class World(contextlib.ExitStack):
         self.enter_context(self.scheduler.installed())
         self._patch("neutron_lsn.nsx.client.Controller", lambda url, settings: self.starting)
         self._patch("neutron_lsn.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id))
+        tokens = types.SimpleNamespace(token_hex=lambda size: self.chance.randbytes(size).hex())
+        self._patch("neutron_lsn.model.cloud_id.secrets", tokens)
         self._patch("neutron_lsn.model.sharded_map._SHARD_SIZE", 2)  # These networks are small.
         self._open_database()
         self._open_backend()

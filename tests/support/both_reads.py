@@ -8,9 +8,10 @@ from tests.support.neutron_server import transport_for
 
 
 def every_field(snapshot):
-    """With those that `==` ignores. Only the plugin knows the last."""
+    """With those that `==` ignores. Only the plugin knows the two that are reset."""
+    subnets = {key: dataclasses.replace(s, is_members=False) for key, s in snapshot.subnets.items()}
     ports = {key: dataclasses.replace(p, is_unblocked=False) for key, p in snapshot.ports.items()}
-    parts = {snapshot.network.id: snapshot.network, **snapshot.subnets, **ports}
+    parts = {snapshot.network.id: snapshot.network, **subnets, **ports}
     return {key: dataclasses.asdict(part) for key, part in parts.items()}
 
 

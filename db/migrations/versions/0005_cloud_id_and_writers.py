@@ -1,4 +1,4 @@
-"""The cloud's id, writers and servers; and the three tables that 0.2.0 made outside a revision."""
+"""The cloud's id, writers, servers and members' subnets; and 0.2.0's tables without a revision."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,6 +22,11 @@ def upgrade() -> None:
         sa.Column("writer_group", sa.String(40), primary_key=True),
         sa.Column("host", sa.String(255), nullable=False),
         sa.Column("held_until", sa.BigInteger, nullable=False),
+    )
+    create_table(
+        "lsn_member_subnet",
+        sa.Column("network_id", sa.String(36), primary_key=True),
+        sa.Column("subnet_id", sa.String(36), primary_key=True),
     )
     create_table(
         "lsn_server",
