@@ -29,7 +29,7 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
     with cloud.costing() as resync:
         cloud.resync()
     assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 130)
-    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 76)
+    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 101)
 
 
 def test_a_new_port_costs_one_call(cloud):

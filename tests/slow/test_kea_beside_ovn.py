@@ -160,6 +160,8 @@ def test_a_bare_metal_port_waits_for_kea_and_an_ordinary_one_does_not(cloud, sub
     cloud.start_agent()
     soon(lambda: cloud.status_of(left) == "ACTIVE" and "LSN" not in blocks_of(cloud, metal))
     assert {metal["mac_address"], left["mac_address"]} <= cloud.reserved()
+    assert blocks_of(cloud, left) == set()
+    cloud.rest.delete("port", left)
 
 
 def blocks_of(cloud, port):
