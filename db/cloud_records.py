@@ -27,10 +27,10 @@ class CloudRecords:
         self._database.run(lambda db: insert_if_absent(db, cloud, row))
         return self.get()  # Another process may have been faster.
 
-    def replace(self) -> CloudId:
-        """Make a copied database a cloud of its own."""
+    def replace(self, known: CloudId | None = None) -> CloudId:
+        """Make a copied database a cloud of its own, or give it back an id that it has lost."""
         self._database.run(lambda db: db.execute(sa.delete(cloud).where(cloud.c.id == _SERVED)))
-        self._put(_OWN, new := self._generate(is_clone=True))
+        self._put(_OWN, new := known or self._generate(is_clone=True))
         return new
 
     def served(self) -> CloudId:

@@ -1,5 +1,6 @@
 """The generated id that a cloud stamps on its objects, and whose objects a stamp marks."""
 
+import re
 import secrets
 from dataclasses import dataclass
 from typing import Self
@@ -15,12 +16,16 @@ class CloudId:
     value: str = ""
     #: Its database is a copy of another cloud's, so it knows the ids of that cloud's networks.
     is_clone: bool = False
-    #: The ids that this process has served under before, as when Neutron's database was replaced.
-    former: frozenset[str] = frozenset()
 
     @classmethod
     def generate(cls, *, is_local: bool, is_clone: bool = False) -> Self:
         return cls(_LOCAL * is_local + secrets.token_hex(16), is_clone)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not re.fullmatch(f"({_LOCAL})?[0-9a-f]{{32}}", value := text.strip().lower()):
+            raise ValueError(f"{text!r} is no cloud's id, which has 32 hexadecimal digits")
+        return cls(value)
 
     @property
     def is_local(self) -> bool:
@@ -32,7 +37,7 @@ class CloudId:
 
     def is_unsure(self, stamp: str | None) -> bool:
         """Whether it may be ours or another cloud's, so that it is never deleted unasked."""
-        return not (self.owns(stamp) or self.is_clone) and (not stamp or stamp in self.former)
+        return not (stamp or self.owns(stamp) or self.is_clone)
 
     def may_adopt(self, stamp: str | None) -> bool:
         """Whether an object is ours, given that our Neutron confirms what it stands for."""

@@ -83,7 +83,8 @@ class CachedNetwork:
         if self.audit_due:
             self.state.ipam_subnets = None
             self.state.invalidate_lsn()
-            self.state.unannounced, self.permitted = self.permitted, Unannounced()
+            self.state.unannounced = self.state.unannounced.for_an_audit(self.permitted)
+            self.permitted = Unannounced()
             self.state.is_being_audited = True
         self.state.auditing = (self.state.auditing or self.audit_due) and not self.changed_by_event
         self.audit_due = self.changed_by_event = False

@@ -25,6 +25,11 @@ class Unannounced:
     #: Whether an operator has confirmed that any may go at the next pass.
     is_confirmed: bool = False
 
+    def for_an_audit(self, permitted: "Unannounced") -> "Unannounced":
+        """A pass may begin anew before it has used what it was permitted."""
+        is_confirmed = self.is_confirmed or permitted.is_confirmed
+        return Unannounced({}, self.released | permitted.released, is_confirmed)
+
     def keep(self, address: str, port_id: str) -> bool:
         if self.is_confirmed or address in self.released:
             return False

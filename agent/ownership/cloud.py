@@ -1,11 +1,9 @@
 """Which cloud this is, and what its server says that guests should get."""
 
 import functools
-import logging
 import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 
 from ...backend.errors import RetryLater
 from ...db.cloud_records import CloudRecords
@@ -14,8 +12,6 @@ from ...model.sides import AgentMode
 from ...rpc.errors import NeutronUnreachable
 from ...rpc.neutron import NeutronClient
 from ...rpc.plugin_api import CloudFacts
-
-LOG = logging.getLogger(__name__)
 
 
 class Cloud:
@@ -29,6 +25,9 @@ class Cloud:
         self._id: CloudId | None = None
         #: As our plugin has last reported them.
         self.facts: CloudFacts | None = None
+        #: Whether the server has since reported another id, as on a new database.
+        self.is_another = False
+        self._has_served = False
         self.requires_plugin = neutron.mode is AgentMode.COMBINED
         #: Is called with each new id, and with the one before it.
         self.on_change: Callable[[CloudId, CloudId | None], None] = lambda new, old: None
@@ -47,6 +46,19 @@ class Cloud:
         with self._lock:
             self._read()
 
+    def require_same(self) -> None:
+        """Before each write. Once we have served a cloud, we wait for its database to return."""
+        if self.is_another or not self._has_served:
+            with self._lock:
+                if self.is_another or not self._has_served:
+                    self._read()
+                self._has_served = True
+        if self.is_another:
+            raise RetryLater(
+                f"neutron-server's database no longer has the cloud's id {self.id().value}; "
+                "restore it, or restart the agent to serve the new cloud"
+            )
+
     def record(self) -> None:
         if self._records:
             self._records.note_served(self.id())
@@ -54,11 +66,9 @@ class Cloud:
     def _read(self) -> CloudId:
         self.facts = self._ask_plugin() or self.facts
         old, new = self._id, self.facts.cloud_id if self.facts else self._id or self.own_id
-        if old and (old.value, old.is_clone) == (new.value, new.is_clone):
+        self.is_another = bool(old and old != new and self._has_served and not old.is_local)
+        if old and (old == new or self.is_another):
             return old
-        if old and old.value:
-            LOG.warning("The cloud's id has changed from %s to %s", old.value, new.value)
-            new = replace(new, former=old.former | {old.value})
         self.on_change(new, old)
         self._id = new
         return new

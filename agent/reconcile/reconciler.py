@@ -48,7 +48,8 @@ class Reconciler:
         self.fence.begin_pass()
         result = attempt(f"network {network_id}", lambda: self._reconcile(cached))
         self.status.set_waiting(state, result)
-        state.is_being_audited = False
+        state.is_being_audited = state.unannounced.is_confirmed = False
+        state.unannounced.released.clear()
         if not result.error and self.cache.is_stale(network_id):  # An event overtook the read.
             self.triggers.passes.add(network_id)
         return result
@@ -75,8 +76,7 @@ class Reconciler:
             self._settle(self._read(state))
         if view and view.snapshot.may_lack_ports:  # Neither IPAM nor the back end knew of more.
             cached.may_lack_ports = False
-        state.auditing = state.unannounced.is_confirmed = False
-        state.unannounced.released.clear()
+        state.auditing = False
 
     def _settle(self, view: View | None) -> None:
         if view is None:
@@ -107,6 +107,7 @@ class Reconciler:
             if self.cache.release_to_peer(state.network_id):
                 LOG.info("Network %s is left to the LSN agent that hosts it", state.network_id)
             return Result()
+        self.cloud.require_same()
         self.fence.require()
         pending = self.readiness.pending_ports(view)
         keeps = functools.partial(self.cache.keeps, view)

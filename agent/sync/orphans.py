@@ -82,7 +82,7 @@ class OrphanCollector:
             return set()
         kept = {key: each for key, each in self.guard.kept_guests().items() if key not in gone}
         doomed = {key: inventory.guests_of(key, self.driver, self.backend) for key in orphans}
-        if not self.guard.permits(kept | doomed, gone):
+        if not self.guard.permits(kept | doomed, gone) or self.cloud.is_another:
             return set()
         # Between resyncs, these may be only the first of many that Neutron lacks.
         if resyncs > self._judged_resyncs:

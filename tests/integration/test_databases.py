@@ -79,6 +79,10 @@ def test_a_cloud_keeps_its_id_until_a_command_says_that_it_is_a_copy(
     said, second = manage(*command, "--this-is-a-copy").stdout, CloudRecords(database).get()
     assert said == f"The cloud's id was {first.value}, and is now {second.value}.\n"
     assert not second.may_adopt(first.value)
+    refused = manage(*command, "--restore", "default")
+    assert refused.stderr == "'default' is no cloud's id, which has 32 hexadecimal digits\n"
+    assert manage(*command, "--restore", first.value.upper()).returncode == 0
+    assert CloudRecords(database).get() == first
 
 
 def test_a_group_has_one_writer_until_its_row_expires_or_is_released(database):

@@ -83,6 +83,7 @@ class Faults:
             True,
             self._chance.choice(["ours", "ours", "another"]),
         )
+        self._world.checks.once_absent |= neutron.networks.keys()
         for node in self._world.nodes.values():
             if node.agent:
                 node.agent.resync_at_once()

@@ -34,6 +34,8 @@ class Invariants:
         self.foreign = []
         #: The networks that were taken off an agent, which is cast as their deletion.
         self.unbound = set()
+        #: Those that an emptied Neutron has lacked. If they have no guests, they may be deleted.
+        self.once_absent = set()
         self.handed_over_at = defaultdict(float)
         #: By network id. It is infinite while its host has not read the LSN again.
         self._spoilt_until = defaultdict(lambda: -math.inf)

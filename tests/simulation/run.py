@@ -106,10 +106,13 @@ def _resync(world, times):
     goals = [(agent, agent.resyncs.completed + times) for agent in agents]
     _wait_until(world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends")
     world.scheduler.run_for(RESYNC_SECONDS / 2)
-    for node in world.nodes.values():
-        for network_id in sorted(node.agent.orphans.held_back - world.second_cloud):
+    held = [(node, node.agent.orphans.held_back) for node in world.nodes.values()]
+    for node, network_ids in held:
+        for network_id in sorted(network_ids - world.second_cloud):
+            world.log("calm", f"the operator confirms {network_id} to {node.host}")
             node.ask(lambda control, key=network_id: control.sync(key, may_delete=True))
-    world.scheduler.run_for(5)
+    # An unreadable network may occupy the only worker for a while.
+    world.scheduler.run_for(RESYNC_SECONDS / 2 if world.unreadable_network else 5)
 
 
 def _wait_until(world, condition, complaint):

@@ -9,8 +9,8 @@ from tests.support.payloads import port
 from tests.support.rows import empty
 from tests.support.waiting import eventually
 
-OURS, LOCAL = CloudId("a", former=frozenset("f")), CloudId("local-a")
-CLONE = CloudId("b", is_clone=True, former=frozenset("a"))
+OURS, LOCAL = CloudId("a"), CloudId("local-a")
+CLONE = CloudId("b", is_clone=True)
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,6 @@ CLONE = CloudId("b", is_clone=True, former=frozenset("a"))
         (OURS, "a", True, False),
         (OURS, None, True, True),
         (OURS, "b", False, False),
-        (OURS, "f", True, True),
         (OURS, "local-a", True, False),
         (LOCAL, "a", True, False),
         (LOCAL, "local-b", True, False),
@@ -102,6 +101,10 @@ def test_a_server_on_a_new_database_is_another_cloud_until_the_old_one_is_back(m
     cloud.neutron.plugin = plugin | {"cloud_id": "empty"}
     cloud.resync()
     assert (cloud.leases(), cloud.identities()) == (cloud.guests, set())
-    cloud.neutron.networks, cloud.neutron.plugin = networks, plugin
+    cloud.neutron.networks = networks
+    cloud.agent.resync()
+    assert "restart the agent" in eventually(lambda: cloud.agent.status.waiting.get("net-1"))
+    assert cloud.stamps() == {plugin["cloud_id"]}
+    cloud.neutron.plugin = plugin
     cloud.resync()
-    assert (cloud.identities(), cloud.stamps()) == (cloud.guests, {plugin["cloud_id"]})
+    eventually(lambda: cloud.identities() == cloud.guests)
