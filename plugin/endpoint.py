@@ -24,8 +24,11 @@ class AgentEndpoint:
 
     def describe(self, context: Any) -> dict[str, Any]:
         conf = cfg.CONF
+        with db_api.CONTEXT_READER.using(context):
+            cloud_id = CloudRecords(ReadingDatabase(context)).read()
+            registered = list(map(_registered, agents.registered(context)))
         return CloudFacts(
-            CloudRecords(SeparateDatabase()).get(),
+            cloud_id or CloudRecords(SeparateDatabase()).get(),
             agent_mode().value,
             conf.network_scheduler_driver,
             conf.ipam_driver,
@@ -33,7 +36,7 @@ class AgentEndpoint:
             runs_ovn(),
             conf.dns_domain or "",
             conf.dhcp_lease_duration,
-            list(map(_registered, agents.registered(context))),
+            registered,
         ).as_dict()
 
     def claim_networks(self, context: Any, host: str) -> None:
@@ -81,8 +84,9 @@ class AgentEndpoint:
         placements: dict[str, dict[str, Any]] = {
             key: {"side": side.value, **ovn} for key, side in sides.items()
         }
-        hosting = agents.lsn_agents_of(context, network_ids)
-        provider_ids = providers.among(context, network_ids)
+        with db_api.CONTEXT_READER.using(context):
+            hosting = agents.lsn_agents_of(context, network_ids)
+            provider_ids = providers.among(context, network_ids)
         for key, side in sides.items():
             if canonical_id(key) in provider_ids:
                 placements[key]["is_provider"] = True

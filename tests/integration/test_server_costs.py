@@ -11,7 +11,7 @@ from tests.support.waiting import soon
 RESYNC_CALLS = dict.fromkeys(
     ("claim_networks", "get_networks", "get_placements", "read_networks", "get_network_ids"), 1
 ) | {"is_disabled": 1, "describe": 1}
-RESTART_CALLS = RESYNC_CALLS | {"get_networks": 2, "describe": 3, "hold_writer": 1}
+RESTART_CALLS = RESYNC_CALLS | {"get_networks": 2, "describe": 4, "hold_writer": 1}
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +28,8 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
         cloud.restart_agent()
     with cloud.costing() as resync:
         cloud.resync()
-    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 130)
-    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 101)
+    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 118)
+    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 90)
 
 
 def test_a_new_port_costs_one_call(cloud):
