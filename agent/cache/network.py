@@ -49,6 +49,8 @@ class CachedNetwork:
     permitted: Unannounced = field(default_factory=Unannounced)
     #: Whether it is surely ours and Neutron lacks it, so that its identities must go.
     is_abandoned: bool = False
+    #: Whether it is marked as deleted, though no event has announced that.
+    is_orphan: bool = False
     read_began: int = 0
     invalidated_at: int = 0
     #: When each port's last event arrived, for the events since the last read.
@@ -136,7 +138,8 @@ class CachedNetwork:
             vanished, self.invalidated_at = set(), now
         self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)
         self.network, self.subnets, self.ports = read.network, dict(read.subnets), ports
-        self.read_began, self.frozen_ports, self.is_abandoned = began, None, False
+        self.read_began, self.frozen_ports = began, None
+        self.is_abandoned = self.is_orphan = False
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.invalidated_at = now
         if read.network.owner:

@@ -178,7 +178,8 @@ class NetworkCache:
             now = next(self._ticks)
             self._table.mark_stale([network_id], now)
             if is_orphan and network_id not in self._table.deleted:
-                self._table.networks[network_id].state.auditing = True  # No event announced it.
+                cached = self._table.networks[network_id]
+                cached.is_orphan = cached.state.auditing = True
             self._table.deleted.add(network_id, now)
         self._triggers.passes.add(network_id, background=is_orphan)
 
@@ -186,6 +187,7 @@ class NetworkCache:
         """Let an audit delete these guests, or any, though no event has announced that."""
         with self._lock:
             if cached := self.get(network_id):
+                cached.invalidated_at = next(self._ticks)  # A stock listing may lack ports.
                 cached.permitted.released.update(addresses or ())
                 cached.permitted.is_confirmed |= addresses is None
         self.audit(network_id, background=addresses is not None)
@@ -258,8 +260,11 @@ class NetworkCache:
 
     def drop_deleted(self, network_id: str) -> None:
         with self._lock:
-            self._table.networks.pop(network_id, None)
-            self._table.deleted.add(network_id, next(self._ticks))
+            cached = self._table.networks.pop(network_id, None)
+            if cached and cached.is_orphan:  # It may come back, with a restored database.
+                self._table.deleted.discard(network_id)
+            else:
+                self._table.deleted.add(network_id, next(self._ticks))
 
     def release_to_peer(self, network_id: str) -> bool:
         """Drop the network. If there is news of it since the last view, drop only our state."""

@@ -103,9 +103,18 @@ def _stop_faults(world):
 def _resync(world, times):
     """Waits for each agent's own periodic resyncs, and then for the retries of their work."""
     agents = [node.agent for node in world.nodes.values()]
-    goals = [(agent, agent.resyncs.completed + times) for agent in agents]
-    _wait_until(world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends")
-    world.scheduler.run_for(RESYNC_SECONDS / 2)
+
+    def await_resyncs(times):
+        goals = [(agent, agent.resyncs.completed + times) for agent in agents]
+        _wait_until(
+            world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends"
+        )
+        world.scheduler.run_for(RESYNC_SECONDS / 2)
+
+    await_resyncs(times)
+    # What a late retry has found is judged after the next resync.
+    if any(a.orphans.guard.kept_guests().keys() - a.orphans.held_back for a in agents):
+        await_resyncs(1)
     held = [(node, node.agent.orphans.held_back) for node in world.nodes.values()]
     for node, network_ids in held:
         for network_id in sorted(network_ids - world.second_cloud):

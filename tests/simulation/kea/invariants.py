@@ -143,6 +143,7 @@ class KeaInvariants(Invariants):
             for number, theirs in our_subnets(other).items()
         )
         is_gone = mark["subnet"] not in self._world.neutron.subnets
-        is_gone |= mark["network"] in self.once_absent and not daemon.hosts.get(key)
+        if mark["network"] in self.once_absent:
+            is_gone |= mark["network"] in self.unbound or not daemon.hosts.get(key)
         has_reason = is_gone or is_shared or {mark["subnet"], mark["network"]} & self.may_go
         self.require(has_reason, f"{node.host} deletes {cidr}, which {mark['network']} still has")

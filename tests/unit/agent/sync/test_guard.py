@@ -175,3 +175,13 @@ def test_a_confirmed_deletion_spares_a_network_that_exists(make_cloud):
     cloud = make_cloud(1)
     assert "waiting" not in (cloud.agent.control.sync("net-1", may_delete=True) or "")
     assert cloud.leases() == cloud.identities() == cloud.guests
+
+
+def test_a_network_without_guests_goes_and_is_served_again_once_neutron_has_it_back(make_cloud):
+    cloud = make_cloud(0)
+    restore = empty_the_database(cloud)
+    cloud.resync()
+    assert cloud.agent.backend.network_ids() == set()
+    restore()
+    cloud.put(port("A", "10.0.1.99", network_id="net-1", subnet_id="subnet-1"))
+    assert cloud.leases() == {"10.0.1.99"}
