@@ -1,6 +1,10 @@
 """Whether this agent may serve this cloud at all. Each refusal is a ConfigError."""
 
+import contextlib
+import functools
 import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from oslo_config import cfg
 
@@ -12,9 +16,12 @@ from ..model.eligibility import NO_LSN_UNDER_OVN
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable
-from ..rpc.lsn_api import CONTROL_TOPIC
+from ..rpc.lsn_api import CONTROL_TOPIC, AgentFailed, LsnAgentClient
 from ..rpc.neutron import DHCP_AGENT_TOPIC, NeutronClient, short_host
 from ..rpc.plugin_api import CloudFacts
+
+#: Takes an LSN agent's host. Returns what its heartbeats carry, or None if it does not serve.
+Registration = Callable[[str], Mapping[str, Any] | None]
 
 
 class PluginAbsent(ConfigError):
@@ -57,20 +64,23 @@ def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> No
 
 
 def require_same_setup_as_peers(
-    bus: Bus, host: str, ours: Capabilities, database_id: str, facts: CloudFacts
+    ask: Registration, host: str, ours: Capabilities, database_id: str, facts: CloudFacts
 ) -> None:
     """An agent that takes over must know which prefixes and identities the last one has served."""
     told = {a.host: a.configurations for a in facts.dhcp_agents if "database" in a.configurations}
-    was_admitted = told.pop(host, {}).get("database") == database_id
-    for other, configurations in sorted(told.items()):
-        theirs = Capabilities.from_dict(configurations.get("capabilities"))
-        is_one_group = ours.writer_group == theirs.writer_group != ""
-        if not is_one_group and {*ours.servers, *ours.proxies}.isdisjoint(
-            (*theirs.servers, *theirs.proxies)
-        ):
+    last_database = told.pop(host, {}).get("database")
+    for other, registered in sorted(told.items()):
+        if not _shares_servers(ours, Capabilities.from_dict(registered.get("capabilities"))):
             continue
-        is_running = bus.consumers(f"{CONTROL_TOPIC}.{other}")
-        if configurations["database"] != database_id and (is_running or not was_admitted):
+        # A peer that is starting too may have been given other options since it registered.
+        running = ask(other)
+        theirs = Capabilities.from_dict((running or registered).get("capabilities"))
+        database = (running or registered)["database"]
+        has_new_id = database == last_database and database_id == facts.cloud_id.value
+        was_admitted = last_database == database_id or has_new_id
+        if not _shares_servers(ours, theirs):
+            continue
+        if database != database_id and (running or not was_admitted):
             raise ConfigError(
                 f"[database] connection: the agent on {other} writes to the same servers, and has "
                 "another database. Give both one MariaDB, MySQL or PostgreSQL database, or stop "
@@ -78,12 +88,24 @@ def require_same_setup_as_peers(
             )
         # One server may have another URL on each machine, if the group is named.
         is_alike = len(ours.servers) == len(theirs.servers) and ours.proxies == theirs.proxies
-        if is_running and not (is_one_group and is_alike):
+        if running and not (ours.writer_group == theirs.writer_group and is_alike):
             raise ConfigError(
                 f"[lsn] backend: the agent on {other} writes to some of the same servers, and "
                 "lists other servers or proxies. Give both the same ones, and stop both to change "
                 "them. A proxy at a path counts as another one on each machine"
             )
+
+
+def _shares_servers(ours: Capabilities, theirs: Capabilities) -> bool:
+    in_common = {*ours.servers, *ours.proxies} & {*theirs.servers, *theirs.proxies}
+    return bool(in_common) or ours.writer_group == theirs.writer_group != ""
+
+
+def _registration(bus: Bus, host: str) -> Mapping[str, Any] | None:
+    if bus.consumers(f"{CONTROL_TOPIC}.{host}"):
+        with contextlib.suppress(AgentFailed):  # What is left of a killed agent counts too.
+            return LsnAgentClient(bus.rpc_transport).registration(host)
+    return None
 
 
 def admit(
@@ -103,5 +125,6 @@ def admit(
     require_no_ovn(conf, backend.capabilities, facts)
     require_own_host(bus, conf.host, facts)
     if facts:
-        require_same_setup_as_peers(bus, conf.host, backend.capabilities, database_id, facts)
+        ask = functools.partial(_registration, bus)
+        require_same_setup_as_peers(ask, conf.host, backend.capabilities, database_id, facts)
     return facts

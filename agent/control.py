@@ -1,7 +1,7 @@
 """What the plugin and `net-sync` ask of the agent. As over RPC, a call returns its problem."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
@@ -36,6 +36,8 @@ class AgentControl:
         self._ports = ports
         self._losses = losses
         self._poller = poller
+        #: What the agent has registered with.
+        self.registered_as: Mapping[str, object] | None = None
         self._lock = threading.Lock()
         #: The callers that wait for each network's next pass.
         self._waiting: dict[str, list[Future[WorkResult]]] = {}
@@ -75,6 +77,9 @@ class AgentControl:
 
     def lacks_notifications(self) -> bool:
         return self._poller.lacks_notifications
+
+    def registration(self) -> Mapping[str, object] | None:
+        return self.registered_as
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         return self._ports.run(network_id, port_id, with_backend=with_backend)

@@ -269,7 +269,8 @@ class Agent:
         if self._heartbeat.is_first:
             self._admit()
             self.cloud.id()
-        self._heartbeat.beat(self._settings.availability_zone, self.configurations())
+        self.control.registered_as = configurations = self.configurations()
+        self._heartbeat.beat(self._settings.availability_zone, configurations)
         if not (self._knows_its_peers or self.writer.is_held):
             self._admit()  # The writer may have registered in the same instant as we did.
         self._knows_its_peers = True

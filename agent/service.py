@@ -2,6 +2,8 @@
 
 import functools
 import logging
+import math
+import time
 from typing import Any
 
 from oslo_config import cfg
@@ -13,7 +15,7 @@ from ..conf.loading import ConfigError
 from ..db.cloud_records import CloudRecords
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
-from ..rpc.errors import BusMisconfigured
+from ..rpc.errors import BusMisconfigured, NeutronError
 from ..rpc.intake import Intake
 from ..rpc.neutron import NeutronClient
 from . import admission, settings, startup
@@ -26,6 +28,9 @@ from .ownership.cloud import Cloud
 
 LOG = logging.getLogger(__name__)
 
+#: A server that starts opens its own queue before our plugin's.
+_PLUGIN_START_SECONDS = 10
+
 
 class Service:
     """Building and starting raise ConfigError. Only starting touches the network."""
@@ -36,6 +41,7 @@ class Service:
         self._conf = conf
         #: Why the agent may not serve this cloud, if that shows only once the server answers.
         self.refusal: ConfigError | None = None
+        self._plugin_due_at = -math.inf
         with startup.naming_the_option():
             self.database = startup.open_database(conf)
             self.backend = open_backend(conf, self.database)
@@ -104,6 +110,11 @@ class Service:
         except ConfigError as error:
             self.refusal = error
             raise RetryLater(str(error)) from None
+        except NeutronError:
+            self._plugin_due_at = time.monotonic() + _PLUGIN_START_SECONDS
+            raise
+        if facts is None and time.monotonic() < self._plugin_due_at:
+            raise RetryLater("neutron-server has only just started, and our plugin may follow")
         for difference in settings.differences_from_server(self._conf, facts):
             LOG.warning(difference)
 

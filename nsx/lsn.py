@@ -8,6 +8,7 @@ from ..backend.errors import IncompleteSnapshot, RetryLater
 from ..db.lsn_records import LsnRecords
 from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
+from ..model.prefixes import overlap
 from ..model.resources import Network, Port
 from ..model.serving import needs_lease, served_subnet
 from ..model.sharded_map import not_in
@@ -190,7 +191,7 @@ class NsxLsn(Lsn):
             and config.dhcp_enabled
             and config.port.subnet_id in state.subnet_ids
         ):
-            config = with_leases(config, _unconfirmed(desired, leases, config.dhcp.hosts))
+            config = with_leases(config, _unconfirmed(desired, leases, config))
         return without_ports(config, desired.left_out)
 
     def _faults(self, desired: Desired, state: LsnState) -> list[str]:
@@ -231,15 +232,15 @@ def _serves_hidden_subnet(desired: Desired, state: LsnState) -> bool:
     return bool(state.subnet_ids & snapshot.subnet_ids_in_use() - snapshot.subnets.keys())
 
 
-def _unconfirmed(
-    desired: Desired, held: Mapping[str, str], wanted: Mapping[str, str]
-) -> dict[str, str]:
+def _unconfirmed(desired: Desired, held: Mapping[str, str], wanted: LsnConfig) -> dict[str, str]:
     """The leases that Neutron lacks, and that may not be deleted yet."""
-    macs = (mac for mac in not_in(held, wanted) if mac not in desired.snapshot.index.macs)
+    macs = [m for m in not_in(held, wanted.dhcp.hosts) if m not in desired.snapshot.index.macs]
+    if wanted.port:  # NSX refuses those of a subnet that the LSN served before.
+        macs = [mac for mac in macs if overlap(held[mac], wanted.port.cidr)]
     return {mac: held[mac] for mac in sorted(macs) if desired.keeps(held[mac], "")}
 
 
 def _awaits_confirmation(desired: Desired, state: LsnState, wanted: LsnConfig) -> bool:
     """Whether it serves guests of a subnet that Neutron lacks, and no other subnet needs it."""
     is_lacking = wanted.port is None and state.subnet_ids.isdisjoint(desired.snapshot.subnets)
-    return is_lacking and bool(_unconfirmed(desired, state.leases, {}))
+    return is_lacking and bool(_unconfirmed(desired, state.leases, wanted))

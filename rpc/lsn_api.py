@@ -60,6 +60,9 @@ class Control(Protocol):
     def lacks_notifications(self) -> bool:
         """Whether the agent hears casts without notifications, and has no plugin to make up."""
 
+    def registration(self) -> Mapping[str, object] | None:
+        """What the agent's heartbeats carry. None until it has been admitted."""
+
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
         """Read what IPAM holds for the port, and with `with_backend` what its LSN holds."""
 
@@ -102,6 +105,9 @@ class ControlEndpoint:
 
     def lacks_notifications(self, context: object) -> bool:
         return self._control.lacks_notifications()
+
+    def registration(self, context: object) -> Mapping[str, object] | None:
+        return self._control.registration()
 
     def inspect_port(
         self, context: object, network_id: str, port_id: str, with_backend: bool
@@ -166,6 +172,9 @@ class LsnAgentClient:
 
     def lacks_notifications(self, host: str) -> bool:
         return bool(self._ask(host, "lacks_notifications", _REPORT_SECONDS))
+
+    def registration(self, host: str) -> Mapping[str, Any] | None:
+        return self._ask(host, "registration", _REPORT_SECONDS)  # type: ignore[no-any-return]
 
     def inspect_port(
         self, host: str, network_id: str, port_id: str, *, with_backend: bool

@@ -8,7 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ...model.port_index import PortIndex
-from ...model.resources import Cause, Network, Port, Subnet
+from ...model.prefixes import overlap
+from ...model.resources import Cause, Network, Port, Subnet, is_guests
 from ...model.sharded_map import ShardedMap, differing, without
 from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import KnownPorts, Snapshot
@@ -121,6 +122,16 @@ class CachedNetwork:
         # Unplugging one IPv6 subnet is cast as the deletion of a router port that lives on.
         if port.is_router_interface:
             self.invalidated_at = now
+
+    def release_guests_of(self, subnet_id: str) -> None:
+        """Neutron deletes no subnet that has guests, so the events of these were lost."""
+        if (subnet := self.subnets.get(subnet_id)) is None:
+            return
+        ports = (port for port in self.ports.values() if is_guests(port.device_owner))
+        addresses = {address for port in ports for address in port.addresses_on(subnet_id)}
+        addresses |= {a for a in self.state.unannounced.kept.copy() if overlap(a, subnet.cidr)}
+        self.permitted.released |= addresses
+        self.audit_due |= bool(addresses)
 
     def merge(self, read: Snapshot, began: int, now: int, tombstones: Tombstones) -> set[str]:
         """Returns the ports that the read shows to be gone."""

@@ -51,7 +51,10 @@ class NetworkTable:
                 return self.mark_stale([network_id], now)
             case events.SubnetDeleted(subnet_id, network_id):
                 self.deleted.add(subnet_id, now)
-                return self.mark_stale(self.holders([subnet_id], within=network_id), now)
+                holders = self.holders([subnet_id], within=network_id)
+                for key in holders:
+                    self.networks[key].release_guests_of(subnet_id)
+                return self.mark_stale(holders, now)
             case events.NetworkChanged(network_id, network):
                 known = self.networks.get(network_id)
                 if known and not known.needs_read and _tells_nothing_new(network, known.network):

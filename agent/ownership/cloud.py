@@ -65,13 +65,17 @@ class Cloud:
 
     def _read(self) -> CloudId:
         self.facts = self._ask_plugin() or self.facts
-        old, new = self._id, self.facts.cloud_id if self.facts else self._id or self.own_id
+        old, new = self._id, self.facts.cloud_id if self.facts else self._id or self._last_served()
         self.is_another = bool(old and old != new and self._has_served and not old.is_local)
         if old and (old == new or self.is_another):
             return old
         self.on_change(new, old)
         self._id = new
         return new
+
+    def _last_served(self) -> CloudId:
+        """A plugin that is late or was removed changes nothing about which cloud this is."""
+        return self._records.served() if self._records else self.own_id
 
     def _ask_plugin(self) -> CloudFacts | None:
         try:
@@ -86,5 +90,7 @@ class Cloud:
             return None
         if facts is None and self.requires_plugin:
             raise RetryLater("our plugin does not answer; is lsn among the service_plugins?")
-        self._neutron.has_plugin = facts is not None and self._neutron.mode is not AgentMode.AGENT
+        if facts or not self.facts:  # After the broker's restart, its queue may only be late.
+            is_used = self._neutron.mode is not AgentMode.AGENT
+            self._neutron.has_plugin = facts is not None and is_used
         return facts

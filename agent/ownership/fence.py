@@ -44,8 +44,13 @@ class WriteFence:
     def renew(self, heartbeat_sent_at: float) -> None:
         self._open_until, self._was_renewed = heartbeat_sent_at + self.seconds, True
 
-    def begin_pass(self) -> None:
-        self._worker.term = self._term
+    def begin_pass(self, *, only_withdraws: bool = False) -> None:
+        self._worker.term, self._worker.only_withdraws = self._term, only_withdraws
+
+    @property
+    def only_withdraws(self) -> bool:
+        """Whether the calling thread does nothing but withdraw stale identities."""
+        return getattr(self._worker, "only_withdraws", False)
 
     def require(self) -> None:
         if self.has_lapsed or getattr(self._worker, "term", self._term) != self._term:

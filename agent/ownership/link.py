@@ -24,7 +24,8 @@ class Link:
 
     def require_write_access(self) -> None:
         self.fence.require()
-        self.writer.require()
+        if not self.fence.only_withdraws:  # A passive agent may do that, as a bystander.
+            self.writer.require()
 
     def latest(self, network_id: str) -> Snapshot:
         if view := self.cache.view(network_id):
@@ -36,7 +37,8 @@ class Link:
 
     def authority(self, network_id: str) -> Authority | None:
         if view := self.cache.view(network_id):
-            return decide(self.resolver.situation(view, offline=True)).authority
+            granted = decide(self.resolver.situation(view, offline=True)).authority
+            return granted if self.writer.is_held else granted and Authority.BYSTANDER
         return Authority.OWNER if self._is_abandoned(network_id) and self.writer.is_held else None
 
     def is_confirmed(self, network_id: str) -> bool:

@@ -58,7 +58,7 @@ class Reconciler:
         """This runs beside the passes, and uses neither IPAM nor the database, which may hang."""
         if (cached := self.cache.get(network_id)) is None:
             return WorkResult()
-        self.fence.begin_pass()
+        self.fence.begin_pass(only_withdraws=True)
         result = attempt(f"network {network_id}", cached.state.lsn.withdraw_identities)
         if result.error:  # The network's pass meets the same failure, and reports it.
             LOG.debug("Network %s keeps a stale identity for now: %s", network_id, result.problem)

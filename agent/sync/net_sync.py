@@ -1,5 +1,6 @@
 """The work of `net-sync`: find the drift that lasts, have it repaired, and look again."""
 
+import contextlib
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from .inventory import CONFIRM, UNSTAMPED, Inventory
 
 #: Time for the agent to catch up with changes that the first look has caught on their way.
 _SETTLE_SECONDS = 1
+_UNREADABLE = MalformedPayload, NeutronRefused, BackendNotFound, BackendRefused
 
 
 class Repair(Protocol):
@@ -51,12 +53,14 @@ class DriftCheck:
         if inventory.backend_error:
             raise inventory.backend_error
         networks = self.neutron.networks()
-        chosen = networks.keys() | inventory.network_ids
+        chosen = every = networks.keys() | inventory.network_ids
         if id_or_name is not None:
             chosen = {_network_id(id_or_name, networks, chosen)}
         gone = chosen - networks.keys()
         found = self._lasting_drift(chosen)
-        spared = set() if confirm_deletions else self._spared(inventory, networks, found)
+        spared = (
+            set() if confirm_deletions else self._spared(inventory, networks, found, every - chosen)
+        )
         findings = []
         for key, drifts in found.items():
             left = None
@@ -69,7 +73,11 @@ class DriftCheck:
         return findings
 
     def _spared(
-        self, inventory: Inventory, networks: Collection[str], drifting: Collection[str]
+        self,
+        inventory: Inventory,
+        networks: Collection[str],
+        drifting: Collection[str],
+        unchosen: Collection[str],
     ) -> set[str]:
         """The networks in which nothing may be deleted without `--confirm-deletions`."""
         driver, backend = self.inspector.driver, self.inspector.backend
@@ -83,6 +91,10 @@ class DriftCheck:
             return inventory.guests_of(network_id, driver, backend)
 
         doomed = sum(len(doomed_in(key)) for key in drifting if key not in unstamped)
+        # Or network by network, the guests of an old database would each pass for a few.
+        for key in set(unchosen) - inventory.unstamped if doomed else ():
+            with contextlib.suppress(*_UNREADABLE):
+                doomed += len(doomed_in(key))
         snapshots = map(self.neutron.read_network, set(networks) - self.skipped)
         if objection := deletions.objection(doomed, (s.guest_count() for s in snapshots if s)):
             self.complain(f"Not deleting: {objection}. {CONFIRM}")
@@ -117,7 +129,7 @@ class DriftCheck:
     def _inspect(self, network_id: str) -> list[Drift] | None:
         try:
             return self.inspector.inspect(network_id, self.neutron.read_network(network_id))
-        except (MalformedPayload, NeutronRefused, BackendNotFound, BackendRefused) as error:
+        except _UNREADABLE as error:
             self.complain(f"Skipped network {network_id}: {error}")
             self.skipped.add(network_id)
             return None

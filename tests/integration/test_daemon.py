@@ -9,15 +9,17 @@ from pathlib import Path
 import pytest
 
 from neutron_lsn.notifiers.base import NO_NOTIFICATIONS
+from neutron_lsn.nsx.client import path
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import CallFailed, NeutronRefused
 from neutron_lsn.rpc.limits import QUEUE_BYTES, queue_bound
 from tests.support import payloads, servers
 from tests.support.deployment import AgentProcess, Simulator, write_config
 from tests.support.deployment_tools import remove_queue_counters
-from tests.support.fake_neutron import FakeNeutron
+from tests.support.fake_neutron import PLUGIN, FakeNeutron
 from tests.support.fake_server import l2_agent_on, server_on
 from tests.support.neutron_server import transport_for
+from tests.support.nsx import client_for
 from tests.support.processes import Process, free_port, installed, is_listening, manage
 from tests.support.waiting import eventually
 
@@ -150,6 +152,20 @@ def test_a_server_that_starts_after_the_agent_is_found_promptly(transport_url, n
         agent.wait_until(lambda: "no neutron-server takes get_networks" in agent.log, timeout=30)
         with server_on(transport_url):
             agent.wait_until(lambda: "Read 0 networks" in agent.log, timeout=30)
+
+
+def test_a_server_whose_plugin_opens_late_is_no_stock_server(transport_url, nsx, tmp_path):
+    with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
+        agent.wait_for_log("no neutron-server takes get_networks")
+        with server_on(transport_url) as (neutron, _):
+            neutron.plugin = PLUGIN
+            agent.wait_for_log("our plugin may follow")
+            assert neutron.reports == []
+            with server_on(transport_url, neutron, ["lsn_plugin"]):
+                neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
+                agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
+    [lsn] = client_for(nsx.url).find(path("lservices-node"))
+    assert {"scope": "neutron_lsn_cloud", "tag": PLUGIN["cloud_id"]} in lsn["tags"]
 
 
 def test_the_wait_for_a_broker_holds_up_neither_the_boot_nor_sigterm(nsx, tmp_path):

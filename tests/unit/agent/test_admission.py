@@ -8,7 +8,7 @@ import pytest
 from neutron_lsn.agent.admission import require_own_host, require_same_setup_as_peers
 from neutron_lsn.conf.loading import ConfigError
 from neutron_lsn.model.capabilities import Capabilities
-from neutron_lsn.rpc.lsn_api import CONTROL_TOPIC
+from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from neutron_lsn.rpc.plugin_api import RegisteredAgent
 from tests.support.fake_neutron import cloud_facts
@@ -56,12 +56,15 @@ def test_other_hosts_are_accepted(host, queues, facts):
 PAIR = Capabilities(writer_group="pair", servers=("k1", "k2"), proxies=("p1", "p2"))
 
 
-def admit_beside(theirs, *, is_running=True, database="ours", was_admitted=False):
+def admit_beside(theirs, *, is_running=True, database="ours", last=None, cloud="cloud"):
     told = {"lsn-2": {"capabilities": theirs.as_dict(), "database": database}}
-    told |= {"lsn-1": {"database": "ours"}} if was_admitted else {}
-    facts = cloud_facts(dhcp_agents=[RegisteredAgent(h, True, each) for h, each in told.items()])
-    bus = bus_with({f"{CONTROL_TOPIC}.lsn-2": int(is_running)})
-    return require_same_setup_as_peers(bus, "lsn-1", PAIR, "ours", facts)
+    agents = told | ({"lsn-1": {"database": last}} if last else {})
+    facts = cloud_facts(
+        cloud_id=CloudId(cloud),
+        dhcp_agents=[RegisteredAgent(host, True, each) for host, each in agents.items()],
+    )
+    ask = told.get if is_running else lambda host: None
+    return require_same_setup_as_peers(ask, "lsn-1", PAIR, "ours", facts)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,8 @@ def admit_beside(theirs, *, is_running=True, database="ours", was_admitted=False
     [
         ({}, {"database": "theirs"}, "has another database"),
         ({}, {"database": "theirs", "is_running": False}, "has another database"),
-        ({}, {"database": "theirs", "was_admitted": True}, "has another database"),
+        ({}, {"database": "theirs", "last": "ours"}, "has another database"),
+        ({}, {"database": "old", "is_running": False, "last": "old"}, "has another database"),
         ({"proxies": ("p1",)}, {}, "other servers or proxies"),
         ({"servers": ("k1",)}, {}, "other servers or proxies"),
         ({"servers": ("k1", "k3"), "writer_group": "other"}, {}, "other servers or proxies"),
@@ -85,10 +89,11 @@ def test_an_agent_that_could_not_take_over_from_its_peer_is_refused(changes, pee
     [
         ({}, {}),
         ({"proxies": ("p1",)}, {"is_running": False}),
-        ({}, {"database": "theirs", "is_running": False, "was_admitted": True}),
+        ({}, {"database": "theirs", "is_running": False, "last": "ours"}),
+        ({}, {"database": "old", "is_running": False, "last": "old", "cloud": "ours"}),
         ({"writer_group": "other", "servers": ("k3",), "proxies": ()}, {"database": "theirs"}),
     ],
-    ids=["alike", "stopped for a change", "we came first", "other servers"],
+    ids=["alike", "stopped for a change", "we came first", "a restored id", "other servers"],
 )
 def test_other_peers_are_accepted(changes, peer):
     assert admit_beside(replace(PAIR, **changes), **peer) is None

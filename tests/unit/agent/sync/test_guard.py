@@ -185,3 +185,22 @@ def test_a_network_without_guests_goes_and_is_served_again_once_neutron_has_it_b
     restore()
     cloud.put(port("A", "10.0.1.99", network_id="net-1", subnet_id="subnet-1"))
     assert cloud.leases() == {"10.0.1.99"}
+
+
+def test_net_sync_of_one_network_counts_what_the_others_lack(make_cloud):
+    cloud = make_cloud(4, 4, 4)
+    lose(cloud, (address for address in cloud.guests if address.endswith((".10", ".11"))))
+    assert "lacks 6 of our guests" in net_sync(cloud, "net-1")
+    assert cloud.leases() == recorded(cloud) == cloud.guests
+
+
+@pytest.mark.parametrize("was_held_back", [False, True])
+def test_a_subnets_announced_deletion_takes_guests_whose_events_were_lost(
+    make_cloud, was_held_back
+):
+    cloud = make_cloud(8)
+    lose(cloud, cloud.guests)
+    if was_held_back:
+        cloud.resync()
+    cloud.delete("subnet", "subnet-1", "net-1")
+    assert cloud.leases() == recorded(cloud) == set()

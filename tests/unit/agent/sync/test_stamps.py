@@ -1,11 +1,14 @@
 """Two clouds on the same servers, each with the default `deployment_id`."""
 
+import contextlib
+
 import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.model.cloud_id import CloudId
 from tests.support.fake_neutron import PLUGIN
-from tests.support.payloads import port
+from tests.support.kea_world import KeaWorld
+from tests.support.payloads import NET, port
 from tests.support.rows import empty
 from tests.support.waiting import eventually
 
@@ -108,3 +111,24 @@ def test_a_server_on_a_new_database_is_another_cloud_until_the_old_one_is_back(m
     cloud.neutron.plugin = plugin
     cloud.resync()
     eventually(lambda: cloud.identities() == cloud.guests)
+
+
+def test_an_agent_whose_plugin_is_late_or_removed_keeps_the_clouds_id(make_cloud):
+    cloud = make_cloud(1)
+    if isinstance(cloud, KeaWorld):
+        pytest.skip("with Kea, the agent waits for the plugin")
+    stamps, cloud.neutron.plugin = cloud.stamps(), None
+    cloud.restart().resync()
+    assert cloud.stamps() == stamps == {cloud.agent.cloud.id().value}
+
+
+def test_a_passive_agent_withdraws_a_stale_identity_and_writes_nothing_else():
+    with contextlib.closing(KeaWorld()) as cloud:
+        cloud.add_network()
+        cloud.put(port("A"))
+        cloud.start()
+        cloud.neutron.passive_hosts.add("lsn-1")
+        cloud.neutron.agent_hosts[NET] = None
+        cloud.start()
+        cloud.delete("port", "A", NET)
+        assert (cloud.identities(), cloud.leases()) == (set(), {"192.0.2.10"})
