@@ -11,6 +11,7 @@ from tests.support.deployment import AgentProcess
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.kea_cloud import KEA_HOST, KeaCloud
 from tests.support.neutron_server import PROJECT
+from tests.support.processes import manage
 from tests.support.rest import Rest
 from tests.support.waiting import eventually, soon
 
@@ -285,6 +286,19 @@ def test_one_agent_writes_and_the_other_takes_over(cloud):
         soon(lambda: len({tuple(cloud.hosts(key)) for key in ids}) == 1)
     cloud.agent.stop()
     cloud.start_agent()
+
+
+def test_a_second_agent_that_could_not_take_over_refuses_to_start(cloud, tmp_path):
+    for more, complaint in (
+        (f"[database]\nconnection = sqlite:///{tmp_path}/own.sqlite", "has another database"),
+        (f"dhcp4_urls = {cloud.lab.urls(4)[0]}", "lists other servers or proxies"),
+    ):
+        with cloud.launch_kea_agent("kea-9", more) as second:
+            assert second.wait() == 1
+        assert f"the agent on {KEA_HOST} " in second.log.splitlines()[-1]
+        assert complaint in second.log.splitlines()[-1]
+        assert complaint in manage(*second.config_arguments, "check").stdout
+    assert cloud.rest.send("GET", "agents?host=kea-9")[1] == []
 
 
 def test_a_rollback_that_makes_another_agent_the_writer_still_empties_kea(cloud):

@@ -51,6 +51,11 @@ class KeaCloud(CombinedCloud):
         self.agent = self.kea_agent(KEA_HOST, more)
 
     def kea_agent(self, host, more=""):
+        agent = self.launch_kea_agent(host, more)
+        agent.wait_for_log(" networks; we host")
+        return agent
+
+    def launch_kea_agent(self, host, more=""):
         """On the manual's own lines, with the lab's addresses."""
         [documented, *_] = re.findall(r"^```ini\n(.*?)^```", MANUAL, re.M | re.S)
         directory, port = self.directory / host, free_port()
@@ -80,7 +85,6 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
 """)
         agent = AgentProcess(directory, config_files=[file])
         agent.monitoring_url = f"http://127.0.0.1:{port}"
-        agent.wait_for_log(" networks; we host")
         return agent
 
     @contextlib.contextmanager
