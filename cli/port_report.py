@@ -66,14 +66,10 @@ def _findings(api: Rest, port: Json) -> list[Finding]:
         reply = api.get(f"/lsn-port-reports/{port['id']}")
         return list(map(Finding.from_dict, reply["lsn_port_report"]["findings"]))
     except ApiError as error:
-        if error.is_an_outage:
-            why, remedy = f"the plugin does not answer: {error}", _CHECK_THE_SERVER
-        elif error.status == 404:
-            port = api.get(f"/ports/{port['id']}")["port"]  # Raises if it is the port that is gone.
-            why, remedy = "our plugin is too old to show this", "Upgrade it in neutron-server."
-        else:
+        if not error.is_an_outage:
             raise
-    return in_order(_from_the_api(api, port, why, remedy))
+        why = f"the plugin does not answer: {error}"
+    return in_order(_from_the_api(api, port, why, _CHECK_THE_SERVER))
 
 
 def _from_the_api(api: Rest, port: Json, why: str, remedy: str) -> Iterator[Finding]:

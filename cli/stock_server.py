@@ -36,5 +36,5 @@ def _agent_lacks_notifications(bus: Bus, host: str) -> bool:
         return False
     try:
         return LsnAgentClient(bus.rpc_transport).lacks_notifications(host)
-    except AgentFailed:  # It may be of the release before, or have just been killed.
+    except AgentFailed:  # It may just have been killed.
         return False
