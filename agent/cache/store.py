@@ -172,6 +172,11 @@ class NetworkCache:
                 cached.audit_due = True
         self._triggers.passes.add(network_id, background=background)
 
+    def queue_due_audits(self) -> None:
+        for network_id, cached in self.all().items():
+            if cached.audit_due and not cached.state.waiting:
+                self._triggers.passes.add(network_id, background=True)
+
     def mark_deleted(self, network_id: str, *, is_orphan: bool = False) -> None:
         """If the next read does not find the network, all that we hold for it is deleted."""
         with self._lock:
@@ -230,6 +235,7 @@ class NetworkCache:
             is_abandoned = old.is_abandoned or old.may_have_lsn
             self._table.networks[network_id] = CachedNetwork(
                 old.state,
+                audit_due=old.audit_due or old.network is not None,  # In case it comes back.
                 is_abandoned=is_abandoned,
                 read_began=began,
                 invalidated_at=old.invalidated_at,

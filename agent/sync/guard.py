@@ -31,6 +31,7 @@ class DeletionGuard:
     def await_audits(self) -> None:
         """Only an audit shows what IPAM and the back end hold beyond what Neutron has."""
         due = set(self._cache.all())
+        self._cache.queue_due_audits()  # A resync queues only the networks that Neutron lists.
 
         def is_any_due() -> bool:
             due.intersection_update([key for key in due if _awaits_audit(self._cache.get(key))])

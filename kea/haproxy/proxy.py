@@ -85,6 +85,8 @@ class Proxy(Holder):
         self._reuse_until = 0.0
         self._last_read: tuple[Holdings, float] | None = None
         self._is_vetted = False
+        #: The last mark under which the map held another cloud's identities.
+        self._foreign_mark: Mark | None = None
         self._vouched_at = -math.inf
         #: The stamp of the last mark that was seen.
         self.stamp = ""
@@ -179,7 +181,10 @@ class Proxy(Holder):
         self._mark, self.stamp = self._mark._replace(cloud_id=cloud_id.value), found.cloud_id
         if others := found.whose_if_foreign(self._mark):
             raise self._shared_with(others)
-        if found.generation and cloud_id.value and not cloud_id.may_adopt(found.cloud_id):
+        is_foreign = found.generation and cloud_id.value and not cloud_id.may_adopt(found.cloud_id)
+        # A cloud without guests, as on an empty database, has no claim to a proxy.
+        if is_foreign and (found == self._foreign_mark or self._read_map()[0].by_network):
+            self._foreign_mark = found
             raise self._shared_with(f"another cloud, {found.cloud_id or 'which this one copies'}")
         if found.generation != self._mark.generation:  # Its configuration may be another, too.
             self._mark = self._mark._replace(generation=found.generation)

@@ -66,6 +66,7 @@ def _simulate(world, count):
         if (side := world.neutron.sides[network_id]) in ("migrating", "leaving"):
             world.moves.start(network_id, to_lsn=side == "migrating")
     _wait_until(world, lambda: not world.moves.running, "a move does not end")
+    world.scheduler.run_for(100)  # For the retries of the networks that have been waiting.
     _resync(world, times=2)
     agreement.check()
 

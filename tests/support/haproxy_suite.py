@@ -538,3 +538,11 @@ class HaproxySuite(MetadataConformance):
         network.apply()
         assert servers.answers(B) == [identity(later)] * 2
         assert "another cloud, production" in servers.backend(cloud="staging").check().degraded
+
+    def test_a_cloud_without_guests_keeps_no_other_from_its_proxy(self, network, servers):
+        watch(servers.restart_agent(cloud="empty", server_set="other").backend)
+        assert servers.answers(A) == [404, 404]
+        servers.restart_agent(network, cloud="production")
+        port = network.add_port(A)
+        network.apply()
+        assert servers.answers(A) == [identity(port)] * 2

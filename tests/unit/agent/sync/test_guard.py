@@ -204,3 +204,11 @@ def test_a_subnets_announced_deletion_takes_guests_whose_events_were_lost(
         cloud.resync()
     cloud.delete("subnet", "subnet-1", "net-1")
     assert cloud.leases() == recorded(cloud) == set()
+
+
+def test_the_search_for_orphans_does_not_wait_for_the_audit_of_a_network_that_is_gone(make_cloud):
+    cloud = make_cloud(8, 1)
+    cloud.delete("network", "net-2", tell=False)
+    cloud.agent.cache.mark_all_stale()
+    cloud.resync()
+    assert cloud.leases() == cloud.guests - {"10.0.2.10"}
