@@ -51,8 +51,7 @@ class Cloud:
         if self.is_another or not self._has_served:
             with self._lock:
                 if self.is_another or not self._has_served:
-                    self._read()
-                self._has_served = True
+                    self._confirm()
         if self.is_another:
             raise RetryLater(
                 f"neutron-server's database no longer has the cloud's id {self.id().value}; "
@@ -62,6 +61,15 @@ class Cloud:
     def record(self) -> None:
         if self._records:
             self._records.note_served(self.id())
+
+    def _confirm(self) -> None:
+        """The server may have had another database when we started."""
+        cloud_id, facts = self._id, self.facts
+        if self._read() != cloud_id:
+            raise RetryLater("the cloud's id has changed since the network was read")
+        if facts and self.facts is facts:
+            raise RetryLater("our plugin does not say which cloud this is")
+        self._has_served = True
 
     def _read(self) -> CloudId:
         self.facts = self._ask_plugin() or self.facts
