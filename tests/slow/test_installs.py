@@ -3,6 +3,7 @@
 import configparser
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -90,5 +91,8 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
     assert "moved" in manage("net-migrate web")
     recording = shutil.copy(ROOT / "examples/tenant-day/events.jsonl", tmp_path)
     assert "hosts" in manage(f"replay {recording}")
+    cloud_id = re.search(r"the cloud's id is (\w+)", manage("check"))[1]
+    assert manage(f"new-cloud-id --restore {cloud_id}").count(cloud_id) == 2
+    assert "socket" in manage("proxy-forget --help")
     assert used == set(ENTRY_POINTS["neutron_lsn.commands"])
     cloud.clear()
