@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from ..backend.errors import RetryLater
+from ..model.cloud_id import CloudId
 from ..model.lsn import LsnPort, MetadataProxy
 from ..model.resources import Network, Port
 from ..model.snapshot import Snapshot
@@ -29,6 +30,7 @@ class DhcpConfigRefused(NsxRefused):
 class LsnWriter:
     def __init__(self, network_id: str, manager: LsnManager, identities: Identities) -> None:
         self._network_id = network_id
+        self._stamped_with: CloudId | None = None
         self._manager = manager
         self._identities = identities
         #: The recorded LSN, if we know what it holds. `Identities` knows its metadata hosts better.
@@ -179,9 +181,12 @@ class LsnWriter:
 
     def _stamp(self, state: LsnState) -> None:
         """A controller that takes no new tags leaves the LSN as it is, and it serves on."""
-        if state.lacks_stamp:
+        cloud_id = self._manager.stamps.cloud_id()
+        # Only once, or two agents with databases of their own would keep taking turns.
+        if state.lacks_stamp and self._stamped_with != cloud_id:
             try:
                 self._manager.stamp(self._network_id)
+                self._stamped_with = cloud_id
             except NsxRefused as error:
                 LOG.warning("The LSN of network %s stays unstamped: %s", self._network_id, error)
 

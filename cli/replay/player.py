@@ -132,6 +132,9 @@ def _isolate(conf: cfg.ConfigOpts, controller: ControllerServer, directory: str)
     for group, values in overrides.items():
         for name, value in values.items():
             conf.set_override(name, value, group)
+    # No guest asks here, and the real defaults would have all metadata reported as unserved.
+    conf.set_default("metadata_server_address", "203.0.113.10", "lsn_metadata")
+    conf.set_default("metadata_shared_secret", "replay", "lsn_metadata")
 
 
 def _addresses_in(messages: Iterable[Message]) -> set[str]:

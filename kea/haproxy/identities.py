@@ -198,6 +198,8 @@ class Identities:
             return replace(changes, vouch_for=self._network_id if vouches else None)
 
         made = proxy.update(plan, audit=audit)
+        if made.vouch_for:
+            self._ledger.vouched_on.add(proxy)
         if differs and not may_change:  # Another agent may know more. A pass finds out.
             self.fleet.backend.agent.audit(self._network_id)
         elif is_due:

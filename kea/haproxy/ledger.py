@@ -33,6 +33,8 @@ class Ledger:
         self._read_for: Collection[str] | None = None
         #: When we last found records that someone else has stored.
         self._inherited_at = -math.inf
+        #: The proxies in which we have replaced the network's deadline of earlier options.
+        self.vouched_on: set[Holder] = set()
         #: By proxy, the records that were stored during its outage, and the epoch of that outage.
         self._unsent: dict[Holder, tuple[int, set[IdentityRecord]]] = {}
 
@@ -40,6 +42,7 @@ class Ledger:
         self._read_for = None
         if others_may_have_written:
             self._inherited_at, self._unsent = time.monotonic(), {}
+            self.vouched_on.clear()
 
     def load(self, cidrs: Collection[str]) -> None:
         if self._read_for != cidrs:
@@ -77,7 +80,11 @@ class Ledger:
 
     def has_outlasted(self, proxy: Holder) -> bool:
         """Whether the proxy has stopped serving by itself, for want of an agent's word."""
-        return not proxy.may_still_serve(self._inherited_at)
+        if proxy.may_still_serve(self._inherited_at):
+            return False
+        if not proxy.has_earlier_deadline():
+            return True
+        return proxy in self.vouched_on and len(self._own(self.stored)) == len(self.stored)
 
     def _own(self, records: Iterable[IdentityRecord]) -> set[IdentityRecord]:
         return {each for each in records if each.network_id == self._network_id}

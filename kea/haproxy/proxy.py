@@ -48,7 +48,10 @@ class Holder:
         return self.serves_until is not None
 
     def may_still_serve(self, inherited_at: float) -> bool:
-        """Whether the last deadline may lie ahead. Others may have set one until `inherited_at`."""
+        """Under today's options. Others may have set a deadline until `inherited_at`."""
+        return False
+
+    def has_earlier_deadline(self) -> bool:
         return time.monotonic() < (self.serves_until or -math.inf)
 
 
@@ -104,7 +107,7 @@ class Proxy(Holder):
 
     def may_still_serve(self, inherited_at: float) -> bool:
         deadline = max(self._vouched_at, inherited_at) + self._ttl + CLOCK_SKEW_SECONDS
-        return not self._ttl or time.monotonic() < deadline or super().may_still_serve(inherited_at)
+        return not self._ttl or time.monotonic() < deadline
 
     def read(self, *, fresh: bool = False) -> Holdings:
         """For a caller that writes nothing. Unless `fresh`, a large map may be some seconds old."""

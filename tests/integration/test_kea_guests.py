@@ -201,8 +201,8 @@ def legacy_network(cloud, link):
     assert cloud.rest.try_update("network", network_id, admin_state_up=True)[0] == 200
 
 
-def migrate(cloud, network_id):
-    [row] = cloud.rows(f"net-migrate {network_id}")
+def migrate(cloud, network_id, flags=""):
+    [row] = cloud.rows(f"net-migrate {flags} {network_id}")
     assert (row["result"], cloud.hosts(network_id)) == ("moved", [KEA_HOST])
     soon(lambda: not cloud.stock.serves(network_id))
 
@@ -276,7 +276,9 @@ def test_guests_get_from_kea_what_they_got_from_dnsmasq(cloud):
         return found
 
     before = replies()
-    migrate(cloud, network_id)
+    [refused] = cloud.rows(f"net-migrate --dry-run {network_id}", status=1)
+    assert "its option 'router' is left out" in refused["detail"]
+    migrate(cloud, network_id, "--force")
     cloud.lab.add_relay(link)
     assert undocumented_differences(before, replies()) == {}
     assert before["others"].keys() >= {2, 17, 23, 33, 35, 42, 43, 46, 101, 114, 119, 120, 224, 227}

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from neutron_lsn.rpc.caller import BusCaller
-from tests.support import last_release
+from tests.support import last_release, servers
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.neutron_server import PROJECT, neutron_server, report_state, transport_for
 from tests.support.processes import manage
@@ -125,11 +125,17 @@ def test_a_subnet_that_neutron_hides_for_its_spelling_is_reported_and_makes_no_t
 
 
 @pytest.mark.parametrize("database", ["sqlite", "mariadb"])
-def test_the_twin_that_the_last_release_made_of_a_network_is_removed(cloud, tmp_path, database):
-    more = f"[database]\nconnection = {cloud.neutron.database_url}" * (database == "mariadb")
-    assert cloud.neutron.manage("db-sync").returncode == 0
+def test_the_twin_that_the_first_release_made_of_a_network_is_removed(cloud, tmp_path, database):
+    url = f"sqlite:///{tmp_path}/old.sqlite"
+    if database == "mariadb":
+        url = cloud.enter_context(servers.empty_database(database))
     (tmp_path / "release").mkdir()
-    old = cloud.start_agent(more=more, **last_release.install(tmp_path / "release"))
+    (tmp_path / "db.conf").write_text(more := f"[database]\nconnection = {url}")
+    release = last_release.install(tmp_path / "release")
+    db_sync = "--config-file", tmp_path / "db.conf", "db-sync"
+    assert manage(*db_sync, **release).returncode == 0
+    host = f"lsn-{database}"  # The old release cannot use queues that this one has declared.
+    old = cloud.start_agent(host, more, **release)
     subnet = add_shared_subnet(cloud, enable_dhcp=False)
     network_id, port = subnet["network_id"], add_port_in_upper_case(cloud, subnet)
     old.wait_for_log(f"Network {network_id.upper()}")
@@ -137,7 +143,8 @@ def test_the_twin_that_the_last_release_made_of_a_network_is_removed(cloud, tmp_
         soon(lambda: network_id.upper() in cloud.networks_in_nsx())
     old.stop()
 
-    agent = cloud.start_agent(more=more)
+    assert manage(*db_sync).returncode == 0
+    agent = cloud.start_agent(host, more)
     soon(lambda: cloud.networks_in_nsx() == [network_id])
     soon(lambda: cloud.identities(network_id) == {address_of(port): ("mine", TENANT)})
     soon(lambda: manage(*agent.config_arguments, "net-sync", "--dry-run").returncode == 0)
