@@ -103,12 +103,11 @@ class KeaLsn(Lsn):
         plan = self._plan(desired, subnets, attempt)
         return losses.of(desired, refusals, plan, attempt, self._identities.fleet)
 
-    def guests(self) -> set[str]:
+    def guests(self) -> set[str] | None:
         attempt = Attempt.begin(self._replicas, fresh_listing=False)
         tables = [table for replica in attempt.replicas for table in replica.tables.values()]
-        return {
-            address for table in tables for each in table.values() for address in each.addresses
-        }
+        found = {a for table in tables for each in table.values() for a in each.addresses}
+        return None if attempt.failures and not found else found  # Another server may have some.
 
     def remove(self) -> bool:
         self._roster.load()

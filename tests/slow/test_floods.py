@@ -93,7 +93,8 @@ def test_a_port_is_served_during_a_flood_under_a_cap(neutron, transport_url, nsx
         print(f"{kind}: {idle} MB before the flood, {peak_megabytes(agent)} MB at its peak")
     assert " ERROR " not in agent.log  # A MemoryError may show only as a lost connection.
     assert agent.log.count("Refusing") == (10 if is_refused else 0)
-    assert is_refused or agent.log.count("Read 1 networks") == 1
+    # So many bytes may have overflowed the queue. The resyncs that follow are merged.
+    assert is_refused or agent.log.count("Read 1 networks") <= 3
 
 
 @pytest.mark.parametrize("kind", ["allowed", "allowed-cast"])

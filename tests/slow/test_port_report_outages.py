@@ -35,10 +35,10 @@ def test_a_silent_kea_agent_or_api_is_a_finding(tmp_path):
             assert sorted(report.states("dhcp")) == ["ok", "unknown"]
             assert kea.url in report.failing[0]["detail"]
         soon(lambda: not cloud.agent.unwell())
-        # Once, and not once for each of the four networks. It is first: the agent is still writer.
-        with cloud.agent.paused(), within(35):
+        with cloud.agent.paused(), within(35):  # Once, and not once for each of the four networks.
             lsns = cloud.rest.send("GET", "lsns")[1]
-        assert ["does not answer" in str(lsn["report"]) for lsn in lsns] == [True] * 4
+        assert ["nothing is known" in str(lsn["report"]) for lsn in lsns] == [True] * 4
+        assert "does not answer" in str(lsns[0]["report"])
         cloud.add_ready_instance(subnet)
         with cloud.agent.paused(), within(35):
             cloud.port_report(port, 1).assert_first("agent", "does not answer", "check")

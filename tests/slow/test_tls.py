@@ -56,13 +56,13 @@ def assert_a_port_is_served(directory, broker, nsx, more, concurrency):
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(directory, broker.url, nsx.url, more, concurrency) as agent:
             agent.wait_for_log("Read 1 networks")
+            check = manage(*agent.config_arguments, "check")  # Before a cast without notification.
+            assert check.returncode == 0, check.stdout
             neutron.learn("port.create.end", body := {"port": payloads.port("A")})
             client.prepare(server="lsn-1").cast({}, "port_create_end", payload=body)
             agent.wait_until(lambda: "A" in neutron.ready)
             agent.monitoring_url = f"http://127.0.0.1:{port}"
             agent.wait_until(lambda: agent.unwell() == {})
-            check = manage(*agent.config_arguments, "check")
-            assert check.returncode == 0, check.stdout
             assert agent.stop() == 0
     assert "Traceback" not in agent.log
 

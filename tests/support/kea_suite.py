@@ -434,3 +434,10 @@ class KeaSuite(BackendConformance):
         for call in (backend.check, network.apply, backend.network_ids):
             with pytest.raises(BackendUnreachable):
                 call()
+
+    def test_a_server_that_is_cut_off_may_have_guests(self, network, servers):
+        network.add_port(A)
+        network.apply()
+        servers.first.restart()
+        with servers.second.cut_off():
+            assert FakeAgent(servers.backend()).backend.lsn(network.id).guests() is None
