@@ -112,6 +112,8 @@ class DriftCheck:
         """Returns what differs afterwards, or None if that cannot be told."""
         snapshot, problem = self.neutron.read_network(network_id), None
         host = self.inspector.host_of(snapshot) if snapshot else None
+        # An agent that is told to delete does not first ask to be given the network.
+        may_delete = may_delete and (not snapshot or bool(self.inspector.doomed_guests(snapshot)))
         try:
             repair(network_id, host, may_delete=may_delete)
         except AgentFailed as error:

@@ -18,12 +18,23 @@ from tests.support.deployment import AgentProcess, Simulator, write_config
 from tests.support.deployment_tools import remove_queue_counters
 from tests.support.fake_neutron import PLUGIN, FakeNeutron
 from tests.support.fake_server import l2_agent_on, server_on
+from tests.support.messages import notification
 from tests.support.neutron_server import transport_for
 from tests.support.nsx import client_for
 from tests.support.processes import Process, free_port, installed, is_listening, manage
 from tests.support.waiting import eventually
 
 UNIT = Path(__file__).parents[2] / "etc/neutron-lsn-agent.service"
+
+
+def end_polling(agent, transport_url):
+    """An agent that has heard no notification finds any change by itself within 15 s."""
+    body = notification("port.delete.end", json.dumps({"port_id": "unknown"}))
+    with servers.broker(transport_url) as connection:
+        connection.Producer().publish(
+            body, "neutron-lsn.lsn-1", content_type="application/json", content_encoding="utf-8"
+        )
+    agent.wait_for_log("PortDeleted")
 
 
 @pytest.mark.parametrize(
@@ -223,6 +234,7 @@ def test_a_message_beyond_the_limits_is_refused_and_a_resync_follows(
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, transport_url, nsx.url) as agent:
             agent.wait_until(lambda: nsx.plugged_port(payloads.NET))
+            end_polling(agent, transport_url)
             neutron.learn("port.create.end", {"port": payloads.port("A")})
             message = {"method": "port_create_end", "args": {"payload": {"name": name()}}}
             envelope = {"oslo.version": "2.0", "oslo.message": json.dumps(message)}
@@ -365,6 +377,7 @@ def test_a_backlog_that_may_have_overflowed_is_followed_by_a_resync(transport_ur
         servers.broker(transport_url) as connection,
     ):
         agent.wait_for_log("Read 0 networks")
+        end_polling(agent, transport_url)
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         for _ in range(QUEUE_BYTES // 4 // 2**23 + 1):
             connection.Producer().publish(envelope, routing_key="dhcp_agent.lsn-1")
@@ -380,6 +393,7 @@ def test_net_sync_takes_up_a_network_whose_events_were_all_lost(transport_url, n
         AgentProcess(tmp_path, transport_url, nsx.url) as agent,
     ):
         agent.wait_for_log("Read 0 networks")
+        end_polling(agent, transport_url)
         neutron.learn("network.create.end", {"network": payloads.network(name="web")})
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         neutron.learn("port.create.end", {"port": payloads.port("A")})
