@@ -48,7 +48,9 @@ def check_port(
 ) -> None:
     """An overlap that is there already must not let a member name a guest of the other link."""
     may_choose_mac = body["project_id"] == network["project_id"]
-    if not (may_choose_mac or body.get("extra_dhcp_opts")) or not _physical_networks(network):
+    if not (may_choose_mac or body.get("extra_dhcp_opts")) or not placement.physical_networks_of(
+        network
+    ):
         return
     port = snapshots.port(body)
     if before and _names(snapshots.port(before)) == _names(port):
@@ -100,7 +102,7 @@ def _rivals_with_a_relay(context: Any, network: Network, agent: Agent) -> list[_
 
 def _abilities(context: Any, network: Network) -> Capabilities | None:
     """Those of the network's back end, if that has, or may yet have, one address space."""
-    names = _physical_networks(network)
+    names = placement.physical_networks_of(network)
     if agents.side_of(context, network["id"]).is_on_agents:
         return None
     if agent := placement.serving(context, network["id"]):
@@ -114,7 +116,7 @@ def _rivals(
     context: Any, network: Network, abilities: Capabilities, subnets: Collection[Subnet]
 ) -> list[_Overlap]:
     """Each of these subnets, with each prefix that overlaps it and that another project uses."""
-    names = abilities.physical_networks or _physical_networks(network)
+    names = abilities.physical_networks or placement.physical_networks_of(network)
     return [
         (subnet, other)
         for other in (_prefixes_on(context, names) if subnets else ())
@@ -128,10 +130,6 @@ def _rivals(
 @reads.remembered
 def _prefixes_on(context: Any, physical_networks: tuple[str, ...]) -> list[Prefix]:
     return _tables(context).prefixes_on(physical_networks)
-
-
-def _physical_networks(network: Network) -> tuple[str, ...]:
-    return tuple(name for _, name in placement.segments_of(network) if name)
 
 
 def _names(port: Port) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ from neutron import policy
 
 from ..db.member_subnet_records import MemberSubnetRecords
 from ..db.neutron_sharing import NeutronSharing
+from . import placement
 from .database import RequestDatabase
 
 _RULE_IF_EXTERNAL = "create_network:router:external"
@@ -30,7 +31,10 @@ def is_trusted(
 
 def note(caller: Any, network: Mapping[str, Any], subnet: Mapping[str, Any]) -> None:
     """For the agent and `ipam-sync`, which see a subnet only after its request."""
-    kind = _kind(network)
+    kind = {
+        "is_external": bool(network.get("router:external")),
+        "is_physical": bool(placement.physical_networks_of(network)),
+    }
     if any(kind.values()) and not is_trusted(
         caller, network["project_id"], subnet.get("subnetpool_id"), **kind
     ):
@@ -39,11 +43,3 @@ def note(caller: Any, network: Mapping[str, Any], subnet: Mapping[str, Any]) -> 
 
 def forget(context: Any, network_id: str, subnet_id: str | None = None) -> None:
     MemberSubnetRecords(RequestDatabase(context)).remove(network_id, subnet_id)
-
-
-def _kind(network: Mapping[str, Any]) -> dict[str, bool]:
-    segments = network.get("segments") or [network]
-    return {
-        "is_external": bool(network.get("router:external")),
-        "is_physical": any(segment.get("provider:physical_network") for segment in segments),
-    }

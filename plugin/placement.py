@@ -39,6 +39,10 @@ def segments_of(network: Network) -> list[Segment]:
     ]
 
 
+def physical_networks_of(network: Network) -> tuple[str, ...]:
+    return tuple(name for _, name in segments_of(network) if name)
+
+
 def objection(
     context: Any, agent: Agent, network: Network, record: BackendRecord | None = None
 ) -> str | None:
