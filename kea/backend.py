@@ -17,7 +17,7 @@ from ..db.identity_records import IdentityRecords
 from ..db.prefix_records import PrefixRecords
 from ..db.server_records import ServerRecords
 from ..model.cloud_id import CloudId
-from . import review, settings
+from . import review, saving, settings
 from .catalogue import Catalogue
 from .claims import Claims
 from .haproxy.identities import Fleet, Identities
@@ -56,6 +56,7 @@ class KeaBackend(Backend):
             for url in urls
         ]
         self._catalogues = [Catalogue(server, options, self._cloud_id) for server in self._servers]
+        self._savers = saving.savers(self._servers, options)
         records = PrefixRecords(database, options.server_set)
         self._claims = Claims(records, lambda network_id: self.agent.audit(network_id))
         self._watchers: list[Watcher] = []
@@ -93,8 +94,9 @@ class KeaBackend(Backend):
         return settings.config_faults(conf)
 
     def start(self) -> None:
-        persist = self._settings.persist
-        self._watchers = [Watcher(each, self.agent, persist=persist) for each in self._catalogues]
+        self._watchers = [
+            Watcher(each, self._savers[each.server], self.agent) for each in self._catalogues
+        ]
         for watcher in self._watchers:
             watcher.start()
         for proxy_watcher in self.proxy_watchers:
@@ -116,7 +118,7 @@ class KeaBackend(Backend):
         self._require_a_server()
         problems = [str(server.failure) for server in self._servers if server.failure]
         problems += [problem for s in self._servers if not s.failure and (problem := s.why_idle())]
-        problems += [watcher.problem for watcher in self._watchers if watcher.problem]
+        problems += [saver.problem for saver in self._savers.values() if saver.problem]
         problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
         problems += [
             f"{one.name} and {other.name} are the same proxy; list each in [haproxy] sockets once"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..backend.errors import BackendRefused
 from ..model.cloud_id import CloudId
 from ..model.prefixes import overlap
+from .classes import Classes
 from .records import MARK, KeaSubnet, mark_of, stamp_of
 from .server import Server
 from .settings import KeaSettings
@@ -51,6 +52,7 @@ class Catalogue:
     ) -> None:
         self.cloud_id = cloud_id
         self.server = server
+        self.classes = Classes(server)
         self._settings = settings
         #: Held from a listing to the write that relies on it.
         self._lock = threading.Lock()

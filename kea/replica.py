@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
 from .hosts import Change, Hosts
-from .port_options import CLASSES
 from .records import KeaSubnet, mark_of, stamp_of
 from .reservations import Tables
 from .server import CommandRefused
@@ -101,26 +100,21 @@ class Replica:
             if subnet_id in subnets or subnet_id in tables:
                 yield from held.hosts.removals(tables.get(subnet_id, {}))
         if subnets and not self._has_classes:
-            yield from self._class_changes()
+            yield from self.catalogue.classes.changes()
+            self._has_classes = True
         self.obstacles = {key: why for key, why in self.obstacles.items() if key in subnets}
         for subnet_id, subnet in subnets.items():
+            is_new = subnet_id not in self._held
             yield from self._subnet_changes(subnet_id, subnet)
             if hosts := self.hosts(subnet_id):
+                if is_new:  # Its leases have outlived it, and a MAC with two gets no offer.
+                    yield from hosts.removals(tables.get(subnet_id, {}))
                 yield from hosts.additions(tables.get(subnet_id, {}))
         in_use = {subnet.link for subnet in subnets.values()}
         in_use |= {self._held[key].entry.link for key in (self._held.keys() & tables) - {*subnets}}
         for link in sorted(self._links - in_use):
             make = functools.partial(self._delete_link, link)
             yield Change(f"shared network {link} is left over", make)
-
-    def _class_changes(self) -> Iterator[Change]:
-        for name, test in CLASSES[self.server.version].items():
-            found = self.server.read("class-get", {"name": name}).get("client-classes")
-            if not (found and found[0].get("test") == test):
-                command = "class-update" if found else "class-add"
-                make = functools.partial(self._put_class, command, name, test)
-                yield Change(f"class {name} {'differs' if found else 'is missing'}", make)
-        self._has_classes = True
 
     def _subnet_changes(self, subnet_id: str, subnet: KeaSubnet) -> Iterator[Change]:
         if (held := self._held.get(subnet_id)) is None:
@@ -134,13 +128,6 @@ class Replica:
         if held.entry.link != subnet.link:
             make = functools.partial(self._move_subnet, held, subnet.link)
             yield Change(f"subnet {subnet.cidr} is in the wrong shared network", make)
-
-    def _put_class(self, command: str, name: str, test: str) -> None:
-        try:
-            self.server.write(command, {"client-classes": [{"name": name, "test": test}]})
-        except CommandRefused:  # Another network's pass may have been faster.
-            if not self.server.read("class-get", {"name": name}):
-                raise
 
     def _add_subnet(self, subnet_id: str, subnet: KeaSubnet) -> bool:
         try:

@@ -56,6 +56,8 @@ class Server:
         self.release = ""
         #: Whether its configuration has changed since its file was written.
         self.is_unsaved = False
+        #: Grows with each write that belongs into its file.
+        self.revision = 0
         #: Options that it has been seen to take, so that most ports need no trial of theirs.
         self.accepted_options: set[object] = set()
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -85,6 +87,11 @@ class Server:
             except BackendError as error:
                 self.failure = error
 
+    def forget(self) -> None:
+        """Someone else has changed it, so all that was read is void."""
+        with self._probing:
+            self.epoch += 1
+
     def why_idle(self) -> str | None:
         """Why it answers us and not guests, as of the last probe."""
         if self.status.get("dhcp-state", {}).get("globally-disabled"):
@@ -109,6 +116,7 @@ class Server:
             raise
         finally:  # Also without a reply, since it may have been done.
             self.is_unsaved |= needs_saving
+            self.revision += needs_saving
 
     def configuration(self) -> Json:
         reply = self._send("config-get", None, _CONFIGURATION_SECONDS)
