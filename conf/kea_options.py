@@ -10,8 +10,8 @@ KEA: Options = [
     cfg.ListOpt(
         "dhcp4_urls",
         default=[],
-        help="The HTTP control socket of each kea-dhcp4, such as http://127.0.0.1:8004/. The agent "
-        "writes to all of them.",
+        help="The control socket of each kea-dhcp4: a path such as /run/kea/kea4-ctrl-socket, or a "
+        "URL such as https://192.0.2.2:8004/. The agent writes to all of them.",
     ),
     cfg.ListOpt(
         "dhcp6_urls",

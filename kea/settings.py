@@ -2,6 +2,7 @@
 
 import functools
 import json
+import posixpath
 import socket
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
@@ -130,6 +131,8 @@ def _urls(conf: cfg.ConfigOpts, name: str) -> list[str]:
 
 
 def _url(name: str, item: str) -> str:
+    if item.startswith(("/", "unix:/")):
+        return "/" + posixpath.normpath(item.removeprefix("unix:")).lstrip("/")
     if "@" in item:
         raise ConfigError(f"[kea] {name}: put the login in username and password")
     try:
@@ -138,7 +141,8 @@ def _url(name: str, item: str) -> str:
     except ValueError:
         is_usable = False
     if not is_usable:
-        raise ConfigError(f"[kea] {name}: {item!r} is not a URL such as http://127.0.0.1:8004/")
+        examples = "https://192.0.2.2:8004/, nor a path such as /run/kea/kea4-ctrl-socket"
+        raise ConfigError(f"[kea] {name}: {item!r} is not a URL such as {examples}")
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path or '/'}"
 
 

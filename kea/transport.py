@@ -1,6 +1,7 @@
-"""Sending a command to one of Kea's HTTP control sockets."""
+"""Sending a command to one of Kea's control sockets."""
 
 import json
+import socket
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -21,7 +22,47 @@ class Transport(Protocol):
         """Kea's reply, which has a `result`. Raises BackendError if there is none."""
 
 
-class HttpTransport:
+def connect(url: str, settings: KeaSettings) -> Transport:
+    return UnixTransport(url) if url.startswith("/") else _HttpTransport(url, settings)
+
+
+HttpTransport = connect
+
+
+class UnixTransport:
+    """Kea takes one command on each connection, and hangs up after its reply."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def send(self, request: Json, timeout: float) -> Json:
+        try:
+            data = self._exchange(json.dumps(request).encode(), timeout)
+        except PermissionError:
+            remedy = "add this user to Kea's group, on Debian _kea"
+            raise BackendRefused(f"{self._path} may not be opened; {remedy}") from None
+        except TimeoutError:
+            raise BackendUnreachable(f"{self._path} has not answered in {timeout:g} s") from None
+        except OSError as error:
+            raise BackendUnreachable(f"{self._path} cannot be reached: {error}") from None
+        try:
+            reply = json.loads(data)
+            return {**reply, "result": reply["result"]}
+        except (ValueError, TypeError, KeyError):
+            if not data or (data.startswith(b"{") and not data.endswith(b"}")):
+                raise BackendUnreachable(f"{self._path} hangs up before it has answered") from None
+            problem = "does not answer as Kea's control socket does; check the path"
+            raise BackendRefused(f"{self._path} {problem}") from None
+
+    def _exchange(self, request: bytes, timeout: float) -> bytes:
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(timeout)
+            connection.connect(self._path)
+            connection.sendall(request)
+            return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+class _HttpTransport:
     """It uses urllib3 directly: a fill sends two requests a port, and `requests` is far slower."""
 
     def __init__(self, url: str, settings: KeaSettings) -> None:

@@ -50,11 +50,7 @@ class WithKea:
             ip("netns", "add", "kea")
             ip("-n", "kea", "link", "set", "lo", "up")
             plug("kea", "eth0", bridge_of("core"), f"{_KEA}/{_CORE.prefixlen}")
-            self._kea = KeaDaemon(4, "kea")
-            # The interface may not be running yet, and by default Kea would then skip it.
-            interfaces = self._kea.configuration["interfaces-config"]
-            retries = {"service-sockets-max-retries": 50, "service-sockets-retry-wait-time": 200}
-            self._kea.configure(interfaces_config=interfaces | retries).start()
+            self._kea = KeaDaemon(4, "kea").start()
         self._parts.watch("Kea", self._kea.process)
         return (
             f"[lsn]\nbackend = kea\n[kea]\ndhcp4_urls = {self._kea.url}\n"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from neutron_lsn.backend.errors import BackendError
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.transport import HttpTransport
+from neutron_lsn.kea.transport import HttpTransport, UnixTransport
 from tests.support.kea_install import installed_kea
 from tests.support.processes import Process, SlowToStop, free_port
 from tests.support.servers import program
@@ -68,27 +68,33 @@ class KeaCommands:
 
 
 class KeaDaemon(KeaCommands, contextlib.ExitStack):
-    """Outside a namespace it serves no interface, and listens on a free port."""
+    """Outside a namespace it serves no interface. `text` takes the place of the supplied file."""
 
-    def __init__(self, version, namespace=None, address=None):
+    def __init__(self, version, namespace=None, address=None, *, text=None):
         super().__init__()
         self.version, self._namespace, self.process = version, namespace, None
         self._programs = installed_kea()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.file, self.port = self.folder / "kea.conf", free_port()
-        self.url = f"http://127.0.0.1:{self.port}/"
-        self.send = HttpTransport(self.url, KeaSettings({}, ())).send
-        self.file.write_text(shipped(version).replace("2001:db8::2", address or "2001:db8::2"))
-        if namespace:
-            self._forward_the_control_socket()
-        else:
-            socket = {
-                "socket-type": "http",
-                "socket-address": "127.0.0.1",
-                "socket-port": self.port,
-            }
-            self.configure(interfaces_config={"interfaces": []}, control_sockets=[socket])
+        self.socket = self.folder / f"kea{version}-ctrl-socket"
+        self.log_file = self.folder / f"kea-dhcp{version}.log"
+        self.http_url = f"http://127.0.0.1:{self.port}/"
+        self._use_socket()
+        text = text or shipped(version)
+        self.file.write_text(text.replace("2001:db8::2", address or "2001:db8::2"))
+        if '"unix"' not in text:
+            self.over_http()
+        if not namespace:
+            self.configure(interfaces_config={"interfaces": []})
         self.callback(self.stop)
+
+    def over_http(self):
+        """As the files of release 0.3 have it. Call it before `start`."""
+        socket = {"socket-type": "http", "socket-address": "127.0.0.1", "socket-port": self.port}
+        if self._namespace:
+            socket["socket-port"] = 8000 + self.version
+            self._forward_the_http_socket()
+        return self.configure(control_sockets=[socket])
 
     @property
     def configuration(self):
@@ -98,6 +104,8 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
     def configure(self, **changes):
         changed = self.configuration | {k.replace("_", "-"): v for k, v in changes.items()}
         self.file.write_text(json.dumps({f"Dhcp{self.version}": changed}))
+        if "control_sockets" in changes:
+            self._use_socket(changes["control_sockets"][-1]["socket-type"])
         return self
 
     def start(self, is_up=None):
@@ -124,6 +132,13 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         """It keeps what it has, and answers nothing."""
         return self.process.paused()
 
+    def _use_socket(self, kind="unix"):
+        if kind == "unix":
+            self.url, self.send = str(self.socket), UnixTransport(str(self.socket)).send
+        else:
+            self.url = self.http_url
+            self.send = HttpTransport(self.url, KeaSettings({}, ())).send
+
     def _answers(self):
         with contextlib.suppress(BackendError):
             return self.ask("status-get")
@@ -132,7 +147,7 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
     def _inside(self):
         return [program("ip", "iproute2"), "netns", "exec", self._namespace] * bool(self._namespace)
 
-    def _forward_the_control_socket(self):
+    def _forward_the_http_socket(self):
         socat, between = program("socat", "socat"), self.folder / "control"
         outer = f"TCP-LISTEN:{self.port},bind=127.0.0.1,fork,reuseaddr,nodelay", f"UNIX:{between}"
         inner = f"UNIX-LISTEN:{between},fork", f"TCP:127.0.0.1:800{self.version},nodelay"
