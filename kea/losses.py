@@ -66,7 +66,7 @@ def _of_options(desired: Desired, plan: Plan, attempt: Attempt) -> Iterator[Unse
     for port_id, planned in sorted(plan.ports.items()):
         for subnet_id, reservation in planned.reservations.items():
             version = version_of(desired.snapshot.subnets[subnet_id])
-            for option in reservation.options if reservation else ():
+            for option in reservation.options:
                 for replica in attempt.of_version(version):
                     if reason := why_refused(replica.server, option):
                         yield unserved.option_left_out(port_id, option.name, reason)

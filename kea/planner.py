@@ -26,15 +26,13 @@ class Plan:
         if planned.lacks_lease or planned.left_out:
             self.lacking.add(planned.port.id)
         for subnet_id, reservation in planned.reservations.items():
-            if reservation:
-                self.tables[subnet_id][reservation.identifier] = reservation
+            self.tables[subnet_id][reservation.identifier] = reservation
 
     def discard(self, port_id: str) -> None:
         if planned := self.ports.pop(port_id, None):
             self.lacking.discard(port_id)
             for subnet_id, reservation in planned.reservations.items():
-                if reservation:
-                    self.tables[subnet_id].pop(reservation.identifier, None)
+                self.tables[subnet_id].pop(reservation.identifier, None)
 
 
 class Planner:
@@ -93,7 +91,7 @@ class Planner:
     def identifiers_of(self, port: Port) -> set[Identifier]:
         """Those under which the port may have a reservation."""
         planned = self._last.ports.get(port.id)
-        earlier = filter(None, planned.reservations.values()) if planned else ()
+        earlier = planned.reservations.values() if planned else ()
         own = Identifier("hw-address", port.mac_address)
         return {own, *client_ids(port), *(each.identifier for each in earlier)}
 

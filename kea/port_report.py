@@ -52,14 +52,13 @@ def findings(
         for replica in replicas:
             yield from _on_server(replica, subnet_id, subnet, wanted)
         servers = list(filter(None, (replica.hosts(subnet_id) for replica in replicas)))
-        if wanted and wanted.addresses and servers:
+        if wanted.addresses and servers:
             yield _of_the_guest(subnet.cidr, wanted, servers)
 
 
 def _on_server(
-    replica: Replica, subnet_id: str, subnet: KeaSubnet, wanted: Reservation | None
+    replica: Replica, subnet_id: str, subnet: KeaSubnet, wanted: Reservation
 ) -> Iterator[Finding]:
-    """`wanted` is None for a port that needs no reservation, as with stateless DHCPv6."""
     url, hosts = replica.server.url, replica.hosts(subnet_id)
     if hosts is None:
         yield Finding(Link.DHCP, State.BROKEN, f"{url} lacks subnet {subnet.cidr}")
@@ -69,8 +68,8 @@ def _on_server(
         yield Finding(Link.DHCP, State.BROKEN, detail)
     if why := replica.server.why_idle():
         yield Finding(Link.DHCP, State.BROKEN, why, "Put that right on the Kea server.")
-    held = hosts.ours.get(wanted.identifier) if wanted else None
-    yield _entry(url, hosts, wanted, held) if wanted else _no_entry_needed(url, subnet)
+    held = hosts.ours.get(wanted.identifier)
+    yield _entry(url, hosts, wanted, held)
     yield _options(url, subnet, replica.subnet_body(subnet_id), hosts, wanted, held)
 
 
@@ -89,10 +88,6 @@ def _of_the_guest(cidr: str, wanted: Reservation, servers: Iterable[Hosts]) -> F
     detail = f"it has not asked Kea within a lease time; {latest}"
     remedy = "If it runs, renew its lease in the guest, and check that it uses the port's MAC."
     return Finding(Link.GUEST, State.NOTE, detail, remedy)
-
-
-def _no_entry_needed(url: str, subnet: KeaSubnet) -> Finding:
-    return Finding(Link.DHCP, State.OK, f"{url} serves {subnet.cidr}, which is stateless")
 
 
 def _entry(url: str, hosts: Hosts, wanted: Reservation, held: Reservation | None) -> Finding:
@@ -117,14 +112,14 @@ def _options(
     subnet: KeaSubnet,
     body: Json,
     hosts: Hosts,
-    wanted: Reservation | None,
+    wanted: Reservation,
     held: Reservation | None,
 ) -> Finding:
     options = sorted(options_of(body))
     shown = [_shown(each, subnet.version) for each in options if each.code not in _NOT_SHOWN]
     shown.append(f"lease time {body.get('valid-lifetime')} s")
     is_right = subnet.is_held_as(body)
-    if wanted and held:
+    if held:
         refusals = hosts.refused_options.get(held.identifier, {})
         is_right &= wanted._replace(addresses=held.addresses).is_held_as(held, refusals)
         named = {"host name": held.hostname, "boot file": held.boot_file}

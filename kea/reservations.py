@@ -18,8 +18,8 @@ Tables = Mapping[str, Mapping[Identifier, Reservation]]
 
 class PortPlan(NamedTuple):
     port: Port
-    #: By subnet id. With stateless DHCPv6, only a port with options needs a reservation.
-    reservations: Mapping[str, Reservation | None]
+    #: By subnet id. With stateless DHCPv6 it has no address, and only makes the guest known.
+    reservations: Mapping[str, Reservation]
     #: Pairs of an option's name, and why it is left out.
     left_out: Collection[tuple[str, str]]
     #: Whether it needs a lease, and has no reservation.
@@ -38,7 +38,7 @@ class Guests:
     granted: dict[Identifier, str] = field(default_factory=dict)
 
     def plan(self, port: Port) -> PortPlan:
-        reservations: dict[str, Reservation | None] = {}
+        reservations: dict[str, Reservation] = {}
         left_out: list[tuple[str, str]] = []
         for version in (4, 6):
             addresses = defaultdict(list)
@@ -72,10 +72,10 @@ class Guests:
         addresses: list[str],
         identifier: Identifier,
         options: Translation,
-    ) -> Reservation | None:
+    ) -> Reservation:
         reservation = Reservation(identifier, port.id, options=tuple(options.options))
         if is_stateless(subnet):
-            return reservation if options.options else None
+            return reservation
         first = min(addresses)
         name = port.dns_name.partition(".")[0].lower() or f"host-{first}"
         name = name.replace(".", "-").replace(":", "-")

@@ -122,6 +122,6 @@ def _left_out(planned: PortPlan, replicas: Sequence[Replica]) -> Iterator[tuple[
     yield from planned.left_out
     for subnet_id, reservation in planned.reservations.items():
         for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas)):
-            if reservation and (refusals := hosts.refused_options.get(reservation.identifier)):
+            if refusals := hosts.refused_options.get(reservation.identifier):
                 refused = (each for each in reservation.options if each.digest in refusals)
                 yield from ((each.name, refusals[each.digest]) for each in refused)

@@ -3,32 +3,27 @@
 guest --- link N --- 10.N.0.1 router 198.18.0.N --- core --- 198.18.0.2 and .3 Kea
 """
 
-import contextlib
 import itertools
-import subprocess
-import uuid
 
-from neutron_lsn.simulator.namespaces import bring_up_silently, ip
-from tests.support.guest import Guest, require_data_plane
-from tests.support.ipv6 import skip_duplicate_address_detection
+from neutron_lsn.simulator.namespaces import ip
+from tests.support.guest import Guest
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.kea_install import installed_kea
+from tests.support.lab import Lab
 from tests.support.processes import Process
 from tests.support.servers import program
-from tests.support.waiting import soon
 
 _SERVERS = (2, 3)
 
 
-class KeaLab(contextlib.ExitStack):
+class KeaLab(Lab):
     def __init__(self, directory):
         super().__init__()
-        require_data_plane()
         self._directory, self._numbers = directory, itertools.count(10)
 
     def start(self):
-        self._core = self._add_bridge()
-        self.machines = [self._add_namespace() for _ in _SERVERS]
+        self._core = self.add_bridge()
+        self.machines = [self.add_namespace() for _ in _SERVERS]
         for machine, n in zip(self.machines, _SERVERS, strict=True):
             self.plug(machine, "eth0", self._core, f"198.18.0.{n}/24", f"2001:db8::{n}/64")
         #: Two for IPv4, then two for IPv6.
@@ -43,13 +38,13 @@ class KeaLab(contextlib.ExitStack):
         return [daemon.url for daemon in self.daemons if daemon.version == version]
 
     def add_link(self, *, relayed=True):
-        link = Link(next(self._numbers), self._add_bridge(), self._directory)
+        link = Link(next(self._numbers), self.add_bridge(), self._directory)
         if relayed:
             self.add_relay(link)
         return link
 
     def add_relay(self, link):
-        n, router = link.number, self._add_namespace()
+        n, router = link.number, self.add_namespace()
         link.router = router
         self.plug(router, "core", self._core, f"198.18.0.{n}/24", f"2001:db8::{n}/64")
         self.plug(router, "lan", link.bridge, f"10.{n}.0.1/24", f"2001:db8:{n}::1/64")
@@ -62,32 +57,6 @@ class KeaLab(contextlib.ExitStack):
         command += [f"--dhcp-relay={relay}" for relay in relays]
         relay = self.enter_context(Process(command, self._directory / f"relay-{n}.log"))
         relay.wait_for_log("DHCP relay")
-
-    def plug(self, namespace, device, bridge, *addresses):
-        outer = _name()
-        ip("link", "add", outer, "type", "veth", "peer", device, "netns", namespace)
-        self.callback(ip, "link", "delete", outer)
-        ip("link", "set", outer, "master", bridge)
-        bring_up_silently(outer)
-        ip("-n", namespace, "link", "set", device, "up")
-        for address in addresses:
-            ip("-n", namespace, "address", "add", address, "dev", device)
-        # Kea skips an interface that is not running yet.
-        show = [program("ip", "iproute2"), "-n", namespace, "address", "show", device]
-        soon(lambda: b"fe80::" in subprocess.run(show, capture_output=True).stdout)
-
-    def _add_bridge(self):
-        ip("link", "add", name := _name(), "type", "bridge", "mcast_snooping", "0")
-        self.callback(ip, "link", "delete", name)
-        bring_up_silently(name)
-        return name
-
-    def _add_namespace(self):
-        ip("netns", "add", name := _name())
-        self.callback(ip, "netns", "delete", name)
-        skip_duplicate_address_detection(name)
-        ip("-n", name, "link", "set", "lo", "up")
-        return name
 
 
 class Link:
@@ -110,7 +79,3 @@ def lease_ipv6(guest, directory):
     with Process(command, directory / f"{guest.name}.log") as client:
         client.wait_for_log("new_ip6_address=")
     return dict(line.split("=", 1) for line in client.log.splitlines() if line.startswith("new_"))
-
-
-def _name():
-    return f"kea-{uuid.uuid4().hex[:10]}"

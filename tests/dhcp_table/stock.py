@@ -1,0 +1,55 @@
+"""The reference: a real dnsmasq on each link, which Neutron's own driver configures and runs."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from tests.dhcp_table.paths import OnLink
+from tests.support.lab import Lab
+from tests.support.servers import program
+
+
+class Stock(Lab):
+    def __init__(self, directory):
+        super().__init__()
+        program("dhcp_release", "dnsmasq-utils")
+        self._directory, self._namespaces, self._lock = directory, {}, threading.Lock()
+        self._driver = self.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-Wignore", "-m", "tests.dhcp_table.stock_driver", directory],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+                cwd=Path(__file__).parents[2],
+                env=os.environ | {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
+            )
+        )
+
+    def add(self, info):
+        bridge, server, guests = self.add_bridge(), self.add_namespace(), self.add_namespace()
+        lengths = {subnet["id"]: subnet["cidr"].partition("/")[2] for subnet in info["subnets"]}
+        [port] = (each for each in info["ports"] if each["device_owner"] == "network:dhcp")
+        addresses = (f"{f['ip_address']}/{lengths[f['subnet_id']]}" for f in port["fixed_ips"])
+        self.plug(server, "eth0", bridge, *addresses)
+        self.plug(guests, "eth0", bridge)
+        self._namespaces[info["id"]] = server
+        self.callback(self._stop, info["id"])
+        self.update(info)
+        return self.enter_context(OnLink(guests))
+
+    def update(self, info):
+        with self._lock:
+            print(json.dumps([self._namespaces[info["id"]], info]), file=self._driver.stdin)
+            self._driver.stdin.flush()
+            assert self._driver.stdout.readline() == "done\n", "Neutron's driver has failed"
+
+    def _stop(self, network_id):
+        with contextlib.suppress(OSError, ValueError):
+            os.kill(
+                int((self._directory / "dhcp" / network_id / "pid").read_text()), signal.SIGKILL
+            )
