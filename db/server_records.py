@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from .database import Database
 from .statements import insert_if_absent, now
-from .tables import proxied_identity, served_prefix, server
+from .tables import former_reservation, proxied_identity, served_prefix, server
 
 _columns = server.c
 _FOR_EVER = 2**40
@@ -79,7 +79,7 @@ class ServerRecords:
 
 
 def _rename(db: sa.Connection, old_set: str, new_set: str) -> None:
-    for table in (served_prefix, proxied_identity, server):
+    for table in (served_prefix, proxied_identity, former_reservation, server):
         is_old = table.c.server_set == old_set
         rows = db.execute(sa.select(table).where(is_old)).mappings().all()
         db.execute(sa.delete(table).where(is_old))

@@ -164,6 +164,18 @@ proxied_identity = sa.Table(
     **_MYSQL,
 )
 
+# The reservations that a Kea server may still have, for when it cannot be asked.
+former_reservation = sa.Table(
+    "lsn_former_reservation",
+    metadata,
+    sa.Column("server_set", sa.String(40), primary_key=True),
+    sa.Column("network_id", sa.String(36), primary_key=True),
+    sa.Column("cidr", sa.String(64), primary_key=True),
+    sa.Column("address", sa.String(64), primary_key=True),
+    sa.Column("client", sa.String(384), primary_key=True),
+    **_MYSQL,
+)
+
 # The cloud's generated id, in one row. An agent's own database has one too, for want of the plugin.
 cloud = sa.Table(
     "lsn_cloud",

@@ -1,7 +1,9 @@
 """Kea and HAProxy behind the back-end contract."""
 
+import contextlib
 import itertools
 import logging
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -9,17 +11,19 @@ from typing import Any, Self
 from oslo_config import cfg
 
 from ..backend.contract import Backend, Checked, Report
-from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
+from ..backend.errors import BackendError, BackendRefused, BackendUnreachable, RetryLater
 from ..conf.haproxy_options import HAPROXY
 from ..conf.kea_options import KEA
-from ..db.database import Database
+from ..db.database import Database, DatabaseError
+from ..db.former_records import FormerRecords
 from ..db.identity_records import IdentityRecords
 from ..db.prefix_records import PrefixRecords
 from ..db.server_records import ServerRecords
 from ..model.cloud_id import CloudId
-from . import review, saving, settings
+from . import review, saving, settings, transport
 from .catalogue import Catalogue
 from .claims import Claims
+from .formers import Formers
 from .haproxy.identities import Fleet, Identities
 from .haproxy.proxy import Proxy, Tenancy
 from .haproxy.runtime_api import Mark, RuntimeApi
@@ -27,15 +31,23 @@ from .haproxy.settings import HaproxySettings
 from .haproxy.transport import AdminSocket
 from .haproxy.transport import Transport as ProxyTransport
 from .haproxy.watcher import ProxyWatcher
+from .hearing import Hearing
 from .lsn import KeaLsn
 from .roster import Roster
+from .saving import Saver
 from .server import Server
 from .settings import KeaSettings
+from .shared import Shared
+from .silence import Silence
 from .subnets import link_name
-from .transport import HttpTransport, Transport
+from .sweeper import Sweeper
+from .transport import Transport
+from .upkeep import Upkeep
 from .watcher import Watcher
 
 LOG = logging.getLogger(__name__)
+
+_STORING_SECONDS = 2
 
 
 class KeaBackend(Backend):
@@ -45,7 +57,7 @@ class KeaBackend(Backend):
         self,
         options: KeaSettings,
         database: Database,
-        connect: Callable[[str, KeaSettings], Transport] = HttpTransport,
+        connect: Callable[[str, KeaSettings], Transport] = transport.connect,
         connect_proxy: Callable[[str, HaproxySettings], ProxyTransport] = AdminSocket,
     ) -> None:
         self.capabilities = options.capabilities
@@ -56,9 +68,9 @@ class KeaBackend(Backend):
             for url in urls
         ]
         self._catalogues = [Catalogue(server, options, self._cloud_id) for server in self._servers]
-        self._savers = saving.savers(self._servers, options)
-        records = PrefixRecords(database, options.server_set)
-        self._claims = Claims(records, lambda network_id: self.agent.audit(network_id))
+        savers = saving.savers(self._servers, options)
+        self._claims = Claims(PrefixRecords(database, options.server_set), self._audit)
+        self._stopping = threading.Event()
         self._watchers: list[Watcher] = []
         self._proxies = [
             Proxy(
@@ -72,7 +84,13 @@ class KeaBackend(Backend):
         ]
         ledger = IdentityRecords(database, options.server_set)
         self._fleet = Fleet(self._proxies, self, self.capabilities, self._claims.has, ledger)
-        self._roster = Roster(ServerRecords(database), options, self._claims, self._fleet)
+        self.shared = Shared(
+            options,
+            {each.server: self._upkeep(each, savers[each.server]) for each in self._catalogues},
+            self._claims,
+            Roster(ServerRecords(database), options, self._claims, self._fleet),
+            Formers(FormerRecords(database, options.server_set), savers, self._audit),
+        )
         self.proxy_watchers = [ProxyWatcher(proxy, self._fleet) for proxy in self._proxies]
         #: By server, the warnings about its configuration.
         self._reviews: dict[Server, list[str]] = {}
@@ -93,16 +111,21 @@ class KeaBackend(Backend):
     def config_faults(cls, conf: cfg.ConfigOpts) -> Iterator[str]:
         return settings.config_faults(conf)
 
+    def watchers(self) -> list[Watcher]:
+        return [Watcher(each, self.shared, self.agent) for each in self.shared.servers.values()]
+
     def start(self) -> None:
-        self._watchers = [
-            Watcher(each, self._savers[each.server], self.agent) for each in self._catalogues
-        ]
+        self._watchers = self.watchers()
+        threading.Thread(
+            target=self._store_formers, name="former reservations", daemon=True
+        ).start()
         for watcher in self._watchers:
             watcher.start()
         for proxy_watcher in self.proxy_watchers:
             proxy_watcher.start()
 
     def stop(self) -> None:
+        self._stopping.set()
         for proxy_watcher in self.proxy_watchers:
             proxy_watcher.stop()
         for watcher in self._watchers:
@@ -114,11 +137,15 @@ class KeaBackend(Backend):
                 server.probe()
             for proxy in self._proxies:
                 proxy.probe()
+            for upkeep in self.shared.servers.values():
+                with contextlib.suppress(BackendError):  # It is named below.
+                    upkeep.silence.look()
         warnings = [each for s in self._servers if s.is_up() for each in self._review(s)]
         self._require_a_server()
         problems = [str(server.failure) for server in self._servers if server.failure]
         problems += [problem for s in self._servers if not s.failure and (problem := s.why_idle())]
-        problems += [saver.problem for saver in self._savers.values() if saver.problem]
+        for upkeep in self.shared.servers.values():
+            problems += filter(None, (upkeep.saver.problem, upkeep.silence.problem))
         problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
         problems += [
             f"{one.name} and {other.name} are the same proxy; list each in [haproxy] sockets once"
@@ -134,10 +161,7 @@ class KeaBackend(Backend):
         return Checked("; ".join(found), warnings, "; ".join(problems) or None)
 
     def lsn(self, network_id: str) -> KeaLsn:
-        identities = Identities(network_id, self._fleet)
-        return KeaLsn(
-            network_id, self._catalogues, self._claims, self._roster, self._settings, identities
-        )
+        return KeaLsn(network_id, self.shared, Identities(network_id, self._fleet))
 
     def network_ids(self) -> set[str]:
         found: set[str] = set()
@@ -175,6 +199,21 @@ class KeaBackend(Backend):
     def request_counts(self) -> Mapping[tuple[str, str], int]:
         counts = [server.counts for server in self._servers] + [p.api.counts for p in self._proxies]
         return sum((each.copy() for each in counts), Counter())
+
+    def _upkeep(self, catalogue: Catalogue, saver: Saver) -> Upkeep:
+        silence = Silence(catalogue, writes_own_file=self._settings.persist is True)
+        sweeper = Sweeper(catalogue, self._settings.subnet_ids, self._claims.is_claimed)
+        return Upkeep(catalogue, saver, silence, Hearing(catalogue.server), sweeper)
+
+    def _store_formers(self) -> None:
+        """In a thread of its own, since no watcher may wait for the database."""
+        while not self._stopping.wait(_STORING_SECONDS):
+            with contextlib.suppress(DatabaseError, RetryLater):  # The next round tries again.
+                self._require_write_access()
+                self.shared.formers.store()
+
+    def _audit(self, network_id: str) -> None:
+        self.agent.audit(network_id)
 
     def _cloud_id(self) -> CloudId:
         return self.cloud_id

@@ -20,6 +20,8 @@ from .transport import Json
 
 #: A resync reads each network, and need not list the whole server for each.
 _REUSE_SECONDS = 1
+#: The id and the prefix of a subnet that serves nobody, and only keeps Kea from sending NAKs.
+_CATCH_ALL = 2**32 - 2, "0.0.0.0/0"
 
 
 class Entry(NamedTuple):
@@ -36,6 +38,7 @@ class Listing:
     #: These two have what carries our deployment id, by network id. A stamp may show another cloud.
     subnets: dict[str, list[Entry]]
     links: dict[str, set[str]]
+    has_catch_all: bool
 
     def overlapping(self, cidr: str) -> list[Entry]:
         return [entry for entry in self.entries if overlap(cidr, entry.cidr)]
@@ -142,11 +145,14 @@ class Catalogue:
 
     def _list(self) -> Listing:
         epoch, began, deployment = self.server.epoch, time.monotonic(), self._settings.deployment_id
-        listing = Listing([], defaultdict(list), defaultdict(set))
-        for link in self.server.read("network{}-list").get("shared-networks", ()):
+        links = self.server.read("network{}-list").get("shared-networks", ())
+        everything = self.server.read("subnet{}-list").get("subnets", ())
+        subnets = [body for body in everything if (body["id"], body["subnet"]) != _CATCH_ALL]
+        listing = Listing([], defaultdict(list), defaultdict(set), len(subnets) < len(everything))
+        for link in links:
             if network_id := network_of(deployment, link["name"]):
                 listing.links[network_id].add(link["name"])
-        for body in self.server.read("subnet{}-list").get("subnets", ()):
+        for body in subnets:
             link = body.get("shared-network-name") or ""
             entry = Entry(body["id"], body["subnet"], link, network_of(deployment, link))
             # A link's second subnet joins it in a second step, which a crash may have cut off.

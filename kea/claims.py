@@ -6,7 +6,7 @@ subnet, as after their restart, and it is stored in case the agent restarts with
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Set
 
 from ..db.prefix_records import PrefixRecords
 from ..model.prefixes import overlap
@@ -45,6 +45,9 @@ class Claims:
     def has(self, network_id: str, cidr: str | None = None) -> bool:
         claimed = self._claimed.get(network_id, frozenset())
         return cidr in claimed if cidr else bool(claimed)
+
+    def is_claimed(self, cidr: str) -> bool:
+        return any(cidr in cidrs for cidrs in self._claimed.copy().values())
 
     def rival(self, network_id: str, cidr: str, overlapping: Collection[Entry]) -> str | None:
         """The network with a better right to the prefix; "" for the operator; None for nobody.
@@ -86,8 +89,11 @@ class Claims:
         if is_new:
             self._audit(rival)
 
-    def keep_only(self, network_id: str, cidrs: Collection[str], *, has_deleted: bool) -> None:
-        """`has_deleted` says that a server has just lost one of the network's subnets."""
+    def keep_only(self, network_id: str, cidrs: Collection[str], *, has_deleted: bool) -> Set[str]:
+        """Returns the prefixes that are given up.
+
+        `has_deleted` says that a server has just lost one of the network's subnets.
+        """
         with self._lock:
             claimed = self._claimed.pop(network_id, frozenset())
             if kept := claimed.intersection(cidrs):
@@ -95,6 +101,7 @@ class Claims:
             waiting = self._waiting.pop(network_id, ()) if has_deleted or kept != claimed else ()
         for key in sorted(waiting):
             self._audit(key)
+        return claimed - kept
 
     def store(self, network_id: str) -> None:
         claimed, stored = self._claimed.get(network_id, frozenset()), self._stored

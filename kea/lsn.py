@@ -1,73 +1,95 @@
 """One network's LSN: the same subnets and reservations on each server, and its identities."""
 
+import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import BackendError, BackendRefused, IncompleteSnapshot, RetryLater
 from ..db.database import DatabaseError
 from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
-from ..model.findings import Finding
+from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
-from ..model.serving import needs_lease
-from . import losses, port_report, unconfirmed, unserved
+from . import held_back, leased, losses, port_report, readiness, unconfirmed, unserved
 from .attempt import Attempt
-from .catalogue import Catalogue, Entry
-from .claims import Claims
+from .catalogue import Entry
 from .haproxy.identities import Identities
 from .haproxy.port_report import on_proxies
 from .haproxy.result import with_identities
+from .held_back import Hold
 from .hosts import Change
 from .planner import Plan, Planner
 from .records import KeaSubnet
 from .replica import ForeignNetwork, Replica
-from .roster import Roster
-from .server import CommandRefused
-from .settings import KeaSettings
+from .sent import Sent
+from .server import CommandRefused, Server
+from .shared import Shared
 from .subnets import kea_subnet, version_of
 
 
 class KeaLsn(Lsn):
-    def __init__(
-        self,
-        network_id: str,
-        catalogues: Sequence[Catalogue],
-        claims: Claims,
-        roster: Roster,
-        settings: KeaSettings,
-        identities: Identities,
-    ) -> None:
+    def __init__(self, network_id: str, shared: Shared, identities: Identities) -> None:
         self._network_id = network_id
-        self._replicas = [Replica(catalogue, network_id) for catalogue in catalogues]
-        self._claims = claims
-        self._roster = roster
-        self._settings = settings
+        self._shared = shared
+        self._replicas = [Replica(each.catalogue, network_id) for each in shared.servers.values()]
+        self._claims = shared.claims
+        self._settings = shared.settings
         self._identities = identities
         self._planner = Planner()
+        self._sent = Sent(network_id, shared.formers)
+        #: Held while Kea is written, since a watcher may refill a server between two passes.
+        self._writing = threading.Lock()
+        #: What the last pass wanted, unless another agent may have written since.
+        self._last: tuple[Desired, Mapping[str, KeaSubnet], Plan] | None = None
+        #: By server, its epoch in which it was last brought up to date.
+        self._filled_in: dict[Server, int] = {}
         #: The prefixes that another subnet has. An audit looks again.
         self._taken: set[str] = set()
 
     def apply(self, desired: Desired) -> Result:
         if desired.mode is Mode.IDENTITIES_ONLY and not self._settings.haproxy.sockets:
             return Result()
-        self._roster.load()
-        self._claims.load()
+        self._shared.load()
         result: Result | BackendError = Result()
         if desired.mode is Mode.IDENTITIES_ONLY:
             self._claims.reload(self._network_id)
+            self._last = None
         else:
             result = self._apply_dhcp(desired)
+        held = self._holds(desired)
         subnets = desired.snapshot.subnets.values()
         claimed = [subnet for subnet in subnets if self._claims.has(self._network_id, subnet.cidr)]
-        outcome = self._identities.apply(desired, claimed)
+        outcome = self._identities.apply(held_back.without_identities(desired, held), claimed)
         if isinstance(result, BackendError):
             raise result
         if any(desired.snapshot.has_guest(address, "") for address in outcome.at_risk):
-            result = replace(result, retry=result.retry or self._roster.why_waiting())
-        return with_identities(result, outcome, desired)
+            result = replace(result, retry=result.retry or self._shared.roster.why_waiting())
+        return with_identities(held_back.applied_to(result, held), outcome, desired)
+
+    def needs_refill(self, server: Server) -> bool:
+        return self._last is not None and self._filled_in.get(server) != server.epoch
+
+    def refill(self, server: Server) -> None:
+        """Give the server what the last pass wanted. Unlike a pass, this needs no database."""
+        if not self._writing.acquire(blocking=False):
+            return
+        try:
+            if not (last := self._last):
+                return
+            desired, wanted, plan = last
+            # Only a pass may claim a prefix, or decide that a guest is gone.
+            wanted = {k: s for k, s in wanted.items() if self._claims.has(self._network_id, s.cidr)}
+            desired = replace(desired, keeps=lambda *guest: not last[0].snapshot.has_guest(*guest))
+            self._filled_in[server] = server.epoch
+            replicas = [replica for replica in self._replicas if replica.server is server]
+            with self._attempting(replicas, fresh_listing=False) as attempt:
+                self._make(desired, attempt, wanted, plan)
+        finally:
+            self._writing.release()
 
     def diff(self, desired: Desired | None) -> Iterator[Drift]:
         if desired and desired.mode is Mode.IDENTITIES_ONLY:
@@ -85,6 +107,9 @@ class KeaLsn(Lsn):
         for replica in attempt.replicas:
             for change in self._changes(desired, replica, wanted, plan):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
+        if desired:
+            self._shared.formers.load()
+            desired = held_back.without_identities(desired, self._holds(desired))
         yield from self._identities.diff(desired, subnets.values())
         self.invalidate()
 
@@ -94,6 +119,12 @@ class KeaLsn(Lsn):
         planned = self._plan(desired, subnets, attempt).ports.get(port.id)
         wanted = self._kea_subnets(desired, subnets)
         yield from port_report.findings(desired.snapshot, port, planned, wanted, refusals, attempt)
+        self._shared.formers.load()
+        own = (subnets[fixed.subnet_id] for fixed in port.fixed_ips if fixed.subnet_id in subnets)
+        for _, why in readiness.unheard(own, attempt, self._deaf(attempt)):
+            yield Finding(Link.DHCP, State.BROKEN, why, "See Kea's log, and its interfaces-config.")
+        if hold := self._holds(desired).get(port.id):
+            yield hold.as_finding()
         yield from on_proxies(self._identities.fleet, desired, port, subnets.values())
 
     def losses(self, desired: Desired) -> Iterator[Unserved]:
@@ -110,7 +141,7 @@ class KeaLsn(Lsn):
         return None if attempt.failures and not found else found  # Another server may have some.
 
     def remove(self) -> bool:
-        self._roster.load()
+        self._shared.roster.load()
         try:
             had_identities = self._identities.remove()
         finally:  # A proxy that is cut off must not leave Kea answering.
@@ -125,6 +156,9 @@ class KeaLsn(Lsn):
         self._identities.withdraw_stale()
 
     def invalidate_identities(self) -> None:
+        self._last = None
+        self._sent.forget()
+        self._shared.formers.invalidate()
         self._identities.disown()
 
     def may_exist(self) -> bool:
@@ -143,14 +177,17 @@ class KeaLsn(Lsn):
         return (port for port in ports if port.is_active or is_reserved(port))
 
     def _remove_dhcp(self) -> bool:
-        self._claims.load()
-        self._forget_servers()
-        attempt = Attempt.begin(self._replicas, fresh_listing=False)
-        attempt.make(lambda replica: replica.changes({}, {}))
-        self._claims.keep_only(self._network_id, (), has_deleted=bool(attempt.made))
+        self._shared.load()
+        with self._writing:
+            self._last = None
+            self._forget_servers()
+            with self._attempting(self._replicas, fresh_listing=False) as attempt:
+                self._make(None, attempt, {}, Plan({}))
+            self._sent.after_writing(attempt)
+        self._keep_claims((), has_deleted=bool(attempt.made))
         for replica in attempt.replicas:
             replica.catalogue.network_ids.discard(self._network_id)
-        self._claims.store(self._network_id)
+        self._store()
         # A server that is only cut off from us goes on answering guests.
         for replica, error in attempt.failures.items():
             if isinstance(error, ForeignNetwork):
@@ -166,28 +203,41 @@ class KeaLsn(Lsn):
             replica.forget()
 
     def _apply_dhcp(self, desired: Desired) -> Result | BackendError:
-        attempt, result = self._attempt(desired, fresh_listing=False)
-        # A refusal may only show that someone else has changed the server since we read it.
-        if any(isinstance(error, CommandRefused) for error in attempt.failures.values()):
-            attempt, result = self._attempt(desired, fresh_listing=True)
+        with self._writing:
+            with self._attempting(self._replicas, fresh_listing=False) as attempt:
+                result = self._write(desired, attempt)
+            # A refusal may only show that someone else has changed the server since we read it.
+            if any(isinstance(error, CommandRefused) for error in attempt.failures.values()):
+                with self._attempting(self._replicas, fresh_listing=True) as attempt:
+                    result = self._write(desired, attempt)
+        try:
+            self._store()
+        except DatabaseError as error:
+            if isinstance(result, Result):
+                return replace(result, retry=result.retry or RetryLater(str(error)))
         return result
 
-    def _attempt(
-        self, desired: Desired, *, fresh_listing: bool
-    ) -> tuple[Attempt, Result | BackendError]:
-        attempt = Attempt.begin(self._replicas, fresh_listing=fresh_listing)
+    def _store(self) -> None:
+        self._claims.store(self._network_id)
+        self._shared.formers.store_additions()
+
+    @contextlib.contextmanager
+    def _attempting(self, replicas: Sequence[Replica], *, fresh_listing: bool) -> Iterator[Attempt]:
+        attempt = Attempt.begin(replicas, fresh_listing=fresh_listing)
         try:
-            return attempt, self._write(desired, attempt)
+            attempt.on_each(lambda replica: self._shared.servers[replica.server].silence.ensure())
+            yield attempt
         except RetryLater:  # It may have come between two writes that belong together.
             self._forget_servers()
             raise
         finally:
-            for replica in self._replicas:
+            for replica in replicas:
                 replica.end_pass()
             for replica in attempt.failures if attempt.made else ():
                 replica.catalogue.missed.add(self._network_id)
 
     def _write(self, desired: Desired, attempt: Attempt) -> Result | BackendError:
+        epochs = {replica.server: replica.server.epoch for replica in attempt.replicas}
         if desired.snapshot.may_lack_ports:
             held = (t.values() for replica in attempt.replicas for t in replica.tables.values())
             if any(each.port_id not in desired.snapshot.ports for table in held for each in table):
@@ -197,21 +247,39 @@ class KeaLsn(Lsn):
         possible = self._kea_subnets(desired, candidates)
         cidrs = {subnet.cidr for subnet in candidates.values()}
         lost = {r: unconfirmed.of_lost_subnets(desired, r, cidrs) for r in attempt.replicas}
+        self._last = None
+        self._sent.before_removing_subnets(attempt, possible)
         attempt.make(lambda replica: replica.subnet_removals(possible, lost[replica]))
         cidrs |= {replica.cidr_of(key) for replica in attempt.replicas for key in lost[replica]}
-        self._claims.keep_only(self._network_id, cidrs, has_deleted=bool(attempt.made))
+        self._keep_claims(cidrs, has_deleted=bool(attempt.made))
         subnets = {key: s for key, s in candidates.items() if self._claim(attempt, s)}
         refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
         was_held = any(map(attempt.holds, refusals))
         plan = self._plan(desired, subnets, attempt)
         wanted = {key: possible[key] for key in subnets}
-        attempt.make(lambda replica: self._changes(desired, replica, wanted, plan))
-        self._claims.keep_only(self._network_id, cidrs, has_deleted=was_held)
+        self._last, self._shared.written[self._network_id] = (desired, wanted, plan), self
+        self._make(desired, attempt, wanted, plan)
+        self._sent.after_writing(attempt)
+        self._filled_in |= {replica.server: epochs[replica.server] for replica in attempt.replicas}
+        self._keep_claims(cidrs, has_deleted=was_held)
         for replica in attempt.replicas:
             for obstacle in replica.obstacles.values():
                 if isinstance(obstacle, Entry):
                     self._claims.wait_for(obstacle.network_id or "", self._network_id)
         return self._outcome(desired, attempt, candidates, refusals, plan)
+
+    def _make(
+        self, desired: Desired | None, attempt: Attempt, wanted: Mapping[str, KeaSubnet], plan: Plan
+    ) -> None:
+        cidrs = {key: subnet.cidr for key, subnet in wanted.items()}
+        self._sent.before_writing(attempt, plan.tables, cidrs)
+        attempt.make(lambda replica: self._changes(desired, replica, wanted, plan))
+
+    def _keep_claims(self, cidrs: Collection[str], *, has_deleted: bool) -> None:
+        self._shared.sweep(self._claims.keep_only(self._network_id, cidrs, has_deleted=has_deleted))
+
+    def _holds(self, desired: Desired) -> dict[str, Hold]:
+        return held_back.holds(desired.snapshot, self._shared.formers, self._settings.capabilities)
 
     def _outcome(
         self,
@@ -221,6 +289,7 @@ class KeaLsn(Lsn):
         refusals: Mapping[str, str],
         plan: Plan,
     ) -> Result | BackendError:
+        deaf = self._deaf(attempt)
         failure = attempt.failure_for(set(map(version_of, candidates.values())) or [4])
         if failure and (desired.mode is not Mode.ACTIVE or not any(map(attempt.holds, candidates))):
             return failure
@@ -228,13 +297,11 @@ class KeaLsn(Lsn):
             for key in sorted(key for key in candidates if not attempt.holds(key)):
                 reason = refusals.get(key, "no server takes it")
                 return BackendRefused(f"subnet {candidates[key].cidr} would have no DHCP: {reason}")
+            for cidr, reason in readiness.unheard(candidates.values(), attempt, deaf):
+                return BackendRefused(f"subnet {cidr} would have no DHCP: {reason}")
         # The watcher has a server refilled that was down. One that has refused is tried again.
         refused = (e for e in attempt.failures.values() if isinstance(e, CommandRefused))
-        problem: Exception | None = failure or next(refused, None)
-        try:
-            self._claims.store(self._network_id)
-        except DatabaseError as error:
-            problem = problem or error
+        problem = failure or next(refused, None)
         retry = RetryLater(str(problem)) if problem else None
         if desired.mode is not Mode.ACTIVE:
             return Result(corrected=attempt.corrections(), retry=retry)
@@ -244,8 +311,22 @@ class KeaLsn(Lsn):
             *unserved.of_metadata(desired, refusals, capabilities),
             *unserved.of_ports(plan, attempt.replicas),
         ]
-        is_served = functools.partial(_is_served, desired, plan, attempt.replicas)
+        unheard = readiness.unheard(candidates.values(), attempt, deaf)
+        lacks += (Unserved(f"subnet {cidr}", f"no DHCP, since {why}") for cidr, why in unheard)
+        hearing = [replica for replica in attempt.replicas if replica not in deaf]
+        is_served = functools.partial(readiness.is_served, desired, plan, hearing)
         return Result(is_served, lacks, attempt.corrections(), retry)
+
+    def _deaf(self, attempt: Attempt) -> dict[Replica, str]:
+        """Why each of these servers hears no guest."""
+        found: dict[Replica, str] = {}
+
+        def ask(replica: Replica) -> None:
+            if why := self._shared.servers[replica.server].hearing.why_deaf():
+                found[replica] = why
+
+        attempt.on_each(ask)
+        return found
 
     def _candidates(
         self, desired: Desired, attempt: Attempt
@@ -297,7 +378,8 @@ class KeaLsn(Lsn):
         if desired.mode is not Mode.ACTIVE:
             return Plan({})
         held = [replica.tables for replica in attempt.replicas]
-        is_fresh = any(replica.is_fresh for replica in attempt.replicas)
+        if is_fresh := any(replica.is_fresh for replica in attempt.replicas):
+            held.append(leased.earlier_choices(desired.snapshot, subnets, attempt))
         return self._planner.plan(desired, subnets, held, held_is_new=is_fresh)
 
     def _changes(
@@ -313,17 +395,3 @@ class KeaLsn(Lsn):
             key: kea_subnet(desired.snapshot, subnet, desired.settings, self._settings, stamp)
             for key, subnet in subnets.items()
         }
-
-
-def _is_served(desired: Desired, plan: Plan, replicas: Sequence[Replica], port: Port) -> bool:
-    """One server is enough for each of the port's reservations."""
-    planned = plan.ports.get(port.id)
-    if planned is None or not planned.reservations:
-        return not needs_lease(desired.snapshot, port)
-    return all(
-        any(
-            wanted is None or hosts.ours.get(wanted.identifier) == wanted
-            for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas))
-        )
-        for subnet_id, wanted in planned.reservations.items()
-    )

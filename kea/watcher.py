@@ -2,24 +2,34 @@
 
 import logging
 import threading
+import time
 
-from ..backend.contract import AgentLink
-from .catalogue import Catalogue
-from .saving import Saver
+from ..backend.contract import AgentLink, Authority
+from ..backend.errors import BackendError, RetryLater
+from .shared import Shared
+from .upkeep import Upkeep
 
 LOG = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
+#: Listing a server's subnets costs more than a poll, so it is done only this often.
+_LISTING_SECONDS = 5
+#: A refill pauses this often for the watcher's other work.
+_REFILLING_SECONDS = 8
 
 
 class Watcher:
-    def __init__(self, catalogue: Catalogue, saver: Saver, agent: AgentLink) -> None:
-        self._catalogue = catalogue
-        self._server = catalogue.server
+    def __init__(self, upkeep: Upkeep, shared: Shared, agent: AgentLink) -> None:
+        self._upkeep = upkeep
+        self._catalogue = upkeep.catalogue
+        self._server = upkeep.catalogue.server
+        self._shared = shared
         self._agent = agent
-        self._saver = saver
         self._epoch = self._server.epoch
         self._was_up = True
+        self._list_at = 0.0
+        #: The networks that the server lacked at the last look.
+        self._lacking: set[str] = set()
         self._stopping = threading.Event()
 
     def start(self) -> None:
@@ -29,31 +39,64 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._saver.save()
+        self._upkeep.saver.save()
 
-    def _loop(self) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
-            try:
-                self._look()
-            except Exception:  # Without this thread, a restarted server would stay empty.
-                LOG.exception("Watching %s failed", self._server.url)
-
-    def _look(self) -> None:
-        server = self._server
+    def look(self) -> None:
+        server, upkeep = self._server, self._upkeep
         server.probe()
         if server.failure and self._was_up:
             LOG.warning("Kea is left out until it works again: %s", server.failure)
         self._was_up = server.failure is None
-        if self._was_up and self._catalogue.classes.were_lost():
-            server.forget()
-        if self._was_up and server.epoch != self._epoch:
-            LOG.info("%s has restarted or is back, so every network is audited", server.url)
-            self._epoch, missed, self._catalogue.missed = (
-                server.epoch,
-                self._catalogue.missed,
-                set(),
-            )
-            for network_id in sorted(missed):  # There it may still answer with stale entries.
-                self._agent.audit(network_id)
+        steps = (self._notice_losses, self._audit_if_back, self._review, self._refill_if_stalled)
+        for step in (*steps, upkeep.sweeper.run, upkeep.saver.save_if_due):
+            try:
+                server.require_up()
+                step()
+            except (BackendError, RetryLater) as error:  # Health names it, or a peer is the writer.
+                LOG.debug("Watching %s: %s", server.url, error)
+        self._shared.formers.settle(server)
+
+    def _loop(self) -> None:
+        while not self._stopping.wait(_POLL_SECONDS):
+            try:
+                self.look()
+            except Exception:  # Without this thread, a restarted server would stay empty.
+                LOG.exception("Watching %s failed", self._server.url)
+
+    def _notice_losses(self) -> None:
+        if self._upkeep.hearing.has_recovered():  # Ports have waited for that.
             self._agent.audit_all()
-        self._saver.save_if_due()
+        if self._catalogue.classes.were_lost():
+            self._server.forget()
+
+    def _audit_if_back(self) -> None:
+        if self._server.epoch == self._epoch:
+            return
+        LOG.info("%s has restarted or is back, so every network is audited", self._server.url)
+        self._epoch, self._list_at, self._lacking = self._server.epoch, 0, set()
+        missed, self._catalogue.missed = self._catalogue.missed, set()
+        for network_id in sorted(missed):  # There it may still answer with stale entries.
+            self._agent.audit(network_id)
+        self._agent.audit_all()
+
+    def _review(self) -> None:
+        """The operator may have added a subnet, or Kea may have dropped the class DROP."""
+        if time.monotonic() < self._list_at:
+            return
+        self._list_at = time.monotonic() + _LISTING_SECONDS
+        self._catalogue.listing(fresh=True)
+        self._shared.formers.confirm(self._server, lambda n: n not in self._catalogue.network_ids)
+        self._upkeep.silence.mend()
+
+    def _refill_if_stalled(self) -> None:
+        """Passes refill a server, unless they all wait for the database, IPAM or Neutron."""
+        server, lsns = self._server, dict(self._shared.written)
+        before, self._lacking = self._lacking, {n for n in lsns if lsns[n].needs_refill(server)}
+        if not before <= self._lacking:
+            return
+        until = time.monotonic() + _REFILLING_SECONDS
+        for network_id in sorted(before):
+            authority = self._agent.authority(network_id)
+            if authority in (Authority.OWNER, Authority.STALE_OWNER) and time.monotonic() < until:
+                lsns[network_id].refill(server)
+        self._lacking = {n for n in self._lacking if lsns[n].needs_refill(server)}

@@ -2,12 +2,15 @@
 
 import contextlib
 import copy
+import functools
 import ipaddress
 import itertools
+import json
+import re
 import time
 
 from neutron_lsn.backend.errors import BackendUnreachable
-from tests.support.kea_daemon import KeaCommands
+from tests.support.kea_daemon import KeaCommands, shipped
 
 _KINDS = ("hw-address", "client-id", "duid", "flex-id")
 _PIDS = itertools.count(1)
@@ -23,16 +26,25 @@ class _NotFound(Exception):
     pass
 
 
+@functools.cache
+def _supplied_class(version):
+    text = re.sub(r"^\s*//.*", "", shipped(version), flags=re.M)
+    classes = json.loads(text)[f"Dhcp{version}"]["client-classes"]
+    return next(each for each in classes if each["name"] == "DROP")
+
+
 def addresses_in(host):
     return host.get("ip-addresses") or list(filter(None, [host.get("ip-address")]))
 
 
 class KeaModel(KeaCommands):
-    def __init__(self, version, url, clock=time.monotonic):
+    def __init__(self, version, url, clock=time.monotonic, *, is_supplied=True):
+        """Without `is_supplied`, its file lacks the class DROP."""
         self.version, self.url, self._clock = version, url, clock
         #: By address. They outlive a restart, as in a lease file.
         self.leases = {}
-        self._file = {}, {}, {}, {}
+        self._file = {}, {}, {}, {"DROP": dict(_supplied_class(version))} if is_supplied else {}
+        self.is_deaf = False
         #: Of each shared network, by name.
         self._contexts = {}
         self.start()
@@ -73,7 +85,9 @@ class KeaModel(KeaCommands):
         return {"result": 0, "arguments": copy.deepcopy(answer or {})}
 
     def _do_status_get(self, _):
-        return {"pid": self._pid, "reload": int(self._clock()) - int(self._started_at)}
+        sockets = {"errors": ["the interface eth0 is down"]} if self.is_deaf else {}
+        age = int(self._clock()) - int(self._started_at)
+        return {"pid": self._pid, "reload": age, "sockets": sockets}
 
     def _do_list_commands(self, _):
         names = "reservation-add subnet{0}-add lease{0}-del class-add subnet{0}-select-test"
@@ -82,8 +96,16 @@ class KeaModel(KeaCommands):
     def _do_config_get(self, _):
         return {f"Dhcp{self.version}": {"interfaces-config": {"interfaces": ["eth0"]}}}
 
-    def _do_config_write(self, _):
-        self._file = copy.deepcopy((self.by_id, self.hosts, self.links, self.classes))
+    def _do_config_write(self, arguments):
+        if not (arguments or {}).get("filename"):
+            self._file = copy.deepcopy((self.by_id, self.hosts, self.links, self.classes))
+
+    def _do_class_list(self, _):
+        return {"client-classes": [{"name": name} for name in self.classes]}
+
+    def _do_class_del(self, arguments):
+        _find(self.classes, arguments["name"])
+        del self.classes[arguments["name"]]
 
     def _do_class_get(self, arguments):
         return {"client-classes": [_find(self.classes, arguments["name"])]}
@@ -201,6 +223,11 @@ class KeaModel(KeaCommands):
         return {
             "leases": [n for n in self.leases.values() if n["subnet-id"] in arguments["subnets"]]
         }
+
+    def _do_lease_get_page(self, arguments):
+        after = ipaddress.ip_address(arguments["from"])
+        later = sorted(a for a in map(ipaddress.ip_address, self.leases) if a > after)
+        return {"leases": [self.leases[str(address)] for address in later[: arguments["limit"]]]}
 
     def _do_lease_update(self, arguments):
         _require(arguments["subnet-id"] in self.by_id, "invalid subnet-id")

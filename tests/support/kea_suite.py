@@ -23,7 +23,7 @@ from neutron_lsn.model.resources import DhcpOption, FixedIp
 from neutron_lsn.model.serving import ServiceSettings
 
 A, B = "192.0.2.10", "192.0.2.11"
-_READS = ("get", "get-all", "list", "list-commands")
+_READS = ("get", "get-all", "get-page", "list", "list-commands")
 
 
 class Pairs:

@@ -95,7 +95,7 @@ class KeaAgreement(Agreement):
             for server in subnet["dns_nameservers"]:
                 options = [option["data"] for option in daemon.by_id[key]["option-data"]]
                 require(ipaddress.ip_address(server).packed.hex() in options, "options are old")
-            require(len(daemon.classes) == 2, f"{daemon.url} lacks our classes")
+            require("neutron-lsn-ipxe" in daemon.classes, f"{daemon.url} lacks our classes")
             for other, mark in our_subnets(daemon).items():
                 is_clash = other != key and overlap(subnet["cidr"], daemon.by_id[other]["subnet"])
                 require(

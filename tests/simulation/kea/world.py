@@ -117,7 +117,7 @@ class KeaWorld(World):
 
     def ask_kea(self, node, daemon, request, took):
         command, arguments = request["command"], request.get("arguments", {})
-        if command.endswith(("-get", "-get-all", "-list", "list-commands")):
+        if command.endswith(("-get", "-get-all", "-get-page", "-list", "list-commands")):
             return daemon.send(request, 0)
         if arguments.get("reservation", {}).get("hw-address", "").startswith(REFUSED_BY_KEA):
             return {"result": 1, "text": "not accepted"}

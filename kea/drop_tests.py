@@ -1,0 +1,54 @@
+"""The test of Kea's class DROP, whose members get no answer. No I/O.
+
+Kea takes the address away from a guest that it does not know, as while it is being refilled: by a
+NAK, or by a lifetime of 0. It also blocks an address for a day if anyone declines it.
+"""
+
+from collections.abc import Iterable
+
+import netaddr
+
+_UNKNOWN = "not member('KNOWN')"
+#: By IP version, for a server that has no subnets but ours.
+ONLY_OURS = {4: f"{_UNKNOWN} or pkt4.msgtype == 4", 6: f"{_UNKNOWN} or pkt6.msgtype == 9"}
+
+_CLAIMED_ADDRESS_4 = "ifelse(option[50].exists, option[50].hex, pkt4.ciaddr)"
+_CLAIMED_ADDRESS_6 = "substring(option[3].option[5].hex, 0, 16)"
+_LINK_6 = "relay6[-1].linkaddr"
+_INFORMATION_REQUEST = "pkt6.msgtype == 11"
+
+
+def beside(prefixes: Iterable[str], version: int, *, are_chosen_by_prefix: bool) -> str:
+    """For a server that also has the operator's subnets, whose guests it does not know either.
+
+    It drops no request for a new lease, so a subnet that the operator has just added works too.
+    `are_chosen_by_prefix` is false if a relay outside those subnets may stand for one of them.
+    """
+    if version == 4:
+        holds_one = "pkt4.msgtype == 3 and not (option[54].exists and pkt4.ciaddr == 0.0.0.0)"
+        harmful = f"pkt4.msgtype == 4 or ({holds_one} and {_UNKNOWN})"
+        return f"({harmful}) and not {_in_any(prefixes, _CLAIMED_ADDRESS_4, 'pkt4.giaddr')}"
+    # Confirm, Renew and Rebind; and Decline.
+    holds_one = " or ".join(f"pkt6.msgtype == {kind}" for kind in (4, 5, 6))
+    harmful = (
+        f"option[3].option[5].exists and (pkt6.msgtype == 9 or (({holds_one}) and {_UNKNOWN}))"
+    )
+    if are_chosen_by_prefix:  # An empty answer would cost a stateless guest its name servers.
+        harmful = f"({harmful}) or ({_INFORMATION_REQUEST} and {_UNKNOWN})"
+    theirs = _in_any(prefixes, _CLAIMED_ADDRESS_6, _LINK_6)
+    return f"({harmful}) and not ({_LINK_6} == '') and not {theirs}"
+
+
+def _in_any(prefixes: Iterable[str], *addresses: str) -> str:
+    """Kea has no test for a prefix, so the addresses are matched in hexadecimal."""
+    merged = netaddr.cidr_merge(list(prefixes))
+    text = " + ',' + ".join(f"hexstring({address}, '')" for address in addresses)
+    return f"match('(.*,)?({'|'.join(map(_pattern, merged))}).*', {text})"
+
+
+def _pattern(prefix: netaddr.IPNetwork) -> str:
+    digits, (whole, bits) = prefix.network.packed.hex().upper(), divmod(prefix.prefixlen, 4)
+    if not bits:
+        return digits[:whole]
+    first = int(digits[whole], 16)
+    return f"{digits[:whole]}[{''.join(f'{first + step:X}' for step in range(2 ** (4 - bits)))}]"

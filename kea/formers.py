@@ -1,0 +1,130 @@
+"""Former reservations: those that Neutron has dropped, and that a server may still answer from.
+
+A server that is cut off keeps them. So does the file of one that has not saved since, from which it
+may restart at any moment. They are stored, so that an agent that takes over knows them too.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from ..db.former_records import Former, FormerRecords
+from ..model.prefixes import overlap
+from .saving import Saver
+from .server import Server
+
+#: By server, its revision that first lacked the reservation. None while it may have it in memory.
+_Holders = dict[Server, int | None]
+
+
+class Formers:
+    def __init__(
+        self, records: FormerRecords, savers: Mapping[Server, Saver], audit: Callable[[str], None]
+    ) -> None:
+        self._records = records
+        self._savers = savers
+        self._audit = audit
+        self._lock = threading.Lock()
+        #: By network id and prefix.
+        self._groups: dict[tuple[str, str], dict[Former, _Holders]] = {}
+        #: The networks in which each holds a port back.
+        self._waiting: dict[Former, set[str]] = defaultdict(set)
+        #: Held while the database is asked, which may take long.
+        self._storing = threading.Lock()
+        self._is_loaded = False
+        #: Those that the database may have, and those that it may lack.
+        self._stored: set[Former] = set()
+        self._unstored: set[Former] = set()
+
+    def load(self) -> set[str]:
+        """Returns the prefixes of those that an earlier agent has left."""
+        if self._is_loaded:
+            return set()
+        with self._storing:
+            found = self._records.read()
+            with self._lock:
+                for each in self._stored - found - self._unstored:  # A peer has seen them go.
+                    self._drop(each)
+                for each in found:
+                    version = 6 if ":" in each.cidr else 4
+                    servers = (server for server in self._savers if server.version == version)
+                    self._holders_of(each).update(dict.fromkeys(servers))
+                self._stored, self._is_loaded = found, True
+        return {each.cidr for each in found}
+
+    def invalidate(self) -> None:
+        """Another agent may have been the writer."""
+        self._is_loaded = False
+
+    def add(self, server: Server, formers: Iterable[Former]) -> None:
+        with self._lock:
+            for each in formers:
+                if not (holders := self._holders_of(each)):
+                    self._unstored.add(each)
+                holders[server] = None
+
+    def confirm(self, server: Server, is_up_to_date: Callable[[str], bool]) -> None:
+        """The server's memory has none of these networks' former reservations."""
+        with self._lock:
+            for (network_id, _), group in self._groups.items():
+                for holders in group.values() if is_up_to_date(network_id) else ():
+                    if holders.get(server, 0) is None:
+                        holders[server] = server.revision
+        self.settle(server)
+
+    def settle(self, server: Server) -> None:
+        """Strike the server out wherever its file has caught up too."""
+        saver, released = self._savers[server], set[str]()
+        with self._lock:
+            for group in list(self._groups.values()):
+                for each, holders in list(group.items()):
+                    if (revision := holders.get(server)) is not None and saver.covers(revision):
+                        del holders[server]
+                    if not holders:
+                        released |= self._drop(each)
+        for network_id in sorted(released):
+            self._audit(network_id)
+
+    def around(self, network_id: str, cidrs: Collection[str]) -> list[Former]:
+        """The network's own, and those of any network that had one of these prefixes before."""
+        with self._lock:
+            return [
+                each
+                for (owner, cidr), group in self._groups.items()
+                if owner == network_id or any(overlap(cidr, other) for other in cidrs)
+                for each in group
+            ]
+
+    def wait_for(self, former: Former, network_id: str) -> list[Server]:
+        """Returns the servers that may have it. Once none does, the network is audited."""
+        with self._lock:
+            if holders := self._groups.get(former[:2], {}).get(former):
+                self._waiting[former].add(network_id)
+            return list(holders or ())
+
+    def store_additions(self) -> None:
+        if self._unstored:
+            self.store()
+
+    def store(self) -> None:
+        with self._storing:
+            with self._lock:
+                present = {each for group in self._groups.values() for each in group}
+                added, removed = self._unstored & present, self._stored - present
+                self._stored |= added
+            if added or removed:
+                self._records.change(added, removed)
+            with self._lock:
+                self._stored -= removed
+                self._unstored -= added
+
+    def _holders_of(self, former: Former) -> _Holders:
+        return self._groups.setdefault(former[:2], {}).setdefault(former, {})
+
+    def _drop(self, former: Former) -> set[str]:
+        group = self._groups.get(former[:2], {})
+        group.pop(former, None)
+        if not group:
+            self._groups.pop(former[:2], None)
+        self._unstored.discard(former)
+        return self._waiting.pop(former, set())

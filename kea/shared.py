@@ -1,0 +1,42 @@
+"""What the LSNs of all networks have in common."""
+
+import weakref
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .claims import Claims
+from .formers import Formers
+from .roster import Roster
+from .server import Server
+from .settings import KeaSettings
+from .upkeep import Upkeep
+
+
+class Refillable(Protocol):
+    def needs_refill(self, server: Server) -> bool: ...
+
+    def refill(self, server: Server) -> None: ...
+
+
+@dataclass(frozen=True)
+class Shared:
+    settings: KeaSettings
+    servers: Mapping[Server, Upkeep]
+    claims: Claims
+    roster: Roster
+    formers: Formers
+    #: The LSNs that have been written, by network id, for as long as the agent keeps them.
+    written: weakref.WeakValueDictionary[str, Refillable] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+
+    def load(self) -> None:
+        """This reads the database only at first, and after another agent has been the writer."""
+        self.roster.load()
+        self.claims.load()
+        self.sweep(self.formers.load())
+
+    def sweep(self, cidrs: Collection[str]) -> None:
+        for upkeep in self.servers.values():
+            upkeep.sweeper.add(cidrs)

@@ -1,0 +1,93 @@
+"""Keeping the class DROP right on one server, so that it takes no running guest's address."""
+
+import json
+import threading
+
+from . import drop_tests
+from .catalogue import Catalogue, Entry
+from .records import MARK, mark_of
+from .server import CommandRefused
+from .transport import Json
+
+_NAME = "DROP"
+#: In the class's mark: the test that the operator's file has, if we have replaced it.
+_IN_FILE = "in-file"
+
+
+class Silence:
+    def __init__(self, catalogue: Catalogue, *, writes_own_file: bool) -> None:
+        self._catalogue = catalogue
+        self._server = catalogue.server
+        self._writes_own_file = writes_own_file
+        self._lock = threading.Lock()
+        self._mended_in: int | None = None
+        #: The subnets that are not known to be ours, as read in that epoch of the server.
+        self._bodies: tuple[int | None, dict[Entry, Json]] = None, {}
+        #: What the operator has to do, as of the last look.
+        self.problem: str | None = None
+
+    def ensure(self) -> None:
+        """Before a write that would expose guests, such as adding or deleting their subnet."""
+        if self._mended_in != self._server.epoch:
+            self.mend()
+
+    def mend(self) -> None:
+        with self._lock:
+            epoch = self._server.epoch
+            held, test = self.look()
+            # A class without our mark is the operator's.
+            if held.get("test") != test and (not held or MARK in held.get("user-context", {})):
+                body = _body(test, {_IN_FILE: _test_in_file(held)})
+                try:
+                    self._server.write("class-update" if held else "class-add", body)
+                except CommandRefused as error:  # Guests are better served without it than not.
+                    self.problem = f"{error}. {self.problem or ''}".strip()
+            self._mended_in = epoch
+
+    def look(self) -> tuple[Json, str]:
+        """Sets `problem`. Returns the class, empty if there is none, and its right test."""
+        server, listing = self._server, self._catalogue.listing(fresh=False)
+        [held] = server.read("class-get", {"name": _NAME}).get("client-classes", [{}])
+        test = only_ours = drop_tests.ONLY_OURS[server.version]
+        if theirs := self._operators_subnets(listing.entries):
+            is_plain = not any(map(_names_a_relay, theirs.values()))
+            cidrs = (entry.cidr for entry in theirs)
+            test = drop_tests.beside(cidrs, server.version, are_chosen_by_prefix=is_plain)
+        if held and MARK not in held.get("user-context", {}):
+            is_enough = any(each in held.get("test", "") for each in (test, only_ours))
+            remedy = f"add this to the test of your class {_NAME}: or ({test})"
+        else:
+            in_file = _test_in_file(held)
+            is_enough = in_file == test or (listing.has_catch_all and not in_file)
+            is_enough |= self._writes_own_file and held.get("test") == test
+            lines = json.dumps(_body(test, {}))[1:-1]
+            remedy = (
+                f"put this class {'in place of the old one ' * bool(in_file)}into its file: {lines}"
+            )
+        harm = "can take running guests' addresses away"
+        self.problem = None if is_enough else f"{server.url} {harm}; {remedy}"
+        return held, test
+
+    def _operators_subnets(self, entries: list[Entry]) -> dict[Entry, Json]:
+        """Those of another cloud on the same server count as ours, so both want the same test."""
+        epoch, known = self._server.epoch, self._bodies[1]
+        known = known if self._bodies[0] == epoch else {}
+        bodies = {
+            entry: known.get(entry) or self._catalogue.details(entry)
+            for entry in entries
+            if not (entry.network_id or entry.link.startswith(f"{MARK}:"))
+        }
+        self._bodies = epoch, bodies
+        return {entry: body for entry, body in bodies.items() if body and not mark_of(body)}
+
+
+def _body(test: str, mark: Json) -> Json:
+    return {"client-classes": [{"name": _NAME, "test": test, "user-context": {MARK: mark}}]}
+
+
+def _test_in_file(held: Json) -> str:
+    return str(mark_of(held).get(_IN_FILE, held.get("test", "")))
+
+
+def _names_a_relay(subnet: Json) -> bool:
+    return bool(subnet.get("relay", {}).get("ip-addresses") or subnet.get("interface-id"))
