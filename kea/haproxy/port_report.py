@@ -48,6 +48,7 @@ def on_proxies(
 def _on_proxy(proxy: Proxy, port: Port, address: str, wanted: Entry | None) -> Finding:
     try:
         held, deadline = proxy.look_up(address)
+        nova_failure = proxy.why_nova_fails()
     except BackendError as error:
         return Finding(Link.METADATA, State.UNKNOWN, str(error))
     found = identity_finding(
@@ -62,4 +63,7 @@ def _on_proxy(proxy: Proxy, port: Port, address: str, wanted: Entry | None) -> F
         detail = f"{found.detail}, but no longer serves it, since no agent has vouched for it"
         remedy = "Restart the agent, and compare its clock with the proxy's."
         return Finding(Link.METADATA, State.BROKEN, detail, remedy)
+    if nova_failure:
+        remedy = "Mend Nova's metadata server, or the proxy's way to it. The port needs no change."
+        return Finding(Link.METADATA, State.BROKEN, nova_failure, remedy)
     return found

@@ -93,17 +93,38 @@ class Proxy(Holder):
         self._vouched_at = -math.inf
         #: The stamp of the last mark that was seen.
         self.stamp = ""
+        #: Why its guests get no metadata, though it works. Identities are kept up regardless.
+        self.nova_failure: str | None = None
+
+    @property
+    def warning(self) -> str | None:
+        if self.failure or self.api.has_limits:
+            return None
+        return (
+            f"the metadata proxy {self.name} runs an old neutron-lsn-haproxy.cfg, which neither "
+            "limits guests nor watches Nova; install this release's file, and restart HAProxy"
+        )
 
     def is_also(self, other: "Proxy") -> bool:
         """Whether two sockets lead to one process. That shows once its map has a mark."""
         return self._mark.generation == other._mark.generation != ""
 
     def probe(self) -> None:
-        """Update `failure` and `epoch`."""
+        """Update `failure`, `epoch` and `nova_failure`."""
         with contextlib.suppress(BackendError), self._lock, self._noting_failure():
             self._look()
             if self.failure:
                 self.epoch, self.failure = self.epoch + 1, None
+        try:
+            self.nova_failure = self.why_nova_fails()
+        except BackendError:  # The proxy's own failure says more.
+            self.nova_failure = None
+
+    def why_nova_fails(self) -> str | None:
+        """Without the lock, so that no write waits for this."""
+        self._require_up()
+        why = self.api.why_nova_fails()
+        return why and f"{self.name} gets no metadata from Nova: {why}"
 
     def may_still_serve(self, inherited_at: float) -> bool:
         deadline = max(self._vouched_at, inherited_at) + self._ttl + CLOCK_SKEW_SECONDS

@@ -9,11 +9,14 @@ from urllib.parse import quote, unquote
 
 from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
 from .entries import Entry, Holdings
+from .nova import why_nova_fails
 from .transport import Transport
 
 #: No guest has this address. The proxy answers 503 while its map lacks it.
 _MARK_KEY = "0.0.0.0"
 _TABLE = "lsn_deadlines"
+#: An earlier release's file lacks this table, and all limits on guests with it.
+_SOURCES = "lsn_sources"
 #: A line must fit into HAProxy's buffer, which has 16 kB by default.
 _LONGEST_LINE = 12_000
 _LOOKUP = re.compile(r'type=ip, .*found=(?:no|yes.*, value="(.*)", type=.*)')
@@ -56,6 +59,7 @@ class RuntimeApi:
         self._transport = transport
         self._map = ""
         self.release = ""
+        self.has_limits = True
         self.counts: Counter[tuple[str, str]] = Counter()
 
     def vet(self) -> None:
@@ -65,8 +69,9 @@ class RuntimeApi:
                 f"{self.name} answers clients that have no certificate, so it gets no identities; "
                 "open it only through LSN_ADMIN_LISTEN of neutron-lsn-haproxy.cfg"
             )
-        table_without_rows = f"show table {_TABLE} data.gpt0 eq 1"
-        reply = self._send(f"show version;show cli level;show env LSN_MAP;{table_without_rows}")
+        # No row passes these filters.
+        tables = f"show table {_SOURCES} data.gpt0 lt 0;show table {_TABLE} data.gpt0 eq 1"
+        reply = self._send(f"show version;show cli level;show env LSN_MAP;{tables}")
         if not reply:
             raise BackendUnreachable(f"{self.name} hangs up without an answer")
         if not re.match(r"\d+\.\d+", reply[0]):
@@ -79,6 +84,11 @@ class RuntimeApi:
         if not reply[-1].startswith(f"# table: {_TABLE},"):
             raise BackendRefused(f"{self.name} lacks the table {_TABLE}; {_USE_OURS}")
         self.release, self._map = reply[0], _argument(paths[0])
+        self.has_limits = any(each.startswith(f"# table: {_SOURCES},") for each in reply)
+
+    def why_nova_fails(self) -> str | None:
+        only_servers = "4 -1"
+        return why_nova_fails(self._ask([f"show stat lsn_nova {only_servers}"])[0])
 
     def mark(self) -> Mark:
         return self._ask([])[1]

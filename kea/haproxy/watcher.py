@@ -36,7 +36,12 @@ class ProxyWatcher:
 
     def look(self) -> None:
         proxy = self._proxy
+        had_nova = not proxy.nova_failure
         proxy.probe()
+        if proxy.nova_failure and had_nova:
+            LOG.warning("The metadata proxy %s", proxy.nova_failure)
+        elif not (proxy.nova_failure or had_nova or proxy.failure):
+            LOG.info("The metadata proxy %s reaches Nova again", proxy.name)
         if proxy.failure and self._was_up:
             LOG.warning("A metadata proxy is left out until it works again: %s", proxy.failure)
         elif not (proxy.failure or self._was_up):

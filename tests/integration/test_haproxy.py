@@ -136,7 +136,7 @@ def test_the_manuals_tls(proxy, tls, check):
     ("old", "new"),
     [
         ("verify required", "verify optional"),
-        (' ssl crt "${LSN_ADMIN_CERT}" ca-file "${LSN_ADMIN_CA}" verify required', ""),
+        (' ssl crt "${LSN_ADMIN_CERT-unset}" ca-file "${LSN_ADMIN_CA-unset}" verify required', ""),
         ("listen lsn_admin\n    mode tcp\n    bind", "global\n    stats socket"),
     ],
     ids=["optional", "plain", "on a stats socket"],

@@ -65,7 +65,7 @@ def test_a_guest_gets_its_own_identity_and_a_route(cloud, link, subnet):
         cloud.rest.try_update("port", port["id"], device_id="another")
         within_10_s(lambda: cloud.answers(guest) == [identity("another")] * 2)
 
-        assert "is HAProxy 3." in cloud.manage("check").stdout
+        assert re.search(r"is HAProxy \d+\.\d", cloud.manage("check").stdout)
         proxy = cloud.proxies[0]
         proxy.admin(f"del map {proxy.map} {address_of(port)}")
         [row] = json.loads(cloud.manage("net-sync", "-f", "json").stdout)

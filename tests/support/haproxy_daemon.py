@@ -20,6 +20,7 @@ from tests.support.guest import require_data_plane
 from tests.support.kea_install import installed_haproxy
 from tests.support.processes import Process
 from tests.support.servers import program
+from tests.support.waiting import soon
 
 SHIPPED = Path(__file__).parents[2] / "etc/neutron-lsn-haproxy.cfg"
 MANUAL = (Path(__file__).parents[2] / "docs/metadata.md").read_text()
@@ -30,20 +31,63 @@ def signature_of(instance_id, secret=SECRET):
     return hmac.new(secret.encode(), instance_id.encode(), hashlib.sha256).hexdigest()
 
 
-class _Nova(BaseHTTPRequestHandler):
+class _NovaHandler(BaseHTTPRequestHandler):
     """It checks the signature as Nova does, and answers with the headers that it got."""
 
     def do_GET(self):
+        nova = self.server
+        if nova.virtual_host not in (None, self.headers["Host"]):
+            return self._answer(404)
+        if self.path == "/":
+            return self._answer(200)
         instance_id = self.headers.get("X-Instance-ID", "")
-        expected = signature_of(instance_id, self.server.secret)
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        nova.heard.append((instance_id, self.path))
+        if nova.work(instance_id) == "crash":
+            return None
+        is_signed = self.headers["X-Instance-ID-Signature"] == signature_of(
+            instance_id, nova.secret
+        )
         body = json.dumps([(name.lower(), value) for name, value in self.headers.items()]).encode()
-        self.send_response(200 if self.headers["X-Instance-ID-Signature"] == expected else 403)
+        return self._answer(200 if is_signed else 403, body)
+
+    def do_POST(self):
+        self.do_GET()
+
+    def _answer(self, status, body=b""):
+        self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
+
+
+class Nova(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, port):
+        super().__init__(("127.0.0.1", port), _NovaHandler, bind_and_activate=False)
+        self.secret, self.virtual_host, self.tls = SECRET, None, None
+        #: The instance and the path of each request, and what is called before it is answered.
+        self.heard, self.work = [], lambda instance_id: None
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(self.server_address)  # Its own method would ask DNS for its name.
+        self.server_activate()
+        self.server_port = self.socket.getsockname()[1]
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def finish_request(self, request, client_address):
+        with contextlib.suppress(OSError):  # The proxy has hung up, as after a check.
+            if self.tls:
+                request = self.tls.wrap_socket(request, server_side=True)
+            with request:
+                super().finish_request(request, client_address)
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
 
 
 class Connection(http.client.HTTPConnection):
@@ -89,6 +133,7 @@ class HaproxyDaemon(contextlib.ExitStack):
         self.nova = self._start_nova()
         self.variables = {"LSN_LISTEN": f"{address}:80", "LSN_SOCKET": str(own)}
         self.variables |= {"LSN_NOVA": f"127.0.0.1:{self.nova.server_port}", "LSN_MAP": self.map}
+        self.variables["LSN_LOG"] = "stdout"
 
     def start(self, *arguments):
         inside = [program("ip", "iproute2"), "netns", "exec", self.namespace] * bool(self.namespace)
@@ -114,6 +159,17 @@ class HaproxyDaemon(contextlib.ExitStack):
         finally:
             aside.rename(self.name)
 
+    @contextlib.contextmanager
+    def without_nova(self):
+        """It begins and ends once the proxy has noticed."""
+        self.nova.stop()
+        try:
+            soon(lambda: ",UP" not in self.admin("show stat lsn_nova 4 -1"))
+            yield
+        finally:
+            self.nova = self._start_nova(self.nova.server_port)
+        soon(lambda: ",UP" in self.admin("show stat lsn_nova 4 -1"))
+
     def connect(self, source):
         return contextlib.closing(Connection(self.namespace, self.address, source))
 
@@ -134,14 +190,7 @@ class HaproxyDaemon(contextlib.ExitStack):
             ip("-n", name, "route", "add", "local", prefix, "dev", "lo")
         return name
 
-    def _start_nova(self):
-        def listen():
-            return ThreadingHTTPServer(("127.0.0.1", 0), _Nova, bind_and_activate=False)
-
-        nova = self.enter_context(call_in(self.namespace, listen) if self.namespace else listen())
-        nova.socket.bind(nova.server_address)  # Its own method would ask DNS for its name.
-        nova.server_activate()
-        nova.secret, nova.server_port = SECRET, nova.socket.getsockname()[1]
-        threading.Thread(target=nova.serve_forever, args=[0.02], daemon=True).start()
-        self.callback(nova.shutdown)
+    def _start_nova(self, port=0):
+        nova = call_in(self.namespace, lambda: Nova(port)) if self.namespace else Nova(port)
+        self.callback(nova.stop)
         return nova

@@ -16,6 +16,7 @@ MAP = "/etc/haproxy/lsn.map"
 class HaproxyModel:
     def __init__(self, name, clock=time.time):
         self.name, self.map, self._clock, self._is_cut_off = name, MAP, clock, False
+        self._has_nova = True
         self.restart()
 
     def restart(self):
@@ -31,6 +32,14 @@ class HaproxyModel:
             yield
         finally:
             self._is_cut_off = False
+
+    @contextlib.contextmanager
+    def without_nova(self):
+        self._has_nova = False
+        try:
+            yield
+        finally:
+            self._has_nova = True
 
     def is_open_to_anyone(self):
         return False
@@ -56,7 +65,9 @@ class HaproxyModel:
 
     def ask(self, source):
         entry = self.entry(source)
-        return entry if isinstance(entry, int) else entry[:3]
+        if isinstance(entry, int):
+            return entry
+        return entry[:3] if self._has_nova else 503
 
     def _get(self, key):
         return next((value for other, value in self.rows if other == key), None)
@@ -71,6 +82,12 @@ class HaproxyModel:
                 return f"LSN_MAP={MAP}"
             case "show", "table", "lsn_deadlines", "data.gpt0", "eq", "1":
                 return "# table: lsn_deadlines, type: string, size:102400, used:0"
+            case "show", "table", "lsn_sources", "data.gpt0", "lt", "0":
+                return "# table: lsn_sources, type: ip, size:204800, used:0"
+            case "show", "stat", "lsn_nova", "4", "-1":
+                check = "UP,L7OK,200," if self._has_nova else "DOWN,L4CON,,Connection refused"
+                names = "# pxname,svname,addr,status,check_status,check_code,last_chk"
+                return f"{names}\nlsn_nova,nova,192.0.2.10:8775,{check}"
             case "show", "table", "lsn_deadlines", "key", key:
                 row = f"\n0x1: key={key} use=0 exp=0 gpt0={self.deadlines.get(key)}"
                 return f"# table: lsn_deadlines, type: string{row * (key in self.deadlines)}"

@@ -468,13 +468,16 @@ class HaproxySuite(MetadataConformance):
         assert (servers.instance(network.id, A), servers.first.ask(B)) == (None, identity(kept))
 
     def test_identities_follow_while_kea_is_down(self, network, servers):
-        old = network.add_port(A)
+        old, moved = network.add_port(A), network.add_port(B)
         network.apply()
         network.delete(old)
-        new = network.add_port(A)
+        network.add_port(A)
+        moved = network.put(replace(moved, device_id="another"))
         with servers.kea.cut_off(), pytest.raises(BackendUnreachable):
             network.apply()
-        assert servers.answers(A) == [identity(new)] * 2
+        assert servers.answers(B) == [identity(moved)] * 2
+        # Kea may still give this address to the old guest.
+        assert servers.instance(network.id, A) is None
 
     def test_an_agent_that_may_not_write_sends_no_change(self, agent, network, servers):
         port = network.add_port(A)
@@ -496,6 +499,29 @@ class HaproxySuite(MetadataConformance):
                 assert is_served(network.apply(), port)
                 [loss] = network.lsn.losses(network.desired())
                 assert ("no proxy can be used" in loss.reason, loss.routine) == (True, False)
+
+    def test_nova_being_down_is_named_and_holds_up_no_identity_or_port(
+        self, backend, network, servers, caplog
+    ):
+        kept, old = network.add_port(A), network.add_port(B)
+        network.apply()
+        with servers.first.without_nova():
+            watch(backend)
+            named, silent = (proxy.nova_failure for proxy in backend._proxies)
+            assert named.startswith(f"{servers.first.name} gets no metadata from Nova: ")
+            assert ("Connection refused" in named, named in caplog.text, silent) == (
+                True,
+                True,
+                None,
+            )
+            network.delete(old)
+            new = network.add_port(B)
+            result = network.apply()
+            assert (is_served(result, new), lacks(result)) == (True, [])
+            assert servers.answers(A) == [503, identity(kept)]
+        assert servers.answers(A) + servers.answers(B) == [identity(kept)] * 2 + [identity(new)] * 2
+        watch(backend)
+        assert backend.check().degraded is None
 
     def test_a_proxy_that_is_listed_twice_is_named(self, backend, network, servers):
         network.apply()
