@@ -31,9 +31,10 @@ KEA: Options = [
     ),
     cfg.BoolOpt(
         "persist",
-        default=False,
-        help="Have Kea overwrite its configuration file after changes, so that it serves after a "
-        "restart while the agent is down. The file loses its comments and includes.",
+        help="Whether Kea saves what it holds, so that it serves after a restart while the agent "
+        "is down. Unset, it saves only if it runs on a working copy from neutron-lsn-kea-prepare. "
+        "With true, it overwrites the file that it runs on, even your own, which then loses its "
+        "comments and includes. With false, it never saves.",
     ),
     cfg.StrOpt("username", help="For Kea's basic authentication."),
     cfg.StrOpt("password", default="", secret=True, help="Write a dollar sign twice."),

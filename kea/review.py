@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from .transport import Json
+from .working_copy import COPY, context_of
 
 _HEADER_FIELDS = ("next-server", "boot-file-name", "server-hostname")
 
 
-def warnings(configuration: Json, version: int) -> Iterator[str]:
+def warnings(configuration: Json, version: int, persist: bool | None = False) -> Iterator[str]:
     """Each is said of the server, and ends with the remedy."""
     if any("libdhcp_ha." in hook["library"] for hook in configuration.get("hooks-libraries", ())):
         yield (
@@ -27,8 +28,36 @@ def warnings(configuration: Json, version: int) -> Iterator[str]:
     for kind in needed:
         if kind not in configuration.get("host-reservation-identifiers", needed):
             yield f"finds no guest by its {kind}; add that to host-reservation-identifiers"
-    if not configuration.get("interfaces-config", {}).get("interfaces"):
+    yield from _of_sockets(configuration)
+    if persist is not False and context_of(configuration.get("shared-networks"), COPY) is None:
+        harm = (
+            "never starts again if it is killed while it saves"
+            if persist
+            else "comes back empty if it restarts while the agent is down"
+        )
+        yield (
+            f"runs on no working copy, so it {harm}; install the drop-in "
+            f"kea-dhcp{version}-server.conf, which runs neutron-lsn-kea-prepare, and restart Kea"
+        )
+
+
+def _of_sockets(configuration: Json) -> Iterator[str]:
+    listening = configuration.get("interfaces-config", {})
+    if not listening.get("interfaces"):
         yield "listens for guests nowhere; name an interface in interfaces-config"
+    elif not listening.get("service-sockets-max-retries"):
+        yield (
+            "never listens on a link that comes up after it has started; add "
+            '"service-sockets-max-retries": 2000000000 to interfaces-config'
+        )
+    for socket in configuration.get("control-sockets", ()):
+        asks_for_certificate = socket.get("trust-anchor") and socket.get("cert-required", True)
+        asks_for_login = socket.get("authentication", {}).get("clients")
+        if socket.get("socket-type") != "unix" and not (asks_for_certificate or asks_for_login):
+            yield (
+                f"obeys whoever can connect to port {socket.get('socket-port')}; use a Unix socket "
+                "instead, or give that one a login"
+            )
 
 
 def _given_by(scope: Json) -> list[str]:

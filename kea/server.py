@@ -9,6 +9,7 @@ from typing import Any
 from ..backend.errors import BackendError, BackendRefused
 from .settings import KeaSettings
 from .transport import Json, Transport
+from .working_copy import COPY, SAVED, SPARE, WorkingCopy, context_of
 
 _DONE, _NOT_FOUND = 0, 3
 _PROBE_SECONDS = 5
@@ -45,7 +46,7 @@ class Server:
         self.version = version
         self._transport = transport
         self._timeout = settings.timeout
-        self._before_write = before_write
+        self.require_write_access = before_write
         self._probing = threading.Lock()
         self._probed_at: float | None = None
         #: Why the server is not used. Only a probe clears this.
@@ -54,8 +55,8 @@ class Server:
         self.epoch = 0
         self.status: Json = {}
         self.release = ""
-        #: Whether its configuration has changed since its file was written.
-        self.is_unsaved = False
+        #: None if it runs on the operator's own file. It is read at each new epoch.
+        self.working_copy: WorkingCopy | None = None
         #: Grows with each write that belongs into its file.
         self.revision = 0
         #: Options that it has been seen to take, so that most ports need no trial of theirs.
@@ -81,6 +82,7 @@ class Server:
                 status = status.get("arguments") or {}
                 if was_down or self._may_have_reloaded(status):
                     self._require_hooks()
+                    self.working_copy = self._find_working_copy()
                     self.accepted_options = set()
                     self.epoch, self.failure = self.epoch + 1, None
                 self.status, self._probed_at = status, began
@@ -108,28 +110,31 @@ class Server:
     def write(self, command: str, arguments: Json, *, needs_saving: bool = True) -> None:
         """To delete what does not exist is no error."""
         self.require_up()
-        self._before_write()
+        self.require_write_access()
         try:
             self._send(command, arguments, self._timeout)
         except CommandRefused:
             needs_saving = False
             raise
         finally:  # Also without a reply, since it may have been done.
-            self.is_unsaved |= needs_saving
             self.revision += needs_saving
 
     def configuration(self) -> Json:
         reply = self._send("config-get", None, _CONFIGURATION_SECONDS)
         return reply["arguments"][f"Dhcp{self.version}"]  # type: ignore[no-any-return]
 
-    def save(self) -> None:
-        self._before_write()
-        self.is_unsaved = False
-        try:
-            self._send("config-write", None, _CONFIGURATION_SECONDS)
-        except BackendError:
-            self.is_unsaved = True
-            raise
+    def mark(self, name: str) -> Json | None:
+        """The context of one of the marks of a working copy, or None."""
+        reply = self._send("network{}-get", {"name": name}, self._timeout)
+        return context_of((reply.get("arguments") or {}).get("shared-networks"), name)
+
+    def write_file(self, name: str | None = None) -> None:
+        """The file that it was started on, or the one of this name beside it."""
+        self.require_write_access()
+        arguments = {"filename": name} if name else None
+        reply = self._send("config-write", arguments, _CONFIGURATION_SECONDS)
+        if (reply.get("arguments") or {}).get("size", 1) < 0:  # Kea calls that a success.
+            raise CommandRefused(self.url, "config-write", "the write broke off")
 
     def _send(self, command: str, arguments: Json | None, timeout: float) -> Json:
         command = command.format(self.version)
@@ -155,6 +160,10 @@ class Server:
         # Kea counts in whole seconds. A server that has just started may so be refilled twice.
         return bool(status.get("reload", 0) < time.monotonic() - self._probed_at + 1)
 
+    def _find_working_copy(self) -> WorkingCopy | None:
+        spare = (self.mark(COPY) or {}).get(SPARE)
+        return WorkingCopy(spare, self.mark(SAVED) is not None) if spare else None
+
     def _require_hooks(self) -> None:
         self.release = str(self._send("version-get", None, self._timeout).get("text"))
         commands = self._send("list-commands", None, self._timeout).get("arguments", ())
@@ -162,7 +171,7 @@ class Server:
             raise BackendRefused(f"{self.url} is Kea {self.release}; install 3.0 or later")
         if f"subnet{self.version}-select-test" not in commands:
             raise BackendRefused(
-                f"{self.url} is no kea-dhcp{self.version}; name that daemon's own HTTP socket"
+                f"{self.url} is no kea-dhcp{self.version}; name that daemon's own control socket"
             )
         lacking = [
             hook for hook, name in _HOOKS.items() if name.format(self.version) not in commands

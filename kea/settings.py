@@ -33,7 +33,8 @@ class KeaSettings:
     deployment_id: str = "default"
     server_set: str = "kea"
     subnet_ids: range = range(1_000_000_000, 2_000_000_000)
-    persist: bool = False
+    #: None saves only where Kea runs on a working copy.
+    persist: bool | None = None
     timeout: float = 10
     connections: int = 10
     #: As USER:PASSWORD.

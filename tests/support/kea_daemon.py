@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -10,10 +12,11 @@ from neutron_lsn.backend.errors import BackendError
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.transport import HttpTransport, UnixTransport
 from tests.support.kea_install import installed_kea
-from tests.support.processes import Process, SlowToStop, free_port
+from tests.support.processes import Process, SlowToStop, free_port, installed
 from tests.support.servers import program
 
 _FOLDERS = ("DHCP_DATA", "LOG_FILE", "CONTROL_SOCKET", "PIDFILE", "LOCKFILE")
+PREPARE = installed("neutron-lsn-kea-prepare")
 
 
 def shipped(version):
@@ -68,14 +71,20 @@ class KeaCommands:
 
 
 class KeaDaemon(KeaCommands, contextlib.ExitStack):
-    """Outside a namespace it serves no interface. `text` takes the place of the supplied file."""
+    """Outside a namespace it serves no interface. `text` takes the place of the supplied file.
 
-    def __init__(self, version, namespace=None, address=None, *, text=None):
+    If `prepared`, it runs on a working copy, as the supplied drop-in has it.
+    """
+
+    def __init__(self, version, namespace=None, address=None, *, text=None, prepared=False):
         super().__init__()
         self.version, self._namespace, self.process = version, namespace, None
         self._programs = installed_kea()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.file, self.port = self.folder / "kea.conf", free_port()
+        self.is_prepared = prepared
+        self.working_file = self.folder / "working.conf"
+        self.spare_file = self.folder / "working.conf.spare"
         self.socket = self.folder / f"kea{version}-ctrl-socket"
         self.log_file = self.folder / f"kea-dhcp{version}.log"
         self.http_url = f"http://127.0.0.1:{self.port}/"
@@ -109,7 +118,10 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         return self
 
     def start(self, is_up=None):
-        command = [*self._programs.commands[f"kea-dhcp{self.version}"], "-c", self.file]
+        if self.is_prepared:
+            self._prepare()
+        file = self.working_file if self.is_prepared else self.file
+        command = [*self._programs.commands[f"kea-dhcp{self.version}"], "-c", file]
         folders = {f"KEA_{name}_DIR": str(self.folder) for name in _FOLDERS}
         self.process = Process(
             [*self._inside(), *command],
@@ -128,9 +140,21 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         self.stop()
         self.start()
 
+    def reload(self):
+        """As `systemctl reload`."""
+        if self.is_prepared:
+            self._prepare("--reload", str(self.process.pid))
+        else:
+            self.process.send(signal.SIGHUP)
+
     def cut_off(self):
         """It keeps what it has, and answers nothing."""
         return self.process.paused()
+
+    def _prepare(self, *options):
+        command = [PREPARE, *options, self.file, self.working_file]
+        result = subprocess.run(command, capture_output=True, text=True, cwd=self.folder)
+        assert result.returncode == 0, result.stderr
 
     def _use_socket(self, kind="unix"):
         if kind == "unix":

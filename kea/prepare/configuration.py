@@ -1,0 +1,76 @@
+"""One configuration of kea-dhcp4 or kea-dhcp6, and our parts of it. No I/O."""
+
+import hashlib
+import ipaddress
+import json
+from typing import Any, Self
+
+from ..working_copy import COPY, ORIGIN, SAVED, SPARE, context_of
+
+_NETWORKS, _CLASSES = "shared-networks", "client-classes"
+_OUR_NETWORKS, _OUR_CLASSES = "neutron-lsn:", "neutron-lsn-"
+
+
+class Configuration:
+    def __init__(self, document: Any) -> None:
+        """Raises ValueError if it is none."""
+        names = document.keys() & {"Dhcp4", "Dhcp6"} if isinstance(document, dict) else ()
+        if len(names) != 1:
+            raise ValueError('it must have either "Dhcp4" or "Dhcp6"')
+        [self._name] = names
+        self._document, self._body = document, document[self._name]
+        if not isinstance(self._body, dict):
+            raise ValueError(f'"{self._name}" must be a map')
+        self._subnets = f"subnet{self._name[-1]}"
+        for key in (_NETWORKS, _CLASSES, self._subnets):
+            items = self._body.get(key, [])
+            if not (isinstance(items, list) and all(isinstance(each, dict) for each in items)):
+                raise ValueError(f'"{key}" must be a list of maps')
+
+    @property
+    def origin(self) -> str | None:
+        return (context_of(self._body.get(_NETWORKS), COPY) or {}).get(ORIGIN)
+
+    @property
+    def is_saved(self) -> bool:
+        return context_of(self._body.get(_NETWORKS), SAVED) is not None
+
+    def digest(self) -> str:
+        """Comments and layout do not count."""
+        return hashlib.sha256(json.dumps(self._document, sort_keys=True).encode()).hexdigest()
+
+    def text(self) -> str:
+        return json.dumps(self._document, indent=1) + "\n"
+
+    def marked(self, origin: str, spare: str, *, is_saved: bool) -> Self:
+        networks = [n for n in self._body.get(_NETWORKS, ()) if n.get("name") not in (COPY, SAVED)]
+        networks.append({"name": COPY, "user-context": {ORIGIN: origin, SPARE: spare}})
+        return self._with({_NETWORKS: networks + [{"name": SAVED}] * is_saved})
+
+    def with_guests_of(self, other: Self) -> Self:
+        """It gains the agent's networks and classes. The operator's own subnets come first."""
+        networks = [n for n in self._body.get(_NETWORKS, ()) if not _is_named(n, _OUR_NETWORKS)]
+        taken = self._ids_and_prefixes([self._body, *networks])
+        networks += [
+            network
+            for network in other._body.get(_NETWORKS, ())
+            if _is_named(network, _OUR_NETWORKS) and not taken & self._ids_and_prefixes([network])
+        ]
+        classes = [c for c in self._body.get(_CLASSES, ()) if not _is_named(c, _OUR_CLASSES)]
+        classes += [c for c in other._body.get(_CLASSES, ()) if _is_named(c, _OUR_CLASSES)]
+        return self._with({_NETWORKS: networks} | ({_CLASSES: classes} if classes else {}))
+
+    def _ids_and_prefixes(self, scopes: list[dict[str, Any]]) -> set[object]:
+        """Kea refuses a second subnet with either."""
+        subnets = [subnet for scope in scopes for subnet in scope.get(self._subnets, ())]
+        prefixes = {
+            ipaddress.ip_network(s.get("subnet", "").strip(), strict=False) for s in subnets
+        }
+        return prefixes | {subnet.get("id") for subnet in subnets}
+
+    def _with(self, changes: dict[str, Any]) -> Self:
+        return type(self)(self._document | {self._name: self._body | changes})
+
+
+def _is_named(item: dict[str, Any], prefix: str) -> bool:
+    return str(item.get("name")).startswith(prefix)
