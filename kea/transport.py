@@ -23,10 +23,7 @@ class Transport(Protocol):
 
 
 def connect(url: str, settings: KeaSettings) -> Transport:
-    return UnixTransport(url) if url.startswith("/") else _HttpTransport(url, settings)
-
-
-HttpTransport = connect
+    return UnixTransport(url) if url.startswith("/") else HttpTransport(url, settings)
 
 
 class UnixTransport:
@@ -62,7 +59,7 @@ class UnixTransport:
             return b"".join(iter(lambda: connection.recv(65536), b""))
 
 
-class _HttpTransport:
+class HttpTransport:
     """It uses urllib3 directly: a fill sends two requests a port, and `requests` is far slower."""
 
     def __init__(self, url: str, settings: KeaSettings) -> None:
