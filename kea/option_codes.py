@@ -1,7 +1,5 @@
 """The DHCP options that Neutron's users know by dnsmasq's names. Kea knows few of those names."""
 
-from collections.abc import Callable, Iterable
-
 from . import values
 from .values import Encoder
 
@@ -10,7 +8,7 @@ _ROUTES = values.hexadecimal_or(values.routes)
 _BYTE, _SHORT, _LONG = values.number(1), values.number(2), values.number(4)
 
 ROUTER, DNS_SERVER, HOST_NAME, DOMAIN_NAME, MTU, BROADCAST = 3, 6, 12, 15, 26, 28
-TFTP_SERVER, BOOT_FILE, ROUTES, MICROSOFT_ROUTES = 66, 67, 121, 249
+VENDOR, TFTP_SERVER, BOOT_FILE, ROUTES, MICROSOFT_ROUTES = 43, 66, 67, 121, 249
 #: No option: dnsmasq takes this code for the header's next server.
 NEXT_SERVER = 255
 DNS_SERVER_6, DOMAIN_SEARCH_6, REFRESH_TIME_6 = 23, 24, 32
@@ -19,7 +17,7 @@ DNS_SERVER_6, DOMAIN_SEARCH_6, REFRESH_TIME_6 = 23, 24, 32
 KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
     4: {
         1: ("netmask", _ADDRESSES),
-        2: ("time-offset", values.number(4, signed=True)),
+        2: ("time-offset", _LONG),
         ROUTER: ("router", _ADDRESSES),
         DNS_SERVER: ("dns-server", _ADDRESSES),
         7: ("log-server", _ADDRESSES),
@@ -74,6 +72,7 @@ KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
         100: ("posix-timezone", values.text),
         101: ("tzdb-timezone", values.text),
         108: ("ipv6-only", _LONG),
+        114: ("captive-portal", values.guessed),
         119: ("domain-search", values.hexadecimal_or(values.domain_names)),
         120: ("sip-server", values.hexadecimal_or(values.sip_servers)),
         ROUTES: ("classless-static-route", _ROUTES),
@@ -83,6 +82,8 @@ KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
         NEXT_SERVER: ("server-ip-address", _ADDRESSES),
     },
     6: {
+        15: ("", values.hexadecimal_or(values.parameters)),
+        16: ("", values.hexadecimal_or(values.parameters)),
         21: ("sip-server-domain", values.domain_names),
         22: ("sip-server", values.ipv6_addresses),
         DNS_SERVER_6: ("dns-server", values.ipv6_addresses),
@@ -95,9 +96,10 @@ KNOWN: dict[int, dict[int, tuple[str, Encoder]]] = {
         REFRESH_TIME_6: ("information-refresh-time", values.seconds),
         41: ("posix-timezone", values.text),
         42: ("tzdb-timezone", values.text),
-        56: ("ntp-server", values.guessed),
+        56: ("ntp-server", values.hexadecimal_or(values.ntp_servers)),
         59: ("bootfile-url", values.text),
         60: ("bootfile-param", values.parameters),
+        103: ("captive-portal", values.guessed_in_dhcpv6),
     },
 }
 CODES = {
@@ -105,11 +107,17 @@ CODES = {
     for version, known in KNOWN.items()
 }
 
+#: By IP version, the type of any other option's value, and of any suboption's.
+GUESSED = {4: values.guessed, 6: values.guessed_in_dhcpv6}
+
 #: By IP version and code, the options that Kea takes only as suboptions, and their space.
-CONTAINERS: dict[tuple[int, int], tuple[str, Callable[[str], Iterable[tuple[int, bytes]]]]] = {
-    (4, 43): ("vendor-encapsulated-options-space", values.vendor_suboptions),
-    (6, 56): ("v6-ntp-server-suboptions", values.ntp_suboptions),
+CONTAINERS = {
+    (4, VENDOR): "vendor-encapsulated-options-space",
+    (4, 122): "cablelabs-client-conf",
+    (6, 56): "v6-ntp-server-suboptions",
 }
+#: By IP version, the option whose suboptions stand behind an enterprise's number.
+ENTERPRISE = {4: 125, 6: 17}
 
 #: These steer the exchange or the relay. With 54, for one, guests would renew at another server.
 PROTOCOL = {

@@ -4,6 +4,7 @@ Each carries our mark in its `user-context`. Whatever lacks the mark is the oper
 """
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
@@ -12,9 +13,15 @@ from .transport import Json
 MARK = "neutron-lsn"
 #: Kea stores a longer DHCPv4 option, and then breaks off each reply that should have it.
 LONGEST_OPTION = 253
+#: The class of every client whose reservation has a `PortClass`.
+LABELLED = f"EXTERNAL_{MARK}"
 _MAIN_SPACES = ("dhcp4", "dhcp6")
 _IDENTIFIER_KINDS = ("hw-address", "client-id", "duid", "circuit-id", "flex-id")
 _NO_ADDRESS = "0.0.0.0"
+
+
+def digest_of(value: object, digits: int = 12) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:digits]
 
 
 def mark_of(body: Json) -> Json:
@@ -31,7 +38,7 @@ class Option(NamedTuple):
     code: int
     #: Always sent as hexadecimal: in text, Kea would act on commas, spaces and backslashes.
     data: bytes
-    #: Only members of this class get the option.
+    #: Only members of this class get the option. Commas divide several classes.
     client_class: str = ""
     #: For a suboption.
     space: str = ""
@@ -40,7 +47,7 @@ class Option(NamedTuple):
 
     def as_json(self) -> Json:
         optional = {
-            "client-classes": self.client_class and [self.client_class],
+            "client-classes": self.client_class and self.client_class.split(","),
             "space": self.space,
             "always-send": self.always_send,
             "never-send": self.never_send,
@@ -81,7 +88,37 @@ class PortOption(NamedTuple):
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(repr(options_as_json(self.parts)).encode()).hexdigest()[:12]
+        return digest_of(options_as_json(self.parts))
+
+
+class PortClass(NamedTuple):
+    """What a reservation cannot hold for some of its clients. All ports that need it share it."""
+
+    #: The fixed class of those clients, or empty for all.
+    client_class: str = ""
+    next_server: str = ""
+    boot_file: str = ""
+    server_name: str = ""
+    #: The codes of options that these clients must not get.
+    withheld: tuple[int, ...] = ()
+    #: Option 43, in hexadecimal.
+    vendor_data: str = ""
+    #: For each of the port's options: its code, its bytes in a reply, and whether it goes unasked.
+    sizes: tuple[tuple[int, int, bool], ...] = ()
+
+    @property
+    def label(self) -> str:
+        """The reservation's client joins this class. With this prefix it needs no definition."""
+        return f"{LABELLED}-{digest_of(tuple(self), 24)}"
+
+    def as_json(self) -> Json:
+        return json.loads(json.dumps({k: v for k, v in self._asdict().items() if v}))  # type: ignore[no-any-return]
+
+    @classmethod
+    def from_json(cls, body: Json) -> Self:
+        known = cls(**{key: body[key] for key in cls._fields if key in body})
+        sizes = tuple((code, size, unasked) for code, size, unasked in known.sizes)
+        return known._replace(withheld=tuple(known.withheld), sizes=sizes)
 
 
 class Identifier(NamedTuple):
@@ -102,6 +139,7 @@ class Reservation(NamedTuple):
     server_name: str = ""
     #: As read from Kea, they form one group without a name.
     options: tuple[PortOption, ...] = ()
+    classes: tuple[PortClass, ...] = ()
 
     def sent_options(self, refusals: Mapping[str, str]) -> frozenset[Option]:
         taken = (each for each in self.options if not (refusals and each.digest in refusals))
@@ -113,7 +151,7 @@ class Reservation(NamedTuple):
 
     def as_json(self, version: int, subnet_id: int, refusals: Mapping[str, str]) -> Json:
         """`refusals` says by digest why options are left out. Kea keeps it for the next agent."""
-        mark = {"port": self.port_id, **({"refused": refusals} if refusals else {})}
+        mark: dict[str, Any] = {"port": self.port_id, **({"refused": refusals} if refusals else {})}
         body: dict[str, Any] = {
             "subnet-id": subnet_id,
             self.identifier.kind: self.identifier.value,
@@ -121,6 +159,9 @@ class Reservation(NamedTuple):
             "option-data": options_as_json(self.sent_options(refusals)),
             "user-context": {MARK: mark},
         }
+        if self.classes:
+            mark["classes"] = [each.as_json() for each in self.classes]
+            body["client-classes"] = [LABELLED, *(each.label for each in self.classes)]
         if version == 6:
             return body | {"ip-addresses": list(self.addresses)}
         return body | {
@@ -135,6 +176,7 @@ class Reservation(NamedTuple):
         kind = next(kind for kind in _IDENTIFIER_KINDS if kind in body)
         addresses = body.get("ip-addresses") or [body.get("ip-address", _NO_ADDRESS)]
         options = options_of(body)
+        classes = map(PortClass.from_json, mark_of(body).get("classes", ()))
         return cls(
             Identifier(kind, bytes.fromhex(body[kind].replace(":", "")).hex(":")),
             mark_of(body).get("port"),
@@ -144,6 +186,7 @@ class Reservation(NamedTuple):
             body.get("boot-file-name", ""),
             body.get("server-hostname", ""),
             (PortOption("", options),) if options else (),
+            tuple(each for each in classes if each.label in body.get("client-classes", ())),
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
+from .classes import NetworkClasses
 from .hosts import Change, Hosts
 from .records import KeaSubnet, mark_of, stamp_of
 from .reservations import Tables
@@ -34,7 +35,7 @@ class Replica:
         #: By Neutron's subnet id.
         self._held: dict[str, _Held] = {}
         self._links: set[str] = set()
-        self._has_classes = False
+        self._classes = NetworkClasses(catalogue.classes)
         #: Whether this pass has read the server, so that a refusal is not due to old knowledge.
         self.is_fresh = False
         #: By subnet id, what stands in the way of a subnet on this server: another, or a refusal.
@@ -62,7 +63,8 @@ class Replica:
         if not self.is_fresh:
             return
         epoch, listing = self.server.epoch, self.catalogue.listing(fresh=fresh_listing)
-        self._held, self.obstacles, self._has_classes = {}, {}, False
+        self._held, self.obstacles = {}, {}
+        self._classes.forget()
         self._links = set(listing.links.get(self._network_id, ()))
         entries = listing.subnets.get(self._network_id, ())
         # The operator may have put a subnet of their own on our link.
@@ -99,9 +101,8 @@ class Replica:
         for subnet_id, held in list(self._held.items()):
             if subnet_id in subnets or subnet_id in tables:
                 yield from held.hosts.removals(tables.get(subnet_id, {}))
-        if subnets and not self._has_classes:
-            yield from self.catalogue.classes.changes()
-            self._has_classes = True
+        subnets = self._classes.named_in(subnets, tables)
+        yield from self._classes.additions(subnets)
         self.obstacles = {key: why for key, why in self.obstacles.items() if key in subnets}
         for subnet_id, subnet in subnets.items():
             is_new = subnet_id not in self._held
@@ -110,6 +111,8 @@ class Replica:
                 if is_new:  # Its leases have outlived it, and a MAC with two gets no offer.
                     yield from hosts.removals(tables.get(subnet_id, {}))
                 yield from hosts.additions(tables.get(subnet_id, {}))
+        staying = (held.body for key, held in self._held.items() if key not in subnets)
+        yield from self._classes.removals(self._links, staying)
         in_use = {subnet.link for subnet in subnets.values()}
         in_use |= {self._held[key].entry.link for key in (self._held.keys() & tables) - {*subnets}}
         for link in sorted(self._links - in_use):

@@ -1,22 +1,27 @@
 """From an option's value, as it is typed for dnsmasq, to its bytes. Each raises ValueError."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator
-from ipaddress import IPv4Address, IPv4Network, IPv6Address
+from ipaddress import AddressValueError, IPv4Address, IPv4Network, IPv6Address
 
 Encoder = Callable[[str], bytes]
 
 _HEXADECIMAL = re.compile(r"[0-9a-f]{1,2}(:[0-9a-f]{1,2})+", re.IGNORECASE | re.ASCII)
-_NUMBER = re.compile(r"(\d+)([bsi]?)", re.ASCII)
-_DOTTED = re.compile(r"\d+(\.\d+){3}(\s*,\s*\d+(\.\d+){3})*", re.ASCII)
+_NUMBER = re.compile(r"(-?\d+)([bsi]?)", re.ASCII)
+_DOTTED = re.compile(r"\d+(\.\d+){3}(/\d+)?(\s*,\s*\d+(\.\d+){3}(/\d+)?)*", re.ASCII)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_ESCAPES = dict(zip('"\\tnebr', '"\\\t\n\x1b\b\r', strict=True))
+_SUFFIXES = {"b": 1, "s": 2, "i": 4}
 _LABEL = re.compile(r"[\w-]{1,63}", re.ASCII)
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def text(value: str) -> bytes:
-    """As typed, but for the double quotes that dnsmasq needs around some values."""
-    is_quoted = len(value) > 2 and value[0] == value[-1] == '"' and '"' not in value[1:-1]
-    return (value[1:-1] if is_quoted else value).encode()
+    """As typed, unless it stands in double quotes. Within those, dnsmasq's escapes count."""
+    if not _QUOTED.fullmatch(value):
+        return value.encode()
+    return re.sub(r'\\(["\\tnebr])', lambda found: _ESCAPES[found[1]], value[1:-1]).encode()
 
 
 def hexadecimal(value: str) -> bytes | None:
@@ -28,12 +33,17 @@ def hexadecimal_or(encode: Encoder) -> Encoder:
     return lambda value: hexadecimal(value) or encode(value)
 
 
-def number(size: int, *, signed: bool = False) -> Encoder:
+def number(size: int = 0) -> Encoder:
+    """A suffix gives it another size. Without any size, it takes the fewest bytes of 1, 2 and 4."""
+
     def encode(value: str) -> bytes:
-        try:
-            return int(value).to_bytes(size, signed=signed)
-        except (OverflowError, ValueError):
-            raise ValueError(f"it is no number of {8 * size} bits") from None
+        found = _NUMBER.fullmatch(value.strip().removeprefix("+"))
+        whole = int(found[1]) if found else 0
+        fewest = 1 if 0 <= whole < 2**8 else 2 if 0 <= whole < 2**16 else 4
+        width = _SUFFIXES.get(found[2] if found else "", size or fewest)
+        if not (found and -(2 ** (8 * width - 1)) <= whole < 2 ** (8 * width)):
+            raise ValueError(f"it is no number of {8 * width} bits")
+        return whole.to_bytes(width, signed=whole < 0)
 
     return hexadecimal_or(encode)
 
@@ -53,7 +63,7 @@ def ipv6_addresses(value: str) -> bytes:
 
 
 def domain_names(value: str) -> bytes:
-    labels = [label for name in _items(value) for label in (*_labels(name), "")]
+    labels = [label for name in _items(value) for label in (*_labels(name.lower()), "")]
     return b"".join(bytes([len(label)]) + label.encode() for label in labels)
 
 
@@ -63,9 +73,8 @@ def routes(value: str) -> bytes:
     if len(items) % 2:
         raise ValueError("each destination needs a router")
     for destination, router in zip(items[::2], items[1::2], strict=True):
-        network = IPv4Network(destination, strict=False)
-        significant = network.network_address.packed[: (network.prefixlen + 7) // 8]
-        encoded += bytes([network.prefixlen]) + significant + IPv4Address(router).packed
+        prefix = destination if "/" in destination else f"{destination}/32"
+        encoded += _destination(prefix) + IPv4Address(router).packed
     return encoded
 
 
@@ -77,39 +86,62 @@ def sip_servers(value: str) -> bytes:
 
 def parameters(value: str) -> bytes:
     """RFC 5970 has a list here, so this is the one text in which a comma divides."""
-    return b"".join(len(part).to_bytes(2) + part for part in map(text, value.split(",")))
+    items = re.findall(rf"\s*({_QUOTED.pattern}|[^,]*?)\s*(?:,|$)", value)
+    return b"".join(len(part).to_bytes(2) + part for part in map(text, filter(None, items)))
 
 
 def guessed(value: str) -> bytes:
     """For a code whose type dnsmasq does not know either. Quotes make any value text."""
-    if found := _NUMBER.fullmatch(value):
-        fitting = 1 if int(found[1]) < 2**8 else 2 if int(found[1]) < 2**16 else 4
-        return number({"b": 1, "s": 2, "i": 4}.get(found[2], fitting))(found[1])
-    if _DOTTED.fullmatch(value):
-        return b"".join(IPv4Address(item).packed for item in _items(value))
-    if value.startswith("[") and value.endswith("]") and ":" in value:
-        return ipv6_addresses(value)
+    if _NUMBER.fullmatch(value.strip()):
+        return number()(value)
+    if _DOTTED.fullmatch(value.strip()):
+        return b"".join(map(_destination, _items(value))) if "/" in value else ipv4_addresses(value)
     return hexadecimal(value) or text(value)
 
 
-def vendor_suboptions(value: str) -> Iterator[tuple[int, bytes]]:
-    """Kea sends option 43 only as suboptions: a code, a length, and that many bytes."""
-    rest = guessed(value)
-    while rest not in (b"", b"\xff"):
-        if len(rest) < 2 or rest[0] in (0, 255) or len(rest) < 2 + rest[1]:
+def guessed_in_dhcpv6(value: str) -> bytes:
+    """Here IPv6 addresses are recognized, and IPv4 addresses are text."""
+    if data := hexadecimal(value):
+        return data
+    if ":" in value and re.fullmatch(r"[\[\]0-9a-fA-F:., ]+", value):
+        with contextlib.suppress(AddressValueError):
+            return ipv6_addresses(value)
+    return text(value) if _DOTTED.fullmatch(value.strip()) else guessed(value)
+
+
+def suboptions(data: bytes, width: int) -> Iterator[tuple[int, bytes]]:
+    """Each has a code and a length, of `width` bytes each, and then that many bytes."""
+    while data:
+        end = 2 * width + int.from_bytes(data[width : 2 * width])
+        if len(data) < end:
             raise ValueError("Kea sends it only if it consists of suboptions, in hexadecimal")
-        yield rest[0], rest[2 : 2 + rest[1]]
-        rest = rest[2 + rest[1] :]
+        yield int.from_bytes(data[:width]), data[2 * width : end]
+        data = data[end:]
 
 
-def ntp_suboptions(value: str) -> Iterator[tuple[int, bytes]]:
+def suboption(code: int, data: bytes, width: int) -> bytes:
+    if max(code, len(data)) >= 256**width:
+        raise ValueError("its code or its value is too large for a suboption")
+    return code.to_bytes(width) + len(data).to_bytes(width) + data
+
+
+def ntp_servers(value: str) -> bytes:
     """RFC 5908 has a suboption each for an address, a multicast address and a name."""
+    encoded = b""
     for item in _items(value):
-        if ":" in item:
-            address = ipv6_addresses(item)
-            yield 2 if IPv6Address(address).is_multicast else 1, address
-        else:
-            yield 3, domain_names(item)
+        data = ipv6_addresses(item) if ":" in item else domain_names(item)
+        code = 3 if ":" not in item else 2 if IPv6Address(data).is_multicast else 1
+        encoded += suboption(code, data, 2)
+    return encoded
+
+
+def _destination(item: str) -> bytes:
+    """An address, or a prefix in the short form of RFC 3442."""
+    address, slash, _ = item.partition("/")
+    if not slash:
+        return IPv4Address(address).packed
+    network = IPv4Network(item, strict=False)
+    return bytes([network.prefixlen]) + network.network_address.packed[: -(-network.prefixlen // 8)]
 
 
 def _items(value: str) -> list[str]:
@@ -117,13 +149,13 @@ def _items(value: str) -> list[str]:
 
 
 def _labels(name: str) -> list[str]:
-    labels = name.removesuffix(".").split(".")
-    if not all(map(_LABEL.fullmatch, labels)):
+    labels = name.removesuffix(".").split(".") if name != "." else []
+    if not all(map(_LABEL.fullmatch, labels)) or name.isdigit():
         raise ValueError(f"{name!r} is no domain name")
     return labels
 
 
 def _not_the_servers(address: IPv4Address | IPv6Address) -> bytes:
-    if address.is_unspecified:
+    if address.is_unspecified or str(address) in ("fd00::", "fe80::"):
         raise ValueError(f"{address} stands for dnsmasq's own address")
     return address.packed

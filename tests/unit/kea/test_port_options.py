@@ -1,10 +1,18 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from neutron_lsn.kea.fixed_classes import IPXE, NOT_IPXE
 from neutron_lsn.kea.option_codes import CODES
+from neutron_lsn.kea.port_classes import MOST_CLASSES, ports_crowded_out
 from neutron_lsn.kea.port_options import translate
+from neutron_lsn.kea.records import Identifier, Reservation
 from neutron_lsn.model.resources import DhcpOption
+from tests.dhcp_table.option_rows import IRONIC
+
+MAC = Identifier("hw-address", "fa:16:3e:00:00:01")
 
 
 def translated(version=4, **options):
@@ -18,9 +26,9 @@ def sent(result):
 @pytest.mark.parametrize(
     ("name", "value", "code", "data"),
     [
-        (" Bootfile-Name ", r" a, \b ", 67, rb" a, \b "),
-        ("67", '"a b"', 67, b"a b"),
-        ("tftp-server", "10.0.0.9", 66, b"10.0.0.9"),
+        (" Root-Path ", r" a, \b ", 17, rb" a, \b "),
+        ("17", r'"a \"b\\\n"', 17, b'a "b\\\n'),
+        ("domain-name", "10.0.0.9", 15, b"10.0.0.9"),
         ("150", "10.0.0.9, 10.0.0.8", 150, bytes([10, 0, 0, 9, 10, 0, 0, 8])),
         ("mtu", "9000", 26, b"\x23\x28"),
         ("time-offset", "-1", 2, b"\xff" * 4),
@@ -51,7 +59,13 @@ def test_a_value_is_read_as_dnsmasq_reads_it(name, value, code, data):
         (4, "bootfile-url", "a", "no such option"),
         (4, "tag:ipxe6,67", "a", "only the tags"),
         (4, "tag:ipxe,tag:x,67", "a", "only the tags"),
-        (4, "tag:ipxe,server-ip-address", "10.0.0.1", "depend on a tag"),
+        (4, "tag:!subnet-1,67", "a", "only the tags"),
+        (4, "tag:ipxe,12", "a", "depend on a tag"),
+        (4, "tag:known,encap:54,1", "a", "only the server"),
+        (4, "tag:known,encap:x,1", "a", "no number"),
+        (4, "tag:known,encap:175,1", "a" * 254, "longer than 253"),
+        (6, "tag:known,encap:175,1", "a", "cannot stand before"),
+        (4, "tag:known,17,18", "a", "cannot stand before"),
         (4, "dns-server", "0.0.0.0", "dnsmasq's own address"),
         (4, "dns-server", ",", "no value"),
         (4, "router", "", "no value"),
@@ -61,7 +75,8 @@ def test_a_value_is_read_as_dnsmasq_reads_it(name, value, code, data):
         (4, "12", "a b", "no host name"),
         (4, "17", "é" * 127, "longer than 253"),
         (4, "server-ip-address", "255.255.255.255", "broadcast"),
-        (4, "43", "01:05:61", "consists of suboptions"),
+        (4, "122", "01:05:61", "consists of suboptions"),
+        (4, "125", "00:00:00:00:03:01:01:61", "an enterprise's number"),
         (4, "client-id", "a", "3 to 128 bytes"),
         (6, "ntp-server", "[2001:db8::1],[2001:db8::2]", "only one suboption"),
     ],
@@ -73,15 +88,30 @@ def test_a_bad_option_is_left_out_with_its_reason(version, name, value, reason):
 
 
 def test_an_untagged_value_is_for_the_clients_that_no_tagged_one_is_for():
-    result = translated(**{"tag:!ipxe,67": "undionly.kpxe", "bootfile-name": "script"})
-    expected = {(67, "neutron-lsn-not-ipxe"): b"undionly.kpxe", (67, "neutron-lsn-ipxe"): b"script"}
-    assert (sent(result), result.fields) == (expected, {})
+    result = translated(**{"tag:!ipxe,ntp-server": "1.1.1.1", "42": "2.2.2.2"})
+    assert sent(result) == {(42, NOT_IPXE): b"\1" * 4, (42, IPXE): b"\2" * 4}
 
 
-def test_an_option_with_suboptions_has_one_value_for_all_tags():
-    result = translated(**{"tag:ipxe,43": "01:01:61", "tag:!ipxe,43": "01:01:62"})
-    assert sent(result) == {(43, "neutron-lsn-ipxe"): b"", (1, "neutron-lsn-ipxe"): b"a"}
-    assert [name for name, _ in result.left_out] == ["tag:!ipxe,43"]
+def test_the_order_of_the_options_does_not_matter():
+    assert translated(**IRONIC) == translated(**dict(reversed(IRONIC.items())))
+
+
+def test_a_reservation_is_read_as_it_was_written():
+    result = translated(**IRONIC, **{"43": "text"})
+    wanted = Reservation(MAC, "port", options=tuple(result.options), **result.fields)
+    body = json.loads(json.dumps(wanted.as_json(4, 1, {})))
+    assert wanted.is_held_as(Reservation.from_json(body), {})
+    assert not wanted.is_held_as(Reservation.from_json(body | {"client-classes": []}), {})
+
+
+def test_a_network_gets_the_classes_that_most_of_its_ports_need():
+    def port(number, text):
+        key = Identifier("hw-address", str(number))
+        return key, Reservation(key, f"port {number}", **translated(**{"43": text}).fields)
+
+    table = dict(port(n, f"text {n // 2}") for n in range(2 * MOST_CLASSES))
+    assert ports_crowded_out({"subnet": table}) == []
+    assert ports_crowded_out({"subnet": table | dict([port(-1, "a text")])}) == ["port -1"]
 
 
 def test_61_is_the_client_id_only_in_dhcpv4():
@@ -90,15 +120,16 @@ def test_61_is_the_client_id_only_in_dhcpv4():
 
 
 def test_an_option_that_is_given_by_name_and_by_code_is_sent_once():
-    result = translated(**{"67": "first", "bootfile-name": "second"})
-    assert (sent(result), len(result.left_out)) == ({(67, ""): b"first"}, 1)
+    result = translated(**{"17": "first", "root-path": "second"})
+    assert (sent(result), len(result.left_out)) == ({(17, ""): b"second"}, 1)
 
 
 @given(
     st.sampled_from([4, 6]),
+    st.sampled_from(["", "", "tag:ipxe,", "tag:!ipxe6,", "tag:!x,encap:43,", "tag:!x,vi-encap:9,"]),
     st.text() | st.integers(0, 300).map(str) | st.sampled_from([*CODES[4], *CODES[6], "client-id"]),
     st.text(st.characters()) | st.text('0123456789.,:/[]" af'),
 )
-def test_any_option_is_either_taken_or_left_out(version, name, value):
-    result = translate([DhcpOption(name, value, version)], version)
+def test_any_option_is_either_taken_or_left_out(version, before, name, value):
+    result = translate([DhcpOption(before + name, value, version)], version)
     assert bool(result.options or result.fields or result.client_id) != bool(result.left_out)
