@@ -9,6 +9,7 @@ from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
 from .classes import NetworkClasses
 from .hosts import Change, Hosts
+from .port_classes import CROWDED_OUT, Census, ports_crowded_out
 from .records import KeaSubnet, mark_of, stamp_of
 from .reservations import Tables
 from .server import CommandRefused
@@ -36,6 +37,7 @@ class Replica:
         self._held: dict[str, _Held] = {}
         self._links: set[str] = set()
         self._classes = NetworkClasses(catalogue.classes)
+        self._census_of_plans = Census()
         #: Whether this pass has read the server, so that a refusal is not due to old knowledge.
         self.is_fresh = False
         #: By subnet id, what stands in the way of a subnet on this server: another, or a refusal.
@@ -53,6 +55,10 @@ class Replica:
 
     def is_on_link(self, subnet_id: str, link: str) -> bool:
         return self._held[subnet_id].entry.link == link
+
+    def crowded_out(self, tables: Tables) -> dict[str, str]:
+        """By port id, what ports lack for want of client classes."""
+        return dict.fromkeys(ports_crowded_out(tables, self._census_of_plans), CROWDED_OUT)
 
     def forget(self) -> None:
         self._epoch = None

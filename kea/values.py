@@ -114,7 +114,7 @@ def suboptions(data: bytes, width: int) -> Iterator[tuple[int, bytes]]:
     while data:
         end = 2 * width + int.from_bytes(data[width : 2 * width])
         if len(data) < end:
-            raise ValueError("Kea sends it only if it consists of suboptions, in hexadecimal")
+            raise ValueError("Kea would not send this value unless it consists of suboptions")
         yield int.from_bytes(data[:width]), data[2 * width : end]
         data = data[end:]
 

@@ -54,7 +54,7 @@ def unserved(network, settings=SIGNED):
 @pytest.mark.parametrize(
     "options",
     [
-        {"tag:!gpxe,67": "a"},
+        {"tag:gpxe,67": "a"},
         {"54": "192.0.2.66", "nonsense": "1"},
         {"client-id": "a"},
         pytest.param({"4": "01:02:03", "122": "text"}, id="only Kea's trial refuses"),
