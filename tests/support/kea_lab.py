@@ -21,14 +21,14 @@ class KeaLab(Lab):
         super().__init__()
         self._directory, self._numbers = directory, itertools.count(10)
 
-    def start(self):
+    def start(self, daemon=KeaDaemon):
         self._core = self.add_bridge()
         self.machines = [self.add_namespace() for _ in _SERVERS]
         for machine, n in zip(self.machines, _SERVERS, strict=True):
             self.plug(machine, "eth0", self._core, f"198.18.0.{n}/24", f"2001:db8::{n}/64")
         #: Two for IPv4, then two for IPv6.
         self.daemons = [
-            self.enter_context(KeaDaemon(version, machine, f"2001:db8::{n}")).start()
+            self.enter_context(daemon(version, machine, f"2001:db8::{n}")).start()
             for version in (4, 6)
             for machine, n in zip(self.machines, _SERVERS, strict=True)
         ]
