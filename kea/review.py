@@ -10,7 +10,10 @@ _HEADER_FIELDS = ("next-server", "boot-file-name", "server-hostname")
 
 def warnings(configuration: Json, version: int, persist: bool | None = False) -> Iterator[str]:
     """Each is said of the server, and ends with the remedy."""
-    if any("libdhcp_ha." in hook["library"] for hook in configuration.get("hooks-libraries", ())):
+    hooks = " ".join(hook["library"] for hook in configuration.get("hooks-libraries", ()))
+    if version == 4 and "libdhcp_bootp." not in hooks:
+        yield "answers no BOOTP client; add libdhcp_bootp.so to hooks-libraries"
+    if "libdhcp_ha." in hooks:
         yield (
             "loads the HA hook, which keeps one server silent, and copies no reservation and no "
             "deleted lease; remove libdhcp_ha.so, since the agent writes to every server"
