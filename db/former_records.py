@@ -24,7 +24,7 @@ class FormerRecords:
         self._key: dict[str, object] = {"server_set": server_set}
 
     def read(self) -> set[Former]:
-        query = sa.select(former_reservation.c[Former._fields]).filter_by(**self._key)
+        query = sa.select(*former_reservation.c[Former._fields]).filter_by(**self._key)
         return self._database.run(lambda db: set(map(Former._make, db.execute(query))))
 
     def change(self, added: Collection[Former], removed: Collection[Former]) -> None:

@@ -16,6 +16,8 @@ class Attempt:
     failures: dict[Replica, BackendError] = field(default_factory=dict)
     #: The changes that were made, by server.
     made: dict[Replica, list[str]] = field(default_factory=dict)
+    #: Each server's epoch before it was read.
+    epochs: dict[Replica, int] = field(default_factory=dict)
     #: For a report of many networks, which adds no subnet and so can do with a recent listing.
     reuses_listings: bool = False
 
@@ -23,7 +25,13 @@ class Attempt:
     def begin(cls, replicas: Iterable[Replica], *, fresh_listing: bool) -> Self:
         """Reads each server that is up, unless what was last read of it still holds."""
         attempt = cls(list(replicas))
-        attempt.on_each(lambda replica: replica.begin_pass(fresh_listing=fresh_listing))
+
+        def read(replica: Replica) -> None:
+            replica.server.require_up()
+            attempt.epochs[replica] = replica.server.epoch
+            replica.begin_pass(fresh_listing=fresh_listing)
+
+        attempt.on_each(read)
         return attempt
 
     def on_each(self, step: Callable[[Replica], object]) -> None:

@@ -92,8 +92,8 @@ class KeaBackend(Backend):
             Formers(FormerRecords(database, options.server_set), savers, self._audit),
         )
         self.proxy_watchers = [ProxyWatcher(proxy, self._fleet) for proxy in self._proxies]
-        #: By server, the warnings about its configuration.
-        self._reviews: dict[Server, list[str]] = {}
+        #: By server, the id of its process and the warnings about that one's configuration.
+        self._reviews: dict[Server, tuple[object, list[str]]] = {}
 
     @classmethod
     def list_opts(cls) -> Sequence[tuple[str | None, Sequence[Any]]]:
@@ -141,12 +141,16 @@ class KeaBackend(Backend):
                 with contextlib.suppress(BackendError):  # It is named below.
                     upkeep.silence.look()
         warnings = [each for s in self._servers if s.is_up() for each in self._review(s)]
+        warnings += filter(None, (proxy.warning for proxy in self._proxies))
         self._require_a_server()
         problems = [str(server.failure) for server in self._servers if server.failure]
         problems += [problem for s in self._servers if not s.failure and (problem := s.why_idle())]
         for upkeep in self.shared.servers.values():
             problems += filter(None, (upkeep.saver.problem, upkeep.silence.problem))
         problems += [f"the metadata proxy {p.failure}" for p in self._proxies if p.failure]
+        problems += [
+            f"the metadata proxy {p.nova_failure}" for p in self._proxies if p.nova_failure
+        ]
         problems += [
             f"{one.name} and {other.name} are the same proxy; list each in [haproxy] sockets once"
             for one, other in itertools.combinations(self._proxies, 2)
@@ -201,7 +205,7 @@ class KeaBackend(Backend):
         return sum((each.copy() for each in counts), Counter())
 
     def _upkeep(self, catalogue: Catalogue, saver: Saver) -> Upkeep:
-        silence = Silence(catalogue, writes_own_file=self._settings.persist is True)
+        silence = Silence(catalogue, writes_own_file=saver.writes_own_file)
         sweeper = Sweeper(catalogue, self._settings.subnet_ids, self._claims.is_claimed)
         return Upkeep(catalogue, saver, silence, Hearing(catalogue.server), sweeper)
 
@@ -234,9 +238,12 @@ class KeaBackend(Backend):
 
     def _review(self, server: Server) -> list[str]:
         """Reading the configuration holds Kea up, so it is not done for every health probe."""
-        if server not in self._reviews:
+        pid = server.status.get("pid")
+        if server not in self._reviews or self._reviews[server][0] != pid:
             try:
-                self._reviews[server] = [*review.warnings(server.configuration(), server.version)]
+                configuration = server.configuration()
             except BackendError as error:
                 return [str(error)]
-        return [f"{server.url} {each}" for each in self._reviews[server]]
+            found = review.warnings(configuration, server.version, self._settings.persist)
+            self._reviews[server] = pid, list(found)
+        return [f"{server.url} {each}" for each in self._reviews[server][1]]

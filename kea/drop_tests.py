@@ -1,7 +1,8 @@
 """The test of Kea's class DROP, whose members get no answer. No I/O.
 
 Kea takes the address away from a guest that it does not know, as while it is being refilled: by a
-NAK, or by a lifetime of 0. It also blocks an address for a day if anyone declines it.
+NAK, or by a lifetime of 0. It also blocks an address if anyone declines it, but only
+kea-dhcp6 applies the class to a decline.
 """
 
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ import netaddr
 
 _UNKNOWN = "not member('KNOWN')"
 #: By IP version, for a server that has no subnets but ours.
-ONLY_OURS = {4: f"{_UNKNOWN} or pkt4.msgtype == 4", 6: f"{_UNKNOWN} or pkt6.msgtype == 9"}
+ONLY_OURS = {4: _UNKNOWN, 6: f"{_UNKNOWN} or pkt6.msgtype == 9"}
 
 _CLAIMED_ADDRESS_4 = "ifelse(option[50].exists, option[50].hex, pkt4.ciaddr)"
 _CLAIMED_ADDRESS_6 = "substring(option[3].option[5].hex, 0, 16)"
@@ -26,8 +27,8 @@ def beside(prefixes: Iterable[str], version: int, *, are_chosen_by_prefix: bool)
     """
     if version == 4:
         holds_one = "pkt4.msgtype == 3 and not (option[54].exists and pkt4.ciaddr == 0.0.0.0)"
-        harmful = f"pkt4.msgtype == 4 or ({holds_one} and {_UNKNOWN})"
-        return f"({harmful}) and not {_in_any(prefixes, _CLAIMED_ADDRESS_4, 'pkt4.giaddr')}"
+        theirs = _in_any(prefixes, _CLAIMED_ADDRESS_4, "pkt4.giaddr")
+        return f"{_UNKNOWN} and {holds_one} and not {theirs}"
     # Confirm, Renew and Rebind; and Decline.
     holds_one = " or ".join(f"pkt6.msgtype == {kind}" for kind in (4, 5, 6))
     harmful = (
@@ -47,8 +48,8 @@ def _in_any(prefixes: Iterable[str], *addresses: str) -> str:
 
 
 def _pattern(prefix: netaddr.IPNetwork) -> str:
-    digits, (whole, bits) = prefix.network.packed.hex().upper(), divmod(prefix.prefixlen, 4)
+    digits, (whole, bits) = prefix.network.packed.hex(), divmod(prefix.prefixlen, 4)
     if not bits:
         return digits[:whole]
     first = int(digits[whole], 16)
-    return f"{digits[:whole]}[{''.join(f'{first + step:X}' for step in range(2 ** (4 - bits)))}]"
+    return f"{digits[:whole]}[{''.join(f'{first + step:x}' for step in range(2 ** (4 - bits)))}]"

@@ -13,8 +13,8 @@ from ..model.prefixes import overlap
 from .saving import Saver
 from .server import Server
 
-#: By server, its revision that first lacked the reservation. None while it may have it in memory.
-_Holders = dict[Server, int | None]
+#: By server, its epoch and its revision when it was seen without the reservation, if it was.
+_Holders = dict[Server, tuple[int, int] | None]
 
 
 class Formers:
@@ -63,13 +63,13 @@ class Formers:
                     self._unstored.add(each)
                 holders[server] = None
 
-    def confirm(self, server: Server, is_up_to_date: Callable[[str], bool]) -> None:
-        """The server's memory has none of these networks' former reservations."""
+    def confirm(self, server: Server, epoch: int, is_up_to_date: Callable[[str], bool]) -> None:
+        """In this epoch, the server's memory has none of these networks' former reservations."""
         with self._lock:
             for (network_id, _), group in self._groups.items():
                 for holders in group.values() if is_up_to_date(network_id) else ():
-                    if holders.get(server, 0) is None:
-                        holders[server] = server.revision
+                    if server in holders and (holders[server] or (-1, 0))[0] < epoch:
+                        holders[server] = epoch, server.revision
         self.settle(server)
 
     def settle(self, server: Server) -> None:
@@ -78,7 +78,9 @@ class Formers:
         with self._lock:
             for group in list(self._groups.values()):
                 for each, holders in list(group.items()):
-                    if (revision := holders.get(server)) is not None and saver.covers(revision):
+                    # In a later epoch, it may have restarted from a file that still had it.
+                    seen = holders.get(server)
+                    if seen and seen[0] == server.epoch and saver.covers(seen[1]):
                         del holders[server]
                     if not holders:
                         released |= self._drop(each)

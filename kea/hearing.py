@@ -1,6 +1,7 @@
 """Whether a server that answers us can also hear guests."""
 
 from .server import Server
+from .statistics import statistic
 
 
 class Hearing:
@@ -35,7 +36,5 @@ class Hearing:
             self._epoch, self._listens_everywhere, self._has_heard = epoch, "*" in named, False
         # With "*", Kea also complains of interfaces that nobody uses.
         if self._listens_everywhere and not self._has_heard:
-            name = f"pkt{server.version}-received"
-            [[count, _], *_] = server.read("statistic-get", {"name": name}).get(name, [[0, ""]])
-            self._has_heard = count > 0
+            self._has_heard = statistic(server, f"pkt{server.version}-received") > 0
         return None if self._has_heard else why

@@ -75,9 +75,9 @@ class KeaLsn(Lsn):
 
     def refill(self, server: Server) -> None:
         """Give the server what the last pass wanted. Unlike a pass, this needs no database."""
-        if not self._writing.acquire(blocking=False):
+        if self._writing.locked():
             return
-        try:
+        with self._writing:
             if not (last := self._last):
                 return
             desired, wanted, plan = last
@@ -88,8 +88,6 @@ class KeaLsn(Lsn):
             replicas = [replica for replica in self._replicas if replica.server is server]
             with self._attempting(replicas, fresh_listing=False) as attempt:
                 self._make(desired, attempt, wanted, plan)
-        finally:
-            self._writing.release()
 
     def diff(self, desired: Desired | None) -> Iterator[Drift]:
         if desired and desired.mode is Mode.IDENTITIES_ONLY:
@@ -237,7 +235,6 @@ class KeaLsn(Lsn):
                 replica.catalogue.missed.add(self._network_id)
 
     def _write(self, desired: Desired, attempt: Attempt) -> Result | BackendError:
-        epochs = {replica.server: replica.server.epoch for replica in attempt.replicas}
         if desired.snapshot.may_lack_ports:
             held = (t.values() for replica in attempt.replicas for t in replica.tables.values())
             if any(each.port_id not in desired.snapshot.ports for table in held for each in table):
@@ -260,7 +257,7 @@ class KeaLsn(Lsn):
         self._last, self._shared.written[self._network_id] = (desired, wanted, plan), self
         self._make(desired, attempt, wanted, plan)
         self._sent.after_writing(attempt)
-        self._filled_in |= {replica.server: epochs[replica.server] for replica in attempt.replicas}
+        self._filled_in |= {replica.server: attempt.epochs[replica] for replica in attempt.replicas}
         self._keep_claims(cidrs, has_deleted=was_held)
         for replica in attempt.replicas:
             for obstacle in replica.obstacles.values():

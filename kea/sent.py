@@ -37,7 +37,7 @@ class Sent:
 
     def after_writing(self, attempt: Attempt) -> None:
         for replica in attempt.replicas:
-            self._formers.confirm(replica.server, self._network_id.__eq__)
+            self._formers.confirm(replica.server, attempt.epochs[replica], self._network_id.__eq__)
 
     def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
         seen: list[Former] = []

@@ -6,6 +6,7 @@ import time
 
 from ..backend.contract import AgentLink, Authority
 from ..backend.errors import BackendError, RetryLater
+from .declines import Declines
 from .shared import Shared
 from .upkeep import Upkeep
 
@@ -25,6 +26,7 @@ class Watcher:
         self._server = upkeep.catalogue.server
         self._shared = shared
         self._agent = agent
+        self._declines = Declines(upkeep.catalogue)
         self._epoch = self._server.epoch
         self._was_up = True
         self._list_at = 0.0
@@ -66,6 +68,8 @@ class Watcher:
     def _notice_losses(self) -> None:
         if self._upkeep.hearing.has_recovered():  # Ports have waited for that.
             self._agent.audit_all()
+        for network_id in self._declines.new_network_ids():  # An audit frees the address.
+            self._agent.audit(network_id)
         if self._catalogue.classes.were_lost():
             self._server.forget()
 
@@ -73,7 +77,7 @@ class Watcher:
         if self._server.epoch == self._epoch:
             return
         LOG.info("%s has restarted or is back, so every network is audited", self._server.url)
-        self._epoch, self._list_at, self._lacking = self._server.epoch, 0, set()
+        self._epoch, self._list_at = self._server.epoch, 0
         missed, self._catalogue.missed = self._catalogue.missed, set()
         for network_id in sorted(missed):  # There it may still answer with stale entries.
             self._agent.audit(network_id)
@@ -84,8 +88,9 @@ class Watcher:
         if time.monotonic() < self._list_at:
             return
         self._list_at = time.monotonic() + _LISTING_SECONDS
-        self._catalogue.listing(fresh=True)
-        self._shared.formers.confirm(self._server, lambda n: n not in self._catalogue.network_ids)
+        epoch, catalogue = self._server.epoch, self._catalogue
+        catalogue.listing(fresh=True)
+        self._shared.formers.confirm(self._server, epoch, lambda n: n not in catalogue.network_ids)
         self._upkeep.silence.mend()
 
     def _refill_if_stalled(self) -> None:

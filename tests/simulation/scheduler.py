@@ -186,6 +186,9 @@ def _threading_on(scheduler):
             self._is_held = False
             self._released.notify()
 
+        def locked(self):
+            return self._is_held
+
     class Event:
         def __init__(self):
             self._is_set, self._changed = False, Condition()

@@ -34,14 +34,22 @@ def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
 def test_the_fixed_seeds_pass_with_kea():
     summary = simulate("--backend", "kea", "--seeds", SEEDS).splitlines()[-1]
     assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
-    for subject in ("deletions", "ready reports", "subnets", "identities at ready", "withdrawals"):
+    for subject in (
+        "deletions",
+        "ready reports",
+        "subnets",
+        "identities at ready",
+        "withdrawals",
+        "answers",
+    ):
         assert int(re.search(rf"(\d+) {subject}", summary)[1]) > SEEDS
 
 
 @pytest.mark.parametrize(
     ("part", "stand_in", "complaint"),
     [
-        ("watcher.Watcher._look", lambda self: None, "in the end"),
+        ("watcher.Watcher.look", lambda self: None, "in the end"),
+        ("held_back.holds", lambda *_: {}, " offers "),
         ("catalogue.Listing.overlapping", lambda self, cidr: [], ", over "),
         ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),
         ("haproxy.watcher.ProxyWatcher.look", lambda self: None, "proxy-"),

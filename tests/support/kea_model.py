@@ -1,4 +1,4 @@
-"""A model of a Kea daemon's control API. It passes the same tests as the real one."""
+"""A model of a Kea daemon. It passes the same tests as the real one."""
 
 import contextlib
 import copy
@@ -10,6 +10,8 @@ import re
 import time
 
 from neutron_lsn.backend.errors import BackendUnreachable
+from neutron_lsn.kea.working_copy import COPY, SPARE
+from tests.support.kea_answers import addresses_in, answer
 from tests.support.kea_daemon import KeaCommands, shipped
 
 _KINDS = ("hw-address", "client-id", "duid", "flex-id")
@@ -33,14 +35,10 @@ def _supplied_class(version):
     return next(each for each in classes if each["name"] == "DROP")
 
 
-def addresses_in(host):
-    return host.get("ip-addresses") or list(filter(None, [host.get("ip-address")]))
-
-
 class KeaModel(KeaCommands):
-    def __init__(self, version, url, clock=time.monotonic, *, is_supplied=True):
+    def __init__(self, version, url, clock=time.time, *, is_supplied=True):
         """Without `is_supplied`, its file lacks the class DROP."""
-        self.version, self.url, self._clock = version, url, clock
+        self.version, self.url, self.clock = version, url, clock
         #: By address. They outlive a restart, as in a lease file.
         self.leases = {}
         self._file = {}, {}, {}, {"DROP": dict(_supplied_class(version))} if is_supplied else {}
@@ -53,8 +51,19 @@ class KeaModel(KeaCommands):
         #: Subnets and their reservations by id, the ids of each shared network, and classes.
         self.by_id, self.hosts, self.links, self.classes = copy.deepcopy(self._file)
         #: The reservations outside any subnet, which have the subnet id 0.
-        self.global_hosts = {}
-        self.is_up, self._pid, self._started_at = True, next(_PIDS), self._clock()
+        self.global_hosts, self.declines = {}, 0
+        self.is_up, self._pid, self._started_at = True, next(_PIDS), self.clock()
+
+    def use_working_copy(self):
+        """As after neutron-lsn-kea-prepare."""
+        self.links[COPY], self._contexts[COPY] = [], {SPARE: "spare.json"}
+        self.ask("config-write")
+
+    def as_after_a_restart(self):
+        """For a look at its file. Change nothing in it."""
+        other = copy.copy(self)
+        other.by_id, other.hosts, other.links, other.classes = self._file
+        return other
 
     def stop(self):
         self.is_up = False
@@ -67,6 +76,8 @@ class KeaModel(KeaCommands):
         yield
         self.is_up = True
 
+    answer = answer
+
     def link_of(self, subnet_id):
         return next((name for name, ids in self.links.items() if subnet_id in ids), None)
 
@@ -77,17 +88,24 @@ class KeaModel(KeaCommands):
             return {"result": 0, "text": "3.0.3"}
         name = request["command"].replace(str(self.version), "").replace("-", "_")
         try:
-            answer = getattr(self, f"_do_{name}")(copy.deepcopy(request.get("arguments")))
+            done = getattr(self, f"_do_{name}")(copy.deepcopy(request.get("arguments")))
         except _Refused as error:
             return {"result": 1, "text": str(error)}
         except _NotFound:
             return {"result": 3}
-        return {"result": 0, "arguments": copy.deepcopy(answer or {})}
+        return {"result": 0, "arguments": copy.deepcopy(done or {})}
 
     def _do_status_get(self, _):
         sockets = {"errors": ["the interface eth0 is down"]} if self.is_deaf else {}
-        age = int(self._clock()) - int(self._started_at)
+        age = int(self.clock()) - int(self._started_at)
         return {"pid": self._pid, "reload": age, "sockets": sockets}
+
+    def _do_statistic_get(self, arguments):
+        declined = [lease["subnet-id"] for lease in self.leases.values() if lease["state"] == 1]
+        values = {f"subnet[{key}].declined-addresses": declined.count(key) for key in declined}
+        values["declined-addresses"] = len(declined)
+        values[f"pkt{self.version}-decline-received"] = self.declines
+        return {arguments["name"]: [[values.get(arguments["name"], 0), ""]]}
 
     def _do_list_commands(self, _):
         names = "reservation-add subnet{0}-add lease{0}-del class-add subnet{0}-select-test"
@@ -213,6 +231,7 @@ class KeaModel(KeaCommands):
     def _do_reservation_update(self, arguments):
         """As in Kea, the old one is gone even if the new one is refused."""
         body = arguments["reservation"]
+        assert self.version == 4, "this command can crash kea-dhcp6 3.0"
         _require(self.hosts.get(body["subnet-id"], {}).pop(_key_of(body), None), "host not found")
         self._do_reservation_add(arguments)
 

@@ -52,7 +52,9 @@ class KeaAgreement(Agreement):
         daemons = self._world.daemons
         return {
             "subnets": {mark["network"] for d in daemons for mark in our_subnets(d).values()},
-            "shared networks": {name.split(":")[2] for d in daemons for name in d.links}
+            "shared networks": {
+                name.split(":")[2] for d in daemons for name in d.links if ":" in name
+            }
             - self._world.second_cloud,
             "identities": {key for proxy in self._world.proxies.values() for key in _rows(proxy)},
             "identity records": IdentityRecords(self._world.database, "kea").network_ids(),

@@ -8,7 +8,12 @@ class KeaFaults(Faults):
     def restart_kea(self):
         """Soon after an operation, and so between any two requests."""
         daemon = self._chance.choice(self._world.daemons)
-        self._world.scheduler.after(self._chance.uniform(0, 0.2), daemon.restart)
+
+        def restart():
+            daemon.restart()
+            self._world.checks.guests.ask(daemon)
+
+        self._world.scheduler.after(self._chance.uniform(0, 0.2), restart)
         return daemon.url
 
     def edit_kea(self):

@@ -6,6 +6,7 @@ import re
 from urllib.parse import unquote
 
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
+from tests.simulation.kea.guests import Guests
 from tests.simulation.neutron import addresses_of
 from tests.support.kea_model import addresses_in
 
@@ -45,9 +46,15 @@ class KeaInvariants(Invariants):
         self.may_go = set()
         #: Triples of proxy, address and instance that were written late, or not by their owner.
         self._unfenced = set()
+        self.guests = Guests(world, self)
 
     def on_tampering(self, network_id):
         """An edit of Kea excuses no identity, and the leases that it had count for ever."""
+
+    def on_lifted(self, node, port_ids, reported):
+        super().on_lifted(node, port_ids, reported)
+        for port_id in port_ids:
+            self.guests.boot(reported[port_id])
 
     def before_write(self, node, daemon, command, arguments, took):
         world = self._world
@@ -129,7 +136,7 @@ class KeaInvariants(Invariants):
 
     def _has_restarted(self, daemon):
         """Its file may then have brought back a subnet since the agent's listing."""
-        return self._world.persists and daemon.ask("status-get")["reload"] < 15
+        return self._world.persist is not False and daemon.ask("status-get")["reload"] < 15
 
     def _require_reason_to_go(self, node, daemon, key):
         """A subnet that is served is never given up for a later one."""

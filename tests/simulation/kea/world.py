@@ -66,7 +66,7 @@ class KeaNode(Node):
         world = self._world
         urls = {v: [each.url for each in world.daemons if each.version == v] for v in (4, 6)}
         haproxy = HaproxySettings(tuple(world.proxies), (WITH_METADATA,), world.identity_ttl)
-        more = {"persist": world.persists, "subnet_ids": range(100, 130), "haproxy": haproxy}
+        more = {"persist": world.persist, "subnet_ids": range(100, 130), "haproxy": haproxy}
         settings = KeaSettings(urls, (WITH_METADATA, "rack2"), **more)
         return KeaBackend(settings, database, self._connect, self._connect_proxy)
 
@@ -125,6 +125,9 @@ class KeaWorld(World):
         reply = daemon.send(request, 0)
         self.log(node.host, f"{daemon.url} {command} {arguments}: {reply.get('text', '')}")
         self.checks.after_write(node, daemon)
+        if command != "config-write":
+            is_about_a_guest = command.startswith(("reservation", "lease"))
+            self.checks.guests.ask(daemon, str(arguments) * is_about_a_guest)
         self._writes += reply["result"] == 0 and "flex-id" not in str(
             arguments
         )  # A refused port's options are tried anew.
@@ -147,13 +150,22 @@ class KeaWorld(World):
         return self._writes
 
     def _open_backend(self):
-        self.persists, self._writes, self.daemons = self.chance.random() < 0.3, 0, []
+        self.persist, self._writes, self.daemons = (
+            self.chance.choice([None, None, True, False]),
+            0,
+            [],
+        )
+        #: With an older file, which lacks the class DROP, a server restarts with NAKs.
+        self.is_supplied = self.chance.random() < 0.8
         names = PROXIES[: self.chance.choice([0, 1, 2, 2, 2])]
         self.proxies = {name: HaproxyModel(name, lambda: self.now) for name in names}
         self.identity_ttl = self.chance.choice([0, 60, 600, 600])
         for version in self.chance.choice([(4,), (4, 6)]):
             for machine in MACHINES:
-                daemon = KeaModel(version, f"http://{machine}:800{version}/", lambda: self.now)
+                url = f"http://{machine}:800{version}/"
+                daemon = KeaModel(version, url, lambda: self.now, is_supplied=self.is_supplied)
+                if self.persist is None:
+                    daemon.use_working_copy()
                 daemon.machine = machine
                 self.daemons.append(daemon)
         for number, stamp in enumerate([{"cloud": "staging"}, {}], 1):

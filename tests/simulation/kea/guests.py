@@ -1,0 +1,73 @@
+"""Running guests, which ask the servers after each write that concerns them and after a restart."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tests.simulation.neutron import addresses_of, is_guest
+from tests.support.kea_answers import DISCOVER, NAK, REBIND, REBOOT, network
+
+
+class Guest(NamedTuple):
+    port: dict
+    address: str
+    relay: str
+
+
+class Guests:
+    def __init__(self, world, checks):
+        self._world, self._checks = world, checks
+        #: By port id. A guest boots when its port is ready, and runs until the port changes.
+        self._running = {}
+        #: By server, until when an edit or a request that has landed late excuses its answers.
+        self.excused_until = defaultdict(float)
+
+    def boot(self, port):
+        """It asks each server, and each server's file: any may restart at once."""
+        subnets = self._world.neutron.subnets
+        fixed = [(f["ip_address"], subnets.get(f["subnet_id"].lower())) for f in port["fixed_ips"]]
+        if not is_guest(port) or sum("." in address for address, _ in fixed) > 1:
+            return
+        self._running[port["id"]] = guests = [
+            Guest(port, address, str(network(subnet["cidr"])[1]))
+            for address, subnet in fixed
+            if subnet and subnet["enable_dhcp"]
+        ]
+        for daemon in self._world.daemons:
+            for kea, place in ((daemon, daemon.url), (daemon.as_after_a_restart(), "a file")):
+                self._ask(kea, place, guests)
+
+    def ask(self, daemon, about=""):
+        """Those that are named in `about`, or all."""
+        ports = self._world.neutron.ports
+        self._running = {
+            key: guests
+            for key, guests in self._running.items()
+            if guests and _addressing(ports.get(key)) == _addressing(guests[0].port)
+        }
+        guests = (guest for each in self._running.values() for guest in each)
+        named = [
+            g for g in guests if not about or g.port["mac_address"] in about or g.address in about
+        ]
+        self._ask(daemon, daemon.url, named)
+
+    def stop(self, port_id):
+        self._running.pop(port_id, None)
+
+    def _ask(self, kea, place, guests):
+        if "DROP" not in kea.classes or self._world.now < self.excused_until[kea.url]:
+            return
+        for port, address, relay in guests:
+            if (":" in address) != (kea.version == 6):
+                continue
+            self._checks.judged["answers"] += 1
+            mac, who = port["mac_address"], f"the guest of {port['id']} on {address}"
+            offered = kea.answer(DISCOVER, mac, relay)
+            is_own = offered in (None, *addresses_of(port))
+            self._checks.require(is_own, f"{place} offers {offered} to {who}")
+            for kind in (REBIND, REBOOT):
+                is_nak = kea.answer(kind, mac, relay, address) == NAK
+                self._checks.require(not is_nak, f"{place} sends a NAK for a {kind} of {who}")
+
+
+def _addressing(port):
+    return port and (port["mac_address"], port["fixed_ips"])
