@@ -11,6 +11,7 @@ from neutron_lsn.backend.conformance.harness import is_served
 from neutron_lsn.conf import loading
 from neutron_lsn.kea import settings
 from neutron_lsn.kea.backend import KeaBackend
+from tests.support import last_release
 from tests.support.haproxy_daemon import MANUAL, SHIPPED, HaproxyDaemon, signature_of
 from tests.support.haproxy_suite import A, HaproxySuite, identity, watch
 from tests.support.kea_model import KeaModel
@@ -170,3 +171,23 @@ def test_check_writes_nothing_and_names_a_proxy_that_is_down(proxy, check):
     assert f"{proxy.name} cannot be reached" in check(f"sockets = {proxy.name}").degraded
     assert check(f"sockets = {proxy.start().name}").degraded is None
     assert proxy.admin(f"show map {proxy.map}").strip() == ""
+
+
+def test_check_names_a_nova_that_is_down(proxy, check):
+    with proxy.start().without_nova():
+        degraded = check(f"sockets = {proxy.name}").degraded
+    assert f"from Nova: {proxy.variables['LSN_NOVA']} is down (Connection refused" in degraded
+    assert "Server lsn_nova/nova is DOWN" in proxy.process.log
+
+
+def test_check_asks_for_the_new_file_and_passes_on_the_last_releases(proxy, check, tmp_path):
+    def reminders():
+        checked = check(f"sockets = {proxy.name}")
+        assert checked.degraded is None
+        return sum("install this release's file" in each for each in checked.warnings)
+
+    proxy.start()
+    assert reminders() == 0
+    proxy.file = last_release.unpack(tmp_path, "2b724cb") / "etc" / SHIPPED.name
+    proxy.restart()
+    assert reminders() == 1

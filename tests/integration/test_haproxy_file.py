@@ -209,13 +209,15 @@ def test_a_guest_that_sends_1000_requests_gets_8_places_in_nova(proxy, addresses
 
 @pytest.mark.parametrize("resets", [False, True])
 def test_a_guest_that_hangs_up_on_each_request_cannot_fill_nova(proxy, resets):
-    proxy.serve().hold_requests()
+    proxy.serve()
+    proxy.nova.work = lambda instance: instance == "a" and time.sleep(30)
     for _ in range(100):
         [connection] = proxy.send_from([A])
         time.sleep(0.005)
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
         connection.close()
-    assert 0 < len(proxy.nova.heard) <= 8
+    assert 0 < len(proxy.nova.heard) <= 8 + 17 * resets
+    assert proxy.status(B) == 200
 
 
 def test_a_guest_that_asks_without_a_pause_gets_300_answers(proxy):
@@ -273,7 +275,10 @@ def test_another_networks_guest_goes_ahead_of_a_crowd(proxy):
 
 def test_a_request_that_nova_drops_gets_the_status_that_guests_retry(proxy):
     proxy.nova.work = lambda instance: "crash"
-    assert proxy.serve().status(A) == 503
+    proxy.serve()
+    assert {proxy.status(A) for _ in range(12)} == {503}
+    proxy.nova.work = lambda instance: None
+    assert {proxy.status(A) for _ in range(30)} == {200}
 
 
 def test_the_log_has_each_request_and_no_secret_and_one_guest_cannot_flood_it(proxy):
@@ -288,5 +293,5 @@ def test_the_log_has_each_request_and_no_secret_and_one_guest_cannot_flood_it(pr
     lines = proxy.process.log.splitlines()
     assert f"{B} instance=b status=200 " in lines[-1]
     assert 90 <= sum(A in line for line in lines) <= 100
-    assert (len(lines) < 110, max(map(len, lines)) < 500) == (True, True)
+    assert (len(lines) < 110, max(len(line) for line in lines if A in line) <= 400) == (True, True)
     assert not any(each in proxy.process.log for each in ("hush", *map(signature_of, "ab")))

@@ -75,6 +75,17 @@ def test_a_guest_gets_its_own_identity_and_a_route(cloud, link, subnet):
     assert signature_of("another") not in cloud.agent.log
 
 
+def test_health_check_and_port_report_name_a_nova_that_is_down(cloud, subnet):
+    with cloud.proxies[1].without_nova():
+        named = f"{cloud.proxies[1].name} gets no metadata from Nova"
+        soon(lambda: named in cloud.agent.unwell().get("kea", ""))
+        port = cloud.add_ready_instance(subnet)
+        for command in (["check"], ["port-report", port["id"], "-f", "json"]):
+            done = cloud.manage(*command)
+            assert (done.returncode, named in done.stdout + done.stderr) == (1, True)
+    soon(lambda: cloud.agent.unwell() == {})
+
+
 def test_a_reused_address_never_has_its_old_identity_once_ready(cloud, link, subnet):
     port, (first, second) = cloud.add_ready_instance(subnet, device_id="one"), cloud.proxies
     with cloud.booted(link, port) as guest:

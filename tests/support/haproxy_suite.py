@@ -507,13 +507,12 @@ class HaproxySuite(MetadataConformance):
         network.apply()
         with servers.first.without_nova():
             watch(backend)
-            named, silent = (proxy.nova_failure for proxy in backend._proxies)
-            assert named.startswith(f"{servers.first.name} gets no metadata from Nova: ")
-            assert ("Connection refused" in named, named in caplog.text, silent) == (
-                True,
-                True,
-                None,
+            named = backend.check().degraded
+            assert named.startswith(
+                f"the metadata proxy {servers.first.name} gets no metadata from Nova: "
             )
+            assert ("Connection refused" in named, servers.second.name in named) == (True, False)
+            assert "gets no metadata from Nova" in caplog.text
             network.delete(old)
             new = network.add_port(B)
             result = network.apply()
