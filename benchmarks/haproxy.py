@@ -55,7 +55,7 @@ def _time_one_removal(proxy: HaproxyDaemon, run: Run) -> float:
 
 
 def _deadlines(proxy: HaproxyDaemon) -> int:
-    [used] = re.findall(r"used:(\d+)", proxy.admin("show table"))
+    [used] = re.findall(r"lsn_deadlines,.* used:(\d+)", proxy.admin("show table"))
     return int(used)
 
 

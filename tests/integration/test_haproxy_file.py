@@ -110,6 +110,14 @@ def test_nova_hears_its_own_name_and_never_the_guests(proxy, name):
     assert (proxy.nova.heard, proxy.complaint()) == ([("a", "/x?y")] * 3, "")
 
 
+@pytest.mark.parametrize("nova", ["127.0.0.1", "[::ffff:127.0.0.1]:80"])
+def test_nova_may_be_given_without_a_port_or_in_brackets(proxy, nova):
+    proxy.address, proxy.nova = "192.0.2.2", proxy.start_nova(80)
+    proxy.serve(LSN_LISTEN="192.0.2.2:80", LSN_NOVA=nova)
+    soon(lambda: "L7OK" in proxy.admin("show stat"))
+    assert (proxy.status(A), proxy.complaint()) == (200, "")
+
+
 def test_a_wrong_virtual_host_is_named(proxy):
     proxy.nova.virtual_host = NAME
     proxy.serve()

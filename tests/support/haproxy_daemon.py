@@ -130,7 +130,7 @@ class HaproxyDaemon(contextlib.ExitStack):
         self.admin = AdminSocket(str(own), HaproxySettings()).send
         agents = AdminSocket(self.name, HaproxySettings(timeout=1))
         self.send, self.is_open_to_anyone = agents.send, agents.is_open_to_anyone
-        self.nova = self._start_nova()
+        self.nova = self.start_nova()
         self.variables = {"LSN_LISTEN": f"{address}:80", "LSN_SOCKET": str(own)}
         self.variables |= {"LSN_NOVA": f"127.0.0.1:{self.nova.server_port}", "LSN_MAP": self.map}
         self.variables["LSN_LOG"] = "stdout"
@@ -167,7 +167,7 @@ class HaproxyDaemon(contextlib.ExitStack):
             soon(lambda: ",UP" not in self.admin("show stat lsn_nova 4 -1"))
             yield
         finally:
-            self.nova = self._start_nova(self.nova.server_port)
+            self.nova = self.start_nova(self.nova.server_port)
         soon(lambda: ",UP" in self.admin("show stat lsn_nova 4 -1"))
 
     def connect(self, source):
@@ -190,7 +190,7 @@ class HaproxyDaemon(contextlib.ExitStack):
             ip("-n", name, "route", "add", "local", prefix, "dev", "lo")
         return name
 
-    def _start_nova(self, port=0):
+    def start_nova(self, port=0):
         nova = call_in(self.namespace, lambda: Nova(port)) if self.namespace else Nova(port)
         self.callback(nova.stop)
         return nova
