@@ -520,7 +520,8 @@ class HaproxySuite(MetadataConformance):
             assert servers.answers(A) == [503, identity(kept)]
         assert servers.answers(A) + servers.answers(B) == [identity(kept)] * 2 + [identity(new)] * 2
         watch(backend)
-        assert backend.check().degraded is None
+        checked = backend.check()
+        assert (checked.degraded, "haproxy.cfg" in str(checked.warnings)) == (None, False)
 
     def test_a_proxy_that_is_listed_twice_is_named(self, backend, network, servers):
         network.apply()
