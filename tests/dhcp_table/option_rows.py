@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tests.dhcp_table.guest import Guest
 from tests.dhcp_table.row import Client, Network, Port, Row
 from tests.support import dhcp_client as wire
 
@@ -11,6 +12,23 @@ OPTIONS = Network(
 )
 _ROUTES = [{"destination": f"10.9.{n}.0/24", "nexthop": "10.101.0.2"} for n in range(18)]
 ROUTED = Network("many routes", {"v4": {"cidr": "10.101.0.0/24", "host_routes": _ROUTES}})
+
+_ROUTE = {"destination": "10.9.0.0/16", "nexthop": "10.102.0.9"}
+_DEFAULT_ROUTE = {"destination": "0.0.0.0/0", "nexthop": "10.102.2.9"}
+SUBNETS = Network(
+    "options of subnets",
+    {
+        "v4": {"cidr": "10.102.0.0/24", "host_routes": [_ROUTE]},
+        "no gateway": {"cidr": "10.102.1.0/25", "gateway_ip": None},
+        "a default route": {
+            "cidr": "10.102.2.0/24",
+            "gateway_ip": None,
+            "host_routes": [_DEFAULT_ROUTE],
+        },
+        "no resolver": {"cidr": "10.102.3.0/24", "dns_nameservers": ["0.0.0.0"]},
+        "v6": {"cidr": "2001:db8:102::/64", "ipv6_address_mode": "dhcpv6-stateless"},
+    },
+)
 
 IPXE, IPXE_6 = {175: b"\x13\1\1"}, {15: b"\0\4iPXE"}
 PXE = {60: b"PXEClient:Arch:00007:UNDI:003016", 93: b"\0\7", 94: b"\1\3\x10"}
@@ -332,4 +350,22 @@ BY_SIZE = [
     _row("576 bytes, for the routes twice", 4, {}, _within(576, [*_USUAL, 121, 249]), ROUTED),
     _row("576 bytes, for routes and more", 4, _LARGE, _within(576, [*_USUAL, 121, 224]), ROUTED),
 ]
-ROWS = [*BY_OPTION, *BY_SHAPE, *BY_VALUE, *BY_TAG, *BY_SIZE]
+_THREE_WAYS = _asking(asking={}, not_asking=_LITTLE[4], without_a_list=_NO_LIST[4])
+BY_SUBNET = [
+    *(
+        Row(f"DHCPv4: on {' and '.join(on)}", SUBNETS, _THREE_WAYS, (Port(on=on),))
+        for on in [
+            ("v4",),
+            ("no gateway",),
+            ("a default route",),
+            ("no resolver",),
+            ("v4", "v4", "v4"),
+            ("no gateway", "v4"),
+        ]
+    ),
+    Row("DHCPv4: with a DNS name", SUBNETS, _THREE_WAYS, (Port(dns_name="node-7"),)),
+    _row("blank routes on a subnet with routes", 4, {"classless-static-route": ""}, None, SUBNETS),
+    _row("stateless", 6, {}, Guest.inform_6, SUBNETS),
+    _row("stateless, with Ironic's options", 6, IRONIC_6, Guest.inform_6, SUBNETS),
+]
+ROWS = [*BY_SUBNET, *BY_OPTION, *BY_SHAPE, *BY_VALUE, *BY_TAG, *BY_SIZE]

@@ -1,5 +1,6 @@
 """The table's rows for options, on a real Kea. What may differ from dnsmasq is listed here."""
 
+import pprint
 import re
 from collections import defaultdict
 from types import SimpleNamespace
@@ -53,6 +54,7 @@ INSTEAD = {
     "DHCPv6: 16": {16: b"\0\0\1\x57\0\x0aHTTPClient"},
     # The same in meaning.
     "DHCPv4: blank routes": {121: None},
+    "DHCPv4: blank routes on a subnet with routes": {121: None},
     "DHCPv4: domain-search": {119: b"\3one\7example\3org\0\3two\7example\3org\0"},
     # Each server drops one of two that do not fit together.
     "DHCPv4: 576 bytes, for both large options": {224: b"a" * 150, 225: None},
@@ -113,6 +115,8 @@ def is_explained(difference):
         return False
     if field == 125 and old and new:  # Kea sorts enterprises and suboptions.
         return suboptions_of_125(old) == suboptions_of_125(new)
+    if field in (121, 249) and old and new:  # Routes to the link's other subnets, in any order.
+        return sorted(routes(old)) == sorted(routes(new))
     if field == 12 and old and new:
         return old.lower() == new
     if field in (6, 12, 15, 26, 28) and old is None:  # Kea sends these unasked.
@@ -129,6 +133,13 @@ def gives_the_same_name(code, dnsmasq, kea):
     given = {kea.get(code, b"").partition(b"\0")[0], kea[HEADER[code]]} - {b""}
     is_cut_off = code not in dnsmasq and len(meant) == 127
     return {each[:127] if is_cut_off else each for each in given} == {meant}
+
+
+def routes(data):
+    while data:
+        end = 5 + (data[0] + 7) // 8
+        yield data[:end]
+        data = data[end:]
 
 
 def suboptions(data, width):
@@ -151,14 +162,14 @@ def suboptions_of_125(data):
     return found
 
 
-@pytest.mark.parametrize("group", ["BY_OPTION", "BY_VALUE", "BY_TAG", "BY_SIZE"])
+@pytest.mark.parametrize("group", ["BY_SUBNET", "BY_OPTION", "BY_VALUE", "BY_TAG", "BY_SIZE"])
 def test_kea_sends_what_dnsmasq_sends(played, group):
     faults = {}
     for row in getattr(rows, group):
         names, codes = LEFT_OUT.get(row.name, ([], []))
         found = named_in(played, row), unexplained(played, row, codes)
         faults |= {row.name: found} if found != (names, []) else {}
-    assert faults == {}
+    assert not faults, pprint.pformat(faults)
 
 
 def test_any_value_for_any_code_is_sent_alike_or_is_named(played):
@@ -168,7 +179,7 @@ def test_any_value_for_any_code_is_sent_alike_or_is_named(played):
         codes = {*map(int, named_in(played, row)), *MEANT.get(shape, ())}
         codes |= {HEADER[code] for code in HEADER.keys() & codes}
         faults |= {row.name: found} if (found := unexplained(played, row, codes)) else {}
-    assert faults == {}
+    assert not faults, pprint.pformat(faults)
 
 
 def test_each_kind_of_client_finds_its_boot_file(played):
