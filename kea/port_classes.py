@@ -6,7 +6,7 @@ Kea tests these only for the subnets that name them, so they cost other networks
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from ..model.sharded_map import differing
+from ..model.sharded_map import ShardedMap, differing
 from . import option_codes as codes
 from .fixed_classes import TESTS
 from .records import LABELLED, Identifier, KeaSubnet, Option, PortClass, Reservation
@@ -52,7 +52,7 @@ class Census:
                 for step, reservation in ((-1, old.get(key)), (1, new.get(key))):
                     for each in reservation.classes if reservation else ():
                         change[subnet_id, each] += step
-        self._tables = dict(tables)
+        self._tables = {key: ShardedMap(table) for key, table in tables.items()}
         if has_changed := any(change.values()):
             self._counts += change
         return has_changed

@@ -363,6 +363,9 @@ BY_SUBNET = [
             ("no gateway", "v4"),
         ]
     ),
+    Row(
+        "DHCPv4: Ironic on a second subnet", SUBNETS, _BOOTING[4], (Port(("no resolver",), IRONIC),)
+    ),
     Row("DHCPv4: with a DNS name", SUBNETS, _THREE_WAYS, (Port(dns_name="node-7"),)),
     _row("blank routes on a subnet with routes", 4, {"classless-static-route": ""}, None, SUBNETS),
     _row("stateless", 6, {}, Guest.inform_6, SUBNETS),

@@ -183,7 +183,7 @@ def test_any_value_for_any_code_is_sent_alike_or_is_named(played):
 
 
 def test_each_kind_of_client_finds_its_boot_file(played):
-    booting = [row.name for row in rows.BY_TAG if 67 in played.dnsmasq[row.name]["system"]]
+    booting = [name for name, steps in played.dnsmasq.items() if 67 in steps.get("system", ())]
     assert len(booting) > 5
     for name in booting:
         fits = "too long" not in name
