@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tests.soak.duties import START_SECONDS, Server, debts, is_overdue
 from tests.soak.packets import Client
 from tests.soak.story import now, version_of
+from tests.soak.wires import addresses_in, prefixes_of
 
 _STRAY_SECONDS = 40
 
@@ -165,7 +166,7 @@ class Guest:
             step = "renew" if server else "rebind"
             answers = await self._insist(port, client, step, lease.address, server, rule="moved")
             if answers:
-                self._judge.tried["NAKs after a change of address"] += 1
+                self._judge.tried[f"refusals of a former address {client.version}"] += 1
                 break
         self.leases.pop(client.version)
 
@@ -177,6 +178,10 @@ class Guest:
         servers = self._world.cloud.servers_of(client.version)
         asked, tries = [server] if server else servers, {}
         on_answer = functools.partial(self._weigh, port, step, address, rule == "moved")
+        # Kea can confirm only the relay's own prefix. Silence tells the guest to keep its address.
+        may_be_ignored = (step, client.version) == ("reboot", 6) and address in addresses_in(
+            prefixes_of(port.link, 6)[1]
+        )
         while not port.has_ended:
             tries = {debt: tries.get(debt, 0) + 1 for debt in debts(port, asked, servers)}
             self._judge.tried["packets to a restarting server"] += any(
@@ -189,7 +194,7 @@ class Guest:
             elif step == "discover":  # "No addresses" is no better than silence.
                 answers = [answer for answer in answers if answer.granted]
             owed = tries.keys() & debts(port, asked, servers)
-            if answers or not owed or port.has_ended:
+            if answers or not owed or port.has_ended or may_be_ignored:
                 return answers
             if overdue := [debt for debt in owed if is_overdue(debt, tries[debt])]:
                 debtor = overdue[0][0]
