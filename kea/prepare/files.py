@@ -11,6 +11,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..working_copy import SAVED
 from . import syntax
 from .configuration import Configuration
 from .syntax import Unreadable
@@ -38,28 +39,28 @@ class Files:
     def prepare(self, *, for_reload: bool = False) -> Outcome:
         own = self._read_own()
         origin = own.digest()
-        working = _whole(self._working, for_reload=for_reload)
-        spare = _whole(self._spare)
-        if spare and not spare.configuration.is_saved:  # The agent has been told not to save.
+        if not self._spare.exists():  # Kea would make it readable to its group.
+            _replace(self._spare, b"")
+        if self._saves_are_revoked():
             fresh = self._marked(own, origin, is_saved=False)
             self._install(fresh, fresh)
             _replace(self._spare, b"")
             return Outcome(str(self._own), was_replaced=True)
-        if not self._spare.exists():  # Kea would make it readable to its group.
-            _replace(self._spare, b"")
+        working = _whole(self._working, for_reload=for_reload)
         if working and working.configuration.origin == origin:
             if not working.data.startswith(_FOR_A_RELOAD):
                 self._keep(working.data)
-            return Outcome(f"what {self._own} or the last save left there", was_replaced=False)
+            return Outcome("what Kea last saved or started from", was_replaced=False)
 
+        spare = _whole(self._spare)
+        if spare and spare.configuration.origin == origin and not _is_unmarked(working):
+            return self._install(spare.data, spare.data, f"the last whole save, {self._spare}")
         started, has_save = _whole(self._started), spare is not None
         is_unedited = started and started.configuration.origin == origin
-        if working and working.configuration.origin is None and is_unedited:
+        if working and _is_unmarked(working) and is_unedited:
             # Someone has replaced the whole configuration through Kea's API, and saved that.
             data = self._marked(working.configuration, origin, is_saved=has_save)
             return self._install(data, data, "the last save")
-        if spare and spare.configuration.origin == origin:
-            return self._install(spare.data, spare.data, f"the last whole save, {self._spare}")
         if started and is_unedited and not for_reload:
             return self._install(started.data, started.data, f"the last start's {self._started}")
 
@@ -69,6 +70,13 @@ class Files:
             both = self._marked(self._mixed(own, last.configuration), origin, is_saved=has_save)
             return self._install(_FOR_A_RELOAD + both, fresh, f"{self._own}, with the saved guests")
         return self._install(fresh, fresh)
+
+    def _saves_are_revoked(self) -> bool:
+        """The agent's last word once `persist` is false. Parsing a full file takes a second."""
+        if f'"name": "{SAVED}"'.encode() in self._spare.read_bytes():
+            return False
+        spare = _whole(self._spare)
+        return bool(spare and not spare.configuration.is_saved)
 
     def _read_own(self) -> Configuration:
         if _started_beside(self._own).exists():
@@ -109,6 +117,10 @@ class Files:
 
 def _started_beside(working: Path) -> Path:
     return Path(f"{working}.started")
+
+
+def _is_unmarked(file: _Whole | None) -> bool:
+    return bool(file and file.configuration.origin is None)
 
 
 def _whole(file: Path, *, for_reload: bool = False) -> _Whole | None:

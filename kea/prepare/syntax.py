@@ -38,6 +38,8 @@ def read(file: Path) -> tuple[Any, set[Path]]:
     """The value, and all files that it comes from."""
     pieces = list(_pieces(file, 0))
     text = _LAX.sub(_as_json, "\n".join(piece.text for piece in pieces))
+    if not text.strip():
+        raise Unreadable(f"{file}: it has no settings")
     try:
         return json.loads(text, object_pairs_hook=_unique), {piece.file for piece in pieces}
     except json.JSONDecodeError as error:
@@ -54,7 +56,8 @@ def _pieces(file: Path, depth: int) -> Iterator[_Piece]:
     data = file.read_bytes().removeprefix(codecs.BOM_UTF8)
     if b"\0" in data:
         raise Unreadable(f"{file}: it has zero bytes, as UTF-16 does; save it as UTF-8")
-    text, kept, done, line = data.decode(ENCODING), [], 0, 1
+    text = re.sub("\r\n?", "\n", data.decode(ENCODING))
+    kept, done, line = [], 0, 1
     for match in _NOT_JSON.finditer(text):
         if not match.lastgroup:
             continue

@@ -1,5 +1,6 @@
 """Programs of other Debian suites, unpacked under .cache."""
 
+import contextlib
 import fcntl
 import subprocess
 from pathlib import Path
@@ -19,11 +20,23 @@ def command(root, name):
     return [loader, "--library-path", libraries, program]
 
 
-def unpacked(name, suites, packages, remedy):
+@contextlib.contextmanager
+def cache_folder(name):
+    """No other process has it meanwhile."""
     folder = _CACHE / name
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield folder
+
+
+def mirror():
+    uris = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    return next((uri for uri in uris.split() if uri.endswith("/debian/")), None)
+
+
+def unpacked(name, suites, packages, remedy):
+    with cache_folder(name) as folder:
         if not (folder / "complete").exists():
             problem = _unpack(folder, suites, packages)
             require(problem is None, f"{remedy} ({problem})")
@@ -34,14 +47,12 @@ def unpacked(name, suites, packages, remedy):
 def _unpack(folder, suites, packages):
     """Nothing is installed, so no service starts. Returns the problem, if there is one."""
     try:
-        uris = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
-        mirror = next((uri for uri in uris.split() if uri.endswith("/debian/")), None)
-        if mirror is None:
+        if (uri := mirror()) is None:
             return "apt knows no Debian mirror"
         for name in ("lists/partial", "cache/archives/partial"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         (folder / "status").touch()
-        lines = (f"deb [signed-by={_KEYRING}] {mirror} {suite} main\n" for suite in suites)
+        lines = (f"deb [signed-by={_KEYRING}] {uri} {suite} main\n" for suite in suites)
         (folder / "sources.list").write_text("".join(lines))
         places = {
             "State": folder,

@@ -3,9 +3,17 @@
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, heading, language="sh"):
+    """The code under a heading, up to the next one."""
+    section = (DOCS / page).read_text().partition(f"# {heading}\n")[2].partition("\n##")[0]
+    found = re.findall(rf"```{language}\n(.*?)^ *```", section, re.M | re.S)
+    return list(map(textwrap.dedent, found))
 
 
 def install_documented(page, directory):

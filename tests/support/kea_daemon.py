@@ -2,13 +2,13 @@
 
 import contextlib
 import json
-import re
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
 from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.kea.prepare import syntax
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.transport import HttpTransport, UnixTransport
 from tests.support.kea_install import installed_kea
@@ -107,8 +107,7 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
 
     @property
     def configuration(self):
-        text = re.sub(r"^\s*//.*", "", self.file.read_text(), flags=re.M)
-        return json.loads(text)[f"Dhcp{self.version}"]
+        return syntax.read(self.file)[0][f"Dhcp{self.version}"]
 
     def configure(self, **changes):
         changed = self.configuration | {k.replace("_", "-"): v for k, v in changes.items()}

@@ -26,8 +26,7 @@ def installed_kea():
     found = {name: _which(name) for name in names}
     if all(found.values()) and run(found["kea-dhcp4"], "-v").startswith("3."):
         return Programs({name: [path] for name, path in found.items()}, {})
-    suites, packages = ("trixie", "trixie-backports"), (*_PACKAGES, "isc-dhcp-client")
-    root = unpacked("kea", suites, packages, _REMEDY)
+    root = _debians_kea()
     [hooks] = root.glob("usr/lib/*-linux-gnu/kea/hooks")
     paths = {"HOOKS_PATH": hooks, "LFC_EXECUTABLE": shutil.which("true")}
     commands = {name: command(root, name) for name in names}
@@ -41,6 +40,16 @@ def installed_haproxy(suite=None):
         return [found]
     suite = suite or "trixie"
     return command(unpacked(f"haproxy-{suite}", [suite], ["haproxy"], _HAPROXY_REMEDY), "haproxy")
+
+
+def debians_file(version):
+    """The configuration that Debian's package installs."""
+    return (_debians_kea() / f"etc/kea/kea-dhcp{version}.conf").read_text()
+
+
+def _debians_kea():
+    suites, packages = ("trixie", "trixie-backports"), (*_PACKAGES, "isc-dhcp-client")
+    return unpacked("kea", suites, packages, _REMEDY)
 
 
 def _which(name):

@@ -50,7 +50,7 @@ def folder(tmp_path, monkeypatch):
         '\ufeff{"Dhcp4":\r\n{"valid-lifetime":\t100}}\r\n',
         '# "a\n{"Dhcp4": { // <?include "none"?>\n/* é *\n* # / */ "valid-lifetime": 100}} // end',
         '{"Dhcp4": {"valid-lifetime": 0100, /* last */ },,}',
-        '{"Dhcp4": {<?include "part é"?>}}',
+        '// old line ends\r{"Dhcp4": {<?include "part é"?>}}',
         '{"Dhcp4": {\n<? include\n "part é" ?>, }}',
     ],
 )
@@ -72,7 +72,7 @@ def test_text_and_numbers_reach_kea_as_they_were(folder):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("", "own.conf, line 1: Expecting value"),
+        ("// nothing", "own.conf: it has no settings"),
         ('{"Dhcp4": {/*\n*/\n"a": "hunter2" "b": 1}}', "own.conf, line 3: Expecting ','"),
         ('{"Dhcp4": {\n<?include "good"?>\n,\n"b" 1}}', "own.conf, line 4: Expecting ':'"),
         ('{"Dhcp4": {\n\n\n<?include "bad"?>}}', "bad, line 2: Expecting value"),
