@@ -69,8 +69,8 @@ class RuntimeApi:
                 f"{self.name} answers clients that have no certificate, so it gets no identities; "
                 "open it only through LSN_ADMIN_LISTEN of neutron-lsn-haproxy.cfg"
             )
-        # Each gives only its heading.
-        tables = f"show table {_SOURCES} key {_MARK_KEY};show table {_TABLE} data.gpt0 eq 1"
+        # No row passes these filters.
+        tables = f"show table {_SOURCES} data.gpc0 lt 0;show table {_TABLE} data.gpt0 eq 1"
         reply = self._send(f"show version;show cli level;show env LSN_MAP;{tables}")
         if not reply:
             raise BackendUnreachable(f"{self.name} hangs up without an answer")

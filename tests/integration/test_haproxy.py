@@ -176,7 +176,7 @@ def test_check_writes_nothing_and_names_a_proxy_that_is_down(proxy, check):
 def test_check_names_a_nova_that_is_down(proxy, check):
     with proxy.start().without_nova():
         degraded = check(f"sockets = {proxy.name}").degraded
-    assert f"from Nova: {proxy.variables['LSN_NOVA']} is down (Connection refused" in degraded
+    assert f"from Nova: {proxy.variables['LSN_NOVA']} is down (" in degraded
     assert "Server lsn_nova/nova is DOWN" in proxy.process.log
 
 

@@ -80,9 +80,9 @@ def test_health_check_and_port_report_name_a_nova_that_is_down(cloud, subnet):
         named = f"{cloud.proxies[1].name} gets no metadata from Nova"
         soon(lambda: named in cloud.agent.unwell().get("kea", ""))
         port = cloud.add_ready_instance(subnet)
-        for command in (["check"], ["port-report", port["id"], "-f", "json"]):
-            done = cloud.manage(*command)
-            assert (done.returncode, named in done.stdout + done.stderr) == (1, True)
+        cloud.port_report(port, 1).assert_first("metadata", named, "Mend Nova's")
+        check = cloud.manage("check", "-f", "json")
+        assert (check.returncode, named in check.stdout) == (1, True), check.stderr
     soon(lambda: cloud.agent.unwell() == {})
 
 

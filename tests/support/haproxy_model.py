@@ -82,7 +82,7 @@ class HaproxyModel:
                 return f"LSN_MAP={MAP}"
             case "show", "table", "lsn_deadlines", "data.gpt0", "eq", "1":
                 return "# table: lsn_deadlines, type: string, size:102400, used:0"
-            case "show", "table", "lsn_sources", "key", "0.0.0.0":
+            case "show", "table", "lsn_sources", "data.gpc0", "lt", "0":
                 return "# table: lsn_sources, type: ip, size:204800, used:0"
             case "show", "stat", "lsn_nova", "4", "-1":
                 check = "UP,L7OK,200," if self._has_nova else "DOWN,L4CON,,Connection refused"
