@@ -47,9 +47,12 @@ class Configuration:
         networks.append({"name": COPY, "user-context": {ORIGIN: origin, SPARE: spare}})
         return self._with({_NETWORKS: networks + [{"name": SAVED}] * is_saved})
 
+    def without_guests(self) -> Self:
+        return self._with({_NETWORKS: self._others_networks()})
+
     def with_guests_of(self, other: Self) -> Self:
         """It gains the agent's networks and classes. The operator's own subnets come first."""
-        networks = [n for n in self._body.get(_NETWORKS, ()) if not _is_named(n, _OUR_NETWORKS)]
+        networks = self._others_networks()
         taken = self._ids_and_prefixes([self._body, *networks])
         networks += [
             network
@@ -59,6 +62,9 @@ class Configuration:
         classes = [c for c in self._body.get(_CLASSES, ()) if not _is_named(c, _OUR_CLASSES)]
         classes += [c for c in other._body.get(_CLASSES, ()) if _is_named(c, _OUR_CLASSES)]
         return self._with({_NETWORKS: networks} | ({_CLASSES: classes} if classes else {}))
+
+    def _others_networks(self) -> list[dict[str, Any]]:
+        return [n for n in self._body.get(_NETWORKS, ()) if not _is_named(n, _OUR_NETWORKS)]
 
     def _ids_and_prefixes(self, scopes: list[dict[str, Any]]) -> set[object]:
         """Kea refuses a second subnet with either."""

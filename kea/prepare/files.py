@@ -39,6 +39,8 @@ class Files:
     def prepare(self, *, for_reload: bool = False) -> Outcome:
         own = self._read_own()
         origin = own.digest()
+        if self._started.exists():  # Any guests that Kea once saved into that file are stale now.
+            own = own.without_guests()
         if not self._spare.exists():  # Kea would make it readable to its group.
             _replace(self._spare, b"")
         if self._saves_are_revoked():

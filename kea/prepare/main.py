@@ -30,13 +30,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _reload(files: Files, pid: int) -> str:
     """Until Kea has the signal, it may save its old settings over the new ones. So look again."""
+    began = time.monotonic()
     outcome = files.prepare(for_reload=True)
-    source = outcome.source
+    # A save that has begun takes Kea about as long as reading one has taken us.
+    source, patience = outcome.source, 1 + time.monotonic() - began
     for _ in range(_RELOADS):
         os.kill(pid, signal.SIGHUP)
         if not outcome.was_replaced:
             return source
-        time.sleep(1)
+        time.sleep(patience)
         outcome = files.prepare(for_reload=True)
         if not outcome.was_replaced:
             return source

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from neutron_lsn.backend.errors import BackendRefused
 from neutron_lsn.kea import review
 from neutron_lsn.kea.saving import savers
 from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
+from neutron_lsn.kea.transport import connect
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.waiting import soon
 
@@ -153,6 +155,28 @@ def test_without_a_working_copy_nothing_is_written_and_check_says_so():
         kea.is_prepared = True
         kea.restart()
         assert "working copy" not in warnings(None)
+
+
+def test_over_http_with_a_login_it_saves_and_keeps_the_login():
+    with KeaDaemon(4, prepared=True) as kea:
+        (kea.folder / "login").write_text("agent:secret")
+        login = {
+            "type": "basic",
+            "directory": str(kea.folder),
+            "clients": [{"password-file": "login"}],
+        }
+        [socket] = kea.over_http().configuration["control-sockets"]
+        kea.configure(control_sockets=[socket | {"authentication": login}])
+        anonymous, kea.send = (
+            kea.send,
+            connect(kea.url, KeaSettings({}, (), login="agent:secret")).send,
+        )
+        add_network(kea.start(), 1)
+        assert run_agent(kea) is None
+        kea.restart()
+        assert len(kea.reservations()) == 1
+        with pytest.raises(BackendRefused, match="refuses the login"):
+            anonymous({"command": "status-get"}, 30)
 
 
 def test_check_names_an_open_http_socket():

@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from neutron_lsn.kea.working_copy import COPY
 from tests.support.deployment import AgentProcess
 from tests.support.kea_cloud import KeaCloud
 from tests.support.last_release import ROOT
@@ -59,6 +60,10 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
         assert VERSION in run(prefix / "bin" / program, "--version", cwd=tmp_path)
     shipped = {file.name for file in (prefix / "share/neutron-lsn").iterdir()}
     assert shipped == {file.name for file in (ROOT / "etc").iterdir()} - {"config-generator.conf"}
+
+    own, working = prefix / "share/neutron-lsn/kea-dhcp4.conf", tmp_path / "working.conf"
+    run(prefix / "bin/neutron-lsn-kea-prepare", own, working, cwd=tmp_path)
+    assert json.loads(working.read_text())["Dhcp4"]["shared-networks"][0]["name"] == COPY
 
     cloud.agent.stop()
     (folder := tmp_path / "conf.d").mkdir()

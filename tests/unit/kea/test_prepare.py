@@ -143,6 +143,14 @@ def test_undoing_an_edit_that_kea_refused_brings_the_save_back(folder):
     assert folder.prepare()[1] == {"guests"}
 
 
+def test_guests_that_were_saved_into_the_operators_file_serve_only_the_first_start(folder):
+    networks = '"shared-networks": [{"name": "neutron-lsn:a:old"}, {"name": "office"}], "valid'
+    folder.own.write_text(text := OWN.replace('"valid', networks))
+    assert folder.prepare()[1] == {"neutron-lsn:a:old", "office"}
+    folder.own.write_text(text.replace("100", "200"))
+    assert folder.prepare()[1] == {"office"}
+
+
 def test_a_configuration_that_was_set_and_saved_by_hand_is_a_save(folder):
     folder.prepare()
     folder.working.write_text(OWN.replace("100", "300"))
