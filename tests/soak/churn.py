@@ -98,7 +98,7 @@ class Churn:
                 {"opt_name": "tag:ipxe,67", "opt_value": "http://192.0.2.1/boot.ipxe"},
             ]
         self._story.begin(port, "is created")
-        port.id = await self._post("port", device_owner="compute:nova", **body)
+        port.id = await self._post("port", device_owner="compute:nova", security_groups=[], **body)
         self._guests.follow(None, port)
 
     async def _delete(self, network, port):

@@ -5,6 +5,7 @@ import math
 import random
 import signal
 
+from neutron_lsn.backend.errors import BackendError
 from tests.soak import leftovers
 from tests.soak.churn import Churn
 from tests.soak.duties import SAVE_SECONDS
@@ -79,10 +80,14 @@ class Run:
 
     async def _expect_no_leftovers(self, classes=None):
         def problems():
-            yield from leftovers.leftovers(self._cloud, self._story.ports, self._churn.prefixes())
-            for server, expected in (classes or {}).items():
-                for name in leftovers.classes_of(server) - expected:
-                    yield f"{server} has the class {name}"
+            ports, prefixes = self._story.ports, self._churn.prefixes()
+            try:
+                yield from leftovers.leftovers(self._cloud, ports, prefixes)
+                for server, expected in (classes or {}).items():
+                    for name in leftovers.classes_of(server) - expected:
+                        yield f"{server} has the class {name}"
+            except BackendError as error:
+                yield str(error)
 
         await self._expect("leftovers", problems)
 
