@@ -15,7 +15,8 @@ ONLY_OURS = {4: _UNKNOWN, 6: f"{_UNKNOWN} or pkt6.msgtype == 9"}
 
 _CLAIMED_ADDRESS_4 = "ifelse(option[50].exists, option[50].hex, pkt4.ciaddr)"
 _CLAIMED_ADDRESS_6 = "substring(option[3].option[5].hex, 0, 16)"
-_LINK_6 = "relay6[-1].linkaddr"
+#: A switch that relays (RFC 6221) has no address, so the next relay's counts.
+_LINK_6 = "ifelse(relay6[-1].linkaddr == ::, relay6[-2].linkaddr, relay6[-1].linkaddr)"
 _INFORMATION_REQUEST = "pkt6.msgtype == 11"
 
 
@@ -40,11 +41,31 @@ def beside(prefixes: Iterable[str], version: int, *, are_chosen_by_prefix: bool)
     return f"({harmful}) and not ({_LINK_6} == '') and not {theirs}"
 
 
+def with_confirms(test: str, links: Iterable[Iterable[str]]) -> str:
+    """Adds the Confirms that Kea would refuse for naming another subnet than the relay's own.
+
+    `links` has the prefixes of each link with several. To a guest, silence means "keep it".
+    """
+    if not (pattern := "|".join(f"{each}.*,{each}.*" for each in map(_any_of, links))):
+        return test
+    addresses = _CLAIMED_ADDRESS_6, _LINK_6
+    are_alike = " == ".join(f"substring({each}, 0, 8)" for each in addresses)
+    on_one_link = _matches(pattern, addresses)
+    return f"({test}) or (pkt6.msgtype == 4 and not ({are_alike}) and {on_one_link})"
+
+
 def _in_any(prefixes: Iterable[str], *addresses: str) -> str:
+    return _matches(f"(.*,)?{_any_of(prefixes)}.*", addresses)
+
+
+def _matches(pattern: str, addresses: Iterable[str]) -> str:
     """Kea has no test for a prefix, so the addresses are matched in hexadecimal."""
-    merged = netaddr.cidr_merge(list(prefixes))
     text = " + ',' + ".join(f"hexstring({address}, '')" for address in addresses)
-    return f"match('(.*,)?({'|'.join(map(_pattern, merged))}).*', {text})"
+    return f"match('{pattern}', {text})"
+
+
+def _any_of(prefixes: Iterable[str]) -> str:
+    return f"({'|'.join(map(_pattern, netaddr.cidr_merge(list(prefixes))))})"
 
 
 def _pattern(prefix: netaddr.IPNetwork) -> str:

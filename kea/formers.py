@@ -32,9 +32,10 @@ class Formers:
         #: Held while the database is asked, which may take long.
         self._storing = threading.Lock()
         self._is_loaded = False
-        #: Those that the database may have, and those that it may lack.
+        #: Those that the database may have; those that it may lack; and those that it should lose.
         self._stored: set[Former] = set()
         self._unstored: set[Former] = set()
+        self._ended: set[Former] = set()
 
     def load(self) -> set[str]:
         """Returns the prefixes of those that an earlier agent has left."""
@@ -49,7 +50,7 @@ class Formers:
                     version = 6 if ":" in each.cidr else 4
                     servers = (server for server in self._savers if server.version == version)
                     self._holders_of(each).update(dict.fromkeys(servers))
-                self._stored, self._is_loaded = found, True
+                self._stored, self._ended, self._is_loaded = found, set(), True
         return {each.cidr for each in found}
 
     def invalidate(self) -> None:
@@ -61,29 +62,28 @@ class Formers:
             for each in formers:
                 if not (holders := self._holders_of(each)):
                     self._unstored.add(each)
+                    self._ended.discard(each)
                 holders[server] = None
 
     def confirm(self, server: Server, epoch: int, is_up_to_date: Callable[[str], bool]) -> None:
         """In this epoch, the server's memory has none of these networks' former reservations."""
         with self._lock:
-            for (network_id, _), group in self._groups.items():
-                for holders in group.values() if is_up_to_date(network_id) else ():
-                    if server in holders and (holders[server] or (-1, 0))[0] < epoch:
-                        holders[server] = epoch, server.revision
-        self.settle(server)
+            for _, holders in self._of(is_up_to_date):
+                if server in holders and (holders[server] or (-1, 0))[0] < epoch:
+                    holders[server] = epoch, server.revision
+        self.settle(server, is_up_to_date)
 
-    def settle(self, server: Server) -> None:
+    def settle(self, server: Server, is_due: Callable[[str], bool] = lambda _: True) -> None:
         """Strike the server out wherever its file has caught up too."""
         saver, released = self._savers[server], set[str]()
         with self._lock:
-            for group in list(self._groups.values()):
-                for each, holders in list(group.items()):
-                    # In a later epoch, it may have restarted from a file that still had it.
-                    seen = holders.get(server)
-                    if seen and seen[0] == server.epoch and saver.covers(seen[1]):
-                        del holders[server]
-                    if not holders:
-                        released |= self._drop(each)
+            for each, holders in self._of(is_due):
+                # In a later epoch, it may have restarted from a file that still had it.
+                seen = holders.get(server)
+                if seen and seen[0] == server.epoch and saver.covers(seen[1]):
+                    del holders[server]
+                if not holders:
+                    released |= self._drop(each)
         for network_id in sorted(released):
             self._audit(network_id)
 
@@ -111,14 +111,18 @@ class Formers:
     def store(self) -> None:
         with self._storing:
             with self._lock:
-                present = {each for group in self._groups.values() for each in group}
-                added, removed = self._unstored & present, self._stored - present
+                added, removed = self._unstored.copy(), self._ended.copy()
                 self._stored |= added
             if added or removed:
                 self._records.change(added, removed)
             with self._lock:
                 self._stored -= removed
                 self._unstored -= added
+                self._ended -= removed
+
+    def _of(self, is_chosen: Callable[[str], bool]) -> list[tuple[Former, _Holders]]:
+        groups = (group for (network_id, _), group in self._groups.items() if is_chosen(network_id))
+        return [item for group in groups for item in group.items()]
 
     def _holders_of(self, former: Former) -> _Holders:
         return self._groups.setdefault(former[:2], {}).setdefault(former, {})
@@ -129,4 +133,6 @@ class Formers:
         if not group:
             self._groups.pop(former[:2], None)
         self._unstored.discard(former)
+        if former in self._stored:
+            self._ended.add(former)
         return self._waiting.pop(former, set())

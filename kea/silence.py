@@ -2,9 +2,10 @@
 
 import json
 import threading
+from collections import defaultdict
 
 from . import drop_tests
-from .catalogue import Catalogue, Entry
+from .catalogue import Catalogue, Entry, Listing
 from .records import MARK, mark_of
 from .server import CommandRefused
 from .transport import Json
@@ -35,6 +36,8 @@ class Silence:
         with self._lock:
             epoch = self._server.epoch
             held, test = self.look()
+            if self._server.version == 6:
+                test = drop_tests.with_confirms(test, _links(self._catalogue.listing(fresh=False)))
             # A class without our mark is the operator's.
             if held.get("test") != test and (not held or MARK in held.get("user-context", {})):
                 body = _body(test, {_IN_FILE: _test_in_file(held)})
@@ -59,7 +62,7 @@ class Silence:
         else:
             in_file = _test_in_file(held)
             is_enough = in_file == test or (listing.has_catch_all and not in_file)
-            is_enough |= self._writes_own_file and held.get("test") == test
+            is_enough |= self._writes_own_file and test in held.get("test", "")
             lines = json.dumps(_body(test, {}))[1:-1]
             remedy = (
                 f"put this class {'in place of the old one ' * bool(in_file)}into its file: {lines}"
@@ -79,6 +82,15 @@ class Silence:
         }
         self._bodies = epoch, bodies
         return {entry: body for entry, body in bodies.items() if body and not mark_of(body)}
+
+
+def _links(listing: Listing) -> list[list[str]]:
+    """The prefixes of each shared network that has several. Those of other clouds count too."""
+    by_link = defaultdict(list)
+    for entry in listing.entries:
+        if entry.link.startswith(f"{MARK}:"):
+            by_link[entry.link].append(entry.cidr)
+    return [cidrs for _, cidrs in sorted(by_link.items()) if len(cidrs) > 1]
 
 
 def _body(test: str, mark: Json) -> Json:

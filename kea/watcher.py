@@ -13,8 +13,8 @@ from .upkeep import Upkeep
 LOG = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2
-#: Listing a server's subnets costs more than a poll, so it is done only this often.
-_LISTING_SECONDS = 5
+#: A review lists the server's subnets, so it comes only with every third poll.
+_REVIEW_SECONDS = 5
 #: A refill pauses this often for the watcher's other work.
 _REFILLING_SECONDS = 8
 
@@ -29,7 +29,7 @@ class Watcher:
         self._declines = Declines(upkeep.catalogue)
         self._epoch = self._server.epoch
         self._was_up = True
-        self._list_at = 0.0
+        self._review_at = 0.0
         #: The networks that the server lacked at the last look.
         self._lacking: set[str] = set()
         self._stopping = threading.Event()
@@ -49,7 +49,7 @@ class Watcher:
         if server.failure and self._was_up:
             LOG.warning("Kea is left out until it works again: %s", server.failure)
         self._was_up = server.failure is None
-        steps = (self._notice_losses, self._audit_if_back, self._review, self._refill_if_stalled)
+        steps = (self._notice_hearing, self._audit_if_back, self._review, self._refill_if_stalled)
         for step in (*steps, upkeep.sweeper.run, upkeep.saver.save_if_due):
             try:
                 server.require_up()
@@ -65,33 +65,34 @@ class Watcher:
             except Exception:  # Without this thread, a restarted server would stay empty.
                 LOG.exception("Watching %s failed", self._server.url)
 
-    def _notice_losses(self) -> None:
+    def _notice_hearing(self) -> None:
         if self._upkeep.hearing.has_recovered():  # Ports have waited for that.
             self._agent.audit_all()
-        for network_id in self._declines.new_network_ids():  # An audit frees the address.
-            self._agent.audit(network_id)
-        if self._catalogue.classes.were_lost():
-            self._server.forget()
 
     def _audit_if_back(self) -> None:
         if self._server.epoch == self._epoch:
             return
         LOG.info("%s has restarted or is back, so every network is audited", self._server.url)
-        self._epoch, self._list_at = self._server.epoch, 0
+        self._epoch, self._review_at = self._server.epoch, 0
         missed, self._catalogue.missed = self._catalogue.missed, set()
         for network_id in sorted(missed):  # There it may still answer with stale entries.
             self._agent.audit(network_id)
         self._agent.audit_all()
 
     def _review(self) -> None:
-        """The operator may have added a subnet, or Kea may have dropped the class DROP."""
-        if time.monotonic() < self._list_at:
+        """Looks for what others have changed: guests, the operator, or Kea's own back ends."""
+        if time.monotonic() < self._review_at:
             return
-        self._list_at = time.monotonic() + _LISTING_SECONDS
+        self._review_at = time.monotonic() + _REVIEW_SECONDS
         epoch, catalogue = self._server.epoch, self._catalogue
         catalogue.listing(fresh=True)
         self._shared.formers.confirm(self._server, epoch, lambda n: n not in catalogue.network_ids)
         self._upkeep.silence.mend()
+        for network_id in self._declines.new_network_ids():  # An audit frees the address.
+            self._agent.audit(network_id)
+        if catalogue.classes.were_lost():
+            self._server.forget()
+            self._audit_if_back()
 
     def _refill_if_stalled(self) -> None:
         """Passes refill a server, unless they all wait for the database, IPAM or Neutron."""

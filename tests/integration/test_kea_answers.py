@@ -1,6 +1,7 @@
 """What real Kea daemons tell guests, and that their model tells them the same."""
 
 import contextlib
+import functools
 import itertools
 import time
 
@@ -65,6 +66,17 @@ class TestKea(GuestSuite):
         assert ask(link=5)
         site.watch()
         assert (ask(link=5), bool(ask(link=9))) == (None, is_shared)
+
+    @pytest.mark.parametrize("version", [6])
+    def test_only_a_guest_that_has_left_its_link_is_told_so(self, site):
+        second = site.build().network.add_subnet(site.prefix(link=4), "dhcpv6-stateful")
+        port, usual = site.network.add_port(site.address(20, link=4), second), site.add_port(20)
+        site.network.apply()
+        site.watch()
+        confirm = functools.partial(site.first.answer, REBOOT, port.mac_address, site.relay)
+        assert (confirm(site.address(20, link=4)), confirm(site.address(20, link=6))) == (None, NAK)
+        assert site.ask(site.first, REBOOT, usual, 20) == site.address(20)
+        assert site.backend.check().degraded is None
 
     def test_on_the_supplied_file_a_decline_ends_by_itself(self, site):
         port = site.build().add_port(20)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from tests.simulation.kea.operations import OPERATORS_PREFIX
 from tests.simulation.neutron import addresses_of, is_guest
 from tests.support.kea_answers import DISCOVER, NAK, REBIND, REBOOT, network
 
@@ -31,6 +32,7 @@ class Guests:
             Guest(port, address, str(network(subnet["cidr"])[1]))
             for address, subnet in fixed
             if subnet and subnet["enable_dhcp"]
+            if not network(subnet["cidr"]).overlaps(network(OPERATORS_PREFIX))
         ]
         for daemon in self._world.daemons:
             for kea, place in ((daemon, daemon.url), (daemon.as_after_a_restart(), "a file")):
