@@ -54,7 +54,7 @@ class Attempt:
     def holds(self, subnet_id: str) -> bool:
         return any(replica.hosts(subnet_id) for replica in self.replicas)
 
-    def overlapping(self, subnet_id: str, cidr: str) -> list[Entry]:
+    def overlapping(self, subnet_id: str, cidr: str, *, auxiliary: bool = False) -> list[Entry]:
         """The subnets that any server has at the prefix. The operator may just have added one."""
         found: list[Entry] = []
 
@@ -62,7 +62,7 @@ class Attempt:
             if replica.server.version == (6 if ":" in cidr else 4):
                 is_fresh = not (self.reuses_listings or self.holds(subnet_id))
                 listing = replica.catalogue.listing(fresh=is_fresh)
-                found.extend(listing.overlapping(cidr))
+                found.extend(listing.overlapping(cidr, auxiliary=auxiliary))
 
         self.on_each(look)
         return found

@@ -33,6 +33,7 @@ from .haproxy.transport import Transport as ProxyTransport
 from .haproxy.watcher import ProxyWatcher
 from .hearing import Hearing
 from .lsn import KeaLsn
+from .relays import Relays
 from .roster import Roster
 from .saving import Saver
 from .server import Server
@@ -90,6 +91,7 @@ class KeaBackend(Backend):
             self._claims,
             Roster(ServerRecords(database), options, self._claims, self._fleet),
             Formers(FormerRecords(database, options.server_set), savers, self._audit),
+            Relays(self._claims, options.allowed_prefixes, self._audit),
         )
         self.proxy_watchers = [ProxyWatcher(proxy, self._fleet) for proxy in self._proxies]
         #: By server, the id of its process and the warnings about that one's configuration.

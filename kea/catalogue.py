@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..backend.errors import BackendRefused
 from ..model.cloud_id import CloudId
 from ..model.prefixes import overlap
+from .auxiliary import is_auxiliary
 from .classes import Classes
 from .records import MARK, KeaSubnet, mark_of, stamp_of
 from .server import Server
@@ -31,6 +32,10 @@ class Entry(NamedTuple):
     #: None if the subnet is not ours.
     network_id: str | None
 
+    @property
+    def is_auxiliary(self) -> bool:
+        return bool(self.network_id) and is_auxiliary(self.cidr)
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -40,8 +45,10 @@ class Listing:
     links: dict[str, set[str]]
     has_catch_all: bool
 
-    def overlapping(self, cidr: str) -> list[Entry]:
-        return [entry for entry in self.entries if overlap(cidr, entry.cidr)]
+    def overlapping(self, cidr: str, *, auxiliary: bool = False) -> list[Entry]:
+        """An auxiliary subnet gives way, so it counts only on request."""
+        found = (entry for entry in self.entries if overlap(cidr, entry.cidr))
+        return [entry for entry in found if auxiliary or not entry.is_auxiliary]
 
 
 class Overlap(Exception):
@@ -113,7 +120,8 @@ class Catalogue:
         with self._lock:
             listing, self._kept = self._list(), None
             for entry in listing.overlapping(subnet.cidr):
-                raise Overlap(entry)
+                if not (entry.network_id == network_id and is_auxiliary(subnet.cidr)):
+                    raise Overlap(entry)
             number = self._free_id(subnet_id, {entry.id for entry in listing.entries})
             body = subnet.as_json(self.server.version, number)
             self.network_ids.add(network_id)

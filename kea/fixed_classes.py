@@ -1,5 +1,6 @@
 """The client classes that every server gets, whatever its ports. No I/O."""
 
+from . import infiniband
 from . import option_codes as codes
 from .records import MARK, Option, options_as_json
 from .transport import Json
@@ -22,6 +23,7 @@ TESTS = {
         NOT_IPXE: f"not ({_IS_IPXE})",
         FIRMWARE: f"not ({_IS_IPXE}) and ({_BOOTS})",
         PLAIN: f"not ({_IS_IPXE} or {_BOOTS})",
+        **infiniband.TESTS,
     },
     6: {IPXE: _IS_IPXE_6, NOT_IPXE: f"not ({_IS_IPXE_6})"},
 }

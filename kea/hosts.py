@@ -1,10 +1,12 @@
 """The reservations and leases of one of our subnets, on one server."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model.sharded_map import ShardedMap, not_in
+from .infiniband import is_infinibands
 from .records import Identifier, Reservation, mark_of
 from .server import CommandRefused, Server
 from .transport import Json
@@ -13,7 +15,10 @@ from .trial import IN_MEMORY, naming, why_refused
 #: The host name of a lease that we have made. Kea replaces it when the guest takes the lease.
 SEEDED = "seeded.neutron-lsn.invalid"
 
-_LEASED, _DECLINED, _RELEASED = 0, 1, 3
+_LEASED, _DECLINED, _RECLAIMED, _RELEASED = 0, 1, 2, 3
+#: How long ago a seeded lease has expired. Kea's clock may be behind ours.
+_SEED_AGE = 300
+_STILL_RESERVED = "another port's reservation still has its address"
 
 
 class Change(NamedTuple):
@@ -34,6 +39,8 @@ class Hosts:
         self.refused: dict[Identifier, tuple[Reservation, str]] = {}
         #: By address. Guests change leases, so this is set only during the pass that has read them.
         self.leases: dict[str, Json] | None = None
+        #: Between the two steps that take some of a port's addresses: the leases that stay.
+        self._staying: dict[Identifier, set[str]] = {}
 
     def read(self) -> None:
         found = self._server.read("reservation-get-all", {"subnet-id": self.subnet_id, **IN_MEMORY})
@@ -49,37 +56,46 @@ class Hosts:
         self.leases = {lease["ip-address"]: lease for lease in found.get("leases", ())}
 
     def removals(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
+        self._staying = {}
         for key in sorted(not_in(self.ours, wanted)):
             held, new = self.ours[key], wanted.get(key)
             if new is None or not _keeps_its_addresses(held, new):
                 text = f"a reservation of port {held.port_id} is left over"
-                yield Change(text, functools.partial(self._delete, held))
+                yield Change(text, functools.partial(self._delete, held, new))
         if self.leases:
             known = (*wanted.values(), *self.ours.values(), *self._theirs.values())
             reserved = {address for each in known for address in each.addresses}
-            for address in sorted(self.leases.keys() - reserved):
+            # Once its guest is known, Kea would take the address away from it.
+            missing = (each for key, each in wanted.items() if key not in self.ours)
+            new_ones = (each for each in missing if not self.is_taken_by_the_operator(each))
+            in_the_way = {address for _, address in self._blocked(new_ones, wanted)}
+            for address in sorted(self.leases.keys() - reserved | in_the_way):
                 make = functools.partial(self.delete_lease, address)
                 yield Change(f"the lease of {address} is left over", make)
 
     def additions(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
         self.refused = {key: why for key, why in self.refused.items() if wanted.get(key) == why[0]}
+        holders = functools.cache(lambda: {a: e for e in self.ours.values() for a in e.addresses})
         for key in sorted(not_in(wanted, self.ours) - self.refused.keys()):
             held, new = self.ours.get(key), wanted[key]
             if held and new.is_held_as(held, self.refused_options.get(key, {})):
                 self.ours[key] = new
             elif self.is_taken_by_the_operator(new):
                 self.refused[key] = new, "a reservation that is not ours has its MAC or its address"
+            elif self.leases is not None and any(
+                holders().get(address, new).port_id != new.port_id for address in new.addresses
+            ):
+                self.refused[key] = new, _STILL_RESERVED
             else:
                 text = (
                     f"the reservation of port {new.port_id} {'differs' if held else 'is missing'}"
                 )
                 yield Change(text, functools.partial(self._write, new))
         self.ours.share(wanted)  # One copy for all servers also saves memory.
-        for each in list(self.ours.values()) if self.leases else ():
-            for address in each.addresses:
-                if self.is_blocked(each, address) and wanted.get(each.identifier) == each:
-                    make = functools.partial(self._free, each, address)
-                    yield Change(f"the lease of {address} is declined, or another's", make)
+        current = (each for key, each in self.ours.items() if wanted.get(key) == each)
+        for each, address in self._blocked(current, wanted):
+            make = functools.partial(self._free, each, address)
+            yield Change(f"the lease of {address} is declined, or another's", make)
 
     def delete_lease(self, address: str) -> None:
         self._server.write("lease{}-del", {"ip-address": address}, needs_saving=False)
@@ -91,23 +107,57 @@ class Hosts:
             for key, each in self._theirs.items()
         )
 
-    def _delete(self, held: Reservation) -> None:
+    def is_blocked(self, reservation: Reservation) -> bool:
+        return bool(self._blocked([reservation], self.ours))
+
+    def _blocked(
+        self, reservations: Iterable[Reservation], table: Mapping[Identifier, Reservation]
+    ) -> list[tuple[Reservation, str]]:
+        """Kea gives a reserved address to nobody while a lease of another client holds it."""
+        if not (leases := self.leases):
+            return []
+        for_any_mac = {each.port_id for key, each in table.items() if key.kind != "hw-address"}
+
+        def is_in_the_way(lease: Json, each: Reservation) -> bool:
+            mac = each.identifier.value
+            is_anothers = each.port_id not in for_any_mac and lease.get("hw-address", mac) != mac
+            return bool(is_anothers or lease["state"] == _DECLINED)
+
+        return [
+            (each, address)
+            for each in reservations
+            for address in each.addresses
+            if address in leases and is_in_the_way(leases[address], each)
+        ]
+
+    def _delete(self, held: Reservation, new: Reservation | None) -> None:
         self._delete_reservation(held.identifier)
         del self.ours[held.identifier]
         self.refused_options.pop(held.identifier, None)
-        for address in held.addresses:
+        staying = {*held.addresses} & {*(new.addresses if new else ())}
+        if new and new.port_id == held.port_id:  # Its lease says which address the guest uses.
+            self._staying[held.identifier] = staying
+        for address in sorted({*held.addresses} - self._staying.get(held.identifier, set())):
             self.delete_lease(address)
 
     def _write(self, new: Reservation) -> bool:
         key, held = new.identifier, self.ours.get(new.identifier)
-        gained = sorted({*new.addresses} - {*(held.addresses if held else ())})
+        had = held.addresses if held else self._staying.pop(key, ())
+        gained = sorted({*new.addresses} - {*had})
         to_free = [address for address in gained if not self._has_own_lease(new, address)]
+        in_order = self._in_order_of_use(new)
+        for address in gained if self.leases is None else ():
+            self._require_unreserved(new, address)
         # An audit cannot find a lease that an earlier subnet has left, so that goes first.
         for address in () if self._can_seed(new) else to_free:
             self.delete_lease(address)
         try:
             refusals = self._refusals(new, held)
-            self._put("reservation-update" if held else "reservation-add", new, refusals)
+            # kea-dhcp6 3.0.3 can crash on an update, if the MAC is reserved in another subnet too.
+            if held and self._server.version == 6:
+                self._delete_reservation(key)
+            is_update = held and self._server.version == 4
+            self._put("reservation-update" if is_update else "reservation-add", in_order, refusals)
         except CommandRefused as error:
             if self.leases is None:  # Read the server again before blaming the port.
                 raise
@@ -123,6 +173,25 @@ class Hosts:
             self._free(new, address)
         return True
 
+    def _in_order_of_use(self, new: Reservation) -> Reservation:
+        """Kea gives a guest without a lease the first free address, whichever it asks for.
+
+        So those that it has leased come first. Then comes the last, which dnsmasq would give.
+        """
+        if len(new.addresses) < 2:
+            return new
+        leases = (each for a in new.addresses if (each := (self.leases or {}).get(a)))
+        latest = sorted(filter(is_live, leases), key=lambda each: (-each["cltt"], each["iaid"]))
+        in_order = [*(each["ip-address"] for each in latest), *reversed(new.addresses)]
+        return new._replace(addresses=tuple(dict.fromkeys(in_order)))
+
+    def _require_unreserved(self, new: Reservation, address: str) -> None:
+        """Kea may take a second reservation of an address. A refusal has the server reread."""
+        named = {"subnet-id": self.subnet_id, "ip-address": address, **IN_MEMORY}
+        held = self._server.read("reservation-get", named)
+        if held and mark_of(held).get("port") != new.port_id:
+            raise CommandRefused(self._server.url, "a reservation", f"{address} has one already")
+
     def _refusals(self, new: Reservation, held: Reservation | None) -> dict[str, str]:
         """One option that Kea refuses would cost the port its reservation, so each is tried."""
         earlier = self.refused_options.get(new.identifier, {})
@@ -135,33 +204,30 @@ class Hosts:
         }
         return {digest: reason for digest, reason in verdicts.items() if reason}
 
-    def is_blocked(self, reservation: Reservation, address: str) -> bool:
-        """Kea gives a reserved address to nobody while a lease of another client holds it."""
-        lease, (kind, value) = (self.leases or {}).get(address), reservation.identifier
-        if lease is None:
-            return False
-        is_anothers = kind == "hw-address" and lease.get("hw-address", value) != value
-        return lease["state"] == _DECLINED or (lease["state"] == _LEASED and is_anothers)
-
     def _has_own_lease(self, reservation: Reservation, address: str) -> bool:
-        """A guest's lease outlives Kea's restart, and is kept."""
-        lease = (self.leases or {}).get(address, {})
-        return (lease.get("hw-address"), lease.get("state")) == (
-            reservation.identifier.value,
-            _LEASED,
-        )
+        """It outlives Kea's restart. A DHCPv6 lease goes, since a new file may change its key."""
+        lease, (kind, value) = (self.leases or {}).get(address, {}), reservation.identifier
+        is_own = lease.get(kind) == value and lease["state"] != _DECLINED
+        return is_own and self._server.version == 4
 
     def _can_seed(self, reservation: Reservation) -> bool:
-        return self._server.version == 4 and reservation.identifier.kind == "hw-address"
+        key = reservation.identifier
+        return self._server.version == 4 and (key.kind == "hw-address" or is_infinibands(key))
 
     def _free(self, reservation: Reservation, address: str) -> None:
-        """A seeded lease also lets a guest that comes from dnsmasq confirm its address at boot."""
+        """Replace any lease of the address, if possible by an expired one for this port.
+
+        Kea confirms the address of a rebooting guest only if it has a lease for it. And it takes a
+        guest's old address away only if no live lease holds the new one.
+        """
         if not self._can_seed(reservation):
             self.delete_lease(address)
             return
-        lease = {"ip-address": address, "hw-address": reservation.identifier.value}
-        fixed = {"subnet-id": self.subnet_id, "hostname": SEEDED, "force-create": True}
-        self._server.write("lease4-update", lease | fixed, needs_saving=False)
+        kind, value = reservation.identifier
+        lease = {"ip-address": address, "hw-address": "", kind: value, "hostname": SEEDED}
+        expired = {"state": _RECLAIMED, "valid-lft": 1, "expire": int(time.time()) - _SEED_AGE}
+        fixed = {"subnet-id": self.subnet_id, "force-create": True}
+        self._server.write("lease4-update", lease | expired | fixed, needs_saving=False)
         (self.leases or {}).pop(address, None)
 
     def _put(self, command: str, reservation: Reservation, refusals: Mapping[str, str]) -> None:
@@ -175,6 +241,10 @@ class Hosts:
 def was_taken(lease: Json) -> bool:
     """Whether a guest has asked for it. An expired lease cannot tell: Kea erases its host name."""
     return lease["state"] in (_LEASED, _RELEASED) and lease.get("hostname") != SEEDED
+
+
+def is_live(lease: Json) -> bool:
+    return bool(lease["state"] == _LEASED)
 
 
 def _keeps_its_addresses(held: Reservation, new: Reservation) -> bool:

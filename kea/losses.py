@@ -39,6 +39,11 @@ def of(
         raise failure
     yield from unserved.of_ports(plan, attempt.replicas)
     yield from _of_options(desired, plan, attempt)
+    for port_id, planned in sorted(plan.ports.items()):
+        # Whichever address a Rebind names, Kea answers with the first that is free.
+        if sum(":" in a for each in planned.reservations.values() for a in each.addresses) > 1:
+            reason = "a running guest may be given another of the port's IPv6 addresses"
+            yield Unserved(f"port {port_id}", reason, routine=not planned.port.is_active)
 
 
 def _of_metadata(desired: Desired, subnet: Subnet, fleet: Fleet) -> Iterator[Unserved]:
@@ -49,8 +54,8 @@ def _of_metadata(desired: Desired, subnet: Subnet, fleet: Fleet) -> Iterator[Uns
         return
     if why := why_secret_fails(settings.proxy):
         yield on_subnet(snapshot, subnet, without_metadata(why))
-    elif all(proxy.failure for proxy in fleet.proxies):
-        why = f"no proxy can be used: {fleet.proxies[0].failure}"
+    elif all(failures := [proxy.failure or proxy.nova_failure for proxy in fleet.proxies]):
+        why = f"no proxy can be used: {failures[0]}"
         yield on_subnet(snapshot, subnet, without_metadata(why))
     else:
         reason = (

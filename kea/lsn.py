@@ -14,8 +14,19 @@ from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Port, Subnet
-from . import held_back, leased, losses, port_report, readiness, unconfirmed, unserved
+from . import (
+    aliases,
+    auxiliary,
+    held_back,
+    leased,
+    losses,
+    port_report,
+    readiness,
+    unconfirmed,
+    unserved,
+)
 from .attempt import Attempt
+from .auxiliary import Verdicts
 from .catalogue import Entry
 from .haproxy.identities import Identities
 from .haproxy.port_report import on_proxies
@@ -82,7 +93,7 @@ class KeaLsn(Lsn):
                 return
             desired, wanted, plan = last
             # Only a pass may claim a prefix, or decide that a guest is gone.
-            wanted = {k: s for k, s in wanted.items() if self._claims.has(self._network_id, s.cidr)}
+            wanted = {k: s for k, s in wanted.items() if self._may_put_back(s.cidr)}
             desired = replace(desired, keeps=lambda *guest: not last[0].snapshot.has_guest(*guest))
             self._filled_in[server] = server.epoch
             replicas = [replica for replica in self._replicas if replica.server is server]
@@ -100,8 +111,9 @@ class KeaLsn(Lsn):
             raise failure
         if desired:
             subnets, _ = self._servable(desired, attempt)
-            wanted = self._kea_subnets(desired, subnets)
             plan = self._plan(desired, subnets, attempt)
+            relays = self._judge_relays(desired, subnets, attempt)
+            wanted = auxiliary.added_to(self._kea_subnets(desired, subnets), relays, plan.tables)
         for replica in attempt.replicas:
             for change in self._changes(desired, replica, wanted, plan):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
@@ -114,9 +126,11 @@ class KeaLsn(Lsn):
     def inspect_port(self, desired: Desired, port: Port) -> Iterator[Finding]:
         attempt = Attempt.begin(self._replicas, fresh_listing=True)
         subnets, refusals = self._servable(desired, attempt)
-        planned = self._plan(desired, subnets, attempt).ports.get(port.id)
-        wanted = self._kea_subnets(desired, subnets)
+        plan = self._plan(desired, subnets, attempt)
+        planned, relays = plan.ports.get(port.id), self._judge_relays(desired, subnets, attempt)
+        wanted = auxiliary.added_to(self._kea_subnets(desired, subnets), relays, plan.tables)
         yield from port_report.findings(desired.snapshot, port, planned, wanted, refusals, attempt)
+        yield from port_report.of_relays(port, relays, attempt)
         self._shared.formers.load()
         own = (subnets[fixed.subnet_id] for fixed in port.fixed_ips if fixed.subnet_id in subnets)
         for _, why in readiness.unheard(own, attempt, self._deaf(attempt)):
@@ -130,7 +144,8 @@ class KeaLsn(Lsn):
         attempt.reuses_listings = True
         subnets, refusals = self._servable(desired, attempt)
         plan = self._plan(desired, subnets, attempt)
-        return losses.of(desired, refusals, plan, attempt, self._identities.fleet)
+        yield from losses.of(desired, refusals, plan, attempt, self._identities.fleet)
+        yield from unserved.of_relays(self._judge_relays(desired, subnets, attempt))
 
     def guests(self) -> set[str] | None:
         attempt = Attempt.begin(self._replicas, fresh_listing=False)
@@ -174,6 +189,9 @@ class KeaLsn(Lsn):
 
         return (port for port in ports if port.is_active or is_reserved(port))
 
+    def _may_put_back(self, cidr: str) -> bool:
+        return self._claims.has(self._network_id, None if auxiliary.is_auxiliary(cidr) else cidr)
+
     def _remove_dhcp(self) -> bool:
         self._shared.load()
         with self._writing:
@@ -182,6 +200,7 @@ class KeaLsn(Lsn):
             with self._attempting(self._replicas, fresh_listing=False) as attempt:
                 self._make(None, attempt, {}, Plan({}))
             self._sent.after_writing(attempt)
+            self._shared.relays.take(self._network_id, (), attempt)
         self._keep_claims((), has_deleted=bool(attempt.made))
         for replica in attempt.replicas:
             replica.catalogue.network_ids.discard(self._network_id)
@@ -245,15 +264,19 @@ class KeaLsn(Lsn):
         cidrs = {subnet.cidr for subnet in candidates.values()}
         lost = {r: unconfirmed.of_lost_subnets(desired, r, cidrs) for r in attempt.replicas}
         self._last = None
-        self._sent.before_removing_subnets(attempt, possible)
-        attempt.make(lambda replica: replica.subnet_removals(possible, lost[replica]))
+        # Auxiliary subnets are in nobody's way, and which are wanted is not known yet.
+        later = {k: t for r in attempt.replicas for k, t in r.tables.items() if auxiliary.is_key(k)}
+        self._sent.before_removing_subnets(attempt, {*possible, *later})
+        attempt.make(lambda replica: replica.subnet_removals(possible, {**lost[replica], **later}))
         cidrs |= {replica.cidr_of(key) for replica in attempt.replicas for key in lost[replica]}
         self._keep_claims(cidrs, has_deleted=bool(attempt.made))
         subnets = {key: s for key, s in candidates.items() if self._claim(attempt, s)}
         refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
         was_held = any(map(attempt.holds, refusals))
         plan = self._plan(desired, subnets, attempt)
-        wanted = {key: possible[key] for key in subnets}
+        posts = auxiliary.signposts(desired.snapshot, subnets)
+        relays = self._shared.relays.take(self._network_id, posts, attempt)
+        wanted = auxiliary.added_to({key: possible[key] for key in subnets}, relays, plan.tables)
         self._last, self._shared.written[self._network_id] = (desired, wanted, plan), self
         self._make(desired, attempt, wanted, plan)
         self._sent.after_writing(attempt)
@@ -263,7 +286,13 @@ class KeaLsn(Lsn):
             for obstacle in replica.obstacles.values():
                 if isinstance(obstacle, Entry):
                     self._claims.wait_for(obstacle.network_id or "", self._network_id)
-        return self._outcome(desired, attempt, candidates, refusals, plan)
+        return self._outcome(desired, attempt, candidates, refusals, plan, relays)
+
+    def _judge_relays(
+        self, desired: Desired, subnets: Mapping[str, Subnet], attempt: Attempt
+    ) -> Verdicts:
+        posts = auxiliary.signposts(desired.snapshot, subnets)
+        return self._shared.relays.judge(self._network_id, posts, attempt)
 
     def _make(
         self, desired: Desired | None, attempt: Attempt, wanted: Mapping[str, KeaSubnet], plan: Plan
@@ -273,7 +302,10 @@ class KeaLsn(Lsn):
         attempt.make(lambda replica: self._changes(desired, replica, wanted, plan))
 
     def _keep_claims(self, cidrs: Collection[str], *, has_deleted: bool) -> None:
-        self._shared.sweep(self._claims.keep_only(self._network_id, cidrs, has_deleted=has_deleted))
+        given_up = self._claims.keep_only(self._network_id, cidrs, has_deleted=has_deleted)
+        self._shared.sweep(given_up)
+        for cidr in given_up:
+            self._shared.relays.reconsider(cidr, self._network_id)
 
     def _holds(self, desired: Desired) -> dict[str, Hold]:
         return held_back.holds(desired.snapshot, self._shared.formers, self._settings.capabilities)
@@ -285,6 +317,7 @@ class KeaLsn(Lsn):
         candidates: Mapping[str, Subnet],
         refusals: Mapping[str, str],
         plan: Plan,
+        relays: Verdicts,
     ) -> Result | BackendError:
         deaf = self._deaf(attempt)
         failure = attempt.failure_for(set(map(version_of, candidates.values())) or [4])
@@ -307,6 +340,7 @@ class KeaLsn(Lsn):
             *unserved.of_subnets(desired, refusals, attempt.replicas, capabilities),
             *unserved.of_metadata(desired, refusals, capabilities),
             *unserved.of_ports(plan, attempt.replicas),
+            *unserved.of_relays(relays),
         ]
         unheard = readiness.unheard(candidates.values(), attempt, deaf)
         lacks += (Unserved(f"subnet {cidr}", f"no DHCP, since {why}") for cidr, why in unheard)
@@ -367,7 +401,9 @@ class KeaLsn(Lsn):
         overlapping = attempt.overlapping(subnet.id, subnet.cidr)
         if not attempt.of_version(version_of(subnet)):
             return True  # No server could be asked, and none is written to.
-        if not self._claims.claim(self._network_id, subnet.cidr, overlapping):
+        if self._claims.claim(self._network_id, subnet.cidr, overlapping):
+            self._shared.relays.reconsider(subnet.cidr, self._network_id)
+        else:
             self._taken.add(subnet.cidr)
         return subnet.cidr not in self._taken
 
@@ -377,7 +413,10 @@ class KeaLsn(Lsn):
         held = [replica.tables for replica in attempt.replicas]
         if is_fresh := any(replica.is_fresh for replica in attempt.replicas):
             held.append(leased.earlier_choices(desired.snapshot, subnets, attempt))
-        return self._planner.plan(desired, subnets, held, held_is_new=is_fresh)
+        twice = functools.partial(aliases.can_reserve_twice, attempt)
+        return self._planner.plan(
+            desired, subnets, held, held_is_new=is_fresh, can_reserve_twice=twice
+        )
 
     def _changes(
         self, desired: Desired | None, replica: Replica, wanted: Mapping[str, KeaSubnet], plan: Plan

@@ -1,6 +1,6 @@
 """From a network's ports to the reservations of its subnets. No I/O."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from ..backend.contract import Desired
@@ -12,6 +12,7 @@ from .reservations import Guests, PortPlan, Tables, client_ids, mac_in
 
 @dataclass
 class Plan:
+    #: By subnet id. A subnet's twin for InfiniBand is here only while it has reservations.
     tables: dict[str, ShardedMap[Identifier, Reservation]]
     ports: ShardedMap[str, PortPlan] = field(default_factory=ShardedMap)
     #: The ids of the ports that get no lease, or not all of their options.
@@ -23,16 +24,20 @@ class Plan:
 
     def add(self, planned: PortPlan) -> None:
         self.ports[planned.port.id] = planned
-        if planned.lacks_lease or planned.left_out:
+        if planned.lacks_lease or planned.left_out or planned.needs_its_id:
             self.lacking.add(planned.port.id)
-        for subnet_id, reservation in planned.reservations.items():
-            self.tables[subnet_id][reservation.identifier] = reservation
+        for key, reservation in planned.entries:
+            if key not in self.tables:
+                self.tables[key] = ShardedMap()
+            self.tables[key][reservation.identifier] = reservation
 
     def discard(self, port_id: str) -> None:
         if planned := self.ports.pop(port_id, None):
             self.lacking.discard(port_id)
-            for subnet_id, reservation in planned.reservations.items():
-                self.tables[subnet_id].pop(reservation.identifier, None)
+            for key, reservation in planned.entries:
+                self.tables[key].pop(reservation.identifier, None)
+                if not (key in planned.reservations or self.tables[key]):
+                    del self.tables[key]
 
 
 class Planner:
@@ -55,6 +60,7 @@ class Planner:
         held: list[Tables],
         *,
         held_is_new: bool,
+        can_reserve_twice: Callable[[int], bool] = lambda version: False,
     ) -> Plan:
         """`subnets` are those to serve, and `held` is what each server has for them."""
         snapshot, domain = desired.snapshot, desired.settings.dhcp.domain_name
@@ -78,7 +84,7 @@ class Planner:
             self._rivals.update(ports, {}, ports)
         for port_id in due:
             plan.discard(port_id)
-        guests = Guests(snapshot, subnets, domain, [self._last_tables, *held])
+        guests = Guests(snapshot, subnets, domain, [self._last_tables, *held], can_reserve_twice)
         for port in filter(None, map(ports.get, due)):
             if port.is_guest and port.id not in skipped:
                 plan.add(guests.plan(port))

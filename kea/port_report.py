@@ -8,9 +8,13 @@ from ..model.findings import Finding, Link, State
 from ..model.resources import Port
 from ..model.serving import is_left_to_us
 from ..model.snapshot import Snapshot
+from . import aliases, unserved
 from . import option_codes as codes
 from .attempt import Attempt
+from .auxiliary import Verdicts
+from .fixed_classes import FIRMWARE
 from .hosts import Hosts, was_taken
+from .infiniband import twin_of
 from .records import KeaSubnet, Option, Reservation, options_of
 from .replica import Replica
 from .reservations import PortPlan
@@ -43,6 +47,15 @@ def findings(
     if not reservations and on_port.keys().isdisjoint(refusals):
         yield Finding(Link.DHCP, State.BROKEN, "no reservation can be made for the port")
     yield from (_left_out(*each) for each in (planned.left_out if planned else ()))
+    if planned and planned.needs_its_id:
+        yield Finding(Link.DHCP, State.BROKEN, aliases.LACKING, "Put that right on the Kea server.")
+    for key, alias in planned.aliases if planned else ():
+        for replica in attempt.of_version(subnets[key].version):
+            url, hosts = replica.server.url, replica.hosts(key)
+            if hosts:
+                yield _entry(url, hosts, alias, hosts.ours.get(alias.identifier))
+            elif key not in reservations:
+                yield Finding(Link.DHCP, State.BROKEN, f"{url} lacks the subnet for InfiniBand")
     for subnet_id, wanted in reservations.items():
         subnet = subnets[subnet_id]
         for replica, error in attempt.failures.items():
@@ -51,9 +64,26 @@ def findings(
         replicas = attempt.of_version(subnet.version)
         for replica in replicas:
             yield from _on_server(replica, subnet_id, subnet, wanted)
-        servers = list(filter(None, (replica.hosts(subnet_id) for replica in replicas)))
+        keys = subnet_id, twin_of(subnet_id)
+        servers = list(filter(None, (replica.hosts(key) for replica in replicas for key in keys)))
         if wanted.addresses and servers:
             yield _of_the_guest(subnet.cidr, wanted, servers)
+
+
+def of_relays(port: Port, relays: Verdicts, attempt: Attempt) -> Iterator[Finding]:
+    """Neutron does not know where the relay is, unless it is a gateway outside its subnet."""
+    for post, why in relays.items():
+        if not port.addresses_on(post.to):
+            continue
+        state = State.BROKEN if post.is_needed else State.NOTE
+        if why:
+            remedy = "Give the relay an address in a subnet of the link that has DHCP."
+            yield Finding(Link.DHCP, state, unserved.without_relay(post, why), remedy)
+            continue
+        for replica in (each for each in attempt.replicas if each.hosts(post.to)):
+            if not replica.hosts(post.key):
+                why = f"{replica.server.url} lacks that prefix"
+                yield Finding(Link.DHCP, state, unserved.without_relay(post, why))
 
 
 def _on_server(
@@ -85,7 +115,8 @@ def _of_the_guest(cidr: str, wanted: Reservation, servers: Iterable[Hosts]) -> F
     latest = f"the last request from any guest of {cidr} was at {_time_of(taken[-1])}"
     if own:
         return Finding(Link.GUEST, State.OK, f"it last asked at {_time_of(own[-1])}; {latest}")
-    detail = f"it has not asked Kea within a lease time; {latest}"
+    freed = ", or its lease was freed for another DUID" if ":" in cidr else ""
+    detail = f"it has not asked Kea within a lease time{freed}; {latest}"
     remedy = "If it runs, renew its lease in the guest, and check that it uses the port's MAC."
     return Finding(Link.GUEST, State.NOTE, detail, remedy)
 
@@ -101,7 +132,7 @@ def _entry(url: str, hosts: Hosts, wanted: Reservation, held: Reservation | None
     reserves = f"{url} reserves {', '.join(held.addresses) or 'options'} for {client}"
     if held.addresses != wanted.addresses:
         return Finding(Link.DHCP, State.BROKEN, f"{reserves}, which is not what Neutron says")
-    if any(hosts.is_blocked(held, address) for address in held.addresses):
+    if hosts.is_blocked(held):
         detail = f"{reserves}, but the lease of that address is declined, or another client's"
         return Finding(Link.DHCP, State.BROKEN, detail)
     return Finding(Link.DHCP, State.OK, reserves)
@@ -124,7 +155,9 @@ def _options(
         is_right &= wanted._replace(addresses=held.addresses).is_held_as(held, refusals)
         named = {"host name": held.hostname, "boot file": held.boot_file}
         shown += [f"{name} {value}" for name, value in named.items() if value]
-        shown += [_shown(each, subnet.version) for each in sorted(held.sent_options({}))]
+        shown += [f"boot file {each.boot_file}" for each in held.classes if each.boot_file]
+        own = (each for each in sorted(held.sent_options({})) if each.client_class != FIRMWARE)
+        shown += [_shown(each, subnet.version) for each in own]
         for option in wanted.options:
             if reason := refusals.get(option.digest):
                 return _left_out(option.name, reason)

@@ -18,10 +18,10 @@ def is_served(desired: Desired, plan: Plan, replicas: Sequence[Replica], port: P
         return not needs_lease(desired.snapshot, port)
     return all(
         any(
-            wanted is None or hosts.ours.get(wanted.identifier) == wanted
+            hosts.ours.get(wanted.identifier) == wanted
             for hosts in filter(None, (replica.hosts(subnet_id) for replica in replicas))
         )
-        for subnet_id, wanted in planned.reservations.items()
+        for subnet_id, wanted in planned.entries
     )
 
 

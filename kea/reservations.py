@@ -1,13 +1,14 @@
 """From one port to its reservations. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.resources import Port, Subnet
 from ..model.serving import is_left_to_us, needs_lease
 from ..model.snapshot import Snapshot
+from .infiniband import is_infinibands, may_be_infinibands, twin_of
 from .port_options import Translation, is_client_id, translate
 from .records import Identifier, Reservation
 from .subnets import is_stateless, version_of
@@ -24,6 +25,14 @@ class PortPlan(NamedTuple):
     left_out: Collection[tuple[str, str]]
     #: Whether it needs a lease, and has no reservation.
     lacks_lease: bool
+    #: For a port with a client id: its further reservations, each with the key of its table.
+    aliases: Collection[tuple[str, Reservation]] = ()
+    #: Whether only its client id has a reservation, and its MAC has none.
+    needs_its_id: bool = False
+
+    @property
+    def entries(self) -> list[tuple[str, Reservation]]:
+        return [*self.reservations.items(), *self.aliases]
 
 
 @dataclass
@@ -34,6 +43,8 @@ class Guests:
     subnets: Mapping[str, Subnet]
     domain: str
     earlier: list[Tables]
+    #: Whether the servers of an IP version take two reservations of one address.
+    can_reserve_twice: Callable[[int], bool]
     #: The client identifiers of this plan, and their ports.
     granted: dict[Identifier, str] = field(default_factory=dict)
 
@@ -41,21 +52,12 @@ class Guests:
         reservations: dict[str, Reservation] = {}
         left_out: list[tuple[str, str]] = []
         for version in (4, 6):
-            addresses = defaultdict(list)
-            for fixed in port.fixed_ips:
-                subnet = self.subnets.get(fixed.subnet_id)
-                if (
-                    subnet
-                    and version_of(subnet) == version
-                    and is_left_to_us(self.snapshot.network, port, subnet)
-                ):
-                    addresses[subnet.id].append(fixed.ip_address)
-            if not addresses:
+            if not (addresses := self._addresses(port, version)):
                 continue
             options = translate(port.dhcp_options, version)
             identifier = self._identifier(port, options)
             if version == 4:
-                addresses = defaultdict(list, self._one_address(identifier, addresses))
+                addresses = self._one_address(port, identifier, addresses)
             for subnet_id, on_subnet in addresses.items():
                 subnet = self.subnets[subnet_id]
                 reservations[subnet_id] = self._reserve(
@@ -63,7 +65,41 @@ class Guests:
                 )
             left_out += options.left_out
         lacks_lease = not reservations and needs_lease(self.snapshot, port)
-        return PortPlan(port, reservations, tuple(left_out), lacks_lease)
+        planned = PortPlan(port, reservations, tuple(left_out), lacks_lease)
+        return self._with_aliases(planned) if port.dhcp_options else planned
+
+    def _addresses(self, port: Port, version: int) -> dict[str, list[str]]:
+        """By subnet id."""
+        found = defaultdict(list)
+        for fixed in port.fixed_ips:
+            subnet = self.subnets.get(fixed.subnet_id)
+            if (
+                subnet
+                and version_of(subnet) == version
+                and is_left_to_us(self.snapshot.network, port, subnet)
+            ):
+                found[subnet.id].append(fixed.ip_address)
+        # Kea would take the address of a guest that it knows, for a moment, from another subnet.
+        return {key: found[key] for key in found if not is_stateless(self.subnets[key])} or found
+
+    def _with_aliases(self, planned: PortPlan) -> PortPlan:
+        """As dnsmasq, Kea is to know a port with a client id by its MAC too."""
+        reservations, aliases, needs_its_id = dict(planned.reservations), [], False
+        for subnet_id, by_id in planned.reservations.items():
+            by_mac = by_id._replace(identifier=_mac_of(planned.port))
+            if by_id == by_mac:
+                continue
+            if may_be_infinibands(by_id.identifier):
+                aliases.append((twin_of(subnet_id), by_id))
+            if is_infinibands(by_id.identifier):
+                reservations[subnet_id] = by_mac
+            elif not by_id.addresses or self.can_reserve_twice(version_of(self.subnets[subnet_id])):
+                aliases.append((subnet_id, by_mac))
+            else:
+                needs_its_id = True
+        return planned._replace(
+            reservations=reservations, aliases=tuple(aliases), needs_its_id=needs_its_id
+        )
 
     def _reserve(
         self,
@@ -82,30 +118,36 @@ class Guests:
         if not subnet.is_ipv4 and self.domain:  # DHCPv6 has only the whole name.
             name = f"{name}.{self.domain}"
         fields = {"addresses": tuple(sorted(addresses)), "hostname": name, **options.fields}
-        return reservation._replace(**fields)  # type: ignore[arg-type]
+        return reservation._replace(**fields)
 
     def _one_address(
-        self, identifier: Identifier, addresses: Mapping[str, list[str]]
+        self, port: Port, identifier: Identifier, addresses: Mapping[str, list[str]]
     ) -> dict[str, list[str]]:
         """DHCP gives a guest one IPv4 address, and it keeps the one that it has.
 
         dnsmasq gives the last in Neutron's order, which is that of the text. So do we, or a
         migration would renumber the guest.
         """
-        _, address, subnet_id = max(
-            (any(address in had.addresses for had in self._earlier(key, identifier)), address, key)
+        had = {
+            address
             for key in addresses
-            for address in addresses[key]
+            for known_by in {identifier, _mac_of(port)}
+            for each in self._earlier(key, known_by)
+            for address in each.addresses
+        }
+        _, address, subnet_id = max(
+            (address in had, address, key) for key in addresses for address in addresses[key]
         )
         return {subnet_id: [address]}
 
     def _identifier(self, port: Port, options: Translation) -> Identifier:
         """With another guest's identifier, a tenant could choose that guest's boot file."""
-        own, wanted = Identifier("hw-address", port.mac_address), options.client_id
+        own, wanted = _mac_of(port), options.client_id
         if wanted is None:
             return own
         ending, ports, macs = mac_in(wanted), self.snapshot.ports, self.snapshot.index.macs
-        holders = (each.port_id for key in self.subnets for each in self._earlier(key, wanted))
+        tables = (*self.subnets, *map(twin_of, self.subnets))
+        holders = (each.port_id for key in tables for each in self._earlier(key, wanted))
         keeping = (
             key for key in holders if key in ports and wanted in client_ids(ports[key or ""])
         )
@@ -119,6 +161,10 @@ class Guests:
     def _earlier(self, subnet_id: str, identifier: Identifier) -> Iterator[Reservation]:
         found = (tables.get(subnet_id, {}).get(identifier) for tables in self.earlier)
         return filter(None, found)
+
+
+def _mac_of(port: Port) -> Identifier:
+    return Identifier("hw-address", port.mac_address)
 
 
 def client_ids(port: Port) -> list[Identifier]:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from .claims import Claims
 from .formers import Formers
+from .relays import Relays
 from .roster import Roster
 from .server import Server
 from .settings import KeaSettings
@@ -26,6 +27,7 @@ class Shared:
     claims: Claims
     roster: Roster
     formers: Formers
+    relays: Relays
     #: The LSNs that have been written, by network id, for as long as the agent keeps them.
     written: weakref.WeakValueDictionary[str, Refillable] = field(
         default_factory=weakref.WeakValueDictionary

@@ -66,6 +66,7 @@ def kea_subnet(
         options = _ipv4_options(snapshot, subnet, settings, kea.capabilities)
     else:
         parameters |= {"rapid-commit": True, **_lifetimes("preferred", seconds)}
+        parameters |= {"relay": {"ip-addresses": []}}
         options = _ipv6_options(subnet, settings)
     link = link_name(kea.deployment_id, network_id, subnet.segment_id)
     return KeaSubnet(
@@ -127,7 +128,8 @@ def _ipv6_options(subnet: Subnet, settings: ServiceSettings) -> Iterator[Option]
     search = b"".join(bytes([len(label)]) + label for label in labels)
     yield Option(codes.DOMAIN_SEARCH_6, search and search + b"\0")
     if is_stateless(subnet):
-        yield Option(codes.REFRESH_TIME_6, settings.dhcp.default_lease_time.to_bytes(4))
+        seconds = settings.dhcp.default_lease_time
+        yield Option(codes.REFRESH_TIME_6, seconds.to_bytes(4), always_send=True)
 
 
 def _packed(addresses: list[str]) -> bytes:

@@ -23,7 +23,8 @@ class Sweeper:
         self._due: set[str] = set()
 
     def add(self, cidrs: Iterable[str]) -> None:
-        self._due |= {cidr for cidr in cidrs if ip_network(cidr).version == self._server.version}
+        prefixes = (ip_network(cidr, strict=False) for cidr in cidrs)
+        self._due |= {str(each) for each in prefixes if each.version == self._server.version}
 
     def run(self) -> None:
         for cidr in sorted(self._due):

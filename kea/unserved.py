@@ -10,6 +10,9 @@ from ..model.metadata import why_no_identities, why_no_metadata, why_secret_fail
 from ..model.resources import Subnet
 from ..model.serving import has_guests, has_router, is_all_ovns, lacks_resolver
 from ..model.unserved import NO_LEASE, unusable_proxy
+from . import aliases
+from .auxiliary import Signpost, Verdicts
+from .infiniband import twin_of
 from .planner import Plan
 from .replica import Replica
 from .reservations import PortPlan
@@ -97,11 +100,27 @@ def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
         elif planned:
             for name, reason in dict.fromkeys(_left_out(planned, replicas)):
                 yield option_left_out(port_id, name, reason)
+            if planned.needs_its_id:
+                yield Unserved(f"port {port_id}", aliases.LACKING)
     for replica in replicas:
         for hosts in filter(None, map(replica.hosts, plan.tables)):
             for reservation, reason in hosts.refused.values():
                 text = f"{replica.server.url} does not take its reservation: {reason}"
                 yield Unserved(f"port {reservation.port_id}", text, fault="kea")
+    for replica in replicas[:1]:
+        for port_id, reason in replica.crowded_out(plan.tables).items():
+            yield Unserved(f"port {port_id}", reason)
+
+
+def of_relays(verdicts: Verdicts) -> Iterator[Unserved]:
+    for post, why in verdicts.items():
+        if why:
+            yield Unserved("whole network", without_relay(post, why), routine=not post.is_needed)
+
+
+def without_relay(post: Signpost, why: str) -> str:
+    where = f"at {post.gateway}" if post.is_needed else f"in {post.cidr}"
+    return f"a DHCP relay {where} gets no answer, since {why}"
 
 
 def _reasons(
@@ -111,6 +130,8 @@ def _reasons(
         if obstacle := replica.obstacles.get(subnet.id):
             reason = f"Kea says: {obstacle}" if isinstance(obstacle, str) else OVERLAPS
             yield f"no DHCP from {replica.server.url}, since {reason}"
+        elif obstacle := replica.obstacles.get(twin_of(subnet.id)):
+            yield f"no DHCP for InfiniBand from {replica.server.url}: {obstacle}"
     yield from left_out_of_subnet(desired, subnet, capabilities)
     has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
     has_none = lacks_resolver(desired.snapshot, subnet) and not has_extra_servers

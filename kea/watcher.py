@@ -8,6 +8,7 @@ from ..backend.contract import AgentLink, Authority
 from ..backend.errors import BackendError, RetryLater
 from .declines import Declines
 from .shared import Shared
+from .unblocker import Unblocker
 from .upkeep import Upkeep
 
 LOG = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ class Watcher:
         self._catalogue = upkeep.catalogue
         self._server = upkeep.catalogue.server
         self._shared = shared
+        self._unblocker = Unblocker(upkeep.catalogue)
         self._agent = agent
         self._declines = Declines(upkeep.catalogue)
         self._epoch = self._server.epoch
@@ -50,7 +52,7 @@ class Watcher:
             LOG.warning("Kea is left out until it works again: %s", server.failure)
         self._was_up = server.failure is None
         steps = (self._notice_hearing, self._audit_if_back, self._review, self._refill_if_stalled)
-        for step in (*steps, upkeep.sweeper.run, upkeep.saver.save_if_due):
+        for step in (*steps, self._unblocker.run, upkeep.sweeper.run, upkeep.saver.save_if_due):
             try:
                 server.require_up()
                 step()

@@ -16,6 +16,8 @@ _SETTINGS = ServiceSettings(DhcpSettings(DOMAIN, LEASE_SECONDS), dhcp_agents_ser
 
 
 class BackendServer(FakeAgent, contextlib.AbstractContextManager):
+    seconds_to_free_a_lease = 30
+
     def __init__(self, backend, path_to):
         """`path_to` takes a network as Neutron sends it, and returns one of `paths`."""
         super().__init__(backend)

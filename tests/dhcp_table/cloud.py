@@ -16,13 +16,14 @@ class NetworkState:
         self.name, self.id = network.name, self._id(network.name)
         self.subnets = {name: self._subnet(name, each) for name, each in network.subnets.items()}
         self.ports, self.lock = {}, threading.RLock()
-        self._numbers = itertools.count(1)
+        self._serials = {}
         self._hosts = {name: itertools.count(10) for name in self.subnets}
         served = [name for name, subnet in self.subnets.items() if subnet["enable_dhcp"]]
         self.dhcp_port = self.add_port(served, device_owner="network:dhcp")
 
     def add_port(self, on, options=None, options_6=None, **fields):
-        port_id = self._id(f"{self.name} {next(self._numbers)}")
+        port_id = self._id(f"{self.name} {len(self._serials) + 1}")
+        self._serials[port_id] = len(self._serials)
         port = {
             "id": port_id,
             "network_id": self.id,
@@ -40,6 +41,12 @@ class NetworkState:
     def allocate(self, name):
         subnet = self.subnets[name]
         address = ip_network(subnet["cidr"])[next(self._hosts[name])]
+        return {"subnet_id": subnet["id"], "ip_address": str(address)}
+
+    def allocate_anew(self, port, name):
+        """The address does not depend on which row asks first."""
+        subnet = self.subnets[name]
+        address = ip_network(subnet["cidr"])[-2 - self._serials[port["id"]]]
         return {"subnet_id": subnet["id"], "ip_address": str(address)}
 
     def gateway(self, version):

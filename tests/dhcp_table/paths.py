@@ -28,7 +28,7 @@ def link_local(mac_address):
 
 
 class _Path(contextlib.ExitStack):
-    """`send` takes a guest, the IP version and a message; and for unicast, both addresses."""
+    """`send` takes a guest, the IP version and a message; and for IPv4 a source and a server."""
 
     def __init__(self, namespace):
         super().__init__()

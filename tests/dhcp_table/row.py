@@ -66,5 +66,7 @@ class Row:
     ports: tuple = (Port(),)
     client: Client = Client()
     relay: Relay = Relay()
-    #: The steps that dnsmasq does not grant. It must grant all others, so no row passes idly.
+    #: The steps that dnsmasq may refuse. It must grant all others, so no row passes idly.
     refused: tuple = ()
+    #: Steps that must do better than dnsmasq, each with the step whose reply it must get.
+    like: dict = field(default_factory=dict)

@@ -13,27 +13,27 @@ _ROWS_AT_ONCE = 24
 
 
 class Site:
-    """One network on a server, which has two methods.
+    """One network on a server, which has two methods and `seconds_to_free_a_lease`.
 
     `add(info)` starts to serve the network, and returns one of `paths`. `update(info)` returns
     when the server has the network's new state.
     """
 
     def __init__(self, server, network):
-        self._server, self.network = server, NetworkState(network)
+        self.server, self.network = server, NetworkState(network)
         served = [name for name, each in self.network.subnets.items() if each["enable_dhcp"]]
         self.witness = Guest(self, self.network.add_port(served), Client(), Relay(), {})
-        self._updating, self._sent = threading.Lock(), None
+        self.updating, self.sent = threading.Lock(), None
 
     def start(self):
-        self._sent = self.network.info()
-        self.path = self._server.add(self._sent)
+        self.sent = self.network.info()
+        self.path = self.server.add(self.sent)
 
     def update(self):
-        with self._updating:
-            if (info := self.network.info()) != self._sent:
-                self._server.update(info)
-                self._sent = info
+        with self.updating:
+            if (info := self.network.info()) != self.sent:
+                self.server.update(info)
+                self.sent = info
 
     def catch_up(self, version):
         """Returns when the server has answered a guest that no row disturbs."""

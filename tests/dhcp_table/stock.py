@@ -15,6 +15,8 @@ from tests.support.servers import program
 
 
 class Stock(Lab):
+    seconds_to_free_a_lease = 0
+
     def __init__(self, directory):
         super().__init__()
         program("dhcp_release", "dnsmasq-utils")

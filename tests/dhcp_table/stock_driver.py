@@ -1,16 +1,33 @@
 """Neutron's dnsmasq driver, without its agent. Each line of input is a namespace and a network."""
 
 import json
+import os
+import signal
 import sys
 from pathlib import Path
 from unittest import mock
 
 from neutron import privileged
 from neutron.agent import dhcp_agent
-from neutron.agent.linux import dhcp
+from neutron.agent.linux import dhcp, external_process
 from oslo_config import cfg
 
 from tests.dhcp_table.cloud import DOMAIN, LEASE_SECONDS
+from tests.support.waiting import eventually
+
+
+def _has_unread_packets(pid):
+    """Such as the releases that the driver has just sent."""
+    sockets = Path(f"/proc/{pid}/net/udp").read_text().splitlines()[1:]
+    return any(int(line.split()[4].partition(":")[2], 16) for line in sockets)
+
+
+def _restart(manager):
+    """dnsmasq 2.90 can crash at a SIGHUP. The agent would start it again on the same leases."""
+    eventually(lambda: not _has_unread_packets(manager.pid), timeout=60, pause=0.01)
+    os.kill(manager.pid, signal.SIGTERM)
+    eventually(lambda: not manager.active, timeout=60, pause=0.01)
+    manager.enable()
 
 
 def main(directory):
@@ -38,6 +55,7 @@ lock_path = {directory}
     # The namespace has its interface already, and there is no neutron-server to ask for a port.
     devices = mock.Mock(**{"setup.return_value": "eth0", "plugin.get_ports.return_value": []})
     dhcp.DeviceManager = lambda *_: devices
+    external_process.ProcessManager.reload_cfg = _restart
     for line in sys.stdin:
         namespace, info = json.loads(line)
         network = dhcp.NetModel(info)

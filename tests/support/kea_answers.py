@@ -16,7 +16,7 @@ _TYPES = {
 }
 _DECLINED = 1
 
-network = functools.cache(ipaddress.ip_network)
+network = functools.cache(functools.partial(ipaddress.ip_network, strict=False))
 _address = functools.cache(ipaddress.ip_address)
 
 
@@ -107,6 +107,8 @@ def _is_dropped(kea, kind, is_known, relay, address):
         "option[3].option[5].exists": bool(claimed),
         "option[3].option[5].hex": claimed,
         "relay6[-1].linkaddr": link,
+        "relay6[-2].linkaddr": b"",
+        "::": bytes(16),
     }
     functions = {
         "ifelse": lambda condition, one, other: one if condition else other,

@@ -6,12 +6,13 @@ import functools
 import ipaddress
 import itertools
 import json
+import marshal
 import re
 import time
 
 from neutron_lsn.backend.errors import BackendUnreachable
 from neutron_lsn.kea.working_copy import COPY, SPARE
-from tests.support.kea_answers import addresses_in, answer
+from tests.support.kea_answers import addresses_in, answer, network
 from tests.support.kea_daemon import KeaCommands, shipped
 
 _KINDS = ("hw-address", "client-id", "duid", "flex-id")
@@ -37,12 +38,12 @@ def _supplied_class(version):
 
 class KeaModel(KeaCommands):
     def __init__(self, version, url, clock=time.time, *, is_supplied=True):
-        """Without `is_supplied`, its file lacks the class DROP."""
+        """Without `is_supplied`, its file lacks the class DROP, and reserves an address once."""
         self.version, self.url, self.clock = version, url, clock
         #: By address. They outlive a restart, as in a lease file.
         self.leases = {}
         self._file = {}, {}, {}, {"DROP": dict(_supplied_class(version))} if is_supplied else {}
-        self.is_deaf = False
+        self.is_deaf, self._is_supplied = False, is_supplied
         #: Of each shared network, by name.
         self._contexts = {}
         self.start()
@@ -88,12 +89,12 @@ class KeaModel(KeaCommands):
             return {"result": 0, "text": "3.0.3"}
         name = request["command"].replace(str(self.version), "").replace("-", "_")
         try:
-            done = getattr(self, f"_do_{name}")(copy.deepcopy(request.get("arguments")))
+            done = getattr(self, f"_do_{name}")(_copied(request.get("arguments")))
         except _Refused as error:
             return {"result": 1, "text": str(error)}
         except _NotFound:
             return {"result": 3}
-        return {"result": 0, "arguments": copy.deepcopy(done or {})}
+        return {"result": 0, "arguments": _copied(done or {})}
 
     def _do_status_get(self, _):
         sockets = {"errors": ["the interface eth0 is down"]} if self.is_deaf else {}
@@ -112,7 +113,8 @@ class KeaModel(KeaCommands):
         return names.format(self.version).split()
 
     def _do_config_get(self, _):
-        return {f"Dhcp{self.version}": {"interfaces-config": {"interfaces": ["eth0"]}}}
+        unique = {"ip-reservations-unique": not self._is_supplied}
+        return {f"Dhcp{self.version}": {"interfaces-config": {"interfaces": ["eth0"]}, **unique}}
 
     def _do_config_write(self, arguments):
         if not (arguments or {}).get("filename"):
@@ -200,6 +202,12 @@ class KeaModel(KeaCommands):
         return {"hosts": list(self._hosts_in(arguments["subnet-id"]).values())}
 
     def _do_reservation_get(self, arguments):
+        if address := arguments.get("ip-address"):
+            _require(arguments["subnet-id"] in self.hosts, "the subnet is not configured")
+            hosts = self.hosts[arguments["subnet-id"]].values()
+            found = [host for host in hosts if address in addresses_in(host)]
+            _require(len(found) < 2, "more than one reservation is found")
+            return _find(dict(enumerate(found)), 0)
         key = arguments["identifier-type"], arguments["identifier"]
         return _find(self._hosts_in(arguments["subnet-id"]), key)
 
@@ -222,9 +230,9 @@ class KeaModel(KeaCommands):
                 option["data"] = ""
         taken = {address for host in hosts.values() for address in addresses_in(host)}
         for address in addresses_in(body):
-            network = ipaddress.ip_network(self.by_id[body["subnet-id"]]["subnet"])
-            _require(ipaddress.ip_address(address) in network, "the address is outside the subnet")
-            _require(address not in taken, "the address is reserved already")
+            prefix = network(self.by_id[body["subnet-id"]]["subnet"])
+            _require(ipaddress.ip_address(address) in prefix, "the address is outside the subnet")
+            _require(self._is_supplied or address not in taken, "the address is reserved already")
         _require(key not in hosts, "the host exists already")
         hosts[key] = body
 
@@ -256,6 +264,10 @@ class KeaModel(KeaCommands):
     def _do_lease_del(self, arguments):
         self._do_lease_get(arguments)
         del self.leases[arguments["ip-address"]]
+
+
+def _copied(value):
+    return marshal.loads(marshal.dumps(value))
 
 
 def _key_of(host):

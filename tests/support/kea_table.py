@@ -1,6 +1,7 @@
 """A real Kea for each IP version behind the table's relay, and the back end that fills them."""
 
 import contextlib
+import json
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
@@ -34,9 +35,31 @@ def kea_server(directory, prepare=lambda daemon: None):
         schema.upgrade(database)
         urls = {version: [daemon.url] for version, daemon in daemons.items()}
         backend = KeaBackend(KeaSettings(urls, (PHYSICAL_NETWORK,), timeout=60), database)
-        with BackendServer(backend, lambda info: path) as server:
+
+        def path_to(info):
+            for upkeep in backend.shared.servers.values():  # A watcher would, within seconds.
+                upkeep.silence.mend()
+            return path
+
+        with BackendServer(backend, path_to) as server:
             server.daemons = daemons
             yield server
+
+
+def as_released(daemon):
+    """Without what the supplied files have gained since release 0.3."""
+    kept = ("interfaces-config", "control-sockets", "lease-database", "loggers")
+    hooks = [each for each in daemon.configuration["hooks-libraries"] if "_cmds" in each["library"]]
+    settings = {key: daemon.configuration[key] for key in kept} | {"hooks-libraries": hooks}
+    daemon.file.write_text(json.dumps({f"Dhcp{daemon.version}": settings}))
+
+
+def with_a_pool(daemon):
+    """The operator's own Kea."""
+    as_released(daemon)
+    cidr = "192.0.2.0/24" if daemon.version == 4 else "2001:db8:ffff::/64"
+    subnet = {"id": 7, "subnet": cidr, "pools": [{"pool": cidr}]}
+    daemon.configure(**{f"subnet{daemon.version}": [subnet]})
 
 
 def is_documented(difference):

@@ -6,7 +6,13 @@ from urllib.parse import unquote
 
 from neutron_lsn.db.identity_records import IdentityRecords
 from tests.simulation.agreement import Agreement, is_rejected, require
-from tests.simulation.kea.invariants import answers, our_subnets, overlap
+from tests.simulation.kea.invariants import (
+    answers,
+    is_signpost,
+    our_subnets,
+    overlap,
+    served_subnets,
+)
 from tests.simulation.kea.operations import REFUSED_BY_KEA, WITH_METADATA
 from tests.simulation.neutron import addresses_of, identities_of, is_guest
 from tests.support.kea_model import addresses_in
@@ -69,6 +75,7 @@ class KeaAgreement(Agreement):
         elif side == "lsn" and neutron.active_hosts(network_id):
             for daemon in self._world.daemons:
                 self._check_subnets(network_id, daemon)
+                self._check_signposts(network_id, daemon)
                 self._check_reservations(network_id, daemon)
             for proxy in self._world.proxies.values():
                 self._check_identities(network_id, proxy)
@@ -84,7 +91,7 @@ class KeaAgreement(Agreement):
                 cidrs = (
                     body["subnet"]
                     for d in self._world.daemons
-                    for body in d.by_id.values()
+                    for body in served_subnets(d).values()
                     if subnet_id not in str(body.get("user-context"))
                 )
                 is_taken = any(overlap(subnet["cidr"], cidr) for cidr in cidrs)
@@ -103,6 +110,15 @@ class KeaAgreement(Agreement):
                 require(
                     not (is_clash and self._is_kept(mark["network"])), f"{subnet['cidr']} overlaps"
                 )
+
+    def _check_signposts(self, network_id, daemon):
+        subnets = self._neutron.subnets_on(network_id)
+        for body in filter(is_signpost, daemon.by_id.values()):
+            if body["user-context"]["neutron-lsn"]["network"] == network_id:
+                own = (s["cidr"] for s in subnets if not s["enable_dhcp"])
+                require(any(overlap(body["subnet"], c) for c in own), f"{body['subnet']} is stale")
+                for other in served_subnets(daemon).values():
+                    require(not overlap(body["subnet"], other["subnet"]), "a relay is captured")
 
     def _check_reservations(self, network_id, daemon):
         neutron, held = self._neutron, self._held(network_id, daemon)

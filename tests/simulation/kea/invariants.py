@@ -1,13 +1,13 @@
 """What must hold at every write to Kea or a proxy, and at every ready report."""
 
 import functools
-import ipaddress
 import re
 from urllib.parse import unquote
 
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
 from tests.simulation.kea.guests import Guests
 from tests.simulation.neutron import addresses_of
+from tests.support.kea_answers import network
 from tests.support.kea_model import addresses_in
 
 #: The ids of the subnets that other clouds have on each IPv4 server.
@@ -16,12 +16,21 @@ SECOND_CLOUD = (1, 2)
 
 @functools.cache
 def overlap(one, other):
-    return ipaddress.ip_network(one).overlaps(ipaddress.ip_network(other))
+    return network(one).overlaps(network(other))
+
+
+def is_signpost(body):
+    """It stands for a subnet without DHCP, and gives way to any other."""
+    return "/" in body.get("user-context", {}).get("neutron-lsn", {}).get("subnet", "")
+
+
+def served_subnets(daemon):
+    return {key: body for key, body in daemon.by_id.items() if not is_signpost(body)}
 
 
 def our_subnets(daemon):
     """Their marks, by Kea's id."""
-    marks = ((key, body.get("user-context")) for key, body in daemon.by_id.items())
+    marks = ((key, body.get("user-context")) for key, body in served_subnets(daemon).items())
     return {key: mark["neutron-lsn"] for key, mark in marks if mark and key not in SECOND_CLOUD}
 
 
@@ -33,7 +42,7 @@ def answers(daemon):
         for host in daemon.hosts[key].values()
         for address in addresses_in(host)
         for lease in [daemon.leases.get(address, {"state": 0, **host})]
-        if (lease["state"], lease["hw-address"]) == (0, host["hw-address"])
+        if lease["state"] != 1 and lease["hw-address"] == host["hw-address"]
     }
 
 
@@ -64,7 +73,7 @@ class KeaInvariants(Invariants):
             is_alone = len(world.nodes) == 1 and self._failed_at[daemon.machine] < world.now - 30
             for new in link.get(f"subnet{daemon.version}", ()):
                 self.judged["subnets"] += 1
-                for held in daemon.by_id.values():
+                for held in served_subnets(daemon).values():
                     if overlap(new["subnet"], held["subnet"]):
                         is_excused = "user-context" in held and not is_alone
                         is_excused |= self._has_restarted(daemon)
