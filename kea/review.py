@@ -13,6 +13,11 @@ def warnings(configuration: Json, version: int, persist: bool | None = False) ->
     hooks = " ".join(hook["library"] for hook in configuration.get("hooks-libraries", ()))
     if version == 4 and "libdhcp_bootp." not in hooks:
         yield "answers no BOOTP client; add libdhcp_bootp.so to hooks-libraries"
+    if not configuration.get("compatibility", {}).get("lenient-option-parsing"):
+        yield (
+            "ignores a client that sends a malformed name; add "
+            '"compatibility": { "lenient-option-parsing": true }'
+        )
     if "libdhcp_ha." in hooks:
         yield (
             "loads the HA hook, which keeps one server silent, and copies no reservation and no "
