@@ -57,7 +57,7 @@ class Holdings:
 
     by_network: dict[str, ShardedMap[str, Entry]] = field(default_factory=dict)
     network_at: dict[str, str] = field(default_factory=dict)
-    #: The keys that are there twice, or whose value is no entry.
+    #: The keys that are there twice, or whose value is no entry; once for each row.
     junk: list[str] = field(default_factory=list)
     #: By network id and subnet id, addresses at which no other network was found to have an entry.
     cleared: dict[str, Mapping[str, Mapping[str, object]]] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Holdings:
             if counts[key] == 1 and (entry := Entry.parse(value)):
                 holdings.put(key, entry)
             else:
-                holdings.junk.append(key)
+                holdings.junk += [key] * counts[key]
         return holdings
 
     def of(self, network_id: str) -> Entries:

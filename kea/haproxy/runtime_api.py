@@ -122,7 +122,12 @@ class RuntimeApi:
         return [self.to_remove(_MARK_KEY), f"add {put}"] if is_new else [f"set {put}"]
 
     def to_remove(self, key: str) -> str:
-        return f"del map {self._map} {_argument(key)}"
+        """Two agents may both have added the key, and HAProxy 3.4 removes one entry at a time.
+
+        Older ones remove all. Before 3.0 a second command would search the whole map again.
+        """
+        command = f"del map {self._map} {_argument(key)}"
+        return command if self.release.startswith("2.") else f"{command};{command}"
 
     def to_add(self, address: str, entry: Entry) -> str:
         """HAProxy takes a second entry for an address, and goes on serving the first."""

@@ -81,7 +81,7 @@ def test_health_check_and_port_report_name_a_nova_that_is_down(cloud, subnet):
         soon(lambda: named in cloud.agent.unwell().get("kea", ""))
         port = cloud.add_ready_instance(subnet)
         cloud.port_report(port, 1).assert_first("metadata", named, "Mend Nova's")
-        check = cloud.manage("check", "-f", "json")
+        check = cloud.manage("check")
         assert (check.returncode, named in check.stdout) == (1, True), check.stderr
     soon(lambda: cloud.agent.unwell() == {})
 

@@ -429,7 +429,7 @@ class HaproxySuite(MetadataConformance):
         network.apply()
         forged = f"forged:project:{signature_of('forged')}:{network.id}"
         proxy.admin(f"set map {proxy.map} {A} {forged};add map {proxy.map} {B} {forged}")
-        proxy.admin(f"add map {proxy.map} {C} {forged}")
+        proxy.admin(f"add map {proxy.map} {C} {forged}" + f";add map {proxy.map} {B} {forged}" * 3)
         assert [
             drift.detail.partition(": ")[2] for drift in network.lsn.diff(network.desired())
         ] == [
@@ -441,6 +441,14 @@ class HaproxySuite(MetadataConformance):
         assert network.apply().corrected
         assert [proxy.ask(address) for address in (A, B, C)] == [*map(identity, ports), 503]
         assert "forged" not in proxy.admin(f"show map {proxy.map}")
+
+    def test_an_identity_that_was_added_twice_is_withdrawn_whole(self, network, servers):
+        port, proxy = network.add_port(A), servers.first
+        network.apply()
+        proxy.admin(f"add map {proxy.map} {A} {':'.join(identity(port))}:{network.id}")
+        network.delete(port)
+        network.lsn.withdraw_identities()
+        assert servers.instance(network.id, A) is None
 
     def test_a_new_secret_replaces_each_signature(self, network, servers, monkeypatch):
         port = network.add_port(A)
