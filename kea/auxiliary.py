@@ -27,6 +27,7 @@ class Signpost(NamedTuple):
     gateway: str | None
     #: Whether it is that subnet's own gateway, so that its guests probably depend on it.
     is_needed: bool
+    is_members: bool
 
     @property
     def key(self) -> str:
@@ -56,13 +57,13 @@ def signposts(snapshot: Snapshot, served: Mapping[str, Subnet]) -> Iterator[Sign
         if not (to := links.get((subnet.segment_id, subnet.is_ipv4))):
             continue
         if not subnet.needs_dhcp and subnet.cidr != UNDELEGATED:
-            yield Signpost(subnet.cidr, to, subnet.gateway_ip, False)
+            yield Signpost(subnet.cidr, to, subnet.gateway_ip, False, subnet.is_members)
         if subnet.id in served and (gateway := subnet.gateway_ip) and gateway not in seen:
             seen.add(gateway)
             if any(overlap(gateway, s.cidr) for s in subnets):
                 continue
             if not (prefix := ip_network(gateway)).is_link_local:  # Every link has those.
-                yield Signpost(str(prefix), subnet.id, gateway, True)
+                yield Signpost(str(prefix), subnet.id, gateway, True, subnet.is_members)
 
 
 def added_to(

@@ -225,7 +225,8 @@ class Hosts:
             return
         kind, value = reservation.identifier
         lease = {"ip-address": address, "hw-address": "", kind: value, "hostname": SEEDED}
-        expired = {"state": _RECLAIMED, "valid-lft": 1, "expire": int(time.time()) - _SEED_AGE}
+        expiry = max(1, int(time.time()) - _SEED_AGE)
+        expired = {"state": _RECLAIMED, "valid-lft": 1, "expire": expiry}
         fixed = {"subnet-id": self.subnet_id, "force-create": True}
         self._server.write("lease4-update", lease | expired | fixed, needs_saving=False)
         (self.leases or {}).pop(address, None)

@@ -1,39 +1,47 @@
-"""Which of its IPv4 addresses a guest runs on, once no server has its reservation."""
+"""Which of its addresses a guest runs on, once no server has its reservation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from ..model.resources import Port, Subnet
+from ..model.resources import FixedIp, Port, Subnet
 from ..model.snapshot import Snapshot
 from .attempt import Attempt
 from .records import Identifier, Reservation
 from .replica import Replica
 from .reservations import Tables, client_ids
+from .subnets import version_of
 
 
 def earlier_choices(snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: Attempt) -> Tables:
     """Leases outlive a restart, so they stand in for the reservations of ports with a choice."""
     found: dict[str, dict[Identifier, Reservation]] = {}
-    ipv4 = {key for key, subnet in subnets.items() if subnet.is_ipv4}
-    tables = [table for replica in attempt.of_version(4) for table in replica.tables.values()]
-    undecided = [
-        (port, choices)
-        for port in snapshot.ports.values()
-        if len(port.fixed_ips) > 1 and port.id not in snapshot.index.suspects
-        if len(choices := [fixed for fixed in port.fixed_ips if fixed.subnet_id in ipv4]) > 1
-        if not any(key in table for key in _identifiers(port) for table in tables)
-    ]
+    undecided = {v: list(_undecided(snapshot, subnets, attempt, v)) for v in (4, 6)}
 
     def read(replica: Replica) -> None:
-        for port, choices in undecided if replica.server.version == 4 else ():
-            for fixed in choices:
-                lease = replica.server.read("lease4-get", {"ip-address": fixed.ip_address})
-                keys = _identifiers(port)
-                for key in keys if any(lease.get(k.kind) == k.value for k in keys) else ():
-                    reservation = Reservation(key, port.id, (fixed.ip_address,))
-                    found.setdefault(fixed.subnet_id, {}).setdefault(key, reservation)
+        for port, fixed in undecided[replica.server.version]:
+            lease = replica.server.read("lease{}-get", {"ip-address": fixed.ip_address})
+            keys = _identifiers(port)
+            for key in keys if any(lease.get(k.kind) == k.value for k in keys) else ():
+                reservation = Reservation(key, port.id, (fixed.ip_address,))
+                found.setdefault(fixed.subnet_id, {}).setdefault(key, reservation)
 
     attempt.on_each(read)
     return found
+
+
+def _undecided(
+    snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: Attempt, version: int
+) -> Iterator[tuple[Port, FixedIp]]:
+    """In IPv4 the choice is one of addresses, and in IPv6 one of subnets."""
+    ids = {key for key, subnet in subnets.items() if version_of(subnet) == version}
+    if len(ids) < (1 if version == 4 else 2):
+        return
+    tables = [table for replica in attempt.of_version(version) for table in replica.tables.values()]
+    for port in snapshot.ports.values():
+        if len(port.fixed_ips) < 2 or port.id in snapshot.index.suspects:
+            continue
+        choices = [fixed for fixed in port.fixed_ips if fixed.subnet_id in ids]
+        if len(choices) > 1 and not any(k in table for k in _identifiers(port) for table in tables):
+            yield from ((port, fixed) for fixed in choices)
 
 
 def _identifiers(port: Port) -> list[Identifier]:

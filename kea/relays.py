@@ -12,6 +12,9 @@ from .attempt import Attempt
 from .auxiliary import Signpost, Verdicts
 from .claims import Claims
 
+#: Nothing checks what a member puts there, and it could be another link's relay.
+_MEMBERS = "the subnet is a member's"
+
 
 class Relays:
     def __init__(
@@ -57,9 +60,12 @@ class Relays:
                 self._audit(key)
 
     def _why_not(self, network_id: str, post: Signpost, attempt: Attempt) -> str | None:
-        if not is_allowed(post.cidr, self._allowed_prefixes):
+        if post.is_members:
+            return _MEMBERS
+        # Narrowing the allowed prefixes must not cut off running guests.
+        if not (attempt.holds(post.key) or is_allowed(post.cidr, self._allowed_prefixes)):
             return OUTSIDE_ALLOWED_PREFIXES
-        holders = attempt.overlapping(post.to, post.cidr, auxiliary=True)
+        holders = attempt.overlapping(post.key, post.cidr, auxiliary=True)
         # Its own signpost, which may be older than another's subnet, gives it no right.
         others = [entry for entry in holders if entry.network_id != network_id]
         if len(others) < len(holders):

@@ -56,8 +56,9 @@ class Guests:
                 continue
             options = translate(port.dhcp_options, version)
             identifier = self._identifier(port, options)
-            if version == 4:
-                addresses = self._one_address(port, identifier, addresses)
+            if len(port.fixed_ips) > 1:
+                choose = self._one_address if version == 4 else self._one_subnet
+                addresses = choose(self._had(port, identifier, addresses), addresses)
             for subnet_id, on_subnet in addresses.items():
                 subnet = self.subnets[subnet_id]
                 reservations[subnet_id] = self._reserve(
@@ -120,21 +121,35 @@ class Guests:
         fields = {"addresses": tuple(sorted(addresses)), "hostname": name, **options.fields}
         return reservation._replace(**fields)
 
+    def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> set[str]:
+        return {
+            address
+            for key in subnet_ids
+            for known_by in {identifier, _mac_of(port)}
+            for each in self._earlier(key, known_by)
+            for address in each.addresses
+        }
+
+    def _one_subnet(
+        self, had: set[str], addresses: Mapping[str, list[str]]
+    ) -> dict[str, list[str]]:
+        """With addresses on two subnets, Kea would move a guest to whichever it finds first.
+
+        So the guest stays where it is, or gets the subnet of its last address, as from dnsmasq.
+        """
+        if is_stateless(self.subnets[last := max(addresses, key=lambda key: max(addresses[key]))]):
+            return dict(addresses)
+        kept = {key: each for key, each in addresses.items() if had.intersection(each)}
+        return kept or {last: addresses[last]}
+
     def _one_address(
-        self, port: Port, identifier: Identifier, addresses: Mapping[str, list[str]]
+        self, had: set[str], addresses: Mapping[str, list[str]]
     ) -> dict[str, list[str]]:
         """DHCP gives a guest one IPv4 address, and it keeps the one that it has.
 
         dnsmasq gives the last in Neutron's order, which is that of the text. So do we, or a
         migration would renumber the guest.
         """
-        had = {
-            address
-            for key in addresses
-            for known_by in {identifier, _mac_of(port)}
-            for each in self._earlier(key, known_by)
-            for address in each.addresses
-        }
         _, address, subnet_id = max(
             (address in had, address, key) for key in addresses for address in addresses[key]
         )

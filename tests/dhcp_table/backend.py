@@ -19,13 +19,15 @@ class BackendServer(FakeAgent, contextlib.AbstractContextManager):
     seconds_to_free_a_lease = 30
 
     def __init__(self, backend, path_to):
-        """`path_to` takes a network as Neutron sends it, and returns one of `paths`."""
+        """`path_to` takes a network as Neutron sends it, and returns one of `paths`.
+
+        The caller starts the back end, if it is to watch its servers.
+        """
         super().__init__(backend)
         self._path_to, self._lock = path_to, threading.RLock()
         #: By network id, the result of the last pass.
         self.results = {}
         backend.check()
-        backend.start()
 
     def __exit__(self, *exception):
         self.backend.stop()

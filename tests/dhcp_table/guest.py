@@ -20,7 +20,7 @@ _NOT_COMPARED = {4: (52, 53, 54, 82), 6: (2, 3, 13, "address", "times")}
 class Guest:
     def __init__(self, site, port, client, relay, transcript):
         """`site` is a `run.Site`. `transcript` gets each step's reply, or None, by its name."""
-        self._site, self._transcript = site, transcript
+        self.site, self.transcript = site, transcript
         self.network, self.port, self.client, self.relay = site.network, port, client, relay
         self.mac_address = port["mac_address"]
         #: What it last leased. At first, what it would have from another server.
@@ -67,10 +67,10 @@ class Guest:
 
     def persist(self, version):
         """Ask for an address as often as a real client would. It leaves no record."""
-        until = time.monotonic() + self._site.server.seconds_to_free_a_lease
+        until = time.monotonic() + self.site.server.seconds_to_free_a_lease
         probe = copy.copy(self)
         while time.monotonic() < until:
-            probe._transcript = {}
+            probe.transcript = {}
             wanted = {3: [wire.ia_na(iaid) for iaid in self.client.iaids]}
             if is_granted(
                 probe.ask("", "DISCOVER") if version == 4 else probe.ask_6("", "Solicit", wanted)
@@ -95,12 +95,12 @@ class Guest:
             if options is not None or options_6 is not None:
                 fields["extra_dhcp_opts"] = extra_dhcp_opts(options, options_6)
             self.port.update(fields)
-        self._site.update()
+        self.site.update()
 
     def delete_port(self):
         with self.network.lock:
             del self.network.ports[self.port["id"]]
-        self._site.update()
+        self.site.update()
 
     def message(self, kind, options=None, **header):
         options = self.client.all_options(4, self.mac_address) | (options or {})
@@ -149,33 +149,33 @@ class Guest:
         """For messages that need no reply. It returns once the server has dealt with them."""
         for message in messages:
             self._send(version, message, unicast)
-        self._site.catch_up(version)
+        self.site.catch_up(version)
 
     def exchange(self, version, message, unicast=False, tries=2):
         """The reply's bytes. Silence counts only once the server has answered a later message."""
-        with self._site.path.replies_to(message[4:8] if version == 4 else message[1:4]) as replies:
+        with self.site.path.replies_to(message[4:8] if version == 4 else message[1:4]) as replies:
             while tries:
-                with self._site.updating:
-                    before = self._site.sent
+                with self.site.updating:
+                    before = self.site.sent
                     self._send(version, message, unicast)
                 with contextlib.suppress(queue.Empty):
                     return replies.get(timeout=_PATIENCE)
-                if self is not self._site.witness:
-                    self._site.catch_up(version)
+                if self is not self.site.witness:
+                    self.site.catch_up(version)
                 with contextlib.suppress(queue.Empty):
                     return replies.get(timeout=_GRACE)
-                with self._site.updating:  # A server may lose a message while it takes a change.
-                    tries -= self._site.sent is before
+                with self.site.updating:  # A server may lose a message while it takes a change.
+                    tries -= self.site.sent is before
         return None
 
     def _send(self, version, message, unicast):
         server = self.server_ids.get(4) if unicast else None
         source = socket.inet_ntoa(message[12:16]) if version == 4 and len(message) > 15 else None
-        self._site.path.send(self, version, message, source, server and socket.inet_ntoa(server))
+        self.site.path.send(self, version, message, source, server and socket.inet_ntoa(server))
 
     def _note(self, step, seen):
-        assert step not in self._transcript, f"two steps are named {step!r}"
-        self._transcript[step] = seen
+        assert step not in self.transcript, f"two steps are named {step!r}"
+        self.transcript[step] = seen
         return seen
 
 

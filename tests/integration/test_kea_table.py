@@ -32,6 +32,7 @@ UNCONFIRMED = {
     "a DHCPv6 relay with the gateway of a SLAAC subnet",
     "a DHCPv6 relay with any address of a SLAAC subnet",
     "a guest on the link's second IPv6 subnet",
+    "a guest on two IPv6 subnets",
 }
 FILES = {"supplied": lambda daemon: None, "released": as_released, "shared": with_a_pool}
 

@@ -18,7 +18,7 @@ _KEA, _RELAY = {4: "198.18.0.2", 6: "2001:db8::2"}, {4: "198.18.0.1", 6: "2001:d
 
 
 @contextlib.contextmanager
-def kea_server(directory, prepare=lambda daemon: None):
+def kea_server(directory, prepare=lambda daemon: None, *, is_watched=True):
     """`prepare` may change each daemon's file before it starts. The result has `daemons`."""
     with Lab() as lab:
         core, machine, router = lab.add_bridge(), lab.add_namespace(), lab.add_namespace()
@@ -42,6 +42,8 @@ def kea_server(directory, prepare=lambda daemon: None):
             return path
 
         with BackendServer(backend, path_to) as server:
+            if is_watched:
+                backend.start()
             server.daemons = daemons
             yield server
 
@@ -57,7 +59,7 @@ def as_released(daemon):
 def with_a_pool(daemon):
     """The operator's own Kea."""
     as_released(daemon)
-    cidr = "192.0.2.0/24" if daemon.version == 4 else "2001:db8:ffff::/64"
+    cidr = "10.250.0.0/24" if daemon.version == 4 else "2001:db8:ffff::/64"
     subnet = {"id": 7, "subnet": cidr, "pools": [{"pool": cidr}]}
     daemon.configure(**{f"subnet{daemon.version}": [subnet]})
 
