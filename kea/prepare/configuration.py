@@ -8,7 +8,8 @@ from typing import Any, Self
 from ..working_copy import COPY, ORIGIN, SAVED, SPARE, context_of
 
 _NETWORKS, _CLASSES = "shared-networks", "client-classes"
-_OUR_NETWORKS, _OUR_CLASSES = "neutron-lsn:", "neutron-lsn-"
+#: How the agent's names begin: for what belongs to one network, and for any of its classes.
+_OF_A_NETWORK, _OURS = "neutron-lsn:", "neutron-lsn"
 
 
 class Configuration:
@@ -48,23 +49,24 @@ class Configuration:
         return self._with({_NETWORKS: networks + [{"name": SAVED}] * is_saved})
 
     def without_guests(self) -> Self:
-        return self._with({_NETWORKS: self._others_networks()})
+        present = self._body.keys() & {_NETWORKS, _CLASSES}
+        return self._with({key: self._others(key, _OF_A_NETWORK) for key in present})
 
     def with_guests_of(self, other: Self) -> Self:
         """It gains the agent's networks and classes. The operator's own subnets come first."""
-        networks = self._others_networks()
+        networks = self._others(_NETWORKS, _OF_A_NETWORK)
         taken = self._ids_and_prefixes([self._body, *networks])
         networks += [
             network
             for network in other._body.get(_NETWORKS, ())
-            if _is_named(network, _OUR_NETWORKS) and not taken & self._ids_and_prefixes([network])
+            if _is_named(network, _OF_A_NETWORK) and not taken & self._ids_and_prefixes([network])
         ]
-        classes = [c for c in self._body.get(_CLASSES, ()) if not _is_named(c, _OUR_CLASSES)]
-        classes += [c for c in other._body.get(_CLASSES, ()) if _is_named(c, _OUR_CLASSES)]
-        return self._with({_NETWORKS: networks} | ({_CLASSES: classes} if classes else {}))
+        classes = self._others(_CLASSES, _OURS)
+        classes += [each for each in other._body.get(_CLASSES, ()) if _is_named(each, _OURS)]
+        return self._with({_NETWORKS: networks, _CLASSES: classes})
 
-    def _others_networks(self) -> list[dict[str, Any]]:
-        return [n for n in self._body.get(_NETWORKS, ()) if not _is_named(n, _OUR_NETWORKS)]
+    def _others(self, key: str, prefix: str) -> list[dict[str, Any]]:
+        return [each for each in self._body.get(key, ()) if not _is_named(each, prefix)]
 
     def _ids_and_prefixes(self, scopes: list[dict[str, Any]]) -> set[object]:
         """Kea refuses a second subnet with either."""
@@ -75,7 +77,9 @@ class Configuration:
         return prefixes | {subnet.get("id") for subnet in subnets}
 
     def _with(self, changes: dict[str, Any]) -> Self:
-        return type(self)(self._document | {self._name: self._body | changes})
+        """Kea's grammar has no empty list of classes."""
+        body = {k: v for k, v in (self._body | changes).items() if (k, v) != (_CLASSES, [])}
+        return type(self)(self._document | {self._name: body})
 
 
 def _is_named(item: dict[str, Any], prefix: str) -> bool:

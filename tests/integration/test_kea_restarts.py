@@ -4,15 +4,21 @@ import contextlib
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
+from neutron_lsn.backend.conformance.harness import FakeAgent
 from neutron_lsn.backend.errors import BackendRefused
+from neutron_lsn.db import schema
+from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea import review
+from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.saving import savers
 from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.transport import connect
+from neutron_lsn.model.resources import DhcpOption
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.waiting import soon
 
@@ -122,6 +128,34 @@ def test_reloading_an_edit_keeps_the_guests(kea):
     run_agent(kea)
     kea.restart()
     assert (lifetime(kea), kea.reservations()) == (9001, held)
+
+
+def test_all_that_the_back_end_writes_outlives_a_restart_and_the_reload_of_an_edit():
+    def held(kea):
+        settings = kea.ask("config-get")[f"Dhcp{kea.version}"]
+        networks = [n for n in settings["shared-networks"] if n["name"].startswith("neutron-lsn:")]
+        return networks, settings["client-classes"]
+
+    with contextlib.ExitStack() as stack:
+        daemons = [stack.enter_context(KeaDaemon(v, prepared=True)).start() for v in (4, 6)]
+        database = stack.enter_context(contextlib.closing(EngineDatabase("sqlite://")))
+        schema.upgrade(database)
+        settings = KeaSettings({kea.version: [kea.url] for kea in daemons}, ("rack1",))
+        network = FakeAgent(KeaBackend(settings, database)).add_network("192.0.2")
+        typed = {"tag:ipxe,67": 'é "a", \\b', "tag:!ipxe,67": "a.efi", "66": "ü", "43": "text"}
+        options = tuple(DhcpOption(*each) for each in typed.items())
+        network.put(replace(network.add_port("192.0.2.10"), dhcp_options=options))
+        network.add_port("2001:db8::10", network.add_subnet("2001:db8::/64", "dhcpv6-stateful"))
+        network.apply()
+        for kea in daemons:
+            before = held(kea)
+            assert len(kea.reservations()) == 1
+            run_agent(kea)
+            kea.restart()
+            assert held(kea) == before
+            with reloading(kea):
+                kea.configure(comment="edited").reload()
+            assert held(kea) == before
 
 
 def test_once_persist_is_off_no_old_save_comes_back(kea):

@@ -241,8 +241,10 @@ class CloudThatSaves(CloudWithProxies):
 
 
 def held_by(daemon):
-    """Its subnets with their ids and links, and its reservations."""
-    return daemon.ask("subnet{}-list")["subnets"], daemon.reservations()
+    """Its subnets with their ids and links, and whose each address is."""
+    kept = ("subnet-id", "hw-address", "ip-address", "ip-addresses", "hostname")
+    hosts = [[host.get(key) for key in kept] for host in daemon.reservations()]
+    return daemon.ask("subnet{}-list")["subnets"], hosts
 
 
 def stamps_in_kea(daemon):
