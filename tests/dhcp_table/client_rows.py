@@ -377,6 +377,10 @@ def _attacks():
     }
     for name, attack in attacks.items():
         yield Row(name, ATTACKED, survives(attack), (ON_BOTH, ON_BOTH))
+    like = {"afterwards, IPv6: Solicit": "victim, IPv6: Solicit"}
+    like |= dict.fromkeys(("afterwards, IPv6", "Renew"), "victim, IPv6")
+    history, ports = survives(forged_6("Decline")), (ON_BOTH, ON_BOTH)
+    yield Row("a forged Decline, IPv6", ATTACKED, history, ports, refused=tuple(like), like=like)
     history = survives(lambda attacker, victim: attacker.decline(of=victim))
     like = {"afterwards: DISCOVER": "victim: DISCOVER"}
     like |= dict.fromkeys(("afterwards", "renew", "reboot"), "victim")
