@@ -5,7 +5,7 @@ NAK, or by a lifetime of 0. It also blocks an address if anyone declines it, but
 kea-dhcp6 applies the class to a decline.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import netaddr
 
@@ -52,6 +52,14 @@ def with_confirms(test: str, links: Iterable[Iterable[str]]) -> str:
     are_alike = " == ".join(f"substring({each}, 0, 8)" for each in addresses)
     on_one_link = _matches(pattern, addresses)
     return f"({test}) or (pkt6.msgtype == 4 and not ({are_alike}) and {on_one_link})"
+
+
+def sparing_the_nameless(test: str, stateless: Collection[str]) -> str:
+    """Without option 79, Kea may not know a stateless guest. It gets its subnet's options."""
+    if not stateless:
+        return test
+    is_nameless = f"{_INFORMATION_REQUEST} and not relay6[-1].option[79].exists"
+    return f"({test}) and not ({is_nameless} and {_in_any(stateless, _LINK_6)})"
 
 
 def _in_any(prefixes: Iterable[str], *addresses: str) -> str:

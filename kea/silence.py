@@ -6,7 +6,8 @@ from collections import defaultdict
 
 from . import drop_tests
 from .catalogue import Catalogue, Entry, Listing
-from .records import MARK, mark_of
+from .option_codes import REFRESH_TIME_6
+from .records import MARK, mark_of, options_of
 from .server import CommandRefused
 from .transport import Json
 
@@ -24,6 +25,7 @@ class Silence:
         self._mended_in: int | None = None
         #: The subnets that are not known to be ours, as read in that epoch of the server.
         self._bodies: tuple[int | None, dict[Entry, Json]] = None, {}
+        self._is_stateless: dict[Entry, bool] = {}
         #: What the operator has to do, as of the last look.
         self.problem: str | None = None
 
@@ -37,7 +39,9 @@ class Silence:
             epoch = self._server.epoch
             held, test = self.look()
             if self._server.version == 6:
-                test = drop_tests.with_confirms(test, _links(self._catalogue.listing(fresh=False)))
+                listing = self._catalogue.listing(fresh=False)
+                test = drop_tests.with_confirms(test, _links(listing))
+                test = drop_tests.sparing_the_nameless(test, self._stateless(listing))
             # A class without our mark is the operator's.
             if held.get("test") != test and (not held or MARK in held.get("user-context", {})):
                 body = _body(test, {_IN_FILE: _test_in_file(held)})
@@ -70,6 +74,18 @@ class Silence:
         harm = "can take running guests' addresses away"
         self.problem = None if is_enough else f"{server.url} {harm}; {remedy}"
         return held, test
+
+    def _stateless(self, listing: Listing) -> list[str]:
+        """The prefixes of our stateless subnets, and other clouds'. Each is read only once."""
+        known, details = self._is_stateless, self._catalogue.details
+        self._is_stateless = {
+            entry: known[entry]
+            if entry in known
+            else any(option.code == REFRESH_TIME_6 for option in options_of(details(entry)))
+            for entry in listing.entries
+            if entry.link.startswith(f"{MARK}:")
+        }
+        return [entry.cidr for entry, is_stateless in self._is_stateless.items() if is_stateless]
 
     def _operators_subnets(self, entries: list[Entry]) -> dict[Entry, Json]:
         """Those of another cloud on the same server count as ours, so both want the same test."""

@@ -312,6 +312,8 @@ def _relays():
         yield Row(f"a DHCPv6 relay with {name}", network, life_6, ON_6, relay=relay)
     yield Row("a guest on the link's second IPv6 subnet", MIXED, life_6, (Port(on=("second_6",)),))
     yield Row("a guest on two IPv6 subnets", MIXED, life_6, (Port(on=("v6", "second_6")),))
+    relay = Relay(names_the_mac=False)
+    yield Row("stateless, with no MAC anywhere", STATELESS, Guest.inform_6, ON_6, NETWORKD, relay)
     booting = (Port(on=("v6", "slaac"), options_6={"59": "http://[2001:db8::9]/b"}),)
     relay = Relay("2001:db8:3::1")
     yield Row("stateless, by a SLAAC subnet", STATELESS, Guest.inform_6, booting, relay=relay)
