@@ -3,9 +3,10 @@
 import asyncio
 import functools
 import itertools
+import math
 from typing import NamedTuple
 
-from tests.soak.duties import START_SECONDS, Server, debts, is_overdue
+from tests.soak.duties import DECLINE_SECONDS, START_SECONDS, Server, debts, is_overdue
 from tests.soak.packets import Client
 from tests.soak.story import now, version_of
 from tests.soak.wires import addresses_in, prefixes_of
@@ -37,6 +38,9 @@ class Guests:
                 self._tasks.create_task(stray.live())
         if guest and new and (new.mac, new.instance) == (old.mac, old.instance):
             guest.port, self.running[new.id] = new, guest
+            # An address that comes back is a new one: the servers have had to give it up meanwhile.
+            returned = {*new.addresses} - {*old.addresses}
+            guest.leases = {v: it for v, it in guest.leases.items() if it.address not in returned}
             return
         if guest:
             guest.is_on = False
@@ -142,9 +146,11 @@ class Guest:
         if good := [answer for answer in answers if not answer.refuses]:
             self._judge.tried[f"{step} {client.version}"] += 1
             if step == "rebind":
-                self._take(client, lease.address, self._world.random.choice(good).server)
+                self._take(port, client, lease.address, self._world.random.choice(good).server)
         if len(good) < len(answers):
-            self.leases.pop(client.version)
+            self.leases.pop(client.version, None)
+        elif step == "reboot" and not answers:
+            await self._boot(port, client, lease.address)
 
     async def _boot(self, port, client, had=None):
         """A guest that has forgotten its lease may get either address of a port that has two."""
@@ -159,7 +165,7 @@ class Guest:
         answers = await self._insist(port, client, "request", address, offer.server)
         if any(address in answer.granted for answer in answers):
             self._judge.tried[f"boot {client.version}"] += 1
-            self._take(client, address, offer.server)
+            self._take(port, client, address, offer.server)
 
     async def _hear_of_the_move(self, port, client, lease):
         for server in (lease.server, None):
@@ -168,20 +174,17 @@ class Guest:
             if answers:
                 self._judge.tried[f"refusals of a former address {client.version}"] += 1
                 break
-        self.leases.pop(client.version)
+        self.leases.pop(client.version, None)
 
-    def _take(self, client, address, server):
-        self.leases[client.version] = Lease(address, server)
+    def _take(self, port, client, address, server):
+        if not port.has_ended:
+            self.leases[client.version] = Lease(address, server)
 
     async def _insist(self, port, client, step, address=None, server=None, rule="answered"):
         """Ask again for as long as an answer is owed."""
         servers = self._world.cloud.servers_of(client.version)
         asked, tries = [server] if server else servers, {}
         on_answer = functools.partial(self._weigh, port, step, address, rule == "moved")
-        # Kea can confirm only the relay's own prefix. Silence tells the guest to keep its address.
-        may_be_ignored = (step, client.version) == ("reboot", 6) and address in addresses_in(
-            prefixes_of(port.link, 6)[1]
-        )
         while not port.has_ended:
             tries = {debt: tries.get(debt, 0) + 1 for debt in debts(port, asked, servers)}
             self._judge.tried["packets to a restarting server"] += any(
@@ -194,8 +197,11 @@ class Guest:
             elif step == "discover":  # "No addresses" is no better than silence.
                 answers = [answer for answer in answers if answer.granted]
             owed = tries.keys() & debts(port, asked, servers)
-            if answers or not owed or port.has_ended or may_be_ignored:
+            if answers or not owed or port.has_ended:
                 return answers
+            if step == "reboot" and self._may_ignore_reboot(port, address, servers):
+                self._judge.tried["allowed: silence to a reboot"] += 1
+                break
             if overdue := [debt for debt in owed if is_overdue(debt, tries[debt])]:
                 debtor = overdue[0][0]
                 why = "it is ready" if debtor == "ready" else f"{debtor} has had it"
@@ -205,6 +211,14 @@ class Guest:
                 break
             await asyncio.sleep(next_try - now())
         return []
+
+    def _may_ignore_reboot(self, port, address, servers):
+        """The guest then asks anew, and that must be answered."""
+        if version_of(address) == 6:  # Kea can confirm only the relay's own prefix.
+            return address in addresses_in(prefixes_of(port.link, 6)[1])
+        # A forged decline erases the lease, which Kea needs here. Only an agent can put it back.
+        declined_at = self._world.story.declined_at.get(address, -math.inf)
+        return any(self.served_at.get(each, 0) < declined_at + DECLINE_SECONDS for each in servers)
 
     def _weigh(self, port, step, address, has_moved, answer, sent_at):
         server, tried = answer.server, self._judge.tried

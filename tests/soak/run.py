@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 import random
 import signal
 
@@ -14,6 +15,7 @@ from tests.soak.guests import Guests
 from tests.soak.story import now
 
 #: Without faults, everything must come right in this time. The agent's retries take up to 30 s.
+#: An overloaded machine gets up to four times as long.
 _RECOVERY_SECONDS = 75
 
 
@@ -92,10 +94,11 @@ class Run:
         await self._expect("leftovers", problems)
 
     async def _expect(self, rule, problems):
-        since = now()
+        since, slowness = now(), 1
         while found := await asyncio.to_thread(lambda: list(problems())):
-            if now() > since + _RECOVERY_SECONDS:
-                self._judge.fail(rule, f"after {_RECOVERY_SECONDS} s, " + "; ".join(found[:12]))
+            slowness = max(slowness, min(os.getloadavg()[0] / os.cpu_count() / 3, 4))
+            if now() > since + _RECOVERY_SECONDS * slowness:
+                self._judge.fail(rule, f"after {now() - since:.0f} s, " + "; ".join(found[:12]))
                 return
             if now() > since + 15:
                 await self._confirm_deletions()
