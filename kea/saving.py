@@ -5,8 +5,9 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..backend.errors import BackendError, RetryLater
+from ..backend.errors import BackendError, BackendUnreachable, RetryLater
 from .server import Server
 from .settings import KeaSettings
 from .working_copy import SAVED
@@ -15,7 +16,8 @@ LOG = logging.getLogger(__name__)
 
 #: Kea answers no guest while it writes a file, so it gets this many times as long to rest.
 _REST_AFTER_SAVING = 20
-#: A write that only stalled, or timed out, must not leave the file out of date for much longer.
+#: After its return only this many, since ports may be waiting for the save.
+_REST_AFTER_A_RETURN = 2
 _LONGEST_REST_SECONDS = 300
 #: Kea does not wait for the disk. This is for one file to get there before the other is emptied.
 _FLUSH_SECONDS = (0.25, 2)
@@ -44,15 +46,37 @@ class Turns:
                 self._until = -math.inf
 
 
+class _Rests:
+    """When a server may save again."""
+
+    def __init__(self) -> None:
+        self._began_at = -math.inf
+        self._epoch: int | None = None
+        #: Of the last two saves. The shorter counts, because one may merely have stalled.
+        self._seconds = 0.0, 0.0
+
+    def note(self, epoch: int, began_at: float, seconds: float) -> None:
+        self._epoch, self._began_at, self._seconds = epoch, began_at, (self._seconds[1], seconds)
+
+    def is_over(self, epoch: int) -> bool:
+        factor = _REST_AFTER_SAVING if epoch == self._epoch else _REST_AFTER_A_RETURN
+        rest = min(min(self._seconds) * factor, _LONGEST_REST_SECONDS)
+        return time.monotonic() >= self._began_at + rest
+
+
+class _State(NamedTuple):
+    epoch: int
+    revision: int
+
+
 class Saver:
     def __init__(self, server: Server, turns: Turns, *, persist: bool | None) -> None:
         self._server = server
         self._turns = turns
         self._persist = persist
-        self.writes_own_file = persist is True
-        self._save_at = 0.0
-        #: The server's epoch and revision that its files hold. None unless we have seen to that.
-        self._saved: tuple[int, int] | None = None
+        self._rests = _Rests()
+        #: What the server's files hold. None unless we have seen to that.
+        self._saved: _State | None = None
         #: The epoch in which the working file's write failed. The spare is then the only whole one.
         self._torn_in: int | None = None
         self._is_revoking = False
@@ -60,17 +84,22 @@ class Saver:
         #: Why the server's file could not be written.
         self.problem: str | None = None
 
+    @property
+    def writes_own_file(self) -> bool:
+        return self._persist is True and self._server.working_copy is None
+
     def covers(self, revision: int) -> bool:
         """Whether no restart can bring back what the server held before this revision."""
-        server, copy = self._server, self._server.working_copy
-        if self._persist is False:
-            return not (self._is_revoking or (copy and copy.has_save and not self._is_current()))
-        if self._persist is None and server.epoch and copy is None:
+        if not self._may_have_a_save():
             return True
-        return bool(self._saved and self._saved[0] == server.epoch and self._saved[1] >= revision)
+        saved = self._saved
+        if saved is None or saved.epoch != self._server.epoch:
+            return False
+        is_revoked = self._persist is False
+        return is_revoked or saved.revision >= revision
 
     def save_if_due(self) -> None:
-        if self._is_needed() and time.monotonic() >= self._save_at and self._turns.take(self):
+        if self._is_needed() and self._rests.is_over(self._server.epoch) and self._turns.take(self):
             try:
                 self.save()
             finally:
@@ -79,26 +108,36 @@ class Saver:
     def save(self) -> None:
         if not self._is_needed():
             return
-        server, began, self._paused = self._server, time.monotonic(), 0.0
-        state = server.epoch, server.revision
+        server, began_at, self._paused = self._server, time.monotonic(), 0.0
+        state = _State(server.epoch, server.revision)
         try:
-            self._revoke() if self._persist is False else self._write()
-            self._save_at = self._rested(began)
-            server.probe()  # If it has restarted meanwhile, this was a save of something else.
-            self.problem, self._saved = None, None if server.failure else state
-        except RetryLater:
-            self._saved = None
+            if self._persist is False:
+                self._revoke()
+            else:
+                self._write()
+        except (RetryLater, BackendUnreachable):  # That says nothing of how long a save takes.
+            return
         except BackendError as error:
-            if self.problem is None:
-                LOG.warning("Kea's file is out of date: %s", error)
-            remedy = (
-                "let Kea's user write it (with AppArmor, see the manual), and see to disk space"
-            )
-            self.problem = f"{error}; {remedy}"
-            self._save_at = self._rested(began)
+            self._complain(error)
+            self._rests.note(state.epoch, began_at, time.monotonic() - began_at - self._paused)
+            return
+        self._rests.note(state.epoch, began_at, time.monotonic() - began_at - self._paused)
+        self.problem = None
+        server.probe()  # If it has restarted meanwhile, this was a save of something else.
+        self._saved = None if server.failure else state
 
-    def _is_current(self) -> bool:
-        return bool(self._saved and self._saved[0] == self._server.epoch)
+    def _may_have_a_save(self) -> bool:
+        copy = self._server.working_copy
+        if self._persist is False:  # One from before it was turned off.
+            return self._is_revoking or (copy is not None and copy.has_save)
+        was_never_reached = self._server.epoch == 0
+        return self._persist is True or copy is not None or was_never_reached
+
+    def _complain(self, error: BackendError) -> None:
+        if self.problem is None:
+            LOG.warning("Kea's file is out of date: %s", error)
+        remedy = "let Kea's user write it (with AppArmor, see the manual), and see to disk space"
+        self.problem = f"{error}; {remedy}"
 
     def _is_needed(self) -> bool:
         """Kea cannot say whether its file is current, so each new epoch begins unsaved."""
@@ -138,10 +177,6 @@ class Saver:
             self._server.write("network{}-del", {"name": SAVED}, needs_saving=False)
             self._server.write_file(copy.spare)
         self._is_revoking = False
-
-    def _rested(self, began: float) -> float:
-        rest = (time.monotonic() - began - self._paused) * _REST_AFTER_SAVING
-        return began + min(rest, _LONGEST_REST_SECONDS)
 
 
 def savers(servers: Sequence[Server], settings: KeaSettings) -> dict[Server, Saver]:

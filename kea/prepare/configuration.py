@@ -46,7 +46,9 @@ class Configuration:
     def marked(self, origin: str, spare: str, *, is_saved: bool) -> Self:
         networks = [n for n in self._body.get(_NETWORKS, ()) if n.get("name") not in (COPY, SAVED)]
         networks.append({"name": COPY, "user-context": {ORIGIN: origin, SPARE: spare}})
-        return self._with({_NETWORKS: networks + [{"name": SAVED}] * is_saved})
+        if is_saved:
+            networks.append({"name": SAVED})
+        return self._with({_NETWORKS: networks})
 
     def without_guests(self) -> Self:
         present = self._body.keys() & {_NETWORKS, _CLASSES}

@@ -1,8 +1,8 @@
 """Choosing what Kea starts from, among the working file and the two files beside it.
 
 Kea empties a file before it writes it. So the agent has it write the spare file first and the
-working file second, and one of the two is always whole. Kea never waits for the disk, so a power
-cut could still tear both: the third file is our own copy of what Kea last started from.
+working file second, and one of the two is always whole. A `config-write` by hand writes no spare
+file, so the third is our own copy of what Kea last started from.
 """
 
 import contextlib
@@ -16,8 +16,8 @@ from . import syntax
 from .configuration import Configuration
 from .syntax import Unreadable
 
-#: Kea may refuse such a mixture. A refused reload leaves it running, and a refused start does not.
-_FOR_A_RELOAD = b"// Good for a reload only: the edited settings, with the last save's guests.\n"
+#: We give the spare file this time at each start. Any other shows that the agent has saved since.
+_UNTOUCHED = 0
 
 
 class Outcome(NamedTuple):
@@ -31,6 +31,11 @@ class _Whole(NamedTuple):
     configuration: Configuration
 
 
+class _Choice(NamedTuple):
+    data: bytes
+    source: str
+
+
 class Files:
     def __init__(self, own: Path, working: Path) -> None:
         self._own, self._working = own, working
@@ -42,36 +47,42 @@ class Files:
         if self._started.exists():  # Any guests that Kea once saved into that file are stale now.
             own = own.without_guests()
         if not self._spare.exists():  # Kea would make it readable to its group.
-            _replace(self._spare, b"")
+            self._empty_the_spare()
         if self._saves_are_revoked():
-            fresh = self._marked(own, origin, is_saved=False)
-            self._install(fresh, fresh)
-            _replace(self._spare, b"")
-            return Outcome(str(self._own), was_replaced=True)
-        working = _whole(self._working, for_reload=for_reload)
-        if working and working.configuration.origin == origin:
-            if not working.data.startswith(_FOR_A_RELOAD):
-                self._keep(working.data)
+            fresh = self._marked(own, origin, has_save=False)
+            outcome = self._install(_Choice(fresh, str(self._own)))
+            self._empty_the_spare()
+            return outcome
+
+        in_place = _whole(self._working)
+        if in_place and in_place.configuration.origin == origin:
+            self._keep(in_place.data)
             return Outcome("what Kea last saved or started from", was_replaced=False)
+        return self._install(self._choose(own, origin, in_place, for_reload=for_reload))
 
-        spare = _whole(self._spare)
-        if spare and spare.configuration.origin == origin and not _is_unmarked(working):
-            return self._install(spare.data, spare.data, f"the last whole save, {self._spare}")
-        started, has_save = _whole(self._started), spare is not None
-        is_unedited = started and started.configuration.origin == origin
-        if working and _is_unmarked(working) and is_unedited:
+    def _choose(
+        self, own: Configuration, origin: str, in_place: _Whole | None, *, for_reload: bool
+    ) -> _Choice:
+        """For a working file that is torn, or does not come from the operator's file as it is."""
+        last_save = _whole(self._spare)
+        has_save = last_save is not None
+        if in_place and in_place.configuration.origin is None and self._last_origin() == origin:
             # Someone has replaced the whole configuration through Kea's API, and saved that.
-            data = self._marked(working.configuration, origin, is_saved=has_save)
-            return self._install(data, data, "the last save")
-        if started and is_unedited and not for_reload:
-            return self._install(started.data, started.data, f"the last start's {self._started}")
-
+            return _Choice(self._marked(in_place.configuration, origin, has_save), "the last save")
+        # Once the agent has saved, our copy could give a guest an address that is another's by now.
+        if self._spare.stat().st_mtime == _UNTOUCHED and not (in_place or last_save):
+            last_save = _whole(self._started)
+        if last_save and last_save.configuration.origin == origin:
+            return _Choice(last_save.data, "the last whole save")
         # The spare file stays, so that undoing an edit which Kea refuses brings the save back.
-        fresh = self._marked(own, origin, is_saved=has_save)
-        if for_reload and (last := working or spare or started):
-            both = self._marked(self._mixed(own, last.configuration), origin, is_saved=has_save)
-            return self._install(_FOR_A_RELOAD + both, fresh, f"{self._own}, with the saved guests")
-        return self._install(fresh, fresh)
+        if for_reload and (newest := in_place or last_save):
+            mixed = self._marked(self._mixed(own, newest.configuration), origin, has_save)
+            return _Choice(mixed, f"{self._own}, with the saved guests")
+        return _Choice(self._marked(own, origin, has_save), str(self._own))
+
+    def _last_origin(self) -> str | None:
+        last_start = _whole(self._started)
+        return last_start.configuration.origin if last_start else None
 
     def _saves_are_revoked(self) -> bool:
         """The agent's last word once `persist` is false. Parsing a full file takes a second."""
@@ -100,37 +111,38 @@ class Files:
         except (ValueError, TypeError, AttributeError) as error:
             raise Unreadable(f"{self._own}: a subnet is malformed: {error}") from None
 
-    def _marked(self, configuration: Configuration, origin: str, *, is_saved: bool) -> bytes:
-        spare = os.fsencode(self._spare.name).decode(syntax.ENCODING)
-        return configuration.marked(origin, spare, is_saved=is_saved).text().encode()
+    def _marked(self, configuration: Configuration, origin: str, has_save: bool) -> bytes:
+        spare_name = os.fsencode(self._spare.name).decode(syntax.ENCODING)
+        return configuration.marked(origin, spare_name, is_saved=has_save).text().encode()
 
-    def _install(self, working: bytes, started: bytes, source: str | None = None) -> Outcome:
-        _replace(self._working, working)
-        self._keep(started)
-        return Outcome(source or str(self._own), was_replaced=True)
+    def _install(self, choice: _Choice) -> Outcome:
+        _replace(self._working, choice.data)
+        self._keep(choice.data)
+        return Outcome(choice.source, was_replaced=True)
 
     def _keep(self, data: bytes) -> None:
         """A full disk must not keep Kea from starting, nor leave an older copy in place."""
         try:
             _replace(self._started, data)
+            os.utime(self._spare, (_UNTOUCHED, _UNTOUCHED))
         except OSError:
-            self._started.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                os.truncate(self._started, 0)
+
+    def _empty_the_spare(self) -> None:
+        _replace(self._spare, b"")
+        os.utime(self._spare, (_UNTOUCHED, _UNTOUCHED))
 
 
 def _started_beside(working: Path) -> Path:
     return Path(f"{working}.started")
 
 
-def _is_unmarked(file: _Whole | None) -> bool:
-    return bool(file and file.configuration.origin is None)
-
-
-def _whole(file: Path, *, for_reload: bool = False) -> _Whole | None:
+def _whole(file: Path) -> _Whole | None:
     """None if it is missing or torn."""
     with contextlib.suppress(FileNotFoundError, ValueError):
         data = file.read_bytes()
-        text = data.removeprefix(_FOR_A_RELOAD) if for_reload else data
-        return _Whole(data, Configuration(json.loads(text.decode(syntax.ENCODING))))
+        return _Whole(data, Configuration(json.loads(data.decode(syntax.ENCODING))))
     return None
 
 

@@ -125,7 +125,6 @@ def test_reloading_an_edit_keeps_the_guests(kea):
         assert (lifetime(kea), kea.reservations()) == (seconds, held)
         assert kea.subnets() == {prefix(kea, 1): 1, prefix(kea, 2): 7}
         assert kea.ask("class-get", {"name": CLASS})
-    run_agent(kea)
     kea.restart()
     assert (lifetime(kea), kea.reservations()) == (9001, held)
 

@@ -109,7 +109,7 @@ def test_the_operators_file_is_never_taken_for_the_working_copy(folder):
 @pytest.mark.parametrize("left", [lambda _: "", lambda t: t[:-1], lambda t: "\0" * len(t)])
 @pytest.mark.parametrize(
     ("torn", "expected"),
-    [(["spare"], {"a", "b"}), (["working"], {"a", "b"}), (["spare", "working"], {"a"})],
+    [(["spare"], {"a", "b"}), (["working"], {"a", "b"}), (["spare", "working"], set())],
 )
 def test_a_torn_file_gives_way_to_the_last_whole_one(folder, left, torn, expected):
     for name in "ab":
@@ -155,6 +155,8 @@ def test_a_configuration_that_was_set_and_saved_by_hand_is_a_save(folder):
     folder.prepare()
     folder.working.write_text(OWN.replace("100", "300"))
     assert [folder.prepare()[0] for _ in range(2)] == [{"valid-lifetime": 300}] * 2
+    folder.working.write_text("")  # Killed during the next such save.
+    assert folder.prepare()[0] == {"valid-lifetime": 300}
 
 
 @pytest.mark.parametrize("step", range(4))
@@ -185,6 +187,7 @@ def test_a_full_disk_does_not_keep_kea_from_a_whole_save(folder, monkeypatch):
 
     monkeypatch.setattr(files_module, "_replace", fail)
     assert folder.prepare()[1] == {"guests"}
+    assert Path("working.conf.started").read_text() == ""
 
 
 def test_only_keas_user_can_read_the_copies(folder):

@@ -2,7 +2,7 @@ import types
 
 import pytest
 
-from neutron_lsn.backend.errors import RetryLater
+from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
 from neutron_lsn.kea.saving import savers
 from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
@@ -98,11 +98,44 @@ def test_an_agent_that_starts_saves_once_what_persist_allows(saving, persist, on
 def test_kea_rests_after_saving_but_not_for_ever(saving, takes, rest):
     server, saver = saving.start(True)
     saving.meanwhile = lambda *_: saving.wait(takes)
-    while len(saving.writes) < 2:
+    while len(saving.writes) < 3:
         server.revision += 1
         saver.save_if_due()
         saving.wait(1)
-    assert saving.writes[1][0] - saving.writes[0][0] == rest
+    assert saving.writes[2][0] - saving.writes[1][0] == rest
+    saving.files()
+    saving.models[0].restart()
+    saving.wait(takes)
+    saving.tick()
+    assert saving.files() == ["main"]
+
+
+@pytest.mark.parametrize("is_cut_off", [False, True])
+def test_one_save_that_stalls_does_not_delay_the_next(saving, is_cut_off):
+    server, saver = saving.start(True)
+    saving.tick()
+
+    def stall(*_):
+        saving.wait(120)
+        if is_cut_off:
+            raise BackendUnreachable("it has not answered")
+
+    for saving.meanwhile in (stall, lambda *_: None):
+        server.revision += 1
+        saving.tick()
+    assert (saver.covers(server.revision), saver.problem) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("persist", "on_copy", "expected"),
+    [(True, False, True), (True, True, False), (None, False, False)],
+)
+def test_the_operators_file_is_written_only_without_a_working_copy(
+    saving, persist, on_copy, expected
+):
+    _, saver = saving.start(persist, on_copy=on_copy)
+    saving.tick()
+    assert saver.writes_own_file is expected
 
 
 def test_an_agent_that_becomes_the_writer_again_saves_what_its_peer_left(saving):
