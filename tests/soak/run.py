@@ -88,7 +88,7 @@ class Run:
                 for server, expected in (classes or {}).items():
                     for name in leftovers.classes_of(server) - expected:
                         yield f"{server} has the class {name}"
-            except BackendError as error:
+            except (BackendError, AssertionError) as error:  # As when a subnet goes meanwhile.
                 yield str(error)
 
         await self._expect("leftovers", problems)

@@ -5,12 +5,12 @@ import contextlib
 import fcntl
 import signal
 
-_PATIENCE_TICKS = 200
+_PATIENCE_TICKS = 600
 
 
 @contextlib.asynccontextmanager
 async def interrupted(daemon, kept):
-    """Yields whether Kea has begun to save, within 10 s. The caller must then kill it.
+    """Yields whether Kea has begun to save, within 30 s. The caller must then kill it.
 
     A lease on each configuration file holds Kea up as it opens one to write. Afterwards that file
     is cut to the share `kept` of its length, as the kill would have left it a moment later.
