@@ -150,7 +150,8 @@ class Hosts:
             self._require_unreserved(new, address)
         # An audit cannot find a lease that an earlier subnet has left, so that goes first.
         for address in () if self._can_seed(new) else to_free:
-            self.delete_lease(address)
+            if not self._is_seeded(address):
+                self.delete_lease(address)
         try:
             refusals = self._refusals(new, held)
             # kea-dhcp6 3.0.3 can crash on an update, if the MAC is reserved in another subnet too.
@@ -209,6 +210,12 @@ class Hosts:
         lease, (kind, value) = (self.leases or {}).get(address, {}), reservation.identifier
         is_own = lease.get(kind) == value and lease["state"] != _DECLINED
         return is_own and self._server.version == 4
+
+    def _is_seeded(self, address: str) -> bool:
+        """As for the MAC of a port that also has a client id. Such a lease is in nobody's way."""
+        if self._server.version == 6:
+            return False
+        return self._server.read("lease4-get", {"ip-address": address}).get("state") == _RECLAIMED
 
     def _can_seed(self, reservation: Reservation) -> bool:
         key = reservation.identifier

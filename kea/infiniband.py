@@ -6,8 +6,6 @@ machine whose firmware and system send different ids, so these clients get a twi
 
 from .records import MARK, Identifier
 
-#: RFC 4390 asks for an id of the type ff. Older systems send their link's address, of the type 20.
-_TYPES = ("ff", "20")
 #: What firmware and Ironic put before the GUID of an adapter.
 _BEFORE_GUID = "ff:00:00:00:00:00:02:00:00:02:c9:00"
 
@@ -21,10 +19,6 @@ TESTS = {INFINIBAND: _TEST, NOT_INFINIBAND: f"not ({_TEST})"}
 def twin_of(subnet_id: str) -> str:
     """The twin's key, wherever subnets go by Neutron's id."""
     return f"{subnet_id}/infiniband"
-
-
-def may_be_infinibands(identifier: Identifier) -> bool:
-    return identifier.kind == "client-id" and identifier.value.startswith(_TYPES)
 
 
 def is_infinibands(identifier: Identifier) -> bool:

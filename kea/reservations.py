@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model.resources import Port, Subnet
 from ..model.serving import is_left_to_us, needs_lease
 from ..model.snapshot import Snapshot
-from .infiniband import is_infinibands, may_be_infinibands, twin_of
+from .infiniband import is_infinibands, twin_of
 from .port_options import Translation, is_client_id, translate
 from .records import Identifier, Reservation
 from .subnets import is_stateless, version_of
@@ -90,7 +90,7 @@ class Guests:
             by_mac = by_id._replace(identifier=_mac_of(planned.port))
             if by_id == by_mac:
                 continue
-            if may_be_infinibands(by_id.identifier):
+            if by_id.identifier.kind == "client-id":
                 aliases.append((twin_of(subnet_id), by_id))
             if is_infinibands(by_id.identifier):
                 reservations[subnet_id] = by_mac

@@ -258,6 +258,8 @@ def _client_ids():
         yield Row(name, WITH_IDS, life, port(own), clients.on_infiniband(own))
     own = "ff:00:00:00:01:00:04:01:02:03:04:05:06:07:08"
     yield Row("InfiniBand with a DUID", WITH_IDS, life, port(own), clients.on_infiniband(own))
+    own, name = "00:6e:6f:64:65:33", "no hardware address, and a client id as text"
+    yield Row(name, WITH_IDS, life, port(own), clients.on_infiniband(own))
     own = clients.infiniband_id(2)
     firmware, system = Client(UEFI.options | {61: packed(own)}), clients.on_infiniband(own)
     history = stages(firmware, system, firmware)
@@ -274,6 +276,7 @@ def _client_ids():
     own = "00:6e:6f:64:65:31"
     history = stages(UEFI, Client({61: packed(own)}), IPXE, BIOS)
     yield Row("a client id that firmware does not send", WITH_IDS, history, port(own))
+    yield Row("a client id, and a reboot after a move", WITH_IDS, Guest.reboot, port("node-4"))
     own = "00:6e:6f:64:65:32"
     client = Client({61: packed(own)}, header={"mac_address": "02:00:00:00:00:07"})
     yield Row("a client id from another MAC", WITH_IDS, life, port(own), client)

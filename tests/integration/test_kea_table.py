@@ -25,6 +25,7 @@ UNANSWERED_ON_OTHER_FILES = {
     "a stack with an FQDN with odd bytes",
     "a stack with an FQDN in the wrong encoding",
     "a client id that firmware does not send",
+    "a client id, and a reboot after a move",
     "a port that gains a client id",
 }
 #: Kea judges a Confirm by the relay's subnet alone, so it is kept silent. The guest carries on.

@@ -212,8 +212,8 @@ class KeaSuite(BackendConformance):
             [line] = lacks(network.apply())
             assert line.startswith(f"port {first.id}: its option 'client-id' is left out")
             assert servers.addresses(network.id, first.mac_address) == {"192.0.2.6"}
-            [by_id] = (host for host in servers.first.reservations() if "client-id" in host)
-            assert by_id["ip-address"] == "192.0.2.7"
+            by_id = (host for host in servers.first.reservations() if "client-id" in host)
+            assert {host["ip-address"] for host in by_id} == {"192.0.2.7"}
 
     @pytest.mark.parametrize("cidr", ["192.0.2.0/24", "192.0.2.128/25", "192.0.0.0/16"])
     def test_the_operators_subnet_on_one_server_keeps_ours_off_both(self, network, servers, cidr):
