@@ -14,8 +14,18 @@ class Former(NamedTuple):
     network_id: str
     cidr: str
     address: str
-    #: The MAC, client id or DUID that the address was reserved for.
+    #: Whom the address was reserved for: a kind of identifier, such as hw-address, and its value.
+    kind: str
     client: str
+    port_id: str
+
+    @property
+    def version(self) -> int:
+        return 6 if ":" in self.cidr else 4
+
+    @property
+    def subnet(self) -> tuple[str, str]:
+        return self.network_id, self.cidr
 
 
 class FormerRecords:

@@ -207,7 +207,7 @@ class KeaBackend(Backend):
         return sum((each.copy() for each in counts), Counter())
 
     def _upkeep(self, catalogue: Catalogue, saver: Saver) -> Upkeep:
-        silence = Silence(catalogue, writes_own_file=saver.writes_own_file)
+        silence = Silence(catalogue, saver)
         sweeper = Sweeper(catalogue, self._settings.subnet_ids, self._claims.is_claimed)
         return Upkeep(catalogue, saver, silence, Hearing(catalogue.server), sweeper)
 

@@ -4,17 +4,30 @@ A server that is cut off keeps them. So does the file of one that has not saved 
 may restart at any moment. They are stored, so that an agent that takes over knows them too.
 """
 
+import contextlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
 
+from ..db.database import DatabaseError
 from ..db.former_records import Former, FormerRecords
 from ..model.prefixes import overlap
 from .saving import Saver
 from .server import Server
 
-#: By server, its epoch and its revision when it was seen without the reservation, if it was.
-_Holders = dict[Server, tuple[int, int] | None]
+
+class _Seen(NamedTuple):
+    """A server's state when it was seen to lack a reservation."""
+
+    epoch: int
+    revision: int
+
+
+#: The servers that may have a reservation. None if it may still be in that server's memory.
+_Holders = dict[Server, _Seen | None]
+#: How long a pass waits for the database, before it changes the servers that it can reach.
+_PATIENCE_SECONDS = 1
 
 
 class Formers:
@@ -47,8 +60,7 @@ class Formers:
                 for each in self._stored - found - self._unstored:  # A peer has seen them go.
                     self._drop(each)
                 for each in found:
-                    version = 6 if ":" in each.cidr else 4
-                    servers = (server for server in self._savers if server.version == version)
+                    servers = (server for server in self._savers if server.version == each.version)
                     self._holders_of(each).update(dict.fromkeys(servers))
                 self._stored, self._ended, self._is_loaded = found, set(), True
         return {each.cidr for each in found}
@@ -69,8 +81,9 @@ class Formers:
         """In this epoch, the server's memory has none of these networks' former reservations."""
         with self._lock:
             for _, holders in self._of(is_up_to_date):
-                if server in holders and (holders[server] or (-1, 0))[0] < epoch:
-                    holders[server] = epoch, server.revision
+                seen = holders.get(server)
+                if server in holders and not (seen and seen.epoch >= epoch):
+                    holders[server] = _Seen(epoch, server.revision)
         self.settle(server, is_up_to_date)
 
     def settle(self, server: Server, is_due: Callable[[str], bool] = lambda _: True) -> None:
@@ -80,7 +93,7 @@ class Formers:
             for each, holders in self._of(is_due):
                 # In a later epoch, it may have restarted from a file that still had it.
                 seen = holders.get(server)
-                if seen and seen[0] == server.epoch and saver.covers(seen[1]):
+                if seen and seen.epoch == server.epoch and saver.covers(seen.revision):
                     del holders[server]
                 if not holders:
                     released |= self._drop(each)
@@ -100,9 +113,23 @@ class Formers:
     def wait_for(self, former: Former, network_id: str) -> list[Server]:
         """Returns the servers that may have it. Once none does, the network is audited."""
         with self._lock:
-            if holders := self._groups.get(former[:2], {}).get(former):
+            if holders := self._groups.get(former.subnet, {}).get(former):
                 self._waiting[former].add(network_id)
             return list(holders or ())
+
+    def why_unsaved(self, server: Server) -> str | None:
+        return self._savers[server].problem
+
+    def try_to_store(self) -> None:
+        """As `store_additions`, but a database that fails or hangs costs a second at most."""
+
+        def store() -> None:
+            with contextlib.suppress(DatabaseError):
+                self.store()
+
+        if self._unstored:
+            (thread := threading.Thread(target=store, name="storing", daemon=True)).start()
+            thread.join(_PATIENCE_SECONDS)
 
     def store_additions(self) -> None:
         if self._unstored:
@@ -125,13 +152,13 @@ class Formers:
         return [item for group in groups for item in group.items()]
 
     def _holders_of(self, former: Former) -> _Holders:
-        return self._groups.setdefault(former[:2], {}).setdefault(former, {})
+        return self._groups.setdefault(former.subnet, {}).setdefault(former, {})
 
     def _drop(self, former: Former) -> set[str]:
-        group = self._groups.get(former[:2], {})
+        group = self._groups.get(former.subnet, {})
         group.pop(former, None)
         if not group:
-            self._groups.pop(former[:2], None)
+            self._groups.pop(former.subnet, None)
         self._unstored.discard(former)
         if former in self._stored:
             self._ended.add(former)

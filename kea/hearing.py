@@ -1,17 +1,18 @@
 """Whether a server that answers us can also hear guests."""
 
+import re
+
 from .server import Server
-from .statistics import statistic
+
+_UNUSED_INTERFACE = re.compile("is down|is not running|no usable|loopback")
 
 
 class Hearing:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._was_deaf = False
-        #: The epoch for which the next two hold.
-        self._epoch: int | None = None
-        self._listens_everywhere = False
-        self._has_heard = False
+        #: Whether its interfaces are "*", and the epoch in which that was read.
+        self._listens_everywhere, self._epoch = False, -1
 
     def why_deaf(self) -> str | None:
         """This asks the server nothing while all its sockets are open."""
@@ -27,14 +28,13 @@ class Hearing:
         return True
 
     def _why_deaf(self) -> str | None:
-        server = self._server
-        is_disabled = server.status.get("dhcp-state", {}).get("globally-disabled")
-        if not (why := server.why_idle()) or is_disabled:
+        server, status = self._server, self._server.status
+        why, errors = server.why_idle(), status.get("sockets", {}).get("errors", ())
+        is_disabled = status.get("dhcp-state", {}).get("globally-disabled")
+        if not why or is_disabled or not all(map(_UNUSED_INTERFACE.search, errors)):
             return why
         if self._epoch != (epoch := server.epoch):
             named = server.configuration().get("interfaces-config", {}).get("interfaces", ())
-            self._epoch, self._listens_everywhere, self._has_heard = epoch, "*" in named, False
+            self._listens_everywhere, self._epoch = "*" in named, epoch
         # With "*", Kea also complains of interfaces that nobody uses.
-        if self._listens_everywhere and not self._has_heard:
-            self._has_heard = statistic(server, f"pkt{server.version}-received") > 0
-        return None if self._has_heard else why
+        return None if self._listens_everywhere else why

@@ -1,8 +1,7 @@
 """The ports that must wait while a server may answer from a former reservation. No I/O."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 from ..backend.contract import Desired, Result
 from ..db.former_records import Former
@@ -17,26 +16,31 @@ from .reservations import client_ids
 from .server import Server
 
 
-class Hold(NamedTuple):
+@dataclass
+class Hold:
     port: Port
     server: Server
-    #: Whether another guest could get its address. Otherwise its guest could get another address.
-    is_contested: bool
+    #: Why that server's saves fail.
+    why_unsaved: str | None
+    #: Those that another guest could get. With none, its own guest could get another address.
+    contested: set[str] = field(default_factory=set)
 
     @property
     def reason(self) -> str:
-        risk = "its address to another guest" if self.is_contested else "its guest an old address"
+        risk = "its address to another guest" if self.contested else "its guest an old address"
         if self.server.failure:
             return f"{self.server.url} cannot be reached, and may still give {risk}"
         return f"{self.server.url} has yet to save, and after a restart would give {risk}"
 
     def as_finding(self) -> Finding:
-        remedy = "Bring that server back. If it is gone for good, take it out of [kea]."
+        remedy = self.why_unsaved or "Wait a few seconds for the next save."
+        if self.server.failure:
+            remedy = "Bring that server back. If it is gone for good, take it out of [kea]."
         return Finding(Link.DHCP, State.BROKEN, self.reason, remedy)
 
     def as_unserved(self) -> Unserved:
         subject, text = f"port {self.port.id}", f"it is not reported ready, since {self.reason}"
-        if self.server.failure:
+        if self.server.failure or self.why_unsaved:
             return Unserved(subject, text, fault="kea")
         return Unserved(subject, text, routine=True)
 
@@ -54,10 +58,11 @@ def holds(snapshot: Snapshot, formers: Formers, capabilities: Capabilities) -> d
     ports, found = _by_client(snapshot, {each.client for each in nearby}), dict[str, Hold]()
     for former in sorted(nearby):
         for port, is_contested in _at_risk(snapshot, former, ports.get(former.client), identified):
-            servers = formers.wait_for(former, network_id)
-            if servers and (is_contested or port.id not in found):
-                server = max(servers, key=lambda each: bool(each.failure))
-                found[port.id] = Hold(port, server, is_contested)
+            for server in formers.wait_for(former, network_id):
+                hold = found.setdefault(port.id, Hold(port, server, formers.why_unsaved(server)))
+                hold.contested |= {former.address} if is_contested else set()
+                if server.failure:  # That is the one to name.
+                    hold.server = server
     return found
 
 
@@ -73,14 +78,19 @@ def applied_to(result: Result, held: Mapping[str, Hold]) -> Result:
 
 def without_identities(desired: Desired, held: Mapping[str, Hold]) -> Desired:
     """For the proxies, which know a guest by its address alone."""
-    contested = [hold.port for hold in held.values() if hold.is_contested]
-    return replace(desired, left_out=[*desired.left_out, *contested])
+    left_out = list(desired.left_out)
+    for hold in held.values():
+        contested = tuple(each for each in hold.port.fixed_ips if each.ip_address in hold.contested)
+        left_out.append(replace(hold.port, fixed_ips=contested))
+    return replace(desired, left_out=left_out)
 
 
 def _at_risk(
     snapshot: Snapshot, former: Former, client: Port | None, identified: list[str]
 ) -> Iterator[tuple[Port, bool]]:
     """`client` is the port that has the former reservation's MAC or client id now."""
+    if not client and former.kind != "hw-address":
+        client = snapshot.ports.get(former.port_id)  # Its guest may send the dropped id still.
     if client and any(fixed.ip_address == former.address for fixed in client.fixed_ips):
         return
     if client:

@@ -1,9 +1,7 @@
 """What each server has been sent of one network, and so which reservations it has to lose."""
 
-import contextlib
 from collections.abc import Collection, Iterator, Mapping
 
-from ..db.database import DatabaseError
 from ..db.former_records import Former
 from ..model.sharded_map import not_in
 from .attempt import Attempt
@@ -20,10 +18,12 @@ class Sent:
         self._plans: dict[Server, Tables] = {}
         #: By subnet id, for the subnets of those plans.
         self._cidrs: dict[str, str] = {}
+        #: Whether an IPv4 server has shown us what the others may have.
+        self.has_read_ipv4 = False
 
     def forget(self) -> None:
         """Another agent may have sent more."""
-        self._plans = {}
+        self._plans, self.has_read_ipv4 = {}, False
 
     def before_removing_subnets(self, attempt: Attempt, staying: Collection[str]) -> None:
         self._note(attempt, {}, staying)
@@ -31,40 +31,38 @@ class Sent:
     def before_writing(self, attempt: Attempt, plan: Tables, cidrs: Mapping[str, str]) -> None:
         self._cidrs.update(cidrs)
         self._note(attempt, plan, ())
-        plans = {replica.server: plan for replica in attempt.failures} | self._plans
-        self._plans = plans = plans | {replica.server: plan for replica in attempt.replicas}
-        self._cidrs = {key: self._cidrs[key] for tables in plans.values() for key in tables}
+        for replica in attempt.replicas:
+            self._plans[replica.server] = plan
+        for replica in attempt.failures:  # One that we have never reached may have any of it.
+            self._plans.setdefault(replica.server, plan)
+        self._cidrs = {key: self._cidrs[key] for tables in self._plans.values() for key in tables}
+        self.has_read_ipv4 |= bool(attempt.of_version(4))
 
     def after_writing(self, attempt: Attempt) -> None:
         for replica in attempt.replicas:
-            self._formers.confirm(replica.server, attempt.epochs[replica], self._network_id.__eq__)
+            epoch = attempt.epochs[replica]
+            self._formers.confirm(replica.server, epoch, lambda key: key == self._network_id)
 
     def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
-        seen: list[Former] = []
+        on_peers: list[Former] = []
         for replica in attempt.replicas:
             self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
             own = list(self._lost(replica.tables, wanted, skipped))
             self._formers.add(replica.server, own)
-            seen += own
+            on_peers += own
         for server in (replica.server for replica in attempt.failures):
-            if (plan := self._plans.get(server)) is None:  # It may have whatever its peers have.
-                lost = [each for each in seen if (":" in each.cidr) == (server.version == 6)]
-            else:
-                lost = list(self._lost(plan, wanted, skipped, server.version))
-            self._formers.add(server, lost)
-        # Once its peers have lost them, only the database could tell another agent.
-        if attempt.failures:
-            with contextlib.suppress(DatabaseError):  # The pass tries again at its end.
-                self._formers.store_additions()
+            plan = self._plans.get(server)
+            lost = on_peers if plan is None else self._lost(plan, wanted, skipped)
+            self._formers.add(server, [each for each in lost if each.version == server.version])
+        if attempt.failures:  # Once the peers have lost them, only the database could tell of them.
+            self._formers.try_to_store()
 
-    def _lost(
-        self, held: Tables, wanted: Tables, skipped: Collection[str], version: int = 0
-    ) -> Iterator[Former]:
+    def _lost(self, held: Tables, wanted: Tables, skipped: Collection[str]) -> Iterator[Former]:
         for subnet_id in held.keys() - skipped:
             table, cidr = wanted.get(subnet_id, {}), self._cidrs[subnet_id]
-            if version and (":" in cidr) != (version == 6):
-                continue
             for key in not_in(held[subnet_id], table):
-                staying = table[key].addresses if key in table else ()
-                for address in {*held[subnet_id][key].addresses} - {*staying}:
-                    yield Former(self._network_id, cidr, address, key.value)
+                old, staying = held[subnet_id][key], table[key].addresses if key in table else ()
+                for address in {*old.addresses} - {*staying}:
+                    yield Former(
+                        self._network_id, cidr, address, key.kind, key.value, old.port_id or ""
+                    )

@@ -28,7 +28,7 @@ class Shared:
     roster: Roster
     formers: Formers
     relays: Relays
-    #: The LSNs that have been written, by network id, for as long as the agent keeps them.
+    #: The networks that have been written, by id, for as long as the agent keeps them.
     written: weakref.WeakValueDictionary[str, Refillable] = field(
         default_factory=weakref.WeakValueDictionary
     )
@@ -38,6 +38,11 @@ class Shared:
         self.roster.load()
         self.claims.load()
         self.sweep(self.formers.load())
+
+    def store(self, network_id: str) -> None:
+        """After a pass. This writes to the database only if something has changed."""
+        self.claims.store(network_id)
+        self.formers.store_additions()
 
     def sweep(self, cidrs: Collection[str]) -> None:
         for upkeep in self.servers.values():

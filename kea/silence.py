@@ -8,6 +8,7 @@ from . import drop_tests
 from .catalogue import Catalogue, Entry, Listing
 from .option_codes import REFRESH_TIME_6
 from .records import MARK, mark_of, options_of
+from .saving import Saver
 from .server import CommandRefused
 from .transport import Json
 
@@ -17,10 +18,10 @@ _IN_FILE = "in-file"
 
 
 class Silence:
-    def __init__(self, catalogue: Catalogue, *, writes_own_file: bool) -> None:
+    def __init__(self, catalogue: Catalogue, saver: Saver) -> None:
         self._catalogue = catalogue
         self._server = catalogue.server
-        self._writes_own_file = writes_own_file
+        self._saver = saver
         self._lock = threading.Lock()
         self._mended_in: int | None = None
         #: The subnets that are not known to be ours, as read in that epoch of the server.
@@ -66,11 +67,10 @@ class Silence:
         else:
             in_file = _test_in_file(held)
             is_enough = in_file == test or (listing.has_catch_all and not in_file)
-            is_enough |= self._writes_own_file and test in held.get("test", "")
+            is_enough |= self._saver.writes_own_file and test in held.get("test", "")
             lines = json.dumps(_body(test, {}))[1:-1]
-            remedy = (
-                f"put this class {'in place of the old one ' * bool(in_file)}into its file: {lines}"
-            )
+            place = "in place of the old one " if in_file else ""
+            remedy = f"put this class {place}into its file: {lines}"
         harm = "can take running guests' addresses away"
         self.problem = None if is_enough else f"{server.url} {harm}; {remedy}"
         return held, test

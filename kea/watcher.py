@@ -100,7 +100,7 @@ class Watcher:
         """Passes refill a server, unless they all wait for the database, IPAM or Neutron."""
         server, lsns = self._server, dict(self._shared.written)
         before, self._lacking = self._lacking, {n for n in lsns if lsns[n].needs_refill(server)}
-        if not before <= self._lacking:
+        if before - self._lacking:  # The passes are making progress.
             return
         until = time.monotonic() + _REFILLING_SECONDS
         for network_id in sorted(before):

@@ -69,11 +69,13 @@ class Identities:
         #: The cache's identities at the last withdrawal.
         self._last_seen: BySubnet[Identity] = BySubnet()
 
-    def apply(self, desired: Desired, subnets: Iterable[Subnet]) -> Outcome:
+    def apply(self, desired: Desired, subnets: Iterable[Subnet], *, takes_new: bool) -> Outcome:
+        """Without `takes_new`, proxies get only identities that they have been given before."""
         capabilities, last = self.fleet.capabilities, self._wanted or Wanted()
         wanted = wanted_entries(desired, subnets, capabilities, last)
         # Another agent may host the network by now, and rely on records that we think have ended.
-        return self._converge(wanted, keeps_records=desired.mode is Mode.IDENTITIES_ONLY)
+        keeps_records = desired.mode is Mode.IDENTITIES_ONLY
+        return self._converge(wanted, keeps_records=keeps_records, takes_new=takes_new)
 
     def remove(self) -> bool:
         self.invalidate()
@@ -140,7 +142,12 @@ class Identities:
             self._update(proxy, may_change=authority is not Authority.BYSTANDER)
 
     def _converge(
-        self, wanted: Wanted, *, keeps_records: bool = False, is_removal: bool = False
+        self,
+        wanted: Wanted,
+        *,
+        keeps_records: bool = False,
+        takes_new: bool = True,
+        is_removal: bool = False,
     ) -> Outcome:
         proxies, removed = self.fleet.proxies, self.fleet.removed.copy()
         if not (proxies or removed):
@@ -151,7 +158,8 @@ class Identities:
         corrected, failures = [], {}
         try:
             self._ledger.load(set(wanted.cidrs.values()))
-            self._ledger.add(records, (*proxies, *removed))
+            if takes_new:
+                self._ledger.add(records, (*proxies, *removed))
         finally:  # What must go does not depend on the database.
             for proxy in proxies:
                 try:

@@ -9,6 +9,7 @@ import pytest
 
 from neutron_lsn.backend.conformance.harness import is_served
 from neutron_lsn.kea import drop_tests
+from neutron_lsn.simulator.namespaces import ip
 from tests.support import dhcp_client as dhcp
 from tests.support.answering_kea import AnsweringKea, Machine
 from tests.support.guest import require_data_plane
@@ -85,6 +86,19 @@ class TestKea(GuestSuite):
         site.ask(site.first, DECLINE, port, 20)
         eventually(lambda: site.ask(site.first, REBIND, port, 20) == site.address(20), timeout=3)
 
+    def test_a_server_that_listens_everywhere_is_not_deaf_for_an_unused_interface(self, site):
+        port, machine = site.build().add_port(20), site.first.machine.name
+        site.second.stop()
+        ip("-n", machine, "link", "add", "unused", "type", "bridge")
+        try:
+            everywhere = {"interfaces": ["*"], "dhcp-socket-type": "udp"}
+            site.first.configure(interfaces_config=everywhere).restart()
+            assert site.first.ask("status-get")["sockets"]["errors"]
+            assert is_served(site.network.apply(), port)
+            assert site.ask(site.first, DISCOVER, port) == site.address(20)
+        finally:
+            ip("-n", machine, "link", "delete", "unused")
+
     def test_a_deaf_server_serves_no_port_until_its_link_is_up(self, site):
         port = site.build().add_port(20)
         site.second.stop()
@@ -119,7 +133,8 @@ def _prepare(kea, site, reserved, leased):
     for host, mac, has_expired in leased:
         lease = {"ip-address": site.address(host), "hw-address": mac, "subnet-id": 1}
         lease |= {"valid-lft": 600, "expire": int(time.time()) + (-60 if has_expired else 600)}
-        lease |= {"duid": dhcp.duid_of(mac).hex(":"), "iaid": 1} if kea.version == 6 else {}
+        if kea.version == 6:  # The supplied file keys it by the relay's option 79.
+            lease |= {"duid": f"00:00:00:01:{mac}", "iaid": 0}
         kea.ask("lease{}-update", lease | {"force-create": True})
 
 

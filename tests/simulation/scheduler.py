@@ -210,10 +210,17 @@ def _threading_on(scheduler):
 
     class Thread:
         def __init__(self, target, name, daemon):
-            self._target = target
+            self._target, self._has_ended = target, Event()
 
         def start(self):
-            scheduler.spawn(greenlet.getcurrent().process, self._target)
+            scheduler.spawn(greenlet.getcurrent().process, self._run)
+
+        def join(self, timeout=None):
+            self._has_ended.wait(timeout)
+
+        def _run(self):
+            self._target()
+            self._has_ended.set()
 
     class Local:
         def __getattr__(self, name):

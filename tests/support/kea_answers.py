@@ -106,6 +106,7 @@ def _is_dropped(kea, kind, is_known, relay, address):
         "option[54].exists": False,
         "option[3].option[5].exists": bool(claimed),
         "option[3].option[5].hex": claimed,
+        "relay6[-1].option[79].exists": True,
         "relay6[-1].linkaddr": link,
         "relay6[-2].linkaddr": b"",
         "::": bytes(16),

@@ -4,6 +4,7 @@ A subclass gives the fixture `make_kea`, which takes an IP version and `is_suppl
 """
 
 import json
+import threading
 from dataclasses import replace
 
 import pytest
@@ -12,13 +13,13 @@ from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.contract import Mode
 from neutron_lsn.backend.errors import BackendError
 from neutron_lsn.db import schema
-from neutron_lsn.db.database import DatabaseUnreachable, EngineDatabase
+from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.former_records import FormerRecords
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.declines import Declines
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.model.resources import FixedIp
+from neutron_lsn.model.resources import DhcpOption, FixedIp
 from tests.support.haproxy_model import HaproxyModel
 from tests.support.kea_answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT
 from tests.support.waiting import soon
@@ -232,6 +233,49 @@ class GuestSuite:
         assert (is_served(result, heir), site.has_identity(20)) == (False, False)
         assert is_served(result, anonymous)
 
+    def test_a_running_guest_keeps_its_identity_whatever_its_port_gains_or_drops(self, site):
+        old, running = site.build().add_port(20), site.add_port(21)
+        named = replace(site.add_port(22), dhcp_options=(DhcpOption("client-id", "rack-7"),))
+        site.network.put(named)
+        site.network.apply()
+        site.first.stop()
+        site.network.delete(old)
+        site.give(running, 21, 20)
+        named = site.network.put(replace(named, dhcp_options=()))
+        assert is_served(site.network.apply(), named)
+        assert [site.has_identity(host) for host in (20, 21, 22)] == [False, True, True]
+
+    def test_an_agent_that_has_reached_no_server_gives_no_new_identity(self, site):
+        moved, _ = site.build().add_port(20), site.add_port(21)
+        site.network.apply()
+        site.give(moved, 30)
+        site.add_port(20)
+        site.proxy.restart()
+        site.start_agent()
+        with site.first.cut_off(), site.second.cut_off(), pytest.raises(BackendError):
+            site.network.apply()
+        assert (site.has_identity(20), site.has_identity(21)) == (False, True)
+        site.watch()
+        site.network.apply()
+        assert site.has_identity(20)
+
+    def test_a_database_that_hangs_delays_no_deletion_and_no_refill(self, site, monkeypatch):
+        old, kept = site.build().add_port(20), site.add_port(21)
+        site.network.apply()
+        site.first.stop()
+        site.network.delete(old)
+        is_over = threading.Event()
+        monkeypatch.setattr(site.database, "run", lambda _: is_over.wait(60))
+        (stuck := threading.Thread(target=site.network.apply)).start()
+        try:
+            soon(lambda: len(site.second.reservations()) == 1)
+            site.first.start()
+            soon(lambda: site.watch() or site.ask(site.first, DISCOVER, kept))
+            assert stuck.is_alive()
+        finally:
+            is_over.set()
+            stuck.join()
+
     def test_what_a_server_was_never_sent_holds_no_port(self, site):
         site.build().network.apply()
         site.first.stop()
@@ -323,15 +367,3 @@ class GuestSuite:
         assert site.version == 6 or site.first.lease(site.address(20))
         site.watch()
         assert not site.first.lease(site.address(20))
-
-    def test_a_server_is_refilled_while_no_pass_can_run(self, site, monkeypatch):
-        def fail(_):
-            raise DatabaseUnreachable
-
-        port = site.build().add_port(20)
-        site.network.apply()
-        monkeypatch.setattr(site.database, "run", fail)
-        site.first.restart()
-        site.watch()
-        site.watch()
-        assert site.ask(site.first, DISCOVER, port) == site.address(20)

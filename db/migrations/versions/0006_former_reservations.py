@@ -15,5 +15,7 @@ def upgrade() -> None:
         sa.Column("network_id", sa.String(36), primary_key=True),
         sa.Column("cidr", sa.String(64), primary_key=True),
         sa.Column("address", sa.String(64), primary_key=True),
+        sa.Column("kind", sa.String(16), primary_key=True),
         sa.Column("client", sa.String(384), primary_key=True),
+        sa.Column("port_id", sa.String(36), primary_key=True),
     )
