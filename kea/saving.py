@@ -21,6 +21,7 @@ _REST_AFTER_A_RETURN = 2
 _LONGEST_REST_SECONDS = 300
 #: Kea does not wait for the disk. This is for one file to get there before the other is emptied.
 _FLUSH_SECONDS = (0.25, 2)
+_SPARE_TRIES = 2
 #: A server that hangs holds up the saves of its peers for no longer.
 _LONGEST_TURN_SECONDS = 15
 
@@ -161,14 +162,22 @@ class Saver:
                 marks = {"shared-networks": [{"name": SAVED}]}
                 server.write("network{}-add", marks, needs_saving=False)
             if self._torn_in != server.epoch:
-                began = time.monotonic()
-                server.write_file(copy.spare)
-                shortest, longest = _FLUSH_SECONDS
-                self._paused = min(max(shortest, time.monotonic() - began), longest)
-                time.sleep(self._paused)
+                self._write_spare(copy.spare)
         self._torn_in = server.epoch
         server.write_file()
         self._torn_in = None
+
+    def _write_spare(self, name: str) -> None:
+        """While that is quick, it catches up with changes, so that the two files are alike."""
+        shortest, longest = _FLUSH_SECONDS
+        for _ in range(_SPARE_TRIES):
+            began_at, revision = time.monotonic(), self._server.revision
+            self._server.write_file(name)
+            pause = min(max(shortest, time.monotonic() - began_at), longest)
+            time.sleep(pause)
+            self._paused += pause
+            if pause > shortest or self._server.revision == revision:
+                return
 
     def _revoke(self) -> None:
         """Left alone, the last save would come back at every restart, older each time."""

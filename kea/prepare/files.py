@@ -70,12 +70,13 @@ class Files:
             # Someone has replaced the whole configuration through Kea's API, and saved that.
             return _Choice(self._marked(in_place.configuration, origin, has_save), "the last save")
         # Once the agent has saved, our copy could give a guest an address that is another's by now.
-        if self._spare.stat().st_mtime == _UNTOUCHED and not (in_place or last_save):
-            last_save = _whole(self._started)
-        if last_save and last_save.configuration.origin == origin:
-            return _Choice(last_save.data, "the last whole save")
+        is_ours_newer = self._spare.stat().st_mtime == _UNTOUCHED
+        last_start = _whole(self._started) if is_ours_newer else None
+        for save in (last_start, last_save):
+            if save and save.configuration.origin == origin:
+                return _Choice(save.data, "the last whole save")
         # The spare file stays, so that undoing an edit which Kea refuses brings the save back.
-        if for_reload and (newest := in_place or last_save):
+        if for_reload and (newest := in_place or last_start or last_save):
             mixed = self._marked(self._mixed(own, newest.configuration), origin, has_save)
             return _Choice(mixed, f"{self._own}, with the saved guests")
         return _Choice(self._marked(own, origin, has_save), str(self._own))

@@ -97,7 +97,7 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
     recording = shutil.copy(ROOT / "examples/tenant-day/events.jsonl", tmp_path)
     assert "hosts" in manage(f"replay {recording}")
     cloud_id = re.search(r"the cloud's id is (\w+)", manage("check"))[1]
-    assert manage(f"new-cloud-id --restore {cloud_id}").count(cloud_id) == 2
+    assert f"is now {cloud_id}" in manage(f"new-cloud-id --restore {cloud_id}")
     assert "socket" in manage("proxy-forget --help")
     assert used == set(ENTRY_POINTS["neutron_lsn.commands"])
     cloud.clear()

@@ -155,6 +155,8 @@ def guest(cloud, tmp_path):
         RunningGuest(guest, cloud.port, tmp_path) as running,
     ):
         yield running
+    # pytest shows this for a test that fails.
+    print(cloud.machine.run("journalctl -n 60 -u 'kea*'; tail -n 20 /var/log/kea/*.log"))
 
 
 def unit(machine, name, version=4):

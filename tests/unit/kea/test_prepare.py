@@ -143,6 +143,17 @@ def test_undoing_an_edit_that_kea_refused_brings_the_save_back(folder):
     assert folder.prepare()[1] == {"guests"}
 
 
+def test_a_spare_file_from_before_the_last_start_is_not_the_last_save(folder):
+    folder.prepare()
+    folder.save("older")
+    older = folder.spare.read_text()
+    folder.save("newer")
+    folder.spare.write_text(older)
+    folder.prepare()
+    folder.working.write_text("")
+    assert folder.prepare()[1] == {"newer"}
+
+
 def test_guests_that_were_saved_into_the_operators_file_serve_only_the_first_start(folder):
     networks = '"shared-networks": [{"name": "neutron-lsn:a:old"}, {"name": "office"}], "valid'
     folder.own.write_text(text := OWN.replace('"valid', networks))

@@ -184,3 +184,16 @@ def test_on_a_full_disk_the_one_whole_file_is_left_alone(saving):
     saving.meanwhile = lambda *_: None
     saving.tick()
     assert (saver.problem, saver.covers(0)) == (None, True)
+
+
+@pytest.mark.parametrize(("takes", "spares"), [(0.01, 2), (1, 1)])
+def test_a_quick_spare_file_catches_up_with_a_change_once(saving, takes, spares):
+    server, _ = saving.start(None, on_copy=True)
+
+    def change(*_):
+        saving.wait(takes)
+        server.revision += 1
+
+    saving.meanwhile = change
+    saving.tick()
+    assert saving.files() == ["spare"] * spares + ["main"]
