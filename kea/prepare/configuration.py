@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ..working_copy import COPY, ORIGIN, SAVED, SPARE, context_of
 
-_NETWORKS, _CLASSES = "shared-networks", "client-classes"
+_NETWORKS, _CLASSES, _HOOKS = "shared-networks", "client-classes", "hooks-libraries"
 #: How the agent's names begin: for what belongs to one network, and for any of its classes.
 _OF_A_NETWORK, _OURS = "neutron-lsn:", "neutron-lsn"
 
@@ -23,7 +23,7 @@ class Configuration:
         if not isinstance(self._body, dict):
             raise ValueError(f'"{self._name}" must be a map')
         self._subnets = f"subnet{self._name[-1]}"
-        for key in (_NETWORKS, _CLASSES, self._subnets):
+        for key in (_NETWORKS, _CLASSES, _HOOKS, self._subnets):
             items = self._body.get(key, [])
             if not (isinstance(items, list) and all(isinstance(each, dict) for each in items)):
                 raise ValueError(f'"{key}" must be a list of maps')
@@ -35,6 +35,12 @@ class Configuration:
     @property
     def is_saved(self) -> bool:
         return context_of(self._body.get(_NETWORKS), SAVED) is not None
+
+    @property
+    def lease_keys(self) -> list[Any]:
+        """The parameters of the hook flex_id, which decide to whom a lease belongs."""
+        hooks = self._body.get(_HOOKS, ())
+        return [h.get("parameters") or {} for h in hooks if "_flex_id." in str(h.get("library"))]
 
     def digest(self) -> str:
         """Comments and layout do not count."""

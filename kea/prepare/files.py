@@ -76,7 +76,9 @@ class Files:
             if save and save.configuration.origin == origin:
                 return _Choice(save.data, "the last whole save")
         # The spare file stays, so that undoing an edit which Kea refuses brings the save back.
-        if for_reload and (newest := in_place or last_start or last_save):
+        newest = in_place or last_start or last_save
+        # With other keys, guests would find their addresses taken by their own leases.
+        if for_reload and newest and newest.configuration.lease_keys == own.lease_keys:
             mixed = self._marked(self._mixed(own, newest.configuration), origin, has_save)
             return _Choice(mixed, f"{self._own}, with the saved guests")
         return _Choice(self._marked(own, origin, has_save), str(self._own))

@@ -129,6 +129,18 @@ def test_reloading_an_edit_keeps_the_guests(kea):
     assert (lifetime(kea), kea.reservations()) == (9001, held)
 
 
+@pytest.mark.parametrize("kea", [6], indirect=True)
+def test_reloading_another_key_for_leases_keeps_no_guest(kea):
+    flex_id, *others = kea.configuration["hooks-libraries"]
+    changed = flex_id | {"parameters": flex_id["parameters"] | {"ignore-iaid": False}}
+    for hooks in ([changed, *others], others, [flex_id, *others]):
+        add_network(kea, 1)
+        run_agent(kea)
+        with reloading(kea):
+            kea.configure(hooks_libraries=hooks).reload()
+        assert kea.subnets() == {}
+
+
 def test_all_that_the_back_end_writes_outlives_a_restart_and_the_reload_of_an_edit():
     def held(kea):
         settings = kea.ask("config-get")[f"Dhcp{kea.version}"]
