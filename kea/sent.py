@@ -30,6 +30,7 @@ class Sent:
 
     def before_writing(self, attempt: Attempt, plan: Tables, cidrs: Mapping[str, str]) -> None:
         self._cidrs.update(cidrs)
+        plan = {key: plan[key] for key in plan.keys() & cidrs}
         self._note(attempt, plan, ())
         for replica in attempt.replicas:
             self._plans[replica.server] = plan
@@ -54,8 +55,8 @@ class Sent:
             plan = self._plans.get(server)
             lost = on_peers if plan is None else self._lost(plan, wanted, skipped)
             self._formers.add(server, [each for each in lost if each.version == server.version])
-        if attempt.failures:  # Once the peers have lost them, only the database could tell of them.
-            self._formers.try_to_store()
+        # Once the servers have lost them, only the database could tell another agent of them.
+        self._formers.try_to_store()
 
     def _lost(self, held: Tables, wanted: Tables, skipped: Collection[str]) -> Iterator[Former]:
         for subnet_id in held.keys() - skipped:

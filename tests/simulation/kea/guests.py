@@ -1,6 +1,5 @@
 """Running guests, which ask the servers after each write that concerns them and after a restart."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from tests.simulation.kea.operations import OPERATORS_PREFIX
@@ -19,21 +18,22 @@ class Guests:
         self._world, self._checks = world, checks
         #: By port id. A guest boots when its port is ready, and runs until the port changes.
         self._running = {}
-        #: By server, until when an edit or a request that has landed late excuses its answers.
-        self.excused_until = defaultdict(float)
 
     def boot(self, port):
         """It asks each server, and each server's file: any may restart at once."""
-        subnets = self._world.neutron.subnets
-        fixed = [(f["ip_address"], subnets.get(f["subnet_id"].lower())) for f in port["fixed_ips"]]
-        if not is_guest(port) or sum("." in address for address, _ in fixed) > 1:
+        subnets = (
+            self._world.neutron.subnets.get(f["subnet_id"].lower()) for f in port["fixed_ips"]
+        )
+        prefixes = [network(subnet["cidr"]) for subnet in filter(None, subnets)]
+        if not is_guest(port) or any(p.overlaps(network(OPERATORS_PREFIX)) for p in prefixes):
             return
-        self._running[port["id"]] = guests = [
-            Guest(port, address, str(network(subnet["cidr"])[1]))
-            for address, subnet in fixed
-            if subnet and subnet["enable_dhcp"]
-            if not network(subnet["cidr"]).overlaps(network(OPERATORS_PREFIX))
-        ]
+        guests = []
+        for version, relay in {prefix.version: str(prefix[1]) for prefix in prefixes}.items():
+            daemons = (daemon for daemon in self._world.daemons if daemon.version == version)
+            offers = (daemon.answer(DISCOVER, port["mac_address"], relay) for daemon in daemons)
+            if address := next(filter(None, offers), None):
+                guests.append(Guest(port, address, relay))
+        self._running[port["id"]] = guests
         for daemon in self._world.daemons:
             for kea, place in ((daemon, daemon.url), (daemon.as_after_a_restart(), "a file")):
                 self._ask(kea, place, guests)
@@ -52,11 +52,8 @@ class Guests:
         ]
         self._ask(daemon, daemon.url, named)
 
-    def stop(self, port_id):
-        self._running.pop(port_id, None)
-
     def _ask(self, kea, place, guests):
-        if "DROP" not in kea.classes or self._world.now < self.excused_until[kea.url]:
+        if "DROP" not in kea.classes:
             return
         for port, address, relay in guests:
             if (":" in address) != (kea.version == 6):
