@@ -95,8 +95,6 @@ class NetworkClasses:
     def __init__(self, classes: Classes) -> None:
         self._classes = classes
         self._census = Census()
-        #: What the next two were made from, besides the census.
-        self._basis: object = None
         #: By name, and their names by subnet id.
         self._wanted: dict[str, Json] = {}
         self._named: dict[str, list[str]] = {}
@@ -108,11 +106,10 @@ class NetworkClasses:
 
     def named_in(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> dict[str, KeaSubnet]:
         """Works out the classes that are wanted, and returns the subnets with their names."""
-        has_changed = self._census.update({key: tables.get(key, {}) for key in subnets})
-        basis = {key: (subnet.link, subnet.options) for key, subnet in subnets.items()}
-        if has_changed or basis != self._basis:
-            self._basis, self._wanted, self._named = basis, {}, {}
-            for key, bodies in self._census.bodies(subnets).items():
+        options = {key: s.options if s.version == 4 else frozenset() for key, s in subnets.items()}
+        if self._census.update({key: tables.get(key, {}) for key in subnets}, options):
+            self._wanted, self._named = {}, {}
+            for key, bodies in self._census.bodies().items():
                 prefix, only_there = _prefix(subnets[key].link), {"only-in-additional-list": True}
                 named = {prefix + digest_of(body, 24): {**body, **only_there} for body in bodies}
                 self._wanted |= named

@@ -3,97 +3,119 @@
 Kea tests these only for the subnets that name them, so they cost other networks' guests no test.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from ..model.sharded_map import ShardedMap, differing
 from . import option_codes as codes
 from .fixed_classes import TESTS
-from .records import LABELLED, Identifier, KeaSubnet, Option, PortClass, Reservation
+from .records import Identifier, Option, PortClass, Reservation, Sizes, label_of
+from .small_replies import fitting_class, never_sent
 from .transport import Json
 
 #: For one network. Ironic needs two for each boot file.
 MOST_CLASSES = 64
-CROWDED_OUT = (
-    f"its network needs over {MOST_CLASSES} client classes in Kea, so it lacks its option 43, or "
-    "the boot file, server name or next server in the header for a tag"
+_BEYOND = f"its network needs over {MOST_CLASSES} client classes in Kea, so "
+_LACKS_VALUES = (
+    f"{_BEYOND}it lacks its option 43, or the boot file, server name or next server in the header "
+    "for a tag"
 )
+_TOO_LARGE = f"{_BEYOND}a client that takes only 576 bytes may get a larger reply"
 
 _Tables = Mapping[str, Mapping[Identifier, Reservation]]
-_Sizes = dict[int, tuple[int, bool]]
+#: By subnet id, the subnet's own options.
+_Options = Mapping[str, frozenset[Option]]
 
-#: A client that names a size below 768 bytes, which in practice is the least: 576.
-_IS_SMALL = " or ".join(f"substring(option[57].hex,0,1) == 0x0{first}" for first in range(3))
-#: The 308 bytes for options in such a reply, less the protocol's own, a host name and a client id.
-_ROOM = 228
-#: A longer list counts as asking for all, so that no client makes Kea search for long.
-_LONGEST_LIST = 48
-#: Kea sends these whatever we say.
-_UNAVOIDABLE = (codes.ROUTER, codes.DNS_SERVER, codes.DOMAIN_NAME)
-_KEPT_FIRST = (*_UNAVOIDABLE, codes.MTU, codes.BOOT_FILE, codes.TFTP_SERVER, codes.ROUTES)
-#: With `never-send`, Kea needs no value that is valid for the code.
-_NEVER = {"never-send": True}
+
+class _Need(NamedTuple):
+    """One class: a `PortClass`, or else that for small replies to these ports of this subnet."""
+
+    values: PortClass = PortClass()
+    sizes: Sizes = ()
+    subnet_id: str = ""
 
 
 class Census:
-    """Counts the ports that need each class. It looks only at reservations that have changed."""
+    """Shares a network's classes among its ports. It looks only at reservations that changed."""
 
     def __init__(self) -> None:
         self._tables: _Tables = {}
-        #: By subnet id and class.
-        self._counts: Counter[tuple[str, PortClass]] = Counter()
+        self._options: _Options = {}
+        #: The reservations with each need, by project and subnet id; and by port id.
+        self._counts: Counter[tuple[_Need, str, str]] = Counter()
+        self._ports: defaultdict[_Need, Counter[str]] = defaultdict(Counter)
+        self._ranked: list[_Need] = []
 
-    def update(self, tables: _Tables) -> bool:
-        """Whether the counts have changed."""
-        change: Counter[tuple[str, PortClass]] = Counter()
+    def update(self, tables: _Tables, options: _Options) -> bool:
+        """Whether the classes may have changed."""
+        change: Counter[tuple[_Need, str, str]] = Counter()
         for subnet_id in {*tables, *self._tables}:
             old, new = self._tables.get(subnet_id, {}), tables.get(subnet_id, {})
             for key in differing(old, new):
-                for step, reservation in ((-1, old.get(key)), (1, new.get(key))):
-                    for each in reservation.classes if reservation else ():
-                        change[subnet_id, each] += step
+                for step, each in ((-1, old.get(key)), (1, new.get(key))):
+                    if each is None:
+                        continue
+                    for need in _needs(subnet_id, each):
+                        change[need, each.project_id, subnet_id] += step
+                        self._count_port(need, each.port_id or "", step)
         self._tables = {key: ShardedMap(table) for key, table in tables.items()}
-        if has_changed := any(change.values()):
+        if has_changed := any(change.values()) or options != self._options:
             self._counts += change
+            self._options = options
+            self._ranked = self._rank()
         return has_changed
 
-    def crowded_out(self) -> set[PortClass]:
-        return set(self._ranked()[MOST_CLASSES:])
+    def crowded_out(self) -> dict[str, str]:
+        """By port id, what it lacks. The worse loss comes last, and so is named."""
+        lacking = sorted(self._ranked[MOST_CLASSES:], key=lambda need: not need.sizes)
+        return {
+            port_id: _TOO_LARGE if need.sizes else _LACKS_VALUES
+            for need in lacking
+            for port_id in sorted(self._ports[need])
+        }
 
-    def bodies(self, subnets: Mapping[str, KeaSubnet]) -> dict[str, list[Json]]:
+    def bodies(self) -> dict[str, list[Json]]:
         """By subnet id, the JSON of its classes, without their names."""
-        chosen = set(self._ranked()[:MOST_CLASSES])
-        spare = MOST_CLASSES - len(chosen)
-        found = {key: list(_fitting(s, f"not member('{LABELLED}')")) for key, s in subnets.items()}
-        for (key, each), _ in sorted(self._counts.items(), key=lambda item: (-item[1], item[0])):
-            if key in subnets and each in chosen:
-                found[key].append(_body(each))
-            elif key in subnets and each.sizes and spare:
-                more = list(_fitting(subnets[key], f"member('{each.label}')", each))
-                found[key], spare = found[key] + more, spare - len(more)
-        return found
+        chosen = set(self._ranked[:MOST_CLASSES])
+        found = {key: [fitting_class(options)] for key, options in self._options.items()}
+        for need, key in {(need, key) for need, _, key in self._counts if need in chosen}:
+            found[key].append(self._fitting(need) if need.sizes else _body(need.values))
+        return {key: list(filter(None, bodies)) for key, bodies in found.items()}
 
-    def _ranked(self) -> list[PortClass]:
-        """Those that most ports need come first."""
-        ports: Counter[PortClass] = Counter()
-        for (_, each), count in self._counts.items():
-            if not each.sizes:
-                ports[each] += count
-        return sorted(ports, key=lambda each: (-ports[each], each))
+    def _count_port(self, need: _Need, port_id: str, step: int) -> None:
+        ports = self._ports[need]
+        ports[port_id] += step
+        if not ports[port_id]:
+            del ports[port_id]
+        if not ports:
+            del self._ports[need]
+
+    def _fitting(self, need: _Need) -> Json | None:
+        return fitting_class(self._options.get(need.subnet_id, ()), need.sizes)
+
+    def _rank(self) -> list[_Need]:
+        """Projects take turns. Each takes what most of its ports need, and small replies last."""
+        projects: defaultdict[str, Counter[_Need]] = defaultdict(Counter)
+        for (need, project_id, _), count in self._counts.items():
+            if not need.sizes or self._fitting(need):
+                projects[project_id][need] += count
+        turns: list[tuple[int, bool, int, _Need]] = []
+        for needs in projects.values():
+            own = sorted((bool(need.sizes), -count, need) for need, count in needs.items())
+            turns += [(turn, *each) for turn, each in enumerate(own)]
+        return list(dict.fromkeys(need for *_, need in sorted(turns)))
 
 
-def ports_crowded_out(tables: _Tables, census: Census | None = None) -> list[str]:
-    """The ids of the ports for which `CROWDED_OUT` holds. A kept census makes this cheap."""
-    census = census or Census()
-    census.update(tables)
-    lacking = census.crowded_out()
-    reservations = (each for table in tables.values() if lacking for each in table.values())
-    return sorted({each.port_id or "" for each in reservations if lacking & {*each.classes}})
+def _needs(subnet_id: str, reservation: Reservation) -> Iterator[_Need]:
+    yield from map(_Need, reservation.classes)
+    if reservation.sizes:
+        yield _Need(sizes=reservation.sizes, subnet_id=subnet_id)
 
 
 def _body(needed: PortClass) -> Json:
-    tests = [f"member('{needed.label}')", TESTS[4].get(needed.client_class)]
-    options: list[Json] = [{"code": code, **_NEVER} for code in needed.withheld]
+    tests = [f"member('{label_of(needed)}')", TESTS[4].get(needed.client_class)]
+    options = never_sent(needed.withheld)
     body: dict[str, object] = {
         "test": " and ".join(f"({test})" for test in tests if test),
         "next-server": needed.next_server,
@@ -104,40 +126,3 @@ def _body(needed: PortClass) -> Json:
         body["option-def"] = [{"name": "vendor-data", "code": codes.VENDOR, "type": "binary"}]
         options.append(Option(codes.VENDOR, bytes.fromhex(needed.vendor_data)).as_json())
     return {key: value for key, value in (body | {"option-data": options}).items() if value}
-
-
-def _fitting(subnet: KeaSubnet, members: str, own: PortClass | None = None) -> Iterator[Json]:
-    """Kea ignores the size that a client can take, and the client would drop a larger reply.
-
-    The class withholds some options from such a client, if it asks for more than fit.
-    """
-    sizes: _Sizes = {o.code: (2 + len(o.data), o.always_send) for o in subnet.options}
-    for code, size, unasked in own.sizes if own else ():
-        sizes[code] = size, unasked or sizes.get(code, (0, False))[1]
-    if subnet.version == 6 or not (withheld := _beyond_room(sizes)):
-        return
-    asked = f"hexstring(substring(option[55].hex,0,{_LONGEST_LIST}),'')"
-    # Kea's expressions cannot add numbers, so each option stands as a text of its length.
-    terms = [
-        f"'{'x' * size}'"
-        if unasked or code in _UNAVOIDABLE
-        else f"ifelse(match('(..)*{code:02x}.*',{asked}),'{'x' * size}','')"
-        for code, (size, unasked) in sorted(sizes.items())
-    ]
-    fits = f"substring(option[55].hex,{_LONGEST_LIST},1) == ''"
-    fits += f" and option[55].exists and substring({' + '.join(terms)},{_ROOM},1) == ''"
-    yield {
-        "test": f"{members} and ({_IS_SMALL}) and not ({fits})",
-        "option-data": [{"code": code, **_NEVER} for code in withheld],
-    }
-
-
-def _beyond_room(sizes: _Sizes) -> list[int]:
-    first = [code for code in _KEPT_FIRST if code in sizes]
-    room, withheld = _ROOM, []
-    for code in first + sorted(sizes.keys() - {*first}, key=lambda code: (sizes[code], code)):
-        if sizes[code][0] <= room or code in _UNAVOIDABLE:
-            room -= sizes[code][0]
-        else:
-            withheld.append(code)
-    return sorted(withheld)

@@ -165,9 +165,8 @@ class _Writer:
                 except ValueError as error:
                     self._result.left_out.append((value.name, str(error)))
         classes = [PortClass(name, **fields) for name, fields in sorted(self._classes.items())]
-        if self._sizes:
-            sizes = tuple((code, *size) for code, size in sorted(self._sizes.items()))
-            classes.append(PortClass(sizes=sizes))
+        sizes = tuple((code, *size) for code, size in sorted(self._sizes.items()))
+        self._result.fields |= {"sizes": sizes} if sizes else {}
         self._result.options.sort(key=lambda option: sorted(option.parts))
         self._result.fields |= {"classes": tuple(classes)} if classes else {}
 

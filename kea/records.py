@@ -13,7 +13,7 @@ from .transport import Json
 MARK = "neutron-lsn"
 #: Kea stores a longer DHCPv4 option, and then breaks off each reply that should have it.
 LONGEST_OPTION = 253
-#: The class of every client whose reservation has a `PortClass`.
+#: The class of every client whose reservation has a `PortClass` or `Sizes`.
 LABELLED = f"EXTERNAL_{MARK}"
 _MAIN_SPACES = ("dhcp4", "dhcp6")
 _IDENTIFIER_KINDS = ("hw-address", "client-id", "duid", "circuit-id", "flex-id")
@@ -103,13 +103,6 @@ class PortClass(NamedTuple):
     withheld: tuple[int, ...] = ()
     #: Option 43, in hexadecimal.
     vendor_data: str = ""
-    #: For each of the port's options: its code, its bytes in a reply, and whether it goes unasked.
-    sizes: tuple[tuple[int, int, bool], ...] = ()
-
-    @property
-    def label(self) -> str:
-        """The reservation's client joins this class. With this prefix it needs no definition."""
-        return f"{LABELLED}-{digest_of(tuple(self), 24)}"
 
     def as_json(self) -> Json:
         return json.loads(json.dumps({k: v for k, v in self._asdict().items() if v}))  # type: ignore[no-any-return]
@@ -117,8 +110,16 @@ class PortClass(NamedTuple):
     @classmethod
     def from_json(cls, body: Json) -> Self:
         known = cls(**{key: body[key] for key in cls._fields if key in body})
-        sizes = tuple((code, size, unasked) for code, size, unasked in known.sizes)
-        return known._replace(withheld=tuple(known.withheld), sizes=sizes)
+        return known._replace(withheld=tuple(known.withheld))
+
+
+#: For each of a port's options: its code, its bytes in a reply, and whether it goes unasked.
+Sizes = tuple[tuple[int, int, bool], ...]
+
+
+def label_of(needed: PortClass | Sizes) -> str:
+    """The reservation's client joins this class. With this prefix it needs no definition."""
+    return f"{LABELLED}-{digest_of(tuple(needed), 24)}"
 
 
 class Identifier(NamedTuple):
@@ -140,6 +141,9 @@ class Reservation(NamedTuple):
     #: As read from Kea, they form one group without a name.
     options: tuple[PortOption, ...] = ()
     classes: tuple[PortClass, ...] = ()
+    sizes: Sizes = ()
+    #: Only with one of those two: whose share of the network's classes it uses.
+    project_id: str = ""
 
     def sent_options(self, refusals: Mapping[str, str]) -> frozenset[Option]:
         taken = (each for each in self.options if not (refusals and each.digest in refusals))
@@ -159,9 +163,11 @@ class Reservation(NamedTuple):
             "option-data": options_as_json(self.sent_options(refusals)),
             "user-context": {MARK: mark},
         }
-        if self.classes:
+        if self.classes or self.sizes:
             mark["classes"] = [each.as_json() for each in self.classes]
-            body["client-classes"] = [LABELLED, *(each.label for each in self.classes)]
+            mark |= {"sizes": [list(each) for each in self.sizes], "project": self.project_id}
+            labels = [label_of(each) for each in (*self.classes, self.sizes) if each]
+            body["client-classes"] = [LABELLED, *labels]
         if version == 6:
             return body | {"ip-addresses": list(self.addresses)}
         return body | {
@@ -175,18 +181,21 @@ class Reservation(NamedTuple):
     def from_json(cls, body: Json) -> Self:
         kind = next(kind for kind in _IDENTIFIER_KINDS if kind in body)
         addresses = body.get("ip-addresses") or [body.get("ip-address", _NO_ADDRESS)]
-        options = options_of(body)
-        classes = map(PortClass.from_json, mark_of(body).get("classes", ()))
+        options, mark, labels = options_of(body), mark_of(body), body.get("client-classes", ())
+        classes = map(PortClass.from_json, mark.get("classes", ()))
+        sizes = tuple(map(tuple, mark.get("sizes", ())))
         return cls(
             Identifier(kind, bytes.fromhex(body[kind].replace(":", "")).hex(":")),
-            mark_of(body).get("port"),
+            mark.get("port"),
             tuple(sorted(address for address in addresses if address != _NO_ADDRESS)),
             body.get("hostname", ""),
             body.get("next-server", _NO_ADDRESS),
             body.get("boot-file-name", ""),
             body.get("server-hostname", ""),
             (PortOption("", options),) if options else (),
-            tuple(each for each in classes if each.label in body.get("client-classes", ())),
+            tuple(each for each in classes if label_of(each) in labels),
+            sizes if sizes and label_of(sizes) in labels else (),
+            mark.get("project", ""),
         )
 
 

@@ -9,8 +9,8 @@ from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
 from .classes import NetworkClasses
 from .hosts import Change, Hosts
-from .port_classes import CROWDED_OUT, Census, ports_crowded_out
-from .records import KeaSubnet, mark_of, stamp_of
+from .port_classes import Census
+from .records import KeaSubnet, mark_of, options_of, stamp_of
 from .reservations import Tables
 from .server import CommandRefused
 from .transport import Json
@@ -58,7 +58,10 @@ class Replica:
 
     def crowded_out(self, tables: Tables) -> dict[str, str]:
         """By port id, what ports lack for want of client classes."""
-        return dict.fromkeys(ports_crowded_out(tables, self._census_of_plans), CROWDED_OUT)
+        held = self._held if self.server.version == 4 else {}
+        options = {key: options_of(each.body) for key, each in held.items()}
+        self._census_of_plans.update(tables, options)
+        return self._census_of_plans.crowded_out()
 
     def forget(self) -> None:
         self._epoch = None

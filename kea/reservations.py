@@ -119,6 +119,8 @@ class Guests:
         if not subnet.is_ipv4 and self.domain:  # DHCPv6 has only the whole name.
             name = f"{name}.{self.domain}"
         fields = {"addresses": tuple(sorted(addresses)), "hostname": name, **options.fields}
+        if "classes" in fields or "sizes" in fields:
+            fields["project_id"] = port.project_id
         return reservation._replace(**fields)
 
     def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> set[str]:

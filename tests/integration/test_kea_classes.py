@@ -130,6 +130,14 @@ def test_beyond_a_networks_limit_firmware_still_gets_the_option(server, site):
         assert boot_files(guest) == RIGHT
 
 
+def test_a_project_cannot_crowd_out_anothers_classes(server, site):
+    guest = add_guest(site, IRONIC)
+    for n in range(2 * MOST_CLASSES):
+        add_guest(site, {"43": f"text {n // 2}"}).port["project_id"] = "greedy"
+    site.update()
+    assert (len(own_classes(server, site)), boot_files(guest)) == (MOST_CLASSES, RIGHT)
+
+
 def test_an_audit_brings_a_reservation_of_the_last_release_up_to_date(server, site):
     guest, daemon = add_guest(site, IRONIC), server.daemons[4]
     site.update()

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from neutron_lsn.kea.fixed_classes import IPXE, NOT_IPXE
 from neutron_lsn.kea.option_codes import CODES
-from neutron_lsn.kea.port_classes import MOST_CLASSES, ports_crowded_out
+from neutron_lsn.kea.port_classes import MOST_CLASSES, Census
 from neutron_lsn.kea.port_options import translate
 from neutron_lsn.kea.records import Identifier, Reservation
 from neutron_lsn.model.resources import DhcpOption
@@ -110,8 +110,40 @@ def test_a_network_gets_the_classes_that_most_of_its_ports_need():
         return key, Reservation(key, f"port {number}", **translated(**{"43": text}).fields)
 
     table = dict(port(n, f"text {n // 2}") for n in range(2 * MOST_CLASSES))
-    assert ports_crowded_out({"subnet": table}) == []
-    assert ports_crowded_out({"subnet": table | dict([port(-1, "a text")])}) == ["port -1"]
+    census = Census()
+    for more, named in (({}, []), (dict([port(-1, "a text")]), ["port -1"]), ({}, [])):
+        census.update({"subnet": table | more}, {})
+        assert list(census.crowded_out()) == named
+
+
+def ports_of(project, options):
+    keys = (Identifier("hw-address", f"{project} {n}") for n in range(len(options)))
+    return {
+        key: Reservation(key, key.value, project_id=project, **translated(**each).fields)
+        for key, each in zip(keys, options, strict=True)
+    }
+
+
+def test_a_project_keeps_its_share_of_the_classes_whatever_came_first():
+    greedy = ports_of("greedy", [{"43": f"a{n // 3}"} for n in range(3 * MOST_CLASSES)])
+    modest = ports_of("modest", [{"17": "x" * 250}, *({"43": f"z{n}"} for n in range(31))])
+    outcomes = []
+    for first in (greedy, modest):
+        census = Census()
+        for table in (first, greedy | modest):
+            census.update({"subnet": table}, {"subnet": frozenset()})
+        outcomes.append((census.crowded_out(), sorted(map(str, census.bodies()["subnet"]))))
+    named, bodies = outcomes[0]
+    assert outcomes[1] == outcomes[0]
+    assert ({port.split()[0] for port in named}, len(named), len(bodies)) == ({"greedy"}, 96, 64)
+
+
+def test_a_port_is_named_if_it_loses_its_class_for_small_replies():
+    options = [{"17": "x" * 250}, {"17": "fits"}, *({"43": f"a{n}"} for n in range(MOST_CLASSES))]
+    census = Census()
+    census.update({"subnet": ports_of("p", options)}, {})
+    [(port, why)] = census.crowded_out().items()
+    assert (port, "576 bytes" in why) == ("p 0", True)
 
 
 def test_61_is_the_client_id_only_in_dhcpv4():
