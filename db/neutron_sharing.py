@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from ..model.fields import canonical_id
+from ..model.prefixes import overlap
 from ..model.spoofing import AddressPair, Sender
 from .database import Database
 from .neutron_tables import allocations, networks, port_details, subnets, table
@@ -65,16 +66,24 @@ class NeutronSharing:
         )
 
     def prefixes_on(self, physical_networks: Collection[str]) -> list[Prefix]:
-        """Those of every network with a segment there, with or without DHCP."""
+        """Those of every network with a segment there, with or without DHCP.
+
+        A gateway outside its subnet is a prefix of its own, since the link's relay is there.
+        """
         is_there = sa.exists().where(
             _segments.c.network_id == networks.c.id,
             _segments.c.physical_network.in_(list(physical_networks)),
         )
         shared = sa.case((_is_shared, 1), else_=0)
-        query = sa.select(networks.c.id, subnets.c.cidr, networks.c.project_id, shared)
-        query = query.where(subnets.c.network_id == networks.c.id, is_there)
+        query = sa.select(
+            networks.c.id, subnets.c.cidr, subnets.c.gateway_ip, networks.c.project_id, shared
+        ).where(subnets.c.network_id == networks.c.id, is_there)
         rows = self._database.run(lambda db: db.execute(query).all())
-        return [Prefix(key, cidr, project, bool(shared)) for key, cidr, project, shared in rows]
+        return [
+            Prefix(key, each, project, bool(shared))
+            for key, cidr, gateway, project, shared in rows
+            for each in ([cidr, gateway] if gateway and not overlap(gateway, cidr) else [cidr])
+        ]
 
     def cidrs(self, network_id: str) -> list[str]:
         query = sa.select(subnets.c.cidr).where(subnets.c.network_id == network_id)

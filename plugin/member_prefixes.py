@@ -23,7 +23,7 @@ _OWN_CHOICE = (
     "a member's subnet with DHCP must come from a shared subnet pool, or lie inside the "
     "operator's allowed_prefixes"
 )
-_OVERLAP = "overlaps a subnet that another project uses on the same physical networks"
+_OVERLAP = "overlaps a subnet or a gateway that another project uses on the same physical networks"
 
 
 def check_subnet(context: Any, network: Network, subnet: Subnet, project_id: str) -> None:

@@ -110,6 +110,16 @@ def test_a_member_cannot_overlap_another_projects_vlan_that_kea_does_not_serve(
     cloud.admin.add_subnet_to(own, cidr)
 
 
+@pytest.mark.parametrize("enable_dhcp", [True, False])
+def test_nor_a_gateway_that_lies_outside_its_subnet(cloud, alice, own, allowed, enable_dhcp):
+    fields = {"gateway_ip": "10.9.9.1", "enable_dhcp": enable_dhcp}
+    cloud.admin.add_subnet_to(cloud.add_vlan(), "10.7.7.0/24", **fields)
+    assert_refused(alice.try_subnet(own, "10.9.9.0/24"), "another project", "10.9.9.1")
+    later = alice.add_subnet_to(own, "10.9.9.0/25", enable_dhcp=False)
+    assert_refused(alice.try_update("subnet", later["id"], enable_dhcp=True), "another project")
+    alice.add_subnet_to(own, "10.9.9.128/25")
+
+
 def test_nor_through_a_shared_pool(cloud, alice, bob, own):
     on_dhcp_agents(cloud, bob.project, "10.8.0.0/24")
     pool = pool_of(cloud.admin, "10.8.0.0/16", shared=True)
