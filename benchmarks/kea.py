@@ -12,6 +12,7 @@ from .tables import heading, row, verdict
 
 PORTS_A_SUBNET = 100
 NEW_PORTS = 11
+_POLLS = ("status-get", "statistic-get", "network4-list", "subnet4-list", "class-get", "class-list")
 _WRITES = (
     *("class-add", "network4-add", "subnet4-update", "subnet4-del"),
     *("reservation-add", "reservation-update", "reservation-del", "lease4-update", "lease4-del"),
@@ -41,11 +42,11 @@ def measure(subnets: int) -> Figures:
     with contextlib.ExitStack() as stack:
 
         def requests(*commands: str) -> int:
-            """Without the polls, which do not depend on events."""
+            """By default all but the polls, which do not depend on events."""
             metric = run.process.metric
             if commands:
                 return int(sum(metric("kea_requests_total", method=name) for name in commands))
-            return int(metric("kea_requests_total")) - requests("status-get")
+            return int(metric("kea_requests_total")) - requests(*_POLLS)
 
         sizes = [PORTS_A_SUBNET] * subnets
         run = stack.enter_context(running(kea, sizes))

@@ -50,7 +50,7 @@ class WithKea:
             ip("netns", "add", "kea")
             ip("-n", "kea", "link", "set", "lo", "up")
             plug("kea", "eth0", bridge_of("core"), f"{_KEA}/{_CORE.prefixlen}")
-            self._kea = KeaDaemon(4, "kea").start()
+            self._kea = KeaDaemon(4, "kea", prepared=True).start()
         self._parts.watch("Kea", self._kea.process)
         return (
             f"[lsn]\nbackend = kea\n[kea]\ndhcp4_urls = {self._kea.url}\n"

@@ -24,7 +24,9 @@ class Guests:
         subnets = (
             self._world.neutron.subnets.get(f["subnet_id"].lower()) for f in port["fixed_ips"]
         )
-        prefixes = [network(subnet["cidr"]) for subnet in filter(None, subnets)]
+        prefixes = [
+            network(subnet["cidr"]) for subnet in subnets if subnet and subnet["enable_dhcp"]
+        ]
         if not is_guest(port) or any(p.overlaps(network(OPERATORS_PREFIX)) for p in prefixes):
             return
         guests = []
