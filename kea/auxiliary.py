@@ -60,7 +60,7 @@ def signposts(snapshot: Snapshot, served: Mapping[str, Subnet]) -> Iterator[Sign
             yield Signpost(subnet.cidr, to, subnet.gateway_ip, False, subnet.is_members)
         if subnet.id in served and (gateway := subnet.gateway_ip) and gateway not in seen:
             seen.add(gateway)
-            if any(overlap(gateway, s.cidr) for s in subnets):
+            if overlap(gateway, subnet.cidr) or any(overlap(gateway, s.cidr) for s in subnets):
                 continue
             if not (prefix := ip_network(gateway)).is_link_local:  # Every link has those.
                 yield Signpost(str(prefix), subnet.id, gateway, True, subnet.is_members)

@@ -1,23 +1,17 @@
-"""The reservations and leases of one of our subnets, on one server."""
+"""Writing the reservations of one of our subnets to one server, and clearing their way."""
 
 import functools
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from ..model.sharded_map import ShardedMap, not_in
-from .infiniband import is_infinibands
+from . import leases
 from .records import Identifier, Reservation, mark_of
 from .server import CommandRefused, Server
 from .transport import Json
 from .trial import IN_MEMORY, naming, why_refused
 
-#: The host name of a lease that we have made. Kea replaces it when the guest takes the lease.
-SEEDED = "seeded.neutron-lsn.invalid"
-
-_LEASED, _DECLINED, _RECLAIMED, _RELEASED = 0, 1, 2, 3
-#: How long ago a seeded lease has expired. Kea's clock may be behind ours.
-_SEED_AGE = 300
 _STILL_RESERVED = "another port's reservation still has its address"
 
 
@@ -39,14 +33,23 @@ class Hosts:
         self.refused: dict[Identifier, tuple[Reservation, str]] = {}
         #: By address. Guests change leases, so this is set only during the pass that has read them.
         self.leases: dict[str, Json] | None = None
-        #: Between the two steps that take some of a port's addresses: the leases that stay.
-        self._staying: dict[Identifier, set[str]] = {}
+        #: Between the two steps that take some of a port's addresses: those that stay, in order.
+        self._staying: dict[Identifier, tuple[str, ...]] = {}
+        #: The server's own order of several addresses. `ours` soon has that of the plan.
+        self._orders: dict[Identifier, tuple[str, ...]] = {}
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether this pass has read the subnet, so that nothing we know of it is old."""
+        return self.leases is not None
 
     def read(self) -> None:
         found = self._server.read("reservation-get-all", {"subnet-id": self.subnet_id, **IN_MEMORY})
         for body in found.get("hosts", ()):
             each = Reservation.from_json(body)
             (self.ours if each.port_id else self._theirs)[each.identifier] = each
+            if each.order:
+                self._orders[each.identifier] = each.order
             if refusals := mark_of(body).get("refused"):
                 self.refused_options[each.identifier] = refusals
         self.read_leases()
@@ -68,7 +71,7 @@ class Hosts:
             # Once its guest is known, Kea would take the address away from it.
             missing = (each for key, each in wanted.items() if key not in self.ours)
             new_ones = (each for each in missing if not self.is_taken_by_the_operator(each))
-            in_the_way = {address for _, address in self._blocked(new_ones, wanted)}
+            in_the_way = {address for _, address in leases.blocked(self.leases, new_ones, wanted)}
             for address in sorted(self.leases.keys() - reserved | in_the_way):
                 make = functools.partial(self.delete_lease, address)
                 yield Change(f"the lease of {address} is left over", make)
@@ -82,7 +85,7 @@ class Hosts:
                 self.ours[key] = new
             elif self.is_taken_by_the_operator(new):
                 self.refused[key] = new, "a reservation that is not ours has its MAC or its address"
-            elif self.leases is not None and any(
+            elif self.is_fresh and any(
                 holders().get(address, new).port_id != new.port_id for address in new.addresses
             ):
                 self.refused[key] = new, _STILL_RESERVED
@@ -93,7 +96,7 @@ class Hosts:
                 yield Change(text, functools.partial(self._write, new))
         self.ours.share(wanted)  # One copy for all servers also saves memory.
         current = (each for key, each in self.ours.items() if wanted.get(key) == each)
-        for each, address in self._blocked(current, wanted):
+        for each, address in leases.blocked(self.leases or {}, current, wanted):
             make = functools.partial(self._free, each, address)
             yield Change(f"the lease of {address} is declined, or another's", make)
 
@@ -108,49 +111,31 @@ class Hosts:
         )
 
     def is_blocked(self, reservation: Reservation) -> bool:
-        return bool(self._blocked([reservation], self.ours))
-
-    def _blocked(
-        self, reservations: Iterable[Reservation], table: Mapping[Identifier, Reservation]
-    ) -> list[tuple[Reservation, str]]:
-        """Kea gives a reserved address to nobody while a lease of another client holds it."""
-        if not (leases := self.leases):
-            return []
-        for_any_mac = {each.port_id for key, each in table.items() if key.kind != "hw-address"}
-
-        def is_in_the_way(lease: Json, each: Reservation) -> bool:
-            mac = each.identifier.value
-            is_anothers = each.port_id not in for_any_mac and lease.get("hw-address", mac) != mac
-            return bool(is_anothers or lease["state"] == _DECLINED)
-
-        return [
-            (each, address)
-            for each in reservations
-            for address in each.addresses
-            if address in leases and is_in_the_way(leases[address], each)
-        ]
+        return bool(leases.blocked(self.leases or {}, [reservation], self.ours))
 
     def _delete(self, held: Reservation, new: Reservation | None) -> None:
-        self._delete_reservation(held.identifier)
-        del self.ours[held.identifier]
-        self.refused_options.pop(held.identifier, None)
-        staying = {*held.addresses} & {*(new.addresses if new else ())}
+        key = held.identifier
+        self._delete_reservation(key)
+        del self.ours[key]
+        self.refused_options.pop(key, None)
+        had = self._orders.pop(key, held.addresses)
         if new and new.port_id == held.port_id:  # Its lease says which address the guest uses.
-            self._staying[held.identifier] = staying
-        for address in sorted({*held.addresses} - self._staying.get(held.identifier, set())):
+            self._staying[key] = tuple(address for address in had if address in new.addresses)
+        for address in sorted({*had} - {*self._staying.get(key, ())}):
             self.delete_lease(address)
 
     def _write(self, new: Reservation) -> bool:
         key, held = new.identifier, self.ours.get(new.identifier)
-        had = held.addresses if held else self._staying.pop(key, ())
+        had = self._orders.get(key, held.addresses) if held else self._staying.pop(key, ())
         gained = sorted({*new.addresses} - {*had})
-        to_free = [address for address in gained if not self._has_own_lease(new, address)]
-        in_order = self._in_order_of_use(new)
-        for address in gained if self.leases is None else ():
-            self._require_unreserved(new, address)
-        # An audit cannot find a lease that an earlier subnet has left, so that goes first.
-        for address in () if self._can_seed(new) else to_free:
-            if not self._is_seeded(address):
+        to_free = [address for address in gained if not self._has_own_lease(key, address)]
+        in_order = new.preferring([*leases.in_use(self.leases or {}, new.order), *had])
+        can_seed = leases.can_seed(key, self._server.version)
+        if not self.is_fresh:
+            for address in gained:
+                self._require_unreserved(new, address)
+        if not can_seed:  # An audit cannot find a lease that an earlier subnet has left.
+            for address in itertools.filterfalse(self._is_seeded, to_free):
                 self.delete_lease(address)
         try:
             refusals = self._refusals(new, held)
@@ -160,31 +145,24 @@ class Hosts:
             is_update = held and self._server.version == 4
             self._put("reservation-update" if is_update else "reservation-add", in_order, refusals)
         except CommandRefused as error:
-            if self.leases is None:  # Read the server again before blaming the port.
+            if not self.is_fresh:  # Read the server again before blaming the port.
                 raise
             self.refused[key] = new, error.reason
             if held:  # A failed update may have deleted the reservation.
                 self._delete_reservation(key)
-                self._put("reservation-add", held, self.refused_options.get(key, {}))
+                self._put(
+                    "reservation-add", held.preferring(had), self.refused_options.get(key, {})
+                )
             return False
         self.ours[key], self.refused_options[key] = new, refusals
         if not refusals:
             del self.refused_options[key]
-        for address in to_free if self._can_seed(new) else ():
-            self._free(new, address)
+        if in_order.order:
+            self._orders[key] = in_order.order
+        if can_seed:
+            for address in to_free:
+                self._free(new, address)
         return True
-
-    def _in_order_of_use(self, new: Reservation) -> Reservation:
-        """Kea gives a guest without a lease the first free address, whichever it asks for.
-
-        So those that it has leased come first. Then comes the last, which dnsmasq would give.
-        """
-        if len(new.addresses) < 2:
-            return new
-        leases = (each for a in new.addresses if (each := (self.leases or {}).get(a)))
-        latest = sorted(filter(is_live, leases), key=lambda each: (-each["cltt"], each["iaid"]))
-        in_order = [*(each["ip-address"] for each in latest), *reversed(new.addresses)]
-        return new._replace(addresses=tuple(dict.fromkeys(in_order)))
 
     def _require_unreserved(self, new: Reservation, address: str) -> None:
         """Kea may take a second reservation of an address. A refusal has the server reread."""
@@ -205,37 +183,24 @@ class Hosts:
         }
         return {digest: reason for digest, reason in verdicts.items() if reason}
 
-    def _has_own_lease(self, reservation: Reservation, address: str) -> bool:
+    def _has_own_lease(self, key: Identifier, address: str) -> bool:
         """It outlives Kea's restart. A DHCPv6 lease goes, since a new file may change its key."""
-        lease, (kind, value) = (self.leases or {}).get(address, {}), reservation.identifier
-        is_own = lease.get(kind) == value and lease["state"] != _DECLINED
-        return is_own and self._server.version == 4
+        lease = (self.leases or {}).get(address, {})
+        return self._server.version == 4 and leases.is_own(lease, key)
 
     def _is_seeded(self, address: str) -> bool:
         """As for the MAC of a port that also has a client id. Such a lease is in nobody's way."""
         if self._server.version == 6:
             return False
-        return self._server.read("lease4-get", {"ip-address": address}).get("state") == _RECLAIMED
-
-    def _can_seed(self, reservation: Reservation) -> bool:
-        key = reservation.identifier
-        return self._server.version == 4 and (key.kind == "hw-address" or is_infinibands(key))
+        return leases.is_reclaimed(self._server.read("lease4-get", {"ip-address": address}))
 
     def _free(self, reservation: Reservation, address: str) -> None:
-        """Replace any lease of the address, if possible by an expired one for this port.
-
-        Kea confirms the address of a rebooting guest only if it has a lease for it. And it takes a
-        guest's old address away only if no live lease holds the new one.
-        """
-        if not self._can_seed(reservation):
+        """Replace any lease of the address, if possible by an expired one for this port."""
+        if not leases.can_seed(reservation.identifier, self._server.version):
             self.delete_lease(address)
             return
-        kind, value = reservation.identifier
-        lease = {"ip-address": address, "hw-address": "", kind: value, "hostname": SEEDED}
-        expiry = max(1, int(time.time()) - _SEED_AGE)
-        expired = {"state": _RECLAIMED, "valid-lft": 1, "expire": expiry}
-        fixed = {"subnet-id": self.subnet_id, "force-create": True}
-        self._server.write("lease4-update", lease | expired | fixed, needs_saving=False)
+        seed = leases.seed(reservation.identifier, address, self.subnet_id)
+        self._server.write("lease4-update", {**seed, "force-create": True}, needs_saving=False)
         (self.leases or {}).pop(address, None)
 
     def _put(self, command: str, reservation: Reservation, refusals: Mapping[str, str]) -> None:
@@ -244,15 +209,6 @@ class Hosts:
 
     def _delete_reservation(self, identifier: Identifier) -> None:
         self._server.write("reservation-del", naming(self.subnet_id, identifier))
-
-
-def was_taken(lease: Json) -> bool:
-    """Whether a guest has asked for it. An expired lease cannot tell: Kea erases its host name."""
-    return lease["state"] in (_LEASED, _RELEASED) and lease.get("hostname") != SEEDED
-
-
-def is_live(lease: Json) -> bool:
-    return bool(lease["state"] == _LEASED)
 
 
 def _keeps_its_addresses(held: Reservation, new: Reservation) -> bool:

@@ -20,7 +20,9 @@ def earlier_choices(snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: 
         for port, fixed in undecided[replica.server.version]:
             lease = replica.server.read("lease{}-get", {"ip-address": fixed.ip_address})
             keys = _identifiers(port)
-            for key in keys if any(lease.get(k.kind) == k.value for k in keys) else ():
+            if not any(lease.get(key.kind) == key.value for key in keys):
+                continue
+            for key in keys:
                 reservation = Reservation(key, port.id, (fixed.ip_address,))
                 found.setdefault(fixed.subnet_id, {}).setdefault(key, reservation)
 
@@ -31,9 +33,8 @@ def earlier_choices(snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: 
 def _undecided(
     snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: Attempt, version: int
 ) -> Iterator[tuple[Port, FixedIp]]:
-    """In IPv4 the choice is one of addresses, and in IPv6 one of subnets."""
     ids = {key for key, subnet in subnets.items() if version_of(subnet) == version}
-    if len(ids) < (1 if version == 4 else 2):
+    if not ids:
         return
     tables = [table for replica in attempt.of_version(version) for table in replica.tables.values()]
     for port in snapshot.ports.values():

@@ -7,7 +7,7 @@ from ..backend.contract import Desired
 from ..model.resources import Port, Subnet
 from ..model.sharded_map import ShardedMap, differing
 from .records import Identifier, Reservation
-from .reservations import Guests, PortPlan, Tables, client_ids, mac_in
+from .reservations import ID_REFUSED, Guests, PortPlan, Tables, client_ids, mac_in
 
 
 @dataclass
@@ -17,15 +17,19 @@ class Plan:
     ports: ShardedMap[str, PortPlan] = field(default_factory=ShardedMap)
     #: The ids of the ports that get no lease, or not all of their options.
     lacking: set[str] = field(default_factory=set)
+    #: Of those, the ones whose client id is another port's.
+    outbid: set[str] = field(default_factory=set)
 
     def copy(self) -> "Plan":
         tables = {subnet_id: table.copy() for subnet_id, table in self.tables.items()}
-        return Plan(tables, self.ports.copy(), self.lacking.copy())
+        return Plan(tables, self.ports.copy(), self.lacking.copy(), self.outbid.copy())
 
     def add(self, planned: PortPlan) -> None:
         self.ports[planned.port.id] = planned
         if planned.lacks_lease or planned.left_out or planned.needs_its_id:
             self.lacking.add(planned.port.id)
+        if ID_REFUSED in planned.left_out:
+            self.outbid.add(planned.port.id)
         for key, reservation in planned.entries:
             if key not in self.tables:
                 self.tables[key] = ShardedMap()
@@ -34,6 +38,7 @@ class Plan:
     def discard(self, port_id: str) -> None:
         if planned := self.ports.pop(port_id, None):
             self.lacking.discard(port_id)
+            self.outbid.discard(port_id)
             for key, reservation in planned.entries:
                 self.tables[key].pop(reservation.identifier, None)
                 if not (key in planned.reservations or self.tables[key]):
@@ -73,7 +78,7 @@ class Planner:
             plan = self._last.copy()
             changed = differing(self._ports, ports) | (skipped ^ self._skipped)
             # A port that was refused its client identifier gets it once no server has the holder's.
-            changed.update(key for key in plan.lacking if client_ids(plan.ports[key].port))
+            changed |= plan.outbid
             changed |= self._rivals.update(changed, self._ports, ports)
             if held_is_new:
                 changed |= self._rivals.all()

@@ -13,8 +13,9 @@ from . import option_codes as codes
 from .attempt import Attempt
 from .auxiliary import Verdicts
 from .fixed_classes import FIRMWARE
-from .hosts import Hosts, was_taken
+from .hosts import Hosts
 from .infiniband import twin_of
+from .leases import was_taken
 from .records import KeaSubnet, Option, Reservation, options_of
 from .replica import Replica
 from .reservations import PortPlan

@@ -144,14 +144,26 @@ class Reservation(NamedTuple):
     sizes: Sizes = ()
     #: Only with one of those two: whose share of the network's classes it uses.
     project_id: str = ""
+    #: Several addresses, in the order in which Kea gives them. It is no reason for a write.
+    order: tuple[str, ...] = ()
 
     def sent_options(self, refusals: Mapping[str, str]) -> frozenset[Option]:
         taken = (each for each in self.options if not (refusals and each.digest in refusals))
         return frozenset(part for each in taken for part in each.parts)
 
     def is_held_as(self, held: "Reservation", refusals: Mapping[str, str]) -> bool:
-        is_alike = self._replace(options=()) == held._replace(options=())
+        is_alike = self._replace(options=(), order=()) == held._replace(options=(), order=())
         return is_alike and self.sent_options(refusals) == held.sent_options(refusals)
+
+    def preferring(self, first: Iterable[str]) -> Self:
+        """Kea gives a guest without a lease the first free address, whichever it asks for.
+
+        If nothing speaks for another, that is the last, which dnsmasq would give.
+        """
+        if len(self.addresses) < 2:
+            return self
+        order = dict.fromkeys([*first, *self.order, *reversed(self.addresses)])
+        return self._replace(order=tuple(each for each in order if each in self.addresses))
 
     def as_json(self, version: int, subnet_id: int, refusals: Mapping[str, str]) -> Json:
         """`refusals` says by digest why options are left out. Kea keeps it for the next agent."""
@@ -169,7 +181,7 @@ class Reservation(NamedTuple):
             labels = [label_of(each) for each in (*self.classes, self.sizes) if each]
             body["client-classes"] = [LABELLED, *labels]
         if version == 6:
-            return body | {"ip-addresses": list(self.addresses)}
+            return body | {"ip-addresses": list(self.order or self.addresses)}
         return body | {
             **({"ip-address": self.addresses[0]} if self.addresses else {}),
             "next-server": self.next_server,
@@ -196,6 +208,7 @@ class Reservation(NamedTuple):
             tuple(each for each in classes if label_of(each) in labels),
             sizes if sizes and label_of(sizes) in labels else (),
             mark.get("project", ""),
+            tuple(addresses) if len(addresses) > 1 else (),
         )
 
 

@@ -16,6 +16,8 @@ from .subnets import is_stateless, version_of
 #: By Neutron's subnet id.
 Tables = Mapping[str, Mapping[Identifier, Reservation]]
 
+ID_REFUSED = "client-id", "it stands for another port of the network"
+
 
 class PortPlan(NamedTuple):
     port: Port
@@ -56,14 +58,15 @@ class Guests:
                 continue
             options = translate(port.dhcp_options, version)
             identifier = self._identifier(port, options)
+            had: list[str] = []
             if len(port.fixed_ips) > 1:
+                had = self._had(port, identifier, addresses)
                 choose = self._one_address if version == 4 else self._one_subnet
-                addresses = choose(self._had(port, identifier, addresses), addresses)
+                addresses = choose({*had}, addresses)
             for subnet_id, on_subnet in addresses.items():
                 subnet = self.subnets[subnet_id]
-                reservations[subnet_id] = self._reserve(
-                    port, subnet, on_subnet, identifier, options
-                )
+                reservation = self._reserve(port, subnet, on_subnet, identifier, options)
+                reservations[subnet_id] = reservation.preferring(had)
             left_out += options.left_out
         lacks_lease = not reservations and needs_lease(self.snapshot, port)
         planned = PortPlan(port, reservations, tuple(left_out), lacks_lease)
@@ -123,14 +126,14 @@ class Guests:
             fields["project_id"] = port.project_id
         return reservation._replace(**fields)
 
-    def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> set[str]:
-        return {
+    def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> list[str]:
+        return [
             address
             for key in subnet_ids
-            for known_by in {identifier, _mac_of(port)}
+            for known_by in (identifier, _mac_of(port))
             for each in self._earlier(key, known_by)
-            for address in each.addresses
-        }
+            for address in each.order or each.addresses
+        ]
 
     def _one_subnet(
         self, had: set[str], addresses: Mapping[str, list[str]]
@@ -170,7 +173,7 @@ class Guests:
         )
         holder = self.granted.get(wanted) or next(keeping, None) or port.id
         if holder != port.id or (ending != port.mac_address and ending in macs):
-            options.left_out.append(("client-id", "it stands for another port of the network"))
+            options.left_out.append(ID_REFUSED)
             return own
         self.granted[wanted] = port.id
         return wanted

@@ -12,7 +12,8 @@ import time
 from collections.abc import Iterator
 
 from .catalogue import Catalogue, Entry
-from .hosts import Hosts, is_live
+from .hosts import Hosts
+from .leases import is_live
 from .records import stamp_of
 from .transport import Json
 

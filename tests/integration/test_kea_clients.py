@@ -185,6 +185,29 @@ def test_dhcpv6_guests_keep_their_addresses_when_kea_gets_the_new_file(start):
     assert {name: guest.addresses_6 for name, guest in guests.items()} == held
 
 
+@pytest.mark.parametrize("event", ["nothing", "kea restarts", "both restart", "an audit"])
+def test_a_guest_without_a_lease_keeps_its_address_when_its_port_gains_one(start, event):
+    """It has none at a second server, or after a refill."""
+    site = site_on(server := start())
+    guest = add(site, "v6")
+    held = guest.addresses_6
+    if event == "both restart":
+        guest.boot_6()
+    guest.port["fixed_ips"].append(site.network.allocate("v6"))
+    site.update()
+    if "restart" in event:
+        server.daemons[6].restart()
+        server.backend.check()
+    if event == "kea restarts":
+        lsn_of(site).apply(server.desired(site.network.id))
+    elif event != "nothing":
+        refill(server)
+    guest.change_port(options_6={"59": "tftp://a"})
+    assert not server.daemons[6].lease(held[1])
+    guest.extend_6("Rebind")
+    assert (guest.addresses_6, guest.transcript["Rebind"][59]) == (held, b"tftp://a")
+
+
 def test_on_the_supplied_file_another_duid_needs_no_agent(start):
     guest = add(site_on(start()), "v6")
     [address] = guest.addresses_6.values()
