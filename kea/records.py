@@ -178,8 +178,8 @@ class Reservation(NamedTuple):
         if self.classes or self.sizes:
             mark["classes"] = [each.as_json() for each in self.classes]
             mark |= {"sizes": [list(each) for each in self.sizes], "project": self.project_id}
-            labels = [label_of(each) for each in (*self.classes, self.sizes) if each]
-            body["client-classes"] = [LABELLED, *labels]
+            of_sizes = [label_of(self.sizes)] if self.sizes else []
+            body["client-classes"] = [LABELLED, *map(label_of, self.classes), *of_sizes]
         if version == 6:
             return body | {"ip-addresses": list(self.order or self.addresses)}
         return body | {

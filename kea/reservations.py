@@ -9,7 +9,8 @@ from ..model.resources import Port, Subnet
 from ..model.serving import is_left_to_us, needs_lease
 from ..model.snapshot import Snapshot
 from .infiniband import is_infinibands, twin_of
-from .port_options import Translation, is_client_id, translate
+from .option_writer import Translation
+from .port_options import is_client_id, translate
 from .records import Identifier, Reservation
 from .subnets import is_stateless, version_of
 
