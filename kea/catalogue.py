@@ -62,7 +62,7 @@ class Catalogue:
     ) -> None:
         self.cloud_id = cloud_id
         self.server = server
-        self.classes = Classes(server)
+        self.classes = Classes(server, settings.deployment_id)
         self._settings = settings
         #: Held from a listing to the write that relies on it.
         self._lock = threading.Lock()

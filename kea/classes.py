@@ -2,7 +2,9 @@
 
 import functools
 import logging
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from .fixed_classes import ASKS_NOTHING, BODIES, TESTS
@@ -11,11 +13,13 @@ from .port_classes import Census
 from .records import KeaSubnet, digest_of
 from .reservations import Tables
 from .server import CommandRefused, Server
+from .subnets import link_name
 from .transport import Json
 
 LOG = logging.getLogger(__name__)
 
 _NAMED = "evaluate-additional-classes"
+_ONLY_IF_NAMED = {"only-in-additional-list": True}
 #: A resync audits every network, and reads the fixed classes' tests only this often.
 _TRUSTED_SECONDS = 10
 
@@ -23,19 +27,36 @@ _TRUSTED_SECONDS = 10
 class Classes:
     """All that the networks on one server share."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, deployment_id: str) -> None:
         self.server = server
+        self._deployment_id = deployment_id
+        #: Held while classes are listed or written, so that `_kept` misses no write of ours.
+        self._lock = threading.Lock()
+        #: What `names` was last given as `since`, and the names that it read, by prefix.
+        self._kept: tuple[object, dict[str, set[str]]] | None = None
         self._epoch = server.epoch
         #: Ours that it has been seen to have in that epoch.
         self._seen: set[str] = set()
         self._refused: set[str] = set()
         self._tests_read_at: float | None = None
 
-    def names(self, prefix: str) -> set[str]:
-        """The fixed classes that the server has, and those of one network."""
+    def prefix_of(self, network_id: str) -> str:
+        return link_name(self._deployment_id, network_id) + ":"
+
+    def names(self, prefix: str, since: object) -> set[str]:
+        """The fixed classes that the server has, and those of one network.
+
+        `since` is a listing of its subnets. Networks that share that also share one of its classes.
+        """
         self._follow_epoch()
-        fixed = BODIES[self.server.version]
-        ours = {name for name in self._list() if name in fixed or name.startswith(prefix)}
+        with self._lock:
+            if not (self._kept and self._kept[0] is since):
+                found = defaultdict(set)
+                for name in self._list():
+                    found[name[: name.rfind(":") + 1]].add(name)
+                self._kept = since, found
+            by_prefix = self._kept[1]
+            ours = by_prefix[prefix] | (by_prefix[""] & BODIES[self.server.version].keys())
         self._seen |= ours
         return ours
 
@@ -66,7 +87,7 @@ class Classes:
         """Guests are served without a class that the operator's option definitions rule out."""
         self._follow_epoch()
         try:
-            self.server.write("class-add", {"client-classes": [{"name": name, **body}]})
+            self._write("class-add", {"client-classes": [{"name": name, **body}]})
         except CommandRefused as error:  # Another network's pass may have been faster.
             if not self.server.read("class-get", {"name": name}):
                 if name in TESTS[self.server.version]:
@@ -79,7 +100,12 @@ class Classes:
 
     def delete(self, name: str) -> None:
         self._seen.discard(name)
-        self.server.write("class-del", {"name": name})
+        self._write("class-del", {"name": name})
+
+    def _write(self, command: str, arguments: Json) -> None:
+        with self._lock:
+            self._kept = None
+            self.server.write(command, arguments)
 
     def _list(self) -> set[str]:
         return {each["name"] for each in self.server.read("class-list").get("client-classes", ())}
@@ -92,8 +118,10 @@ class Classes:
 class NetworkClasses:
     """One network's part. A class is named by its network and its content, so it never changes."""
 
-    def __init__(self, classes: Classes) -> None:
+    def __init__(self, classes: Classes, network_id: str) -> None:
         self._classes = classes
+        self._prefix = classes.prefix_of(network_id)
+        self._since: object = None
         self._census = Census()
         #: By name, and their names by subnet id.
         self._wanted: dict[str, Json] = {}
@@ -101,8 +129,9 @@ class NetworkClasses:
         self._held: set[str] | None = None
         self._has_read_tests = False
 
-    def forget(self) -> None:
-        self._held, self._has_read_tests = None, False
+    def forget(self, since: object) -> None:
+        """`since` is as for `Classes.names`."""
+        self._since, self._held, self._has_read_tests = since, None, False
 
     def named_in(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> dict[str, KeaSubnet]:
         """Works out the classes that are wanted, and returns the subnets with their names."""
@@ -110,8 +139,7 @@ class NetworkClasses:
         if self._census.update({key: tables.get(key, {}) for key in subnets}, options):
             self._wanted, self._named = {}, {}
             for key, bodies in self._census.bodies().items():
-                prefix, only_there = _prefix(subnets[key].link), {"only-in-additional-list": True}
-                named = {prefix + digest_of(body, 24): {**body, **only_there} for body in bodies}
+                named = {self._prefix + digest_of(b, 24): {**b, **_ONLY_IF_NAMED} for b in bodies}
                 self._wanted |= named
                 self._named[key] = [ASKS_NOTHING, *sorted(named)]
         return {
@@ -122,7 +150,7 @@ class NetworkClasses:
     def additions(self, subnets: Mapping[str, KeaSubnet]) -> Iterator[Change]:
         if not subnets:
             return
-        held = self._read(next(iter(subnets.values())).link)
+        held = self._read()
         if not self._has_read_tests:
             yield from self._classes.corrections(held)
             self._has_read_tests = True
@@ -131,21 +159,19 @@ class NetworkClasses:
                 make = functools.partial(self._add, held, name, body)
                 yield Change(f"class {name} is missing", make)
 
-    def removals(self, links: Collection[str], staying: Iterable[Json]) -> Iterator[Change]:
+    def removals(self, staying: Iterable[Json]) -> Iterator[Change]:
         """Before the network's links go, which lead to it after a crash.
 
         `staying` are the subnets that are not wanted, and are left as they are.
         """
-        if not links:
-            return
-        held = self._read(min(links))
+        held = self._read()
         kept = {name for body in staying for name in body.get(_NAMED, ())}
         for name in sorted(held - {*BODIES[self._classes.server.version], *self._wanted, *kept}):
             yield Change(f"class {name} is left over", functools.partial(self._delete, held, name))
 
-    def _read(self, link: str) -> set[str]:
+    def _read(self) -> set[str]:
         if self._held is None:
-            self._held = self._classes.names(_prefix(link))
+            self._held, self._since = self._classes.names(self._prefix, self._since), None
         return self._held
 
     def _add(self, held: set[str], name: str, body: Json) -> bool:
@@ -156,8 +182,3 @@ class NetworkClasses:
     def _delete(self, held: set[str], name: str) -> None:
         self._classes.delete(name)
         held.discard(name)
-
-
-def _prefix(link: str) -> str:
-    """A link's name, without its segment."""
-    return ":".join(link.split(":")[:3]) + ":"

@@ -44,12 +44,14 @@ class Relays:
         }
         if not (found or before):
             return found
+        stood = _standing(before)  # These were first, so they are not compared again.
         with self._lock:
-            found = {post: why or self._why_second(network_id, post) for post, why in found.items()}
+            for post in [post for post, why in found.items() if not (why or post.cidr in stood)]:
+                found[post] = self._why_second(network_id, post)
             self._verdicts[network_id] = found
             if not found:
                 del self._verdicts[network_id]
-        for cidr in _standing(before) - _standing(found):
+        for cidr in stood - _standing(found):
             self.reconsider(cidr, network_id)
         return found
 

@@ -36,7 +36,7 @@ class Replica:
         #: By Neutron's subnet id.
         self._held: dict[str, _Held] = {}
         self._links: set[str] = set()
-        self._classes = NetworkClasses(catalogue.classes)
+        self._classes = NetworkClasses(catalogue.classes, network_id)
         self._census_of_plans = Census()
         #: Whether this pass has read the server, so that a refusal is not due to old knowledge.
         self.is_fresh = False
@@ -73,7 +73,7 @@ class Replica:
             return
         epoch, listing = self.server.epoch, self.catalogue.listing(fresh=fresh_listing)
         self._held, self.obstacles = {}, {}
-        self._classes.forget()
+        self._classes.forget(listing)
         self._links = set(listing.links.get(self._network_id, ()))
         entries = listing.subnets.get(self._network_id, ())
         # The operator may have put a subnet of their own on our link.
@@ -121,7 +121,7 @@ class Replica:
                     yield from hosts.removals(tables.get(subnet_id, {}))
                 yield from hosts.additions(tables.get(subnet_id, {}))
         staying = (held.body for key, held in self._held.items() if key not in subnets)
-        yield from self._classes.removals(self._links, staying)
+        yield from self._classes.removals(staying)
         in_use = {subnet.link for subnet in subnets.values()}
         in_use |= {self._held[key].entry.link for key in (self._held.keys() & tables) - {*subnets}}
         for link in sorted(self._links - in_use):

@@ -11,7 +11,7 @@ import pytest
 
 from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.contract import Mode
-from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.backend.errors import BackendError, BackendUnreachable
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.former_records import FormerRecords
@@ -105,6 +105,31 @@ class GuestSuite:
         schema.upgrade(database)
         yield Site(version, make_kea, database)
         database.close()
+
+    @pytest.mark.parametrize("fault", ["cut", "refused"])
+    def test_classes_go_with_a_network_that_never_got_a_subnet(self, site, fault, monkeypatch):
+        def own_classes():
+            listed = site.first.ask("class-list")["client-classes"]
+            return [each["name"] for each in listed if site.network.id in each["name"]]
+
+        def send(request, timeout):
+            if request["command"] != "network4-add":
+                return real(request, timeout)
+            if fault == "cut":
+                raise BackendUnreachable("cut")
+            duplicate = {"client-classes": [{"name": "DROP"}]}  # For a refusal in Kea's words.
+            return real({"command": "class-add", "arguments": duplicate}, timeout)
+
+        real = site.build().first.send
+        options = (DhcpOption("tag:!ipxe,67", "snp.efi"),)
+        site.network.put(replace(site.add_port(20), dhcp_options=options))
+        with monkeypatch.context() as patch:
+            patch.setattr(site.first, "send", send)
+            site.network.apply()
+        site.watch()
+        assert own_classes()
+        site.network.lsn.remove()
+        assert own_classes() == []
 
     @both_versions
     @pytest.mark.parametrize("is_supplied", [True, False], ids=["supplied file", "old file"])
