@@ -1,9 +1,8 @@
 """Whether Kea takes two reservations of one address: for a port's client id, and for its MAC."""
 
-import functools
-
 from .attempt import Attempt
-from .server import Server
+from .replica import Replica
+from .traits import traits_of
 
 LACKING = (
     "it gets no address if it sends another client id or none, as firmware may; "
@@ -13,15 +12,10 @@ LACKING = (
 
 def can_reserve_twice(attempt: Attempt, version: int) -> bool:
     found: list[bool] = []
-    attempt.on_each(
-        lambda replica: found.append(
-            replica.server.version != version or _allows(replica.server, replica.server.epoch)
-        )
-    )
+
+    def ask(replica: Replica) -> None:
+        if replica.server.version == version:
+            found.append(traits_of(replica.server).reserves_twice)
+
+    attempt.on_each(ask)
     return all(found)
-
-
-@functools.lru_cache(maxsize=32)
-def _allows(server: Server, epoch: int) -> bool:
-    """Reading the configuration holds Kea up, so it is done once for each of its starts."""
-    return server.configuration().get("ip-reservations-unique") is False

@@ -9,6 +9,7 @@ from ..model.sharded_map import ShardedMap, not_in
 from . import leases
 from .records import Identifier, Reservation, mark_of
 from .server import CommandRefused, Server
+from .traits import configured_at, traits_of
 from .transport import Json
 from .trial import IN_MEMORY, naming, why_refused
 
@@ -99,6 +100,9 @@ class Hosts:
         for each, address in leases.blocked(self.leases or {}, current, wanted):
             make = functools.partial(self._free, each, address)
             yield Change(f"the lease of {address} is declined, or another's", make)
+        for address in self._under_old_keys():
+            make = functools.partial(self.delete_lease, address)
+            yield Change(f"the lease of {address} may be under an earlier file's key", make)
 
     def delete_lease(self, address: str) -> None:
         self._server.write("lease{}-del", {"ip-address": address}, needs_saving=False)
@@ -112,6 +116,23 @@ class Hosts:
 
     def is_blocked(self, reservation: Reservation) -> bool:
         return bool(leases.blocked(self.leases or {}, [reservation], self.ours))
+
+    def _under_old_keys(self) -> Iterator[str]:
+        """Once flex_id comes or goes, a DHCPv6 guest's own lease is in its way.
+
+        Without option 79 a plain DUID is still right. That guest loses nothing if the lease of its
+        first address goes, since Kea gives it the same again.
+        """
+        if not self.leases or self._server.version == 4:
+            return
+        since = configured_at(self._server)
+        for key, each in self.ours.items():
+            for address in self._orders.get(key, each.addresses)[:1]:
+                lease = self.leases.get(address)
+                if not lease or lease.get("cltt", since + 1) > since:
+                    continue
+                if not leases.surely_matches(lease, traits_of(self._server).keys_by_mac):
+                    yield address
 
     def _delete(self, held: Reservation, new: Reservation | None) -> None:
         key = held.identifier

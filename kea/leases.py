@@ -40,6 +40,13 @@ def is_keyed_by_mac(lease: Json) -> bool:
     return bool(lease.get("duid", "").startswith("00:00:"))
 
 
+def surely_matches(lease: Json, keys_by_mac: bool) -> bool:
+    """Whether the server still knows its client by it. flex_id also sets the IAID to 0."""
+    if keys_by_mac:
+        return is_keyed_by_mac(lease)
+    return not is_keyed_by_mac(lease) and lease.get("iaid") != 0
+
+
 def in_use(leases: Leases, addresses: Iterable[str]) -> list[str]:
     """Those with a live DHCPv6 lease, the latest first."""
     live = (leases[a] for a in addresses if a in leases and is_live(leases[a]))

@@ -14,8 +14,18 @@ from . import unserved
 from .attempt import Attempt
 from .haproxy.identities import Fleet
 from .planner import Plan
+from .reservations import PortPlan
 from .subnets import version_of
 from .trial import why_refused_anywhere
+
+_IGNORED_CLIENTS = (
+    "Kea ignores a DHCPv4 client with an empty parameter list or a client id under two bytes, "
+    "and BOOTP without the magic cookie"
+)
+_BY_MAC_ALONE = (
+    "with the supplied file and a relay that sends option 79, its DHCPv6 client-id gets no answer "
+    "from another MAC, such as a bond's"
+)
 
 
 def of(
@@ -44,6 +54,15 @@ def of(
         if sum(":" in a for each in planned.reservations.values() for a in each.addresses) > 1:
             reason = "a running guest may be given another of the port's IPv6 addresses"
             yield Unserved(f"port {port_id}", reason, routine=not planned.port.is_active)
+        if any(each.identifier.kind == "duid" for each in planned.reservations.values()):
+            yield Unserved(f"port {port_id}", _BY_MAC_ALONE, routine=True)
+    if any(subnet.is_ipv4 for subnet in served) and any(map(_may_be_a_device, plan.ports.values())):
+        yield Unserved("whole network", _IGNORED_CLIENTS, routine=True)
+
+
+def _may_be_a_device(planned: PortPlan) -> bool:
+    """The clients that Kea ignores are those of embedded systems, and not of virtual machines."""
+    return planned.port.is_baremetal or not planned.port.device_owner.startswith("compute:")
 
 
 def _of_metadata(desired: Desired, subnet: Subnet, fleet: Fleet) -> Iterator[Unserved]:

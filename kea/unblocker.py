@@ -10,10 +10,11 @@ reserved address without a lease.
 import itertools
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .catalogue import Catalogue, Entry
 from .hosts import Hosts
-from .leases import is_live
+from .leases import is_keyed_by_mac, is_live
 from .records import stamp_of
 from .transport import Json
 
@@ -22,6 +23,13 @@ _COUNTERS = {4: "v4-reservation-conflicts", 6: "v6-allocation-fail-no-pools"}
 _MOST_LEASES = 500
 #: A guest may fail as often as it likes, so each round is followed by this multiple of its time.
 _REST = 4
+#: While a link's failures go on, its pause doubles. A blocked client outlasts the longest.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 16
+
+
+class _Pause(NamedTuple):
+    until: float = 0
+    seconds: float = 0
 
 
 class Unblocker:
@@ -31,19 +39,36 @@ class Unblocker:
         #: By name, the last sample of each counter that has one.
         self._samples: dict[str, object] = {}
         self._rests_until = 0.0
+        #: By link.
+        self._pauses: dict[str, _Pause] = {}
 
     def run(self) -> None:
         began, counter = time.monotonic(), _COUNTERS[self._server.version]
-        if began < self._rests_until or not self._has_moved(counter):
+        if began < self._rests_until:
+            return
+        has_moved = self._has_moved(counter)
+        if not (has_moved or self._pauses):
             return
         try:
             self._server.require_write_access()
+            before, self._pauses = self._pauses, {}
             for entries in self._catalogue.listing(fresh=False).subnets.values():
-                moved = [e for e in entries if self._has_moved(f"subnet[{e.id}].{counter}")]
-                for link in sorted({entry.link for entry in moved}):
-                    self._free([entry for entry in entries if entry.link == link])
+                for link in sorted({entry.link for entry in entries}):
+                    if has_moved or link in before:
+                        on_link = [entry for entry in entries if entry.link == link]
+                        self._visit(link, on_link, before.get(link, _Pause()))
         finally:
             self._rests_until = time.monotonic() + _REST * (time.monotonic() - began)
+
+    def _visit(self, link: str, entries: list[Entry], pause: _Pause) -> None:
+        if time.monotonic() < pause.until:
+            self._pauses[link] = pause
+            return
+        counter = _COUNTERS[self._server.version]
+        if [entry for entry in entries if self._has_moved(f"subnet[{entry.id}].{counter}")]:
+            seconds = min(2 * pause.seconds or _SHORTEST_PAUSE, _LONGEST_PAUSE)
+            self._pauses[link] = _Pause(time.monotonic() + seconds, seconds)
+            self._free(entries)
 
     def _has_moved(self, name: str) -> bool:
         [latest, *_] = self._server.read("statistic-get", {"name": name}).get(name) or [[0]]
@@ -71,5 +96,12 @@ class Unblocker:
         at_risk = (e for e in reservations if is_ipv6 or e.identifier.kind != "hw-address")
         for addresses in {each.addresses for each in at_risk if each.addresses}:
             held = [leases[address] for address in addresses if address in leases]
-            if len(held) == len(addresses) and (is_ipv6 or is_live(held[0])):
+            if len(held) < len(addresses) or any(map(_suits_any_stage, held)):
+                continue
+            if is_ipv6 or is_live(held[0]):
                 yield min(held, key=lambda lease: (is_live(lease), lease["cltt"]))
+
+
+def _suits_any_stage(lease: Json) -> bool:
+    """flex_id sets the IAID to 0, unless the client has several."""
+    return is_keyed_by_mac(lease) and lease["iaid"] == 0

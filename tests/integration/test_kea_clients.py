@@ -5,11 +5,14 @@ import itertools
 import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.kea.catalogue import Catalogue
 from neutron_lsn.kea.server import Server
+from neutron_lsn.kea.unblocker import Unblocker
 from neutron_lsn.model.findings import State
 from tests.dhcp_table import clients
 from tests.dhcp_table.guest import Guest, is_granted
@@ -217,6 +220,87 @@ def test_on_the_supplied_file_another_duid_needs_no_agent(start):
         assert [*guest.addresses_6.values()] == [address]
 
 
+def unblocker_of(server, version):
+    upkeeps = server.backend.shared.servers.items()
+    return next(Unblocker(upkeep.catalogue) for kea, upkeep in upkeeps if kea.version == version)
+
+
+def test_a_guest_that_wants_too_much_costs_no_lease_that_belongs_to_a_mac(start):
+    site = site_on(server := start())
+    neighbour, greedy = add(site, "v6"), add(site, "v6", client=Client(iaids=(1, 2)))
+    neighbour.boot_6()
+    greedy.extend_6("Rebind")
+    greedy.boot_6()
+    assert not is_granted(greedy.transcript["boot: Solicit"])
+    unblocker_of(server, 6).run()
+    assert server.daemons[6].lease(neighbour.addresses_6[1])
+
+
+def test_a_link_whose_failures_go_on_is_freed_ever_more_rarely(start, monkeypatch):
+    site = site_on(server := start(as_released))
+    neighbour, greedy = add(site, "v6"), add(site, "v6", client=Client(iaids=(1, 2)))
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr("neutron_lsn.kea.unblocker.time", clock)
+    unblocker, freed_at = unblocker_of(server, 6), []
+    for now in range(0, 50, 2):
+        neighbour.extend_6("Rebind", step())
+        greedy.boot_6(step())
+        unblocker.run()
+        if not server.daemons[6].lease(neighbour.addresses_6[1]):
+            freed_at.append(now)
+    assert freed_at == [0, 2, 6, 14, 30, 46]
+
+
+@pytest.mark.parametrize("names_the_mac", [True, False])
+def test_guests_keep_their_addresses_when_flex_id_comes_and_goes(start, names_the_mac):
+    """Kea keeps its reservations, as with `persist`."""
+    site = site_on(server := start())
+    kea, relay = server.daemons[6], Relay(names_the_mac=names_the_mac)
+    guests = [add(site, "v6", relay=relay), add(site, "v6", "v6", relay=relay)]
+    held = [guest.addresses_6 for guest in guests]
+    flex_id, *others = kea.configuration["hooks-libraries"]
+    for hooks in (others, [flex_id, *others], others):
+        settings = kea.ask("config-get")["Dhcp6"] | {"hooks-libraries": hooks}
+        kea.ask("config-set", {"Dhcp6": settings})
+        refill(server)
+        for guest in guests:
+            guest.extend_6("Rebind", step())
+        assert [guest.addresses_6 for guest in guests] == held
+        assert all(is_granted(seen) for guest in guests for seen in guest.transcript.values())
+
+
+@pytest.fixture(params=[1, -1], ids=["subnet first", "twin first"])
+def either_order(request, monkeypatch):
+    """Kea looks at the lower id first, and ours are hashes."""
+    ids = itertools.count(1_500_000_000, request.param)
+    monkeypatch.setattr(Catalogue, "_free_id", lambda *_: next(ids))
+
+
+@pytest.mark.parametrize("client_id", [OWN_ID, INFINIBAND])
+def test_a_ports_client_id_costs_no_neighbour_its_answers(start, either_order, client_id):
+    site = site_on(start())
+    client = Client({61: packed(clients.infiniband_id(2))})
+    running = add(site, "v4", client=client, options={"67": "a.efi"})
+    running.boot()
+    add(site, "v4", options={"client-id": client_id})
+    new = add(site, "v4", client=client, options={"67": "a.efi"})
+    new.boot()
+    for guest in (running, new):
+        guest.renew(), guest.rebind(), guest.reboot()
+        assert [name for name, seen in guest.transcript.items() if not is_granted(seen)] == []
+        assert guest.transcript["rebind"] == guest.transcript["boot"]
+
+
+@pytest.mark.parametrize("stages", [("MAC", "both", "MAC"), ("both", "id", "both")], ids=str)
+def test_the_stages_of_an_infiniband_port_need_no_agent(start, either_order, stages):
+    guest = add(site_on(start()), "v4", options={"client-id": INFINIBAND})
+    sends = {"MAC": PLAIN, "both": Client({61: packed(INFINIBAND)})}
+    sends["id"] = clients.on_infiniband(INFINIBAND)
+    for guest.client in map(sends.get, stages):
+        guest.rebind(step())
+    assert [seen["kind"] for seen in guest.transcript.values()] == ["ACK"] * 3
+
+
 def test_a_port_changes_though_its_mac_is_on_another_network_too(start):
     """An update of the first of these reservations would hang kea-dhcp6 3.0.3."""
     server = start()
@@ -296,7 +380,13 @@ def test_what_kea_cannot_match_is_named_before_the_move(start):
     by_id = add(site, "v4", options={"client-id": OWN_ID})
     on_infiniband = add(site, "v4", options={"client-id": INFINIBAND})
     several = add(site, "v6", "v6", status="ACTIVE")
-    found = reasons(lsn_of(site).losses(server.desired(site.network.id)))
+    bond = add(site, "v6", options_6={"client-id": "00:04:01:02:03:04"})
+    add(site, "v4", device_owner="baremetal:none")
+    found = list(lsn_of(site).losses(server.desired(site.network.id)))
+    notices = [str(each) for each in found if each.routine]
+    assert any(bond.port["id"] in each and "another MAC" in each for each in notices)
+    assert any("empty parameter list" in each for each in notices)
+    found = [each for each in reasons(found) if bond.port["id"] not in each.subject]
     losses = {each.subject: each.reason for each in found if not each.routine}
     assert "ip-reservations-unique" in losses.pop(f"port {by_id.port['id']}")
     assert "another of the port's IPv6 addresses" in losses.pop(f"port {several.port['id']}")
