@@ -47,16 +47,8 @@ def findings(
             yield Finding(Link.DHCP, State.BROKEN, detail, remedy)
     if not reservations and on_port.keys().isdisjoint(refusals):
         yield Finding(Link.DHCP, State.BROKEN, "no reservation can be made for the port")
-    yield from (_left_out(*each) for each in (planned.left_out if planned else ()))
-    if planned and planned.needs_its_id:
-        yield Finding(Link.DHCP, State.BROKEN, aliases.LACKING, "Put that right on the Kea server.")
-    for key, alias in planned.aliases if planned else ():
-        for replica in attempt.of_version(subnets[key].version):
-            url, hosts = replica.server.url, replica.hosts(key)
-            if hosts:
-                yield _entry(url, hosts, alias, hosts.ours.get(alias.identifier))
-            elif key not in reservations:
-                yield Finding(Link.DHCP, State.BROKEN, f"{url} lacks the subnet for InfiniBand")
+    if planned:
+        yield from _of_options_and_ids(planned, subnets, attempt)
     for subnet_id, wanted in reservations.items():
         subnet = subnets[subnet_id]
         for replica, error in attempt.failures.items():
@@ -69,6 +61,21 @@ def findings(
         servers = list(filter(None, (replica.hosts(key) for replica in replicas for key in keys)))
         if wanted.addresses and servers:
             yield _of_the_guest(subnet.cidr, wanted, servers)
+
+
+def _of_options_and_ids(
+    planned: PortPlan, subnets: Mapping[str, KeaSubnet], attempt: Attempt
+) -> Iterator[Finding]:
+    yield from (_left_out(*each) for each in planned.left_out)
+    if planned.needs_its_id:
+        yield Finding(Link.DHCP, State.BROKEN, aliases.LACKING, "Put that right on the Kea server.")
+    for key, alias in planned.aliases:
+        for replica in attempt.of_version(subnets[key].version):
+            url, hosts = replica.server.url, replica.hosts(key)
+            if hosts:
+                yield _entry(url, hosts, alias, hosts.ours.get(alias.identifier))
+            elif key not in planned.reservations:
+                yield Finding(Link.DHCP, State.BROKEN, f"{url} lacks the subnet for InfiniBand")
 
 
 def of_relays(port: Port, relays: Verdicts, attempt: Attempt) -> Iterator[Finding]:
