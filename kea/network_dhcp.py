@@ -215,6 +215,8 @@ class NetworkDhcp:
     def _make(self, target: Target, attempt: Attempt) -> None:
         cidrs = {key: subnet.cidr for key, subnet in target.subnets.items()}
         self.sent.before_writing(attempt, target.plan.tables, cidrs)
+        servers, subnets = self._shared.servers, target.subnets.values()
+        attempt.on_each(lambda replica: servers[replica.server].silence.expect(subnets))
         attempt.make(target.changes)
 
     def _plan(self, desired: Desired, subnets: Mapping[str, Subnet], attempt: Attempt) -> Plan:

@@ -2,12 +2,14 @@
 
 import json
 import threading
+import time
 from collections import defaultdict
+from collections.abc import Iterable
 
 from . import drop_tests
 from .catalogue import Catalogue, Entry, Listing
 from .option_codes import REFRESH_TIME_6
-from .records import MARK, mark_of, options_of
+from .records import MARK, KeaSubnet, mark_of, options_of
 from .saving import Saver
 from .server import CommandRefused
 from .transport import Json
@@ -15,6 +17,8 @@ from .transport import Json
 _NAME = "DROP"
 #: In the class's mark: the test that the operator's file has, if we have replaced it.
 _IN_FILE = "in-file"
+#: How long a subnet counts before the server lists it.
+_EXPECTED_SECONDS = 120
 
 
 class Silence:
@@ -27,6 +31,9 @@ class Silence:
         #: The subnets that are not known to be ours, as read in that epoch of the server.
         self._bodies: tuple[int | None, dict[Entry, Json]] = None, {}
         self._is_stateless: dict[Entry, bool] = {}
+        #: The links that the test covers; and a deadline, link and prefix for each coming subnet.
+        self._covered: dict[str, set[str]] = {}
+        self._expected: list[tuple[float, str, str]] = []
         #: What the operator has to do, as of the last look.
         self.problem: str | None = None
 
@@ -35,13 +42,25 @@ class Silence:
         if self._mended_in != self._server.epoch:
             self.mend()
 
+    def expect(self, subnets: Iterable[KeaSubnet]) -> None:
+        """Before these are written: a link's second IPv6 subnet changes the test."""
+        if self._server.version != 6:
+            return
+        links = _shared_links((each.link, each.cidr) for each in subnets if each.version == 6)
+        if any(not cidrs <= self._covered.get(link, set()) for link, cidrs in links.items()):
+            until = time.monotonic() + _EXPECTED_SECONDS
+            with self._lock:
+                self._expected += [(until, link, cidr) for link in links for cidr in links[link]]
+            self.mend()
+
     def mend(self) -> None:
         with self._lock:
             epoch = self._server.epoch
-            held, test = self.look()
+            (held, test), links = self.look(), dict[str, set[str]]()
             if self._server.version == 6:
                 listing = self._catalogue.listing(fresh=False)
-                test = drop_tests.with_confirms(test, _links(listing))
+                links = self._links(listing)
+                test = drop_tests.with_confirms(test, (links[link] for link in sorted(links)))
                 test = drop_tests.sparing_the_nameless(test, self._stateless(listing))
             # A class without our mark is the operator's.
             if held.get("test") != test and (not held or MARK in held.get("user-context", {})):
@@ -50,7 +69,7 @@ class Silence:
                     self._server.write("class-update" if held else "class-add", body)
                 except CommandRefused as error:  # Guests are better served without it than not.
                     self.problem = f"{error}. {self.problem or ''}".strip()
-            self._mended_in = epoch
+            self._mended_in, self._covered = epoch, links
 
     def look(self) -> tuple[Json, str]:
         """Sets `problem`. Returns the class, empty if there is none, and its right test."""
@@ -74,6 +93,12 @@ class Silence:
         harm = "can take running guests' addresses away"
         self.problem = None if is_enough else f"{server.url} {harm}; {remedy}"
         return held, test
+
+    def _links(self, listing: Listing) -> dict[str, set[str]]:
+        """Those of other clouds count too."""
+        self._expected = [each for each in self._expected if each[0] > time.monotonic()]
+        held = ((e.link, e.cidr) for e in listing.entries if e.link.startswith(f"{MARK}:"))
+        return _shared_links([*held, *((link, cidr) for _, link, cidr in self._expected)])
 
     def _stateless(self, listing: Listing) -> list[str]:
         """The prefixes of our stateless subnets, and other clouds'. Each is read only once."""
@@ -100,13 +125,12 @@ class Silence:
         return {entry: body for entry, body in bodies.items() if body and not mark_of(body)}
 
 
-def _links(listing: Listing) -> list[list[str]]:
-    """The prefixes of each shared network that has several. Those of other clouds count too."""
-    by_link = defaultdict(list)
-    for entry in listing.entries:
-        if entry.link.startswith(f"{MARK}:"):
-            by_link[entry.link].append(entry.cidr)
-    return [cidrs for _, cidrs in sorted(by_link.items()) if len(cidrs) > 1]
+def _shared_links(subnets: Iterable[tuple[str, str]]) -> dict[str, set[str]]:
+    """From pairs of a link and a prefix to the prefixes of each link that has several."""
+    by_link = defaultdict(set)
+    for link, cidr in subnets:
+        by_link[link].add(cidr)
+    return {link: cidrs for link, cidrs in by_link.items() if len(cidrs) > 1}
 
 
 def _body(test: str, mark: Json) -> Json:

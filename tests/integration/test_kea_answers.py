@@ -73,7 +73,6 @@ class TestKea(GuestSuite):
         second = site.build().network.add_subnet(site.prefix(link=4), "dhcpv6-stateful")
         port, usual = site.network.add_port(site.address(20, link=4), second), site.add_port(20)
         site.network.apply()
-        site.watch()
         confirm = functools.partial(site.first.answer, REBOOT, port.mac_address, site.relay)
         assert (confirm(site.address(20, link=4)), confirm(site.address(20, link=6))) == (None, NAK)
         assert site.ask(site.first, REBOOT, usual, 20) == site.address(20)

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import functools
+import gc
 import multiprocessing
 import os
 import sys
@@ -25,6 +26,8 @@ def main():
     if os.environ.get("PYTHONHASHSEED") != "0":  # The order of a set must not differ between runs.
         os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
 
+    gc.freeze()
+    gc.set_threshold(100_000)  # A run makes millions of short-lived objects.
     seeds = range(arguments.first, arguments.first + arguments.seeds)
     began, failed, judged = time.monotonic(), [], collections.Counter()
     with multiprocessing.Pool(arguments.jobs) as pool:

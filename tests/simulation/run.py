@@ -54,7 +54,7 @@ def _simulate(world, count):
     # Disabled agents, unfinished moves, malformed ports and an unreadable network stay for now.
     world.log("calm", "faults stop")
     _stop_faults(world)
-    _resync(world, times=2)
+    _resync(world, times=2, is_periodic=True)
     agreement.check()
 
     world.log("calm", "the operator mends the rest")
@@ -101,16 +101,25 @@ def _stop_faults(world):
     _wait_until(world, is_calm, "messages keep coming")
 
 
-def _resync(world, times):
-    """Waits for each agent's own periodic resyncs, and then for the retries of their work."""
+def _resync(world, times, is_periodic=False):
+    """Waits for each agent's resyncs, and then for the retries of their work.
+
+    Simulating the wait for a periodic one is slow, so they are usually asked for.
+    """
     agents = [node.agent for node in world.nodes.values()]
 
     def await_resyncs(times):
-        goals = [(agent, agent.resyncs.completed + times) for agent in agents]
-        _wait_until(
-            world, lambda: all(a.resyncs.completed >= n for a, n in goals), "no resync ends"
-        )
-        world.scheduler.run_for(RESYNC_SECONDS / 2)
+        for _ in range(times):
+            goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
+            for agent in () if is_periodic else agents:
+                agent.resync()
+            _wait_until(
+                world,
+                lambda goals=goals: all(a.resyncs.completed >= n for a, n in goals),
+                "no resync ends",
+            )
+            world.scheduler.run_for(10)
+        world.scheduler.run_for(RESYNC_SECONDS / 2 - 10)
 
     await_resyncs(times)
     # What a late retry has found is judged after the next resync.
