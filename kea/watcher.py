@@ -51,8 +51,15 @@ class Watcher:
         if server.failure and self._was_up:
             LOG.warning("Kea is left out until it works again: %s", server.failure)
         self._was_up = server.failure is None
-        steps = (self._notice_hearing, self._audit_if_back, self._review, self._refill_if_stalled)
-        for step in (*steps, self._unblocker.run, upkeep.sweeper.run, upkeep.saver.save_if_due):
+        for step in (
+            self._notice_hearing,
+            self._audit_if_back,
+            self._review,
+            self._refill_if_stalled,
+            self._unblock,
+            upkeep.sweeper.run,
+            upkeep.saver.save_if_due,
+        ):
             try:
                 server.require_up()
                 step()
@@ -85,6 +92,7 @@ class Watcher:
         """Looks for what others have changed: guests, the operator, or Kea's own back ends."""
         if time.monotonic() < self._review_at:
             return
+        self._server.require_write_access()  # A standby leaves this to the writer.
         self._review_at = time.monotonic() + _REVIEW_SECONDS
         epoch, catalogue = self._server.epoch, self._catalogue
         catalogue.listing(fresh=True)
@@ -95,6 +103,10 @@ class Watcher:
         if catalogue.classes.were_lost():
             self._server.forget()
             self._audit_if_back()
+
+    def _unblock(self) -> None:
+        self._server.require_write_access()
+        self._unblocker.run()
 
     def _refill_if_stalled(self) -> None:
         """Passes refill a server, unless they all wait for the database, IPAM or Neutron."""

@@ -109,9 +109,9 @@ def _resync(world, times, is_periodic=False):
     agents = [node.agent for node in world.nodes.values()]
 
     def await_resyncs(times):
-        for _ in range(times):
+        for number in range(times):
             goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
-            for agent in () if is_periodic else agents:
+            for agent in () if is_periodic and not number else agents:
                 agent.resync()
             _wait_until(
                 world,
