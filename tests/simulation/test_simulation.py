@@ -50,7 +50,7 @@ def test_the_fixed_seeds_pass_with_kea():
     [
         ("watcher.Watcher.look", lambda self: None, "in the end"),
         ("held_back.holds", lambda *_: {}, " offers "),
-        ("catalogue.Listing.overlapping", lambda self, cidr: [], ", over "),
+        ("catalogue.Listing.overlapping", lambda *_, **__: [], ", over "),
         ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),
         ("haproxy.watcher.ProxyWatcher.look", lambda self: None, "proxy-"),
     ],
