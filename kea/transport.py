@@ -60,7 +60,7 @@ class UnixTransport:
 
 
 class HttpTransport:
-    """It uses urllib3 directly: a fill sends several requests a port, and `requests` is far slower."""
+    """It uses urllib3 directly: a fill sends many requests, and `requests` is far slower."""
 
     def __init__(self, url: str, settings: KeaSettings) -> None:
         self._url = url

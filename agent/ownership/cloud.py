@@ -46,12 +46,15 @@ class Cloud:
         with self._lock:
             self._read()
 
-    def require_same(self) -> None:
-        """Before each write. Once we have served a cloud, we wait for its database to return."""
+    def require_same(self, read_under: CloudId) -> None:
+        """Before each write. Once we have served a cloud, we wait for its database to return.
+
+        `read_under` is the id at the start of the pass.
+        """
         if self.is_another or not self._has_served:
             with self._lock:
                 if self.is_another or not self._has_served:
-                    self._confirm()
+                    self._confirm(read_under)
         if self.is_another:
             raise RetryLater(
                 f"neutron-server's database no longer has the cloud's id {self.id().value}; "
@@ -62,10 +65,10 @@ class Cloud:
         if self._records:
             self._records.note_served(self.id())
 
-    def _confirm(self) -> None:
+    def _confirm(self, read_under: CloudId) -> None:
         """The server may have had another database when we started."""
-        cloud_id, facts = self._id, self.facts
-        if self._read() != cloud_id:
+        facts = self.facts
+        if self._read() != read_under:
             raise RetryLater("the cloud's id has changed since the network was read")
         if facts and self.facts is facts:
             raise RetryLater("our plugin does not say which cloud this is")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Result
 from ...backend.errors import IncompleteSnapshot, RetryLater
+from ...model.cloud_id import CloudId
 from ...model.lsn import Unserved
 from ...rpc.neutron import NeutronClient
 from ..cache.network import CachedNetwork
@@ -66,24 +67,24 @@ class Reconciler:
 
     def _reconcile(self, cached: CachedNetwork) -> None:
         state = cached.state
-        self.cloud.id()
+        cloud_id = self.cloud.id()
         view = None if cached.needs_read else self.cache.view(state.network_id, for_a_pass=True)
         if view is None or view.snapshot.has_clash():
             view = self._read(state)
         try:
-            self._settle(view)
+            self._settle(view, cloud_id)
         except IncompleteSnapshot:
-            self._settle(self._read(state))
+            self._settle(self._read(state), cloud_id)
         if view and view.snapshot.may_lack_ports:  # Neither IPAM nor the back end knew of more.
             cached.may_lack_ports = False
         state.auditing = False
 
-    def _settle(self, view: View | None) -> None:
+    def _settle(self, view: View | None, cloud_id: CloudId) -> None:
         if view is None:
             return
         facts = self.resolver.situation(view)
         if not decide(facts).contested:
-            self._act(view, facts)
+            self._act(view, facts, cloud_id)
             return
         # Read the LSN before the network, so that all it holds is older than our snapshot. No event
         # announces another agent's write, so whoever has had to write looks once more.
@@ -93,10 +94,10 @@ class Reconciler:
             if (view := self._read(view.state)) is None:
                 return
             facts = self.resolver.situation(view)
-            if not (self._act(view, facts).corrected and decide(facts).contested):
+            if not (self._act(view, facts, cloud_id).corrected and decide(facts).contested):
                 return
 
-    def _act(self, view: View, facts: Situation) -> Result:
+    def _act(self, view: View, facts: Situation, cloud_id: CloudId) -> Result:
         state, action = view.state, decide(facts).action
         if action is Action.AWAIT_LISTING:
             self.triggers.listing.fire()
@@ -107,7 +108,7 @@ class Reconciler:
             if self.cache.release_to_peer(state.network_id):
                 LOG.info("Network %s is left to the LSN agent that hosts it", state.network_id)
             return Result()
-        self.cloud.require_same()
+        self.cloud.require_same(cloud_id)
         self.fence.require()
         pending = self.readiness.pending_ports(view)
         keeps = functools.partial(self.cache.keeps, view)
