@@ -113,13 +113,15 @@ def _resync(world, times, is_periodic=False):
             goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
             for agent in () if is_periodic and not number else agents:
                 agent.resync()
-            _wait_until(
-                world,
-                lambda goals=goals: all(a.resyncs.completed >= n for a, n in goals),
-                "no resync ends",
-            )
+            with world.idling():
+                _wait_until(
+                    world,
+                    lambda goals=goals: all(a.resyncs.completed >= n for a, n in goals),
+                    "no resync ends",
+                )
             world.scheduler.run_for(10)
-        world.scheduler.run_for(RESYNC_SECONDS / 2 - 10)
+        with world.idling():
+            world.scheduler.run_for(RESYNC_SECONDS / 2 - 10)
 
     await_resyncs(times)
     # What a late retry has found is judged after the next resync.
@@ -131,7 +133,7 @@ def _resync(world, times, is_periodic=False):
             world.log("calm", f"the operator confirms {network_id} to {node.host}")
             node.ask(lambda control, key=network_id: control.sync(key, may_delete=True))
     # An unreadable network may occupy the only worker for a while.
-    world.scheduler.run_for(RESYNC_SECONDS / 2 if world.unreadable_network else 5)
+    world.scheduler.run_for(RESYNC_SECONDS / 2 if world.unreadable_network else 15)
 
 
 def _wait_until(world, condition, complaint):

@@ -135,6 +135,10 @@ class World(contextlib.ExitStack):
     def log(self, who, what):
         self.steps.append(f"{self.now:9.3f} {who:8} {what}")
 
+    def idling(self):
+        """For a long wait in which nothing fails."""
+        return contextlib.nullcontext()
+
     def latency(self):
         return self.chance.uniform(0.0005, 0.01)
 

@@ -42,8 +42,8 @@ class Faults:
             self._power_cut,
             self._forged_declines,
         ]
-        #: These lead the first pairs, so that even the shortest run has them.
-        self._first = [self._power_cut, self._kea_cut_off]
+        #: These lead the first pairs, since a run may end before the deck does.
+        self._first = [self._power_cut, self._kea_cut_off, self._forged_declines]
 
     async def strike_a_pair(self):
         first = self._first.pop(0)() if self._first else self._draw(set())

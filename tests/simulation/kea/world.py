@@ -1,7 +1,9 @@
 """The parties that differ with Kea: servers and proxies, the links to them, and one writer."""
 
+import contextlib
 import dataclasses
 import types
+from unittest import mock
 
 from neutron_lsn.backend.errors import BackendUnreachable
 from neutron_lsn.kea.backend import KeaBackend
@@ -111,6 +113,15 @@ class KeaWorld(World):
     def draw_setup(self):
         setup = Setup.draw(self.chance)
         return dataclasses.replace(setup, mode=self.chance.choice(["plugin", "combined"]))
+
+    @contextlib.contextmanager
+    def idling(self):
+        """Polls that find nothing are most of a run's cost, so they come less often."""
+        with (
+            mock.patch("neutron_lsn.kea.watcher._POLL_SECONDS", 12),
+            mock.patch("neutron_lsn.kea.haproxy.watcher._POLL_SECONDS", 10),
+        ):
+            yield
 
     def add_switch(self, network_id):
         pass
