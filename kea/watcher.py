@@ -18,6 +18,7 @@ _POLL_SECONDS = 2
 _REVIEW_SECONDS = 5
 #: A refill pauses this often for the watcher's other work.
 _REFILLING_SECONDS = 8
+_OWNERS = Authority.OWNER, Authority.STALE_OWNER
 
 
 class Watcher:
@@ -110,13 +111,15 @@ class Watcher:
 
     def _refill_if_stalled(self) -> None:
         """Passes refill a server, unless they all wait for the database, IPAM or Neutron."""
-        server, lsns = self._server, dict(self._shared.written)
-        before, self._lacking = self._lacking, {n for n in lsns if lsns[n].needs_refill(server)}
+        server, lacking = self._server, {}
+        for network_id, network in list(self._shared.written.items()):
+            if network.needs_refill(server) and self._agent.authority(network_id) in _OWNERS:
+                lacking[network_id] = network
+        before, self._lacking = self._lacking, set(lacking)
         if before - self._lacking:  # The passes are making progress.
             return
         until = time.monotonic() + _REFILLING_SECONDS
         for network_id in sorted(before):
-            authority = self._agent.authority(network_id)
-            if authority in (Authority.OWNER, Authority.STALE_OWNER) and time.monotonic() < until:
-                lsns[network_id].refill(server)
-        self._lacking = {n for n in self._lacking if lsns[n].needs_refill(server)}
+            if time.monotonic() < until and self._agent.authority(network_id) in _OWNERS:
+                lacking[network_id].refill(server)
+        self._lacking = {key for key in lacking if lacking[key].needs_refill(server)}

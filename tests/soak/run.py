@@ -17,6 +17,8 @@ from tests.soak.story import now
 #: Without faults, everything must come right in this time. The agent's retries take up to 30 s.
 #: An overloaded machine gets up to four times as long.
 _RECOVERY_SECONDS = 75
+#: A deletion whose event was lost is carried out after the agent's next resync.
+_RESYNC_SECONDS = 300
 
 
 class Run:
@@ -91,13 +93,13 @@ class Run:
             except (BackendError, AssertionError) as error:  # As when a subnet goes meanwhile.
                 yield str(error)
 
-        await self._expect("leftovers", problems)
+        await self._expect("leftovers", problems, grace=_RESYNC_SECONDS)
 
-    async def _expect(self, rule, problems):
+    async def _expect(self, rule, problems, grace=0):
         since, slowness = now(), 1
         while found := await asyncio.to_thread(lambda: list(problems())):
             slowness = max(slowness, min(os.getloadavg()[0] / os.cpu_count() / 3, 4))
-            if now() > since + _RECOVERY_SECONDS * slowness:
+            if now() > since + grace + _RECOVERY_SECONDS * slowness:
                 self._judge.fail(rule, f"after {now() - since:.0f} s, " + "; ".join(found[:12]))
                 return
             if now() > since + 15:

@@ -54,6 +54,9 @@ class Guests:
         ]
         self._ask(daemon, daemon.url, named)
 
+    def stop(self, port_id):
+        self._running.pop(port_id, None)
+
     def _ask(self, kea, place, guests):
         if "DROP" not in kea.classes:
             return

@@ -24,6 +24,12 @@ class KeaOperations(Operations):
         self._neutron.put("port", port | {"extra_dhcp_opts": options})
         return port["id"], names
 
+    def change_port(self):
+        """Even if the next change undoes it, the guest has to boot again."""
+        if (done := super().change_port()) and "device_id" not in done[1]:
+            self._world.checks.guests.stop(done[0])
+        return done
+
     def change_subnet(self):
         if (done := super().change_subnet()) and "enable_dhcp" in done[1]:
             self._world.checks.may_go.add(done[0])
