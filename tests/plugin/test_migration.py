@@ -20,7 +20,7 @@ from tests.support.haproxy_suite import Site
 from tests.support.recording_bus import through_the_wire
 
 KEA_HOST, DHCP_HOST = "kea-1", "dhcp-1"
-UNKNOWN_TAG = {"extra_dhcp_opts": [{"opt_name": "tag:!gpxe,67", "opt_value": "a"}]}
+UNKNOWN_TAG = {"extra_dhcp_opts": [{"opt_name": "tag:gpxe,67", "opt_value": "a"}]}
 
 
 class KeaAgent:
@@ -97,7 +97,7 @@ def is_on_dhcp_agents(cloud, network_id):
     [
         ({"physical_network": "rack2"}, "no metadata from the LSN, since its physical network"),
         ({"cidr": "2001:db8:1::/64"}, "some have no IPv4 address"),
-        (UNKNOWN_TAG, "its option 'tag:!gpxe,67' is left out"),
+        (UNKNOWN_TAG, "its option 'tag:gpxe,67' is left out"),
         ({"extra_dhcp_opts": [{"opt_name": "4", "opt_value": "01:02:03"}]}, "Kea says"),
     ],
 )
