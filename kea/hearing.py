@@ -3,6 +3,7 @@
 import re
 
 from .server import Server
+from .traits import traits_of
 
 _UNUSED_INTERFACE = re.compile("is down|is not running|no usable|loopback")
 
@@ -11,8 +12,6 @@ class Hearing:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._was_deaf = False
-        #: Whether its interfaces are "*", and the epoch in which that was read.
-        self._listens_everywhere, self._epoch = False, -1
 
     def why_deaf(self) -> str | None:
         """This asks the server nothing while all its sockets are open."""
@@ -33,8 +32,5 @@ class Hearing:
         is_disabled = status.get("dhcp-state", {}).get("globally-disabled")
         if not why or is_disabled or not all(map(_UNUSED_INTERFACE.search, errors)):
             return why
-        if self._epoch != (epoch := server.epoch):
-            named = server.configuration().get("interfaces-config", {}).get("interfaces", ())
-            self._listens_everywhere, self._epoch = "*" in named, epoch
         # With "*", Kea also complains of interfaces that nobody uses.
-        return None if self._listens_everywhere else why
+        return None if traits_of(server).listens_everywhere else why

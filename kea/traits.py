@@ -1,4 +1,4 @@
-"""What a server's configuration means for reservations and leases."""
+"""What a server's configuration means for its guests."""
 
 import functools
 import time
@@ -11,6 +11,8 @@ class Traits(NamedTuple):
     reserves_twice: bool
     #: Whether flex_id replaces the DUID of a client whose relay names its MAC.
     keys_by_mac: bool
+    #: Whether its interfaces are "*".
+    listens_everywhere: bool
 
 
 def traits_of(server: Server) -> Traits:
@@ -31,6 +33,7 @@ def _traits(server: Server, epoch: int) -> Traits:
     return Traits(
         configuration.get("ip-reservations-unique") is False,
         any(each.get("replace-client-id") for each in flex_ids),
+        "*" in configuration.get("interfaces-config", {}).get("interfaces", ()),
     )
 
 
