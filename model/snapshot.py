@@ -51,9 +51,10 @@ class Snapshot:
         """Including those that only ports name: a routed network's reply omits segmentless ones."""
         return {*self.subnets, *self.index.holders}
 
-    def guest_count(self) -> int:
-        """In addresses, as the guard on deletions counts them."""
-        return sum(len(port.fixed_ips) for port in self.ports.values() if port.is_guest)
+    def guest_addresses(self) -> list[str]:
+        """What the guard on deletions counts."""
+        guests = (port for port in self.ports.values() if port.is_guest)
+        return [fixed.ip_address for port in guests for fixed in port.fixed_ips]
 
     def has_guest(self, address: str, port_id: str) -> bool:
         """Whether Neutron still has the port, or has given its address to another."""

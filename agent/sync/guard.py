@@ -58,7 +58,8 @@ class DeletionGuard:
         """`gone` are the networks that Neutron lacks. What was held back once stays so."""
         count = sum(map(len, doomed.values()))
         views = (self._cache.view(key) for key in self._cache.all() if key not in gone)
-        objection = deletions.objection(count, (v.snapshot.guest_count() for v in views if v))
+        remaining = (len(view.snapshot.guest_addresses()) for view in views if view)
+        objection = deletions.objection(count, remaining)
         if any(set(self._held.get(key, ())).intersection(doomed[key]) for key in doomed):
             objection = deletions.objection(count, ())
         self._held = doomed if objection else {}

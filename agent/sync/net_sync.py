@@ -96,7 +96,8 @@ class DriftCheck:
             with contextlib.suppress(*_UNREADABLE):
                 doomed += len(doomed_in(key))
         snapshots = map(self.neutron.read_network, set(networks) - self.skipped)
-        if objection := deletions.objection(doomed, (s.guest_count() for s in snapshots if s)):
+        remaining = (len(snapshot.guest_addresses()) for snapshot in snapshots if snapshot)
+        if objection := deletions.objection(doomed, remaining):
             self.complain(f"Not deleting: {objection}. {CONFIRM}")
             return set(drifting)
         return unstamped

@@ -81,7 +81,7 @@ class OrphanCollector:
             LOG.warning("Orphaned LSNs wait for the next resync: %s", inventory.backend_error)
             return set()
         kept = {key: each for key, each in self.guard.kept_guests().items() if key not in gone}
-        doomed = {key: inventory.guests_of(key, self.driver, self.backend) for key in orphans}
+        doomed = {key: self._guests_of(key, inventory) for key in orphans}
         if not self.guard.permits(kept | doomed, gone) or self.cloud.is_another:
             return set()
         # Between resyncs, these may be only the first of many that Neutron lacks.
@@ -90,6 +90,12 @@ class OrphanCollector:
             for network_id, addresses in kept.items():
                 self.cache.permit_deletions(network_id, addresses)
         return orphans
+
+    def _guests_of(self, network_id: str, inventory: Inventory) -> set[str]:
+        """A pass that is under way may have yet to write those that it knows."""
+        view = self.cache.view(network_id)
+        known = view.snapshot.guest_addresses() if view else ()
+        return inventory.guests_of(network_id, self.driver, self.backend).union(known)
 
     def _respell(self, inventory: Inventory, gone: set[str]) -> None:
         for subnet_id in inventory.misspelt_subnets:

@@ -1,9 +1,11 @@
 """Deletions that no event has announced. Each guest's port has its address for an id."""
 
 import copy
+import threading
 
 import pytest
 
+from neutron_lsn.agent.reconcile.ipam_follower import IpamFollower
 from neutron_lsn.agent.sync.net_sync import DriftCheck
 from neutron_lsn.model.deletions import needs_confirmation
 from neutron_lsn.rpc.neutron import NeutronClient
@@ -184,6 +186,26 @@ def test_a_network_without_guests_goes_and_is_served_again_once_neutron_has_it_b
     assert cloud.agent.backend.network_ids() == set()
     restore()
     cloud.put(port("A", "10.0.1.99", network_id="net-1", subnet_id="subnet-1"))
+    assert cloud.leases() == {"10.0.1.99"}
+
+
+def test_a_guest_that_a_slow_pass_has_yet_to_write_counts(make_cloud, monkeypatch):
+    cloud, has_begun, may_go_on = make_cloud(0), threading.Event(), threading.Event()
+    follow = IpamFollower.follow
+
+    def follow_slowly(*arguments):
+        has_begun.set()
+        assert may_go_on.wait(10)
+        return follow(*arguments)
+
+    monkeypatch.setattr(IpamFollower, "follow", follow_slowly)
+    cloud.put(body := port("A", "10.0.1.99", network_id="net-1", subnet_id="subnet-1"), tell=False)
+    cloud.agent.notifier.notify({}, {"port": body}, "port.create.end")
+    assert has_begun.wait(10)
+    empty_the_database(cloud)
+    cloud.agent.orphans.run()
+    may_go_on.set()
+    cloud.idle()
     assert cloud.leases() == {"10.0.1.99"}
 
 
