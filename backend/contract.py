@@ -217,7 +217,10 @@ class Lsn(abc.ABC):
         """
 
     def invalidate_identities(self) -> None:
-        """Forget which identities the servers hold, without I/O: others may have changed them."""
+        """Forget which identities the servers hold, without I/O: others may have changed them.
+
+        Until the next `apply`, write nothing back from what an earlier one was given.
+        """
 
 
 class Backend(abc.ABC):

@@ -96,6 +96,8 @@ class CachedNetwork:
 
     def set_scheduled(self, scheduled: bool, as_of: int) -> None:
         if as_of >= self.scheduled_at:
+            if self.scheduled and not scheduled:  # It may be back before the next pass.
+                self.state.lsn.invalidate_identities()
             self.scheduled, self.scheduled_at = scheduled, as_of
             self.schedule_confirmed &= scheduled
             self._invalidate_if_plugin_disagrees(as_of)

@@ -266,7 +266,8 @@ class NetworkCache:
 
     def drop_deleted(self, network_id: str) -> None:
         with self._lock:
-            cached = self._table.networks.pop(network_id, None)
+            if cached := self._table.networks.pop(network_id, None):
+                cached.state.lsn.invalidate_identities()
             if cached and cached.is_orphan:  # It may come back, with a restored database.
                 self._table.deleted.discard(network_id)
             else:
@@ -276,6 +277,7 @@ class NetworkCache:
         """Drop the network. If there is news of it since the last view, drop only our state."""
         with self._lock:
             cached = self._table.networks[network_id]
+            cached.state.lsn.invalidate_identities()  # The back end's threads may still hold it.
             if cached.scheduled or cached.stale:
                 cached.state = self._table.new_state(network_id)
                 return False

@@ -1,5 +1,6 @@
 """Several agents: whose a network is, with our plugin and with a stock server."""
 
+import contextlib
 import dataclasses
 import threading
 import time
@@ -16,6 +17,7 @@ from neutron_lsn.db import tables
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
+from tests.support.kea_world import KeaWorld
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 from tests.support.rows import empty
 from tests.support.waiting import eventually
@@ -86,6 +88,23 @@ def test_a_network_that_comes_back_is_read_from_nsx_anew(world):
     world.neutron.move(NET, "lsn-1")
     world.put(port("B", "192.0.2.11"))
     assert world.hosts() == {"192.0.2.11": mac("B")}
+
+
+@pytest.mark.parametrize("has_had_a_pass", [True, False])
+def test_kea_is_not_refilled_from_before_a_peer_had_the_network(has_had_a_pass):
+    with contextlib.closing(KeaWorld()) as world:
+        world.add_network()
+        cache = world.start().agent.cache
+        [server], dhcp = world.agent.backend.shared.servers, world.agent.backend.shared.written[NET]
+        world.neutron.move(NET, "lsn-2")
+        if has_had_a_pass:
+            world.cast("network.delete.end", {"network_id": NET})
+        else:
+            cache.merge_schedule([], cache.begin_read())
+            cache.merge_schedule([NET], cache.begin_read())
+        world.stop()
+        server.forget()
+        assert not dhcp.needs_refill(server)
 
 
 def fall_silent(world, agent):
