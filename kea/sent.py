@@ -18,12 +18,16 @@ class Sent:
         self._plans: dict[Server, Tables] = {}
         #: By subnet id, for the subnets of those plans.
         self._cidrs: dict[str, str] = {}
-        #: Whether an IPv4 server has shown us what the others may have.
-        self.has_read_ipv4 = False
+        #: Those that we have read. Any other may have what an earlier agent sent to these.
+        self._read: set[Server] = set()
+
+    @property
+    def has_read_ipv4(self) -> bool:
+        return any(server.version == 4 for server in self._read)
 
     def forget(self) -> None:
-        """Another agent may have sent more."""
-        self._plans, self.has_read_ipv4 = {}, False
+        """Another agent may have sent more, or nothing."""
+        self._read = set()
 
     def before_removing_subnets(self, attempt: Attempt, staying: Collection[str]) -> None:
         self._note(attempt, {}, staying)
@@ -32,12 +36,15 @@ class Sent:
         self._cidrs.update(cidrs)
         plan = {key: plan[key] for key in plan.keys() & cidrs}
         self._note(attempt, plan, ())
-        for replica in attempt.replicas:
-            self._plans[replica.server] = plan
-        for replica in attempt.failures:  # One that we have never reached may have any of it.
-            self._plans.setdefault(replica.server, plan)
+        reached = {replica.server for replica in attempt.replicas}
+        newly_read = {server.version for server in reached - self._read}
+        self._read = self._read | reached
+        self._plans |= dict.fromkeys(reached, plan)
+        for server in {replica.server for replica in attempt.failures} - self._read:
+            # It may have any of this, which now includes what its peers were found to have.
+            if server not in self._plans or server.version in newly_read:
+                self._plans[server] = plan
         self._cidrs = {key: self._cidrs[key] for tables in self._plans.values() for key in tables}
-        self.has_read_ipv4 |= bool(attempt.of_version(4))
 
     def after_writing(self, attempt: Attempt) -> None:
         for replica in attempt.replicas:
@@ -50,10 +57,10 @@ class Sent:
             self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
             own = list(self._lost(replica.tables, wanted, skipped))
             self._formers.add(replica.server, own)
-            on_peers += own
+            on_peers += () if replica.server in self._read else own
         for server in (replica.server for replica in attempt.failures):
-            plan = self._plans.get(server)
-            lost = on_peers if plan is None else self._lost(plan, wanted, skipped)
+            lost = list(self._lost(self._plans.get(server, {}), wanted, skipped))
+            lost += () if server in self._read else on_peers
             self._formers.add(server, [each for each in lost if each.version == server.version])
         # Once the servers have lost them, only the database could tell another agent of them.
         self._formers.try_to_store()

@@ -3,6 +3,7 @@
 A subclass gives the fixture `make_kea`, which takes an IP version and `is_supplied`.
 """
 
+import functools
 import json
 import threading
 from dataclasses import replace
@@ -284,6 +285,29 @@ class GuestSuite:
         site.network.apply()
         assert site.has_identity(20)
 
+    def test_a_first_pass_that_reaches_no_server_hides_no_former_address(self, site):
+        port = site.build().add_port(20)
+        site.network.apply()
+        port = site.give(port, 30)
+        site.start_agent()
+        with site.first.cut_off():
+            with site.second.cut_off(), pytest.raises(BackendError):
+                site.network.apply()
+            site.watch()
+            assert not is_served(site.network.apply(), port)
+        assert site.ask(site.first, DISCOVER, port) == site.address(20)
+
+    def test_an_agent_that_was_paused_remembers_what_it_has_sent(self, site):
+        port = site.build().add_port(20)
+        site.network.apply()
+        site.network.lsn.invalidate_identities()
+        site.second.restart()
+        with site.first.cut_off():
+            site.watch()
+            port = site.give(port, 30)
+            assert not is_served(site.network.apply(), port)
+        assert site.ask(site.first, DISCOVER, port) == site.address(20)
+
     def test_a_database_that_hangs_delays_no_deletion_and_no_refill(self, site, monkeypatch):
         old, kept = site.build().add_port(20), site.add_port(21)
         site.network.apply()
@@ -377,6 +401,25 @@ class GuestSuite:
         site.network.apply()
         assert site.ask(site.first, DISCOVER, port) == site.address(30)
         assert site.ask(site.first, REBIND, port, 20) == NAK
+
+    @both_versions
+    def test_a_guest_is_told_to_leave_a_subnet_that_is_gone(self, site):
+        port = site.build().add_port(20)
+        mode = "dhcpv6-stateful" if site.version == 6 else None
+        gone, old = site.network.add_subnet(site.prefix(link=4), mode), site.address(20, link=4)
+        site.network.apply()
+        assert site.ask(site.first, REBIND, port, 20) == site.address(20)
+        port = site.network.put(replace(port, fixed_ips=(FixedIp(gone.id, old),)))
+        site.network.apply()
+        rebind = functools.partial(site.first.answer, REBIND, port.mac_address, site.relay, old)
+        assert rebind() == old
+        site.give(port, 20)
+        site.network.apply()
+        assert rebind() == NAK
+        subnets = {k: v for k, v in site.network.snapshot.subnets.items() if k != gone.id}
+        site.network.snapshot = replace(site.network.snapshot, subnets=subnets)
+        site.network.apply()
+        assert rebind() == NAK
 
     @both_versions
     def test_the_leases_of_a_subnet_that_is_deleted_while_a_server_is_down_go(self, site):
