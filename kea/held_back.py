@@ -12,6 +12,7 @@ from ..model.metadata import why_no_identities
 from ..model.resources import Port
 from ..model.snapshot import Snapshot
 from .formers import Formers
+from .planner import Plan
 from .reservations import client_ids
 from .server import Server
 
@@ -45,7 +46,9 @@ class Hold:
         return Unserved(subject, text, routine=True)
 
 
-def holds(snapshot: Snapshot, formers: Formers, capabilities: Capabilities) -> dict[str, Hold]:
+def holds(
+    snapshot: Snapshot, plan: Plan, formers: Formers, capabilities: Capabilities
+) -> dict[str, Hold]:
     """By port id."""
     network_id, subnets = snapshot.network.id, snapshot.subnets.values()
     if not (nearby := formers.around(network_id, [subnet.cidr for subnet in subnets])):
@@ -57,7 +60,8 @@ def holds(snapshot: Snapshot, formers: Formers, capabilities: Capabilities) -> d
     ]
     ports, found = _by_client(snapshot, {each.client for each in nearby}), dict[str, Hold]()
     for former in sorted(nearby):
-        for port, is_contested in _at_risk(snapshot, former, ports.get(former.client), identified):
+        client = ports.get(former.client)
+        for port, is_contested in _at_risk(snapshot, plan, former, client, identified):
             for server in formers.wait_for(former, network_id):
                 hold = found.setdefault(port.id, Hold(port, server, formers.why_unsaved(server)))
                 hold.contested |= {former.address} if is_contested else set()
@@ -86,12 +90,16 @@ def without_identities(desired: Desired, held: Mapping[str, Hold]) -> Desired:
 
 
 def _at_risk(
-    snapshot: Snapshot, former: Former, client: Port | None, identified: list[str]
+    snapshot: Snapshot, plan: Plan, former: Former, client: Port | None, identified: list[str]
 ) -> Iterator[tuple[Port, bool]]:
     """`client` is the port that has the former reservation's MAC or client id now."""
     if not client and former.kind != "hw-address":
         client = snapshot.ports.get(former.port_id)  # Its guest may send the dropped id still.
     if client and any(fixed.ip_address == former.address for fixed in client.fixed_ips):
+        # If another of its addresses is reserved now, the other servers would refuse this one.
+        planned = plan.ports.get(client.id)
+        if planned and all(former.address not in each.addresses for _, each in planned.entries):
+            yield client, False
         return
     if client:
         yield client, False

@@ -16,6 +16,7 @@ from .haproxy.port_report import on_proxies
 from .haproxy.result import with_identities
 from .held_back import Hold
 from .network_dhcp import NOTHING, NetworkDhcp
+from .planner import Plan
 from .shared import Shared
 
 
@@ -37,7 +38,7 @@ class KeaLsn(Lsn):
             self._dhcp.stop_refilling()
         else:
             result, error = self._apply_dhcp(desired)
-        held = self._holds(desired)
+        held = self._holds(desired, self._dhcp.last_plan)
         subnets = desired.snapshot.subnets.values()
         outcome = self._identities.apply(
             held_back.without_identities(desired, held),
@@ -63,7 +64,7 @@ class KeaLsn(Lsn):
             subnets, _ = self._dhcp.prefixes.servable(desired, attempt)
             target = self._dhcp.target(desired, subnets, attempt)
             self._shared.formers.load()
-            desired = held_back.without_identities(desired, self._holds(desired))
+            desired = held_back.without_identities(desired, self._holds(desired, target.plan))
         for replica in attempt.replicas:
             for change in target.changes(replica):
                 yield Drift("kea", f"{replica.server.url}: {change.description}")
@@ -81,7 +82,7 @@ class KeaLsn(Lsn):
         for _, why in readiness.unheard(own, attempt, self._dhcp.deaf(attempt)):
             yield Finding(Link.DHCP, State.BROKEN, why, "See Kea's log, and its interfaces-config.")
         self._shared.formers.load()
-        if hold := self._holds(desired).get(port.id):
+        if hold := self._holds(desired, plan).get(port.id):
             yield hold.as_finding()
         yield from on_proxies(self._identities.fleet, desired, port, subnets.values())
 
@@ -139,6 +140,6 @@ class KeaLsn(Lsn):
             result = replace(result, retry=result.retry or RetryLater(str(failure)))
         return result, error
 
-    def _holds(self, desired: Desired) -> dict[str, Hold]:
+    def _holds(self, desired: Desired, plan: Plan) -> dict[str, Hold]:
         shared = self._shared
-        return held_back.holds(desired.snapshot, shared.formers, shared.settings.capabilities)
+        return held_back.holds(desired.snapshot, plan, shared.formers, shared.settings.capabilities)

@@ -61,6 +61,10 @@ class NetworkDhcp:
         #: By server, its epoch in which it was last brought up to date.
         self._filled_in: dict[Server, int] = {}
 
+    @property
+    def last_plan(self) -> Plan:
+        return self._planner.last
+
     def apply(self, desired: Desired) -> Outcome:
         with self._writing:
             with self._attempting(self.replicas, fresh_listing=False) as attempt:

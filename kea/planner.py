@@ -49,7 +49,7 @@ class Planner:
     """For one network. It remembers its last plan, and plans only the changed ports again."""
 
     def __init__(self) -> None:
-        self._last = Plan({})
+        self.last = Plan({})
         #: The last plan's tables, with what was kept for suspect ports.
         self._last_tables: Tables = {}
         #: What the last plan was made from. If the first of these changes, all ports are planned.
@@ -75,7 +75,7 @@ class Planner:
         # The basis is put back only on success, since the steps between change `_rivals`.
         is_same, self._basis = self._basis == basis, None
         if is_same:
-            plan = self._last.copy()
+            plan = self.last.copy()
             changed = differing(self._ports, ports) | (skipped ^ self._skipped)
             # A port that was refused its client identifier gets it once no server has the holder's.
             changed |= plan.outbid
@@ -93,7 +93,7 @@ class Planner:
         for port in filter(None, map(ports.get, due)):
             if port.is_guest and port.id not in skipped:
                 plan.add(guests.plan(port))
-        self._last, self._basis, self._ports, self._skipped = plan, basis, ports, skipped
+        self.last, self._basis, self._ports, self._skipped = plan, basis, ports, skipped
         if suspects:
             plan = _keeping_for_suspects(plan, suspects, held)
         self._last_tables = plan.tables
@@ -101,7 +101,7 @@ class Planner:
 
     def identifiers_of(self, port: Port) -> set[Identifier]:
         """Those under which the port may have a reservation."""
-        planned = self._last.ports.get(port.id)
+        planned = self.last.ports.get(port.id)
         earlier = planned.reservations.values() if planned else ()
         own = Identifier("hw-address", port.mac_address)
         return {own, *client_ids(port), *(each.identifier for each in earlier)}

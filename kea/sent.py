@@ -52,15 +52,15 @@ class Sent:
             self._formers.confirm(replica.server, epoch, lambda key: key == self._network_id)
 
     def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
-        on_peers: list[Former] = []
+        held: dict[Server, set[Former]] = {}
         for replica in attempt.replicas:
             self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
-            own = list(self._lost(replica.tables, wanted, skipped))
-            self._formers.add(replica.server, own)
-            on_peers += () if replica.server in self._read else own
-        for server in (replica.server for replica in attempt.failures):
-            lost = list(self._lost(self._plans.get(server, {}), wanted, skipped))
-            lost += () if server in self._read else on_peers
+            held[replica.server] = set(self._lost(replica.tables, wanted, skipped))
+        inherited = {each for server in held.keys() - self._read for each in held[server]}
+        # Also one that answers: its file may have what someone has deleted from its memory.
+        for server in (replica.server for replica in (*attempt.replicas, *attempt.failures)):
+            sent = self._lost(self._plans.get(server, {}), wanted, skipped)
+            lost = {*held.get(server, ()), *sent, *(() if server in self._read else inherited)}
             self._formers.add(server, [each for each in lost if each.version == server.version])
         # Once the servers have lost them, only the database could tell another agent of them.
         self._formers.try_to_store()

@@ -19,7 +19,9 @@ from neutron_lsn.db.former_records import FormerRecords
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.declines import Declines
 from neutron_lsn.kea.haproxy.settings import HaproxySettings
+from neutron_lsn.kea.records import Identifier
 from neutron_lsn.kea.settings import KeaSettings
+from neutron_lsn.kea.trial import naming
 from neutron_lsn.model.resources import DhcpOption, FixedIp
 from tests.support.haproxy_model import HaproxyModel
 from tests.support.kea_answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT
@@ -285,6 +287,20 @@ class GuestSuite:
         site.network.apply()
         assert site.has_identity(20)
 
+    def test_a_port_waits_while_servers_would_give_it_different_addresses_of_its_own(self, site):
+        port = site.build().add_port(20)
+        site.network.apply()
+        with site.first.cut_off():
+            site.watch()
+            site.give(port, 30)
+            site.network.apply()
+            port = site.give(port, 20, 30)
+            assert not is_served(site.network.apply(), port)
+            assert site.has_identity(20)
+            port = site.give(port, 20)
+            assert is_served(site.network.apply(), port)
+        assert {site.ask(daemon, DISCOVER, port) for daemon in site.pair} == {site.address(20)}
+
     def test_a_first_pass_that_reaches_no_server_hides_no_former_address(self, site):
         port = site.build().add_port(20)
         site.network.apply()
@@ -363,6 +379,20 @@ class GuestSuite:
         soon(lambda: site.watch() or is_served(site.network.apply(), port))
         site.first.restart()
         assert site.ask(site.first, DISCOVER, port) == site.address(30)
+
+    @pytest.mark.parametrize("agent_restarts", [False, True])
+    def test_a_file_counts_though_its_reservation_was_deleted_by_hand(self, site, agent_restarts):
+        port = site.build(persist=True).add_port(20)
+        site.network.apply()
+        site.watch()
+        [subnet] = site.first.ask("subnet4-list")["subnets"]
+        key = Identifier("hw-address", port.mac_address)
+        site.first.ask("reservation-del", naming(subnet["id"], key))
+        port = site.give(port, 30)
+        site.start_agent() if agent_restarts else site.network.lsn.invalidate()
+        assert f"{site.first.url} has yet to save" in str(site.network.apply().unserved)
+        site.first.restart()
+        assert site.ask(site.first, DISCOVER, port) == site.address(20)
 
     def test_a_restart_from_an_older_file_is_not_saved_as_if_it_were_current(self, site):
         port = site.build(persist=True).add_port(20)
