@@ -16,6 +16,7 @@ from .catalogue import Catalogue, Entry
 from .hosts import Hosts
 from .leases import is_keyed_by_mac, is_live
 from .records import stamp_of
+from .statistics import Sample, sample
 from .transport import Json
 
 _COUNTERS = {4: "v4-reservation-conflicts", 6: "v6-allocation-fail-no-pools"}
@@ -37,7 +38,7 @@ class Unblocker:
         self._catalogue = catalogue
         self._server = catalogue.server
         #: By name, the last sample of each counter that has one.
-        self._samples: dict[str, object] = {}
+        self._samples: dict[str, Sample] = {}
         self._rests_until = 0.0
         #: By link.
         self._pauses: dict[str, _Pause] = {}
@@ -71,8 +72,8 @@ class Unblocker:
             self._free(entries)
 
     def _has_moved(self, name: str) -> bool:
-        [latest, *_] = self._server.read("statistic-get", {"name": name}).get(name) or [[0]]
-        if not latest[0] or self._samples.get(name) == latest:
+        latest = sample(self._server, name)
+        if not latest.value or self._samples.get(name) == latest:
             return False
         self._samples[name] = latest
         return True
