@@ -54,8 +54,9 @@ def ours(run: Run) -> None:
 
 
 def kea(run: Run, more: str = "") -> None:
-    """Ours, with a pair of Kea servers that serve no interface."""
-    run.kea = run.kea or [run.stack.enter_context(KeaDaemon(4)).start() for _ in range(2)]
+    """Ours, with a pair of Kea servers that save, as the supplied drop-in has it."""
+    while len(run.kea) < 2:
+        run.kea.append(run.stack.enter_context(KeaDaemon(4, prepared=True)).start())
     port = free_port()
     config = (
         f"host = {STOCK_HOST}\ndebug = false\nresync_interval = 0\n"

@@ -1,6 +1,7 @@
 """A new port on a real neutron-server, until it is served: beside dnsmasq, and beside OVN."""
 
 import contextlib
+import functools
 import logging
 import random
 import statistics
@@ -9,9 +10,11 @@ import tempfile
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tests.support import usage
+from tests.support.kea_daemon import KeaDaemon
 from tests.support.kea_lab import KeaLab
 
 from .clouds import PORTS, Cloud, KeaCloud, OvnCloud, StockCloud
@@ -59,7 +62,9 @@ def main() -> bool:
     results: Results = defaultdict(lambda: defaultdict(list))
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        lab = stack.enter_context(KeaLab(directory)).start()
+        lab = stack.enter_context(KeaLab(directory)).start(
+            functools.partial(KeaDaemon, prepared=True)
+        )
         stock, ours, ovn = clouds = [
             stack.enter_context(kind(directory / kind.__name__))
             for kind in (StockCloud, KeaCloud, OvnCloud)
