@@ -266,6 +266,8 @@ class Stray:
                 await world.send(port, client, "discover", address)
                 continue
             found = await world.identity(port, address, proxy)
+            if self.has_ended():  # Or it would take the lease from under its MAC's next guest.
+                return
             answers = await world.send(port, client, "rebind", address)
             givers = [answer.server for answer in answers if address in answer.granted]
             if givers and found not in (None, port.instance) and not self.has_ended():
