@@ -54,15 +54,22 @@ class Outcome:
         retry = RetryLater(str(problem)) if problem else None
         if desired.mode is not Mode.ACTIVE:
             return Result(corrected=attempt.corrections(), retry=retry)
+        misrouted = list(readiness.misrouted(desired.snapshot, self.refusals))
         lacks = [
             *unserved.of_subnets(desired, self.refusals, attempt.replicas, capabilities),
             *unserved.of_metadata(desired, self.refusals, capabilities),
             *unserved.of_ports(self.plan, attempt.replicas),
             *unserved.of_relays(self.relays),
             *(Unserved(f"subnet {cidr}", f"no DHCP, since {why}") for cidr, why in self._unheard()),
+            *(
+                Unserved(f"subnet {subnet.cidr}", f"its ports are not reported ready, since {why}")
+                for subnet, why in misrouted
+            ),
         ]
+        barred = readiness.overlapping(desired.snapshot, self.refusals)
+        barred += (subnet for subnet, _ in misrouted)
         hearing = [replica for replica in attempt.replicas if replica not in self.deaf]
-        is_served = functools.partial(readiness.is_served, desired, self.plan, hearing)
+        is_served = functools.partial(readiness.is_served, desired, self.plan, hearing, barred)
         return Result(is_served, lacks, attempt.corrections(), retry)
 
     def _lost_version(self) -> BackendError | None:

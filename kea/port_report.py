@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ..model.findings import Finding, Link, State
 from ..model.resources import Port
-from ..model.serving import is_left_to_us
 from ..model.snapshot import Snapshot
-from . import aliases, unserved
+from . import aliases, readiness, unserved
 from . import option_codes as codes
 from .attempt import Attempt
 from .auxiliary import Verdicts
@@ -40,9 +39,10 @@ def findings(
     """`refusals` says, by subnet id, why no server gets a subnet."""
     reservations = planned.reservations if planned else {}
     on_port = dict.fromkeys(fixed.subnet_id for fixed in port.fixed_ips)
-    for refused in (snapshot.subnets[key] for key in on_port if key in refusals):
-        if is_left_to_us(snapshot.network, port, refused):
-            detail = f"{refused.cidr} gets no DHCP, since {refusals[refused.id]}"
+    refused = ((snapshot.subnets[key], refusals[key]) for key in on_port if key in refusals)
+    for unanswered, why in (*refused, *readiness.misrouted(snapshot, refusals)):
+        if readiness.is_on(snapshot, port, unanswered):
+            detail = f"{unanswered.cidr} gets no DHCP, since {why}"
             remedy = "Remove that cause, or roll the network back."
             yield Finding(Link.DHCP, State.BROKEN, detail, remedy)
     if not reservations and on_port.keys().isdisjoint(refusals):

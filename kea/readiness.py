@@ -3,16 +3,23 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired
+from ..model.eligibility import OVERLAPS
+from ..model.prefixes import UNDELEGATED
 from ..model.resources import Port, Subnet
-from ..model.serving import needs_lease
+from ..model.serving import is_left_to_us, needs_lease
+from ..model.snapshot import Snapshot
 from .attempt import Attempt
 from .planner import Plan
 from .replica import Replica
 from .subnets import version_of
 
 
-def is_served(desired: Desired, plan: Plan, replicas: Sequence[Replica], port: Port) -> bool:
-    """One server is enough for each of the port's reservations."""
+def is_served(
+    desired: Desired, plan: Plan, replicas: Sequence[Replica], barred: Iterable[Subnet], port: Port
+) -> bool:
+    """One server is enough for each of the port's reservations. `barred` subnets get no answer."""
+    if any(is_on(desired.snapshot, port, subnet) for subnet in barred):
+        return False
     planned = plan.ports.get(port.id)
     if planned is None or not planned.reservations:
         return not needs_lease(desired.snapshot, port)
@@ -23,6 +30,29 @@ def is_served(desired: Desired, plan: Plan, replicas: Sequence[Replica], port: P
         )
         for subnet_id, wanted in planned.entries
     )
+
+
+def is_on(snapshot: Snapshot, port: Port, subnet: Subnet) -> bool:
+    """Whether its guest would ask us for DHCP there."""
+    has_address = port.is_guest and bool(port.addresses_on(subnet.id))
+    return has_address and is_left_to_us(snapshot.network, port, subnet)
+
+
+def overlapping(snapshot: Snapshot, refusals: Mapping[str, str]) -> list[Subnet]:
+    return [snapshot.subnets[key] for key, why in refusals.items() if why == OVERLAPS]
+
+
+def misrouted(snapshot: Snapshot, refusals: Mapping[str, str]) -> Iterator[tuple[Subnet, str]]:
+    """The served subnets whose link Kea may not recognise, each with the reason.
+
+    Kea goes by the relay's address, which is most likely in the link's first subnet.
+    """
+    subnets = (each for each in snapshot.subnets.values() if each.cidr != UNDELEGATED)
+    firsts: dict[tuple[str | None, bool], Subnet] = {}
+    for subnet in sorted(subnets, key=lambda each: each.creation_order) if refusals else ():
+        first = firsts.setdefault((subnet.segment_id, subnet.is_ipv4), subnet)
+        if first.id in refusals and subnet.needs_dhcp and subnet.id not in refusals:
+            yield subnet, f"the relay may be in {first.cidr}, and {refusals[first.id]}"
 
 
 def unheard(

@@ -120,6 +120,10 @@ class Subnet:
         return ":" not in self.cidr
 
     @property
+    def creation_order(self) -> tuple[str, int, str]:
+        return self.created_at, self.standard_attr_id, self.id
+
+    @property
     def needs_dhcp(self) -> bool:
         """Whether guests expect a DHCP server. With SLAAC they configure themselves."""
         return self.enable_dhcp and (self.ipv6_address_mode or self.ipv6_ra_mode) != "slaac"

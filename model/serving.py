@@ -39,9 +39,7 @@ def served_subnet(
             not (s.id in already_served and has_guests(snapshot, s.id)),
             not s.enable_dhcp,
             s.id not in already_served,
-            s.created_at,
-            s.standard_attr_id,
-            s.id,
+            s.creation_order,
         ),
         default=None,
     )

@@ -370,6 +370,35 @@ class GuestSuite:
         successor.lsn.invalidate()
         assert is_served(successor.apply(), port)
 
+    @both_versions
+    def test_no_port_is_ready_while_another_network_has_its_relays_prefix(self, site):
+        site.build().network.apply()
+        mode = "dhcpv6-stateful" if site.version == 6 else None
+        successor = site.agent.add_network("10.1.0" if site.version == 4 else "10.7.0")
+        if site.version == 6:
+            successor.add_subnet(site.prefix(), mode)
+        address = site.address(20, link=4)
+        port = successor.add_port(address, successor.add_subnet(site.prefix(link=4), mode))
+        result = successor.apply()
+        assert site.ask(site.first, DISCOVER, port) is None
+        assert not is_served(result, port)
+        assert "the relay may be in" in str(result.unserved)
+        site.network.lsn.remove()
+        successor.lsn.invalidate()
+        assert is_served(successor.apply(), port)
+        assert site.ask(site.first, DISCOVER, port) == address
+
+    @pytest.mark.parametrize("version", [6])
+    def test_a_later_subnet_that_overlaps_holds_only_the_ports_that_are_on_it(self, site):
+        site.build().network.apply()
+        other = site.agent.add_network("10.7.0")
+        first = other.add_subnet(site.prefix(link=7), "dhcpv6-stateful")
+        later = FixedIp(other.add_subnet(site.prefix(), "dhcpv6-stateful").id, site.address(20))
+        spared, port = other.add_port(site.address(20, link=7), first), other.add_port("10.7.0.20")
+        port = other.put(replace(port, fixed_ips=(*port.fixed_ips, later)))
+        result = other.apply()
+        assert (is_served(result, spared), is_served(result, port)) == (True, False)
+
     def test_a_port_waits_until_no_file_has_its_old_address(self, site):
         port = site.build(persist=True).add_port(20)
         site.network.apply()
