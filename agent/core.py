@@ -283,6 +283,7 @@ class Agent:
 
     def _take_over(self) -> None:
         """Another agent may have written meanwhile, and its networks are ours to claim."""
+        self.backend.take_over()
         if self.cache.has_been_listed:
             self.cache.mark_all_stale()
             self.fence.begin_term()

@@ -276,6 +276,9 @@ class Backend(abc.ABC):
     def stop(self) -> None:
         """Called after the last pass."""
 
+    def take_over(self) -> None:
+        """This agent has become its `writer_group`'s writer, maybe after another. Do no I/O."""
+
     def report(self, network_id: str) -> Report:
         """Without asking the servers, so that it works while they are down."""
         return Report()

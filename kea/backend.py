@@ -133,6 +133,9 @@ class KeaBackend(Backend):
         for watcher in self._watchers:
             watcher.stop()
 
+    def take_over(self) -> None:
+        self.shared.formers.invalidate()
+
     def check(self) -> Checked:
         if not self._watchers:  # They know already, and a server that hangs would delay us.
             for server in self._servers:

@@ -59,10 +59,14 @@ class Formers:
             with self._lock:
                 for each in self._stored - found - self._unstored:  # A peer has seen them go.
                     self._drop(each)
+                # What we have seen of these no longer counts, and only a pass looks again.
+                unseen = {each.network_id for each in found & self._stored}
                 for each in found:
                     servers = (server for server in self._savers if server.version == each.version)
                     self._holders_of(each).update(dict.fromkeys(servers))
                 self._stored, self._ended, self._is_loaded = found, set(), True
+        for network_id in sorted(unseen):
+            self._audit(network_id)
         return {each.cidr for each in found}
 
     def invalidate(self) -> None:

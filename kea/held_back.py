@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from ipaddress import ip_address
 
 from ..backend.contract import Desired, Result
 from ..db.former_records import Former
@@ -96,9 +97,8 @@ def _at_risk(
     if not client and former.kind != "hw-address":
         client = snapshot.ports.get(former.port_id)  # Its guest may send the dropped id still.
     if client and any(fixed.ip_address == former.address for fixed in client.fixed_ips):
-        # If another of its addresses is reserved now, the other servers would refuse this one.
-        planned = plan.ports.get(client.id)
-        if planned and all(former.address not in each.addresses for _, each in planned.entries):
+        # If its guest gets another of its addresses now, the other servers would refuse this one.
+        if _offers(plan, client, former.version) - {former.address}:
             yield client, False
         return
     if client:
@@ -110,6 +110,13 @@ def _at_risk(
         has_identity = key in identified and former.address in index.identities[key]
         if holder and holder.is_guest and (client or has_identity):
             yield holder, True
+
+
+def _offers(plan: Plan, port: Port, version: int) -> set[str]:
+    """What a server that is up to date offers the port's guest."""
+    entries = planned.entries if (planned := plan.ports.get(port.id)) else ()
+    firsts = ((each.order or each.addresses)[0] for _, each in entries if each.addresses)
+    return {address for address in firsts if ip_address(address).version == version}
 
 
 def _by_client(snapshot: Snapshot, clients: set[str]) -> dict[str, Port]:

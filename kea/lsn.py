@@ -118,7 +118,6 @@ class KeaLsn(Lsn):
     def invalidate_identities(self) -> None:
         self._dhcp.stop_refilling()
         self._dhcp.sent.forget()
-        self._shared.formers.invalidate()
         self._identities.disown()
 
     def may_exist(self) -> bool:

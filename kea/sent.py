@@ -58,7 +58,9 @@ class Sent:
             held[replica.server] = set(self._lost(replica.tables, wanted, skipped))
         inherited = {each for server in held.keys() - self._read for each in held[server]}
         # Also one that answers: its file may have what someone has deleted from its memory.
-        for server in (replica.server for replica in (*attempt.replicas, *attempt.failures)):
+        tried = [replica.server for replica in (*attempt.replicas, *attempt.failures)]
+        unread = [server for server in self._plans if server not in self._read]
+        for server in dict.fromkeys(tried + unread):  # A refill tries only one.
             sent = self._lost(self._plans.get(server, {}), wanted, skipped)
             lost = {*held.get(server, ()), *sent, *(() if server in self._read else inherited)}
             self._formers.add(server, [each for each in lost if each.version == server.version])

@@ -287,6 +287,7 @@ class GuestSuite:
         site.network.apply()
         assert site.has_identity(20)
 
+    @both_versions
     def test_a_port_waits_while_servers_would_give_it_different_addresses_of_its_own(self, site):
         port = site.build().add_port(20)
         site.network.apply()
@@ -296,12 +297,40 @@ class GuestSuite:
             site.network.apply()
             port = site.give(port, 20, 30)
             assert not is_served(site.network.apply(), port)
-            assert site.has_identity(20)
+            assert site.has_identity(20) or site.version == 6
             port = site.give(port, 20)
             assert is_served(site.network.apply(), port)
         assert {site.ask(daemon, DISCOVER, port) for daemon in site.pair} == {site.address(20)}
 
-    def test_a_first_pass_that_reaches_no_server_hides_no_former_address(self, site):
+    @pytest.mark.parametrize("version", [6])
+    def test_a_port_waits_while_servers_have_its_addresses_in_different_orders(self, site):
+        old = site.build().add_port(20)
+        site.network.apply()
+        old = site.give(old, 20, 30)
+        site.network.apply()
+        with site.first.cut_off():
+            site.watch()
+            site.network.delete(old)
+            site.network.apply()
+            port = site.network.put(replace(old, id="successor"))
+            assert not is_served(site.network.apply(), port)
+        offers = [site.ask(daemon, DISCOVER, port) for daemon in site.pair]
+        assert offers == [site.address(20), site.address(30)]
+
+    @pytest.mark.parametrize("version", [6])
+    def test_a_port_does_not_wait_for_a_server_that_has_only_its_own_address(self, site):
+        port = site.build().network.add_port("10.1.0.20")
+        second = FixedIp(site.subnet.id, site.address(20))
+        port = site.network.put(replace(port, fixed_ips=(*port.fixed_ips, second)))
+        site.network.apply()
+        with site.first.cut_off():
+            site.watch()
+            snapshot, off = site.network.snapshot, replace(site.subnet, enable_dhcp=False)
+            site.network.snapshot = replace(snapshot, subnets={**snapshot.subnets, off.id: off})
+            assert is_served(site.network.apply(), port)
+
+    @pytest.mark.parametrize("refills", [False, True])
+    def test_a_first_pass_that_reaches_no_server_hides_no_former_address(self, site, refills):
         port = site.build().add_port(20)
         site.network.apply()
         port = site.give(port, 30)
@@ -310,6 +339,8 @@ class GuestSuite:
             with site.second.cut_off(), pytest.raises(BackendError):
                 site.network.apply()
             site.watch()
+            if refills:
+                site.watch()
             assert not is_served(site.network.apply(), port)
         assert site.ask(site.first, DISCOVER, port) == site.address(20)
 
@@ -408,6 +439,17 @@ class GuestSuite:
         soon(lambda: site.watch() or is_served(site.network.apply(), port))
         site.first.restart()
         assert site.ask(site.first, DISCOVER, port) == site.address(30)
+
+    def test_a_takeover_looks_again_at_each_network_that_waits_for_a_save(self, site):
+        port, other = site.build(persist=True).add_port(20), site.agent.add_network("10.7.0")
+        site.network.apply()
+        site.watch()
+        port = site.give(port, 30)
+        assert not is_served(site.network.apply(), port)
+        site.agent.audited.clear()
+        site.backend.take_over()
+        other.apply()
+        assert site.network.id in site.agent.audited
 
     @pytest.mark.parametrize("agent_restarts", [False, True])
     def test_a_file_counts_though_its_reservation_was_deleted_by_hand(self, site, agent_restarts):

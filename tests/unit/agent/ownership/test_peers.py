@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import threading
 import time
+from unittest import mock
 
 import pytest
 
@@ -14,6 +15,7 @@ from neutron_lsn.agent.runtime.work_queue import Backoff
 from neutron_lsn.backend.errors import RetryLater
 from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.db import tables
+from neutron_lsn.db.former_records import FormerRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
@@ -105,6 +107,23 @@ def test_kea_is_not_refilled_from_before_a_peer_had_the_network(has_had_a_pass):
         world.stop()
         server.forget()
         assert not dhcp.needs_refill(server)
+
+
+@pytest.mark.parametrize("takes_over", [True, False])
+def test_keas_former_reservations_are_read_again_only_after_a_takeover(takes_over, monkeypatch):
+    with contextlib.closing(KeaWorld()) as world:
+        world.add_network()
+        writer = world.start().agent.writer
+        monkeypatch.setattr(FormerRecords, "read", read := mock.Mock(return_value=set()))
+        world.delete("network", NET)
+        if takes_over:
+            with mock.patch.object(world.neutron, "passive_hosts", {"lsn-1"}):
+                writer.renew()
+            writer.renew()
+        world.add_network("other", "other-subnet", prefix="10.2.0")
+        world.settle()
+        assert world.kea.by_id
+        assert read.called == takes_over
 
 
 def fall_silent(world, agent):
