@@ -11,13 +11,15 @@ from .tables import former_reservation
 
 
 class Former(NamedTuple):
+    """Without an address, it stands for the subnet itself."""
+
     network_id: str
     cidr: str
-    address: str
+    address: str = ""
     #: Whom the address was reserved for: a kind of identifier, such as hw-address, and its value.
-    kind: str
-    client: str
-    port_id: str
+    kind: str = ""
+    client: str = ""
+    port_id: str = ""
 
     @property
     def version(self) -> int:

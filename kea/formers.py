@@ -105,14 +105,15 @@ class Formers:
             self._audit(network_id)
 
     def around(self, network_id: str, cidrs: Collection[str]) -> list[Former]:
-        """The network's own, and those of any network that had one of these prefixes before."""
+        """The network's own, and all those of any network that had one of these prefixes before.
+
+        From the relay's prefix, Kea goes on to every other subnet of the link.
+        """
         with self._lock:
-            return [
-                each
-                for (owner, cidr), group in self._groups.items()
-                if owner == network_id or any(overlap(cidr, other) for other in cidrs)
-                for each in group
-            ]
+            owners = {network_id} | {
+                owner for owner, cidr in self._groups if any(overlap(cidr, c) for c in cidrs)
+            }
+            return [each for each, _ in self._of(owners.__contains__) if each.address]
 
     def wait_for(self, former: Former, network_id: str) -> list[Server]:
         """Returns the servers that may have it. Once none does, the network is audited."""

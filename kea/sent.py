@@ -34,7 +34,7 @@ class Sent:
 
     def before_writing(self, attempt: Attempt, plan: Tables, cidrs: Mapping[str, str]) -> None:
         self._cidrs.update(cidrs)
-        plan = {key: plan[key] for key in plan.keys() & cidrs}
+        plan = {key: plan.get(key, {}) for key in cidrs}
         self._note(attempt, plan, ())
         reached = {replica.server for replica in attempt.replicas}
         newly_read = {server.version for server in reached - self._read}
@@ -70,6 +70,8 @@ class Sent:
     def _lost(self, held: Tables, wanted: Tables, skipped: Collection[str]) -> Iterator[Former]:
         for subnet_id in held.keys() - skipped:
             table, cidr = wanted.get(subnet_id, {}), self._cidrs[subnet_id]
+            if subnet_id not in wanted:
+                yield Former(self._network_id, cidr)
             for key in not_in(held[subnet_id], table):
                 old, staying = held[subnet_id][key], table[key].addresses if key in table else ()
                 for address in {*old.addresses} - {*staying}:

@@ -117,6 +117,8 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         return self
 
     def start(self, is_up=None):
+        for stale in self.folder.glob(f"*.kea-dhcp{self.version}.pid"):
+            stale.unlink()  # Kea would not start if another process had that id by now.
         if self.is_prepared:
             self._prepare()
         file = self.working_file if self.is_prepared else self.file

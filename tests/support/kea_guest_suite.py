@@ -402,6 +402,31 @@ class GuestSuite:
         assert is_served(successor.apply(), port)
 
     @both_versions
+    @pytest.mark.parametrize("agent_restarts", [False, True])
+    def test_a_mac_waits_while_its_link_is_another_networks_to_a_server(self, site, agent_restarts):
+        mode = "dhcpv6-stateful" if site.version == 6 else None
+        site.build(persist=True)
+        second = site.network.add_subnet(site.prefix(link=4), mode)
+        old = site.network.add_port(site.address(20, link=4), second)
+        site.network.apply()
+        with site.first.cut_off():
+            site.watch()
+            with pytest.raises(BackendError):
+                site.network.lsn.remove()
+            if agent_restarts:
+                site.start_agent()
+            successor, elsewhere = map(site.agent.add_network, ("10.1.0", "10.7.0"))
+            subnet = successor.add_subnet(site.prefix(), mode) if mode else None
+            port, fresh = (successor.add_port(site.address(host), subnet) for host in (20, 21))
+            port = successor.put(replace(port, mac_address=old.mac_address))
+            result = successor.apply()
+            assert (is_served(result, port), is_served(result, fresh)) == (False, True)
+            moved = replace(elsewhere.add_port("10.7.0.20"), mac_address=old.mac_address)
+            elsewhere.put(moved)
+            assert is_served(elsewhere.apply(), moved)
+        assert site.ask(site.first, DISCOVER, port) == site.address(20, link=4)
+
+    @both_versions
     def test_no_port_is_ready_while_another_network_has_its_relays_prefix(self, site):
         site.build().network.apply()
         mode = "dhcpv6-stateful" if site.version == 6 else None
