@@ -110,7 +110,7 @@ class RuntimeApi:
         return int(found[1]) if found else 0
 
     def write(self, commands: Sequence[str]) -> Mark:
-        lines, mark = self._ask(commands)
+        lines, mark = self._ask(commands, is_write=True)
         for line in lines:
             if line not in ("Key not found.", "entry not found."):
                 raise BackendRefused(f"{self.name} refuses a change: {line}")
@@ -136,8 +136,9 @@ class RuntimeApi:
     def to_vouch(self, network_id: str, deadline: int) -> str:
         return f"set table {_TABLE} key {_argument(network_id)} data.gpt0 {deadline}"
 
-    def _ask(self, commands: Sequence[str]) -> tuple[list[str], Mark]:
-        *lines, last = self._send(";".join([*commands, f"get map {self._map} {_MARK_KEY}"])) or [""]
+    def _ask(self, commands: Sequence[str], *, is_write: bool = False) -> tuple[list[str], Mark]:
+        line = ";".join([*commands, f"get map {self._map} {_MARK_KEY}"])
+        *lines, last = self._send(line, is_write=is_write) or [""]
         if found := _LOOKUP.fullmatch(last):
             parts = (found[1] or "").split(":")
             return lines, Mark(*parts) if len(Mark._fields) - len(parts) in (0, 1) else Mark()
@@ -145,9 +146,9 @@ class RuntimeApi:
             raise BackendRefused(f"{self.name} does not use the map {self._map}; {_USE_OURS}")
         raise BackendUnreachable(f"{self.name} hangs up without an answer")
 
-    def _send(self, line: str) -> list[str]:
+    def _send(self, line: str, *, is_write: bool = False) -> list[str]:
         try:
-            reply = self._transport.send(line)
+            reply = self._transport.send(line, is_write=is_write)
         except BackendError:
             self.counts["haproxy", "unreachable"] += 1
             raise

@@ -10,8 +10,11 @@ from .settings import HaproxySettings, host_and_port
 
 
 class Transport(Protocol):
-    def send(self, line: str) -> str:
-        """All that the proxy answers before it hangs up. Raises BackendError."""
+    def send(self, line: str, *, is_write: bool = False) -> str:
+        """All that the proxy answers before it hangs up. Raises BackendError.
+
+        A write that times out may still run. The next line to be answered waits for it.
+        """
 
     def is_open_to_anyone(self) -> bool:
         """Whether a client without a certificate gets an answer over the network."""
@@ -24,12 +27,19 @@ class AdminSocket:
         self._name = name
         self._address = None if name.startswith("/") else host_and_port(name)
         self._settings = settings
+        #: The connections of writes that have timed out.
+        self._overdue: list[socket.socket] = []
 
-    def send(self, line: str) -> str:
+    def send(self, line: str, *, is_write: bool = False) -> str:
         with self._connect() as connection:
             try:
-                return self._exchange(connection, line, self._settings.tls)
+                reply = self._exchange(connection, line, self._settings.tls)
+                self._wait_for_overdue()
+                return reply
             except TimeoutError:
+                # Over TLS, a proxy that hangs stops us at the handshake, before the line.
+                if is_write and not self._address:
+                    self._overdue.append(connection.dup())
                 raise self._timed_out() from None
             except ssl.SSLEOFError:
                 problem = "hangs up during the TLS handshake"
@@ -56,6 +66,14 @@ class AdminSocket:
                     continue
         return False
 
+    def _wait_for_overdue(self) -> None:
+        """A proxy that wakes up takes waiting connections in any order, on several threads."""
+        overdue, self._overdue = self._overdue, []
+        for connection in overdue:
+            # It may never end, if a reload has replaced the process that hung.
+            with connection, connection.makefile("rb") as reply, contextlib.suppress(OSError):
+                reply.read()
+
     def _timed_out(self) -> BackendUnreachable:
         return BackendUnreachable(f"{self._name} has not answered in {self._settings.timeout:g} s")
 
@@ -79,7 +97,8 @@ class AdminSocket:
         if self._address:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if tls:
-                connection = tls.wrap_socket(connection, server_hostname=self._address[0])
-        with connection, connection.makefile("rb") as reply:
-            connection.sendall(f"{line}\n".encode())
+                with tls.wrap_socket(connection, server_hostname=self._address[0]) as secured:
+                    return self._exchange(secured, line, None)
+        connection.sendall(f"{line}\n".encode())
+        with connection.makefile("rb") as reply:
             return reply.read().decode(errors="replace")

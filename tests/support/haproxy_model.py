@@ -44,7 +44,7 @@ class HaproxyModel:
     def is_open_to_anyone(self):
         return False
 
-    def send(self, line):
+    def send(self, line, is_write=False):
         if self._is_cut_off:
             raise BackendUnreachable(f"{self.name} cannot be reached")
         return self.admin(line)

@@ -75,7 +75,7 @@ class KeaNode(Node):
     def _connect_proxy(self, name, settings):
         world = self._world
 
-        def send(line):
+        def send(line, is_write):
             world.checks.before_proxy_write(self, line)
             began, errors = world.now, (BackendUnreachable, BackendUnreachable)
             return self._request(
@@ -150,8 +150,9 @@ class KeaWorld(World):
         reply = proxy.admin(line)
         if changed := {row for row in before ^ set(proxy.rows) if row[0] != "0.0.0.0"}:
             self._writes += 1
-            self.log(node.host, f"{name} gains {changed - before} and loses {changed & before}")
-            self.checks.after_proxy_write(node, proxy, changed - before, is_late)
+            gained, lost = changed - before, changed & before
+            self.log(node.host, f"{name} gains {sorted(gained)} and loses {sorted(lost)}")
+            self.checks.after_proxy_write(node, proxy, gained, is_late)
         return reply
 
     def leases(self):
