@@ -7,12 +7,19 @@ import sys
 import time
 from dataclasses import dataclass
 
+from neutron_lsn.kea.working_copy import SAVED
+from tests.support.kea_daemon import KeaDaemon
+
 from .contenders import Run, kea, running
 from .tables import heading, row, verdict
 
 PORTS_A_SUBNET = 100
 NEW_PORTS = 11
-_POLLS = ("status-get", "statistic-get", "network4-list", "subnet4-list", "class-get", "class-list")
+_RETURN_SECONDS = 10
+_POLLS_AND_SAVES = (
+    *("status-get", "statistic-get", "network4-list", "subnet4-list", "class-get", "class-list"),
+    *("network4-get", "config-write"),
+)
 _WRITES = (
     *("class-add", "network4-add", "subnet4-update", "subnet4-del"),
     *("reservation-add", "reservation-update", "reservation-del", "lease4-update", "lease4-del"),
@@ -27,6 +34,8 @@ class Figures:
     one_port: float
     requests_a_port: float
     refill: float
+    save: float
+    server_restart: float
     megabytes: float
 
 
@@ -38,19 +47,44 @@ def time_one_port(run: Run) -> float:
     return statistics.median(samples)
 
 
+def has_begun_saving(server: KeaDaemon) -> bool:
+    """The first save adds a mark, which would count as a write of the next agent."""
+    return bool(server.ask("network4-get", {"name": SAVED}))
+
+
+def time_a_save(server: KeaDaemon) -> float:
+    began = time.monotonic()
+    server.ask("config-write", {"filename": str(server.folder / "timed.conf")})
+    return time.monotonic() - began
+
+
+def time_a_restart(server: KeaDaemon) -> float:
+    began = time.monotonic()
+    server.restart()
+    return time.monotonic() - began
+
+
+def restart_empty(server: KeaDaemon) -> None:
+    server.stop()
+    for saved in server.folder.glob(f"{server.working_file.name}*"):
+        saved.unlink()
+    server.start()
+
+
 def measure(subnets: int) -> Figures:
     with contextlib.ExitStack() as stack:
 
         def requests(*commands: str) -> int:
-            """By default all but the polls, which do not depend on events."""
+            """By default all but the polls and saves, which come by the clock."""
             metric = run.process.metric
             if commands:
                 return int(sum(metric("kea_requests_total", method=name) for name in commands))
-            return int(metric("kea_requests_total")) - requests(*_POLLS)
+            return int(metric("kea_requests_total")) - requests(*_POLLS_AND_SAVES)
 
         sizes = [PORTS_A_SUBNET] * subnets
         run = stack.enter_context(running(kea, sizes))
         time.sleep(3)  # For the search for orphans.
+        run.process.wait_until(lambda: all(map(has_begun_saving, run.kea)))
         run.process.kill()
         kea(run)
         time.sleep(5)
@@ -59,7 +93,7 @@ def measure(subnets: int) -> Figures:
         per_port = (requests() - before) / NEW_PORTS
 
         added, began = requests("reservation-add"), time.monotonic()
-        run.kea[0].restart()
+        restart_empty(run.kea[0])
         while requests("reservation-add") < added + sum(sizes) + NEW_PORTS:
             if time.monotonic() > began + 1800:
                 raise TimeoutError("the restarted server is not refilled")
@@ -67,13 +101,17 @@ def measure(subnets: int) -> Figures:
         refill = time.monotonic() - began
         assert len(run.kea[0].reservations()) == sum(sizes) + NEW_PORTS
         megabytes = run.peak_megabytes()
-        return Figures(*run.starts, restart_writes, one_port, per_port, refill, megabytes)
+
+        run.process.kill()  # So that the server has only its save to come back with.
+        saving = time_a_save(run.kea[1]), time_a_restart(run.kea[1])
+        assert len(run.kea[1].reservations()) >= sum(sizes)
+        return Figures(*run.starts, restart_writes, one_port, per_port, refill, *saving, megabytes)
 
 
 def main() -> bool:
     heading(
         *("Subnets", "Reservations", "Fill", "Agent's restart", "One port", "Its requests"),
-        *("Refill of one server", "Agent's memory"),
+        *("Refill of one server", "One save", "Server's restart", "Agent's memory"),
     )
     measured = []
     for subnets in (10, 1_000):
@@ -81,10 +119,17 @@ def main() -> bool:
         size = f"{subnets:,}", f"{subnets * PORTS_A_SUBNET:,}"
         starts = f"{figures.fill:.1f} s", f"{figures.restart:.1f} s"
         port = f"{figures.one_port * 1000:.1f} ms", f"{figures.requests_a_port:g}"
-        row(*size, *starts, *port, f"{figures.refill:.1f} s", f"{figures.megabytes:.0f} MB")
+        server = (
+            f"{figures.refill:.1f} s",
+            f"{figures.save:.2f} s",
+            f"{figures.server_restart:.1f} s",
+        )
+        row(*size, *starts, *port, *server, f"{figures.megabytes:.0f} MB")
+    is_back_in_time = all(each.server_restart <= _RETURN_SECONDS for each in measured)
     verdicts = [
         ("A restart of the agent", "no write", not any(f.restart_writes for f in measured)),
         ("Requests for one port", "the same", len({f.requests_a_port for f in measured}) == 1),
+        ("A restart of a server", f"within {_RETURN_SECONDS} s", is_back_in_time),
     ]
     heading("At either size", "Target")
     for name, target, is_met in verdicts:
