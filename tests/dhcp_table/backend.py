@@ -27,12 +27,17 @@ class BackendServer(FakeAgent, contextlib.AbstractContextManager):
         self._path_to, self._lock = path_to, threading.RLock()
         #: By network id, the result of the last pass.
         self.results = {}
+        self._is_stopped = False
         backend.check()
 
     def __exit__(self, *exception):
+        self.stop()
+
+    def stop(self):
+        """Waits for the audit that runs, and drops those that wait."""
         self.backend.stop()
         with self._lock:
-            self.networks.clear()
+            self._is_stopped = True
 
     def add(self, info):
         self.update(info)
@@ -59,7 +64,7 @@ class BackendServer(FakeAgent, contextlib.AbstractContextManager):
 
     def _audit(self, network_id):
         with self._lock:
-            if network_id in self.networks:
+            if network_id in self.networks and not self._is_stopped:
                 self.networks[network_id].lsn.invalidate()
                 self._apply(network_id)
 

@@ -201,9 +201,11 @@ def test_each_kind_of_client_finds_its_boot_file(played):
 
 
 def test_a_saved_configuration_holds_it_all(played):
-    played.server.backend.stop()  # Or it would refill them.
+    played.server.stop()  # Or it would refill them.
     for daemon in played.server.daemons.values():
         daemon.ask("config-write")
         daemon.restart()
+    for server in played.server.backend.shared.servers:
+        server.probe()  # As the watcher would have.
     for key, network in played.server.networks.items():
         assert list(network.lsn.diff(played.server.desired(key))) == []
