@@ -6,6 +6,7 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass
+from timeit import timeit
 
 from neutron_lsn.kea.working_copy import SAVED
 from tests.support.kea_daemon import KeaDaemon
@@ -52,18 +53,6 @@ def has_begun_saving(server: KeaDaemon) -> bool:
     return bool(server.ask("network4-get", {"name": SAVED}))
 
 
-def time_a_save(server: KeaDaemon) -> float:
-    began = time.monotonic()
-    server.ask("config-write", {"filename": str(server.folder / "timed.conf")})
-    return time.monotonic() - began
-
-
-def time_a_restart(server: KeaDaemon) -> float:
-    began = time.monotonic()
-    server.restart()
-    return time.monotonic() - began
-
-
 def restart_empty(server: KeaDaemon) -> None:
     server.stop()
     for saved in server.folder.glob(f"{server.working_file.name}*"):
@@ -103,9 +92,14 @@ def measure(subnets: int) -> Figures:
         megabytes = run.peak_megabytes()
 
         run.process.kill()  # So that the server has only its save to come back with.
-        saving = time_a_save(run.kea[1]), time_a_restart(run.kea[1])
-        assert len(run.kea[1].reservations()) >= sum(sizes)
-        return Figures(*run.starts, restart_writes, one_port, per_port, refill, *saving, megabytes)
+        server = run.kea[1]
+        elsewhere = {"filename": str(server.folder / "timed.conf")}
+        save = timeit(lambda: server.ask("config-write", elsewhere), number=1)
+        back = timeit(server.restart, number=1)
+        assert len(server.reservations()) >= sum(sizes)
+        return Figures(
+            *run.starts, restart_writes, one_port, per_port, refill, save, back, megabytes
+        )
 
 
 def main() -> bool:
