@@ -12,7 +12,7 @@ from ..backend.contract import Backend
 from ..conf import sources
 from ..conf.loading import ConfigError
 from ..model.capabilities import Capabilities
-from ..model.eligibility import NO_LSN_UNDER_OVN
+from ..model.rules.eligibility import NO_LSN_UNDER_OVN
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable

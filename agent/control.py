@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
-from ..model.eligibility import Obstacle
 from ..model.findings import Finding
+from ..model.rules.eligibility import Obstacle
 from ..rpc.errors import NeutronError
 from ..rpc.lsn_api import PATIENCE_SECONDS, LsnReport
 from .cache.store import NetworkCache

@@ -9,8 +9,8 @@ from oslo_config import cfg
 from ..conf import lsn_options
 from ..conf.loading import ConfigError, add_options
 from ..db.database import Database
-from ..db.lsn_records import LsnRecords
 from ..model.sides import AgentMode
+from ..nsx.records import LsnRecords
 from .contract import Backend
 from .null import NullBackend
 

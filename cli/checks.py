@@ -21,7 +21,7 @@ from ..ipam_drivers.contract import IPAMDriver
 from ..ipam_drivers.errors import UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
 from ..model.cloud_id import CloudId
-from ..model.eligibility import NO_LSN_UNDER_OVN
+from ..model.rules.eligibility import NO_LSN_UNDER_OVN
 from ..model.sides import AgentMode
 from ..rpc.bus import Bus
 from ..rpc.errors import NeutronUnreachable

@@ -7,7 +7,7 @@ import functools
 from ..agent.startup import open_database, open_ipam
 from ..db import schema
 from ..db.database import EngineDatabase
-from ..db.neutron_tables import NeutronTables
+from ..db.neutron.tables import NeutronTables
 from ..ipam_drivers.contract import IPAMDriver
 from ..rpc.bus import Bus
 from ..rpc.neutron import NeutronClient

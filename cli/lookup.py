@@ -1,6 +1,6 @@
 """Resolving a network id or name from the command line through Neutron's API."""
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from .neutron_api import NetworkRef, NeutronApi
 
 

@@ -10,8 +10,8 @@ import keystoneauth1.exceptions
 import openstack
 
 from ..conf.lsn_options import LONGEST_ROLLBACK_TIMEOUT
-from ..model.fields import Fields
-from ..model.parsing import parse_floating_ip
+from ..model.messages.fields import Fields
+from ..model.messages.parsing import parse_floating_ip
 from ..model.resources import FloatingIp
 
 #: A page must be made before a proxy in front of the API gives up, which is often after 60 s.

@@ -6,7 +6,7 @@ from typing import Any
 
 import netaddr
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from .neutron_api import ApiError, Rest
 
 Json = dict[str, Any]

@@ -5,13 +5,13 @@ import socket
 import oslo_messaging
 from oslo_config import cfg, types
 
+from ..haproxy.options import HAPROXY
+from ..kea.options import KEA
+from ..nsx.options import NSX, NSX_DEFAULT, NSX_LSN
 from . import lsn_options
-from .haproxy_options import HAPROXY
-from .kea_options import KEA
 from .lsn_options import AGENT_MODE as AGENT_MODE
 from .lsn_options import DOMAIN_NAME
 from .netbox_options import NETBOX
-from .nsx_options import NSX, NSX_DEFAULT, NSX_LSN
 from .spellings import Options
 
 DEFAULT_CONNECTION = "sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.resources import Subnet
 from .database import Database
-from .neutron_tables import table
+from .neutron.tables import table
 from .statements import insert_if_absent
 from .tables import network_backend
 

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from ..model.cloud_id import CloudId
 from .database import Database
-from .neutron_tables import NeutronTables
+from .neutron.tables import NeutronTables
 from .statements import insert_if_absent
 from .tables import cloud
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from .database import Database
 from .statements import insert_if_absent
 from .tables import member_subnet

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.sides import Side
 from .database import Database
 from .statements import insert_if_absent, now

@@ -5,7 +5,7 @@ from typing import Self
 
 import netaddr
 
-from ..model.fields import as_mac
+from ..model.messages.fields import as_mac
 from . import errors
 from .labels import AddressLabels
 from .subnet_requests import SpecificSubnetRequest

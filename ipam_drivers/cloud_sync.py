@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..model.deletions import needs_confirmation
-from ..model.fields import MalformedPayload, canonical_id
+from ..model.messages.fields import MalformedPayload, canonical_id
 from ..model.resources import FloatingIp
+from ..model.rules.deletions import needs_confirmation
 from .contract import IPAMDriver
 from .differences import Action
 from .errors import InvalidSubnetRequest, RecordRefused, SubnetNotFound

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from .contract import IPAMDriver
 from .errors import SubnetNotFound
 from .subnet_requests import SpecificSubnetRequest

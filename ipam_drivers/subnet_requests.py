@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import netaddr
 
-from ..model.fields import as_address, as_cidr
+from ..model.messages.fields import as_address, as_cidr
 from . import errors
 
 

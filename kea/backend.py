@@ -12,27 +12,28 @@ from oslo_config import cfg
 
 from ..backend.contract import Backend, Checked, Report
 from ..backend.errors import BackendError, BackendRefused, BackendUnreachable, RetryLater
-from ..conf.haproxy_options import HAPROXY
-from ..conf.kea_options import KEA
 from ..db.database import Database, DatabaseError
-from ..db.former_records import FormerRecords
-from ..db.identity_records import IdentityRecords
-from ..db.prefix_records import PrefixRecords
 from ..db.server_records import ServerRecords
+from ..haproxy.identities import Fleet, Identities
+from ..haproxy.options import HAPROXY
+from ..haproxy.proxy import Proxy, Tenancy
+from ..haproxy.records import IdentityRecords
+from ..haproxy.runtime_api import Mark, RuntimeApi
+from ..haproxy.settings import HaproxySettings
+from ..haproxy.transport import AdminSocket
+from ..haproxy.transport import Transport as ProxyTransport
+from ..haproxy.watcher import ProxyWatcher
 from ..model.cloud_id import CloudId
 from . import review, saving, settings, transport
 from .catalogue import Catalogue
 from .claims import Claims
+from .desired.subnets import link_name
+from .former_records import FormerRecords
 from .formers import Formers
-from .haproxy.identities import Fleet, Identities
-from .haproxy.proxy import Proxy, Tenancy
-from .haproxy.runtime_api import Mark, RuntimeApi
-from .haproxy.settings import HaproxySettings
-from .haproxy.transport import AdminSocket
-from .haproxy.transport import Transport as ProxyTransport
-from .haproxy.watcher import ProxyWatcher
 from .hearing import Hearing
 from .lsn import KeaLsn
+from .options import KEA
+from .prefix_records import PrefixRecords
 from .relays import Relays
 from .roster import Roster
 from .saving import Saver
@@ -40,7 +41,6 @@ from .server import Server
 from .settings import KeaSettings
 from .shared import Shared
 from .silence import Silence
-from .subnets import link_name
 from .sweeper import Sweeper
 from .transport import Transport
 from .upkeep import Upkeep

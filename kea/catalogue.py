@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from ..backend.errors import BackendRefused
 from ..model.cloud_id import CloudId
-from ..model.prefixes import overlap
-from .auxiliary import is_auxiliary
+from ..model.rules.prefixes import overlap
 from .classes import Classes
-from .records import MARK, KeaSubnet, mark_of, stamp_of
+from .desired.auxiliary import is_auxiliary
+from .desired.subnets import network_of
+from .encoding.records import MARK, KeaSubnet, mark_of, stamp_of
 from .server import Server
 from .settings import KeaSettings
-from .subnets import network_of
 from .transport import Json
 
 #: A resync reads each network, and need not list the whole server for each.

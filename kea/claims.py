@@ -8,9 +8,9 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Set
 
-from ..db.prefix_records import PrefixRecords
-from ..model.prefixes import overlap
+from ..model.rules.prefixes import overlap
 from .catalogue import Entry
+from .prefix_records import PrefixRecords
 
 
 class Claims:

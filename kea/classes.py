@@ -7,13 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from .fixed_classes import ASKS_NOTHING, BODIES, TESTS
+from .desired.port_classes import Census
+from .desired.reservations import Tables
+from .desired.subnets import link_name
+from .encoding.fixed_classes import ASKS_NOTHING, BODIES, TESTS
+from .encoding.records import KeaSubnet, digest_of
 from .hosts import Change
-from .port_classes import Census
-from .records import KeaSubnet, digest_of
-from .reservations import Tables
 from .server import CommandRefused, Server
-from .subnets import link_name
 from .transport import Json
 
 LOG = logging.getLogger(__name__)

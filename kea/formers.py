@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ..db.database import DatabaseError
-from ..db.former_records import Former, FormerRecords
-from ..model.prefixes import overlap
+from ..model.rules.prefixes import overlap
+from .former_records import Former, FormerRecords
 from .saving import Saver
 from .server import Server
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 
 from ..backend.contract import Desired, Result
-from ..db.former_records import Former
 from ..model.capabilities import Capabilities
 from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.metadata import why_no_identities
 from ..model.resources import Port
 from ..model.snapshot import Snapshot
+from .desired.planner import Plan
+from .desired.reservations import client_ids
+from .former_records import Former
 from .formers import Formers
-from .planner import Plan
-from .reservations import client_ids
 from .server import Server
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model.sharded_map import ShardedMap, not_in
 from . import leases
-from .records import Identifier, Reservation, mark_of
+from .encoding.records import Identifier, Reservation, mark_of
 from .server import CommandRefused, Server
 from .traits import configured_at, traits_of
 from .transport import Json

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from ..model.resources import FixedIp, Port, Subnet
 from ..model.snapshot import Snapshot
 from .attempt import Attempt
-from .records import Identifier, Reservation
+from .desired.reservations import Tables, client_ids
+from .desired.subnets import version_of
+from .encoding.records import Identifier, Reservation
 from .replica import Replica
-from .reservations import Tables, client_ids
-from .subnets import version_of
 
 
 def earlier_choices(snapshot: Snapshot, subnets: Mapping[str, Subnet], attempt: Attempt) -> Tables:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Iterable, Mapping
 
-from .infiniband import is_infinibands
-from .records import Identifier, Reservation
+from .encoding.infiniband import is_infinibands
+from .encoding.records import Identifier, Reservation
 from .transport import Json
 
 #: The host name of a lease that we have made. Kea replaces it when the guest takes the lease.

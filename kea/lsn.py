@@ -6,17 +6,18 @@ from dataclasses import replace
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import BackendError, RetryLater
 from ..db.database import DatabaseError
+from ..haproxy.identities import Identities
+from ..haproxy.port_report import on_proxies
+from ..haproxy.result import with_identities
 from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
-from . import held_back, losses, port_report, readiness, unserved
+from . import held_back, port_report, readiness
 from .attempt import Attempt
-from .haproxy.identities import Identities
-from .haproxy.port_report import on_proxies
-from .haproxy.result import with_identities
+from .desired import losses, unserved
+from .desired.planner import Plan
 from .held_back import Hold
 from .network_dhcp import NOTHING, NetworkDhcp
-from .planner import Plan
 from .shared import Shared
 
 

@@ -9,22 +9,23 @@ from typing import NamedTuple
 
 from ..backend.contract import Desired, Mode
 from ..backend.errors import IncompleteSnapshot, RetryLater
-from ..model.eligibility import OVERLAPS
 from ..model.resources import Port, Subnet
-from . import aliases, auxiliary, leased, unconfirmed
+from ..model.rules.eligibility import OVERLAPS
+from . import aliases, leased, unconfirmed
 from .attempt import Attempt
-from .auxiliary import Verdicts
 from .catalogue import Entry
+from .desired import auxiliary
+from .desired.auxiliary import Verdicts
+from .desired.planner import Plan, Planner
+from .desired.subnets import kea_subnet
+from .encoding.records import KeaSubnet
 from .hosts import Change
 from .outcome import Outcome
-from .planner import Plan, Planner
 from .prefixes import Prefixes
-from .records import KeaSubnet
 from .replica import ForeignNetwork, Replica
 from .sent import Sent
 from .server import CommandRefused, Server
 from .shared import Shared
-from .subnets import kea_subnet
 
 
 class Target(NamedTuple):

@@ -9,13 +9,14 @@ from ..backend.errors import BackendError, BackendRefused, RetryLater
 from ..model.capabilities import Capabilities
 from ..model.lsn import Unserved
 from ..model.resources import Subnet
-from . import readiness, unserved
+from . import readiness
 from .attempt import Attempt
-from .auxiliary import Verdicts
-from .planner import Plan
+from .desired import unserved
+from .desired.auxiliary import Verdicts
+from .desired.planner import Plan
+from .desired.subnets import version_of
 from .replica import Replica
 from .server import CommandRefused
-from .subnets import version_of
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from ..model.findings import Finding, Link, State
 from ..model.resources import Port
 from ..model.snapshot import Snapshot
-from . import aliases, readiness, unserved
-from . import option_codes as codes
+from . import aliases, readiness
 from .attempt import Attempt
-from .auxiliary import Verdicts
-from .fixed_classes import FIRMWARE
+from .desired import unserved
+from .desired.auxiliary import Verdicts
+from .desired.reservations import PortPlan
+from .encoding import option_codes as codes
+from .encoding.fixed_classes import FIRMWARE
+from .encoding.infiniband import twin_of
+from .encoding.records import KeaSubnet, Option, Reservation, options_of
 from .hosts import Hosts
-from .infiniband import twin_of
 from .leases import was_taken
-from .records import KeaSubnet, Option, Reservation, options_of
 from .replica import Replica
-from .reservations import PortPlan
 from .transport import Json
 
 _ADDRESS_LISTS = {

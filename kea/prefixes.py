@@ -3,13 +3,13 @@
 from collections.abc import Collection
 
 from ..backend.contract import Desired, Mode
-from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
-from ..model.prefixes import UNDELEGATED, is_allowed
 from ..model.resources import Subnet
-from . import auxiliary
+from ..model.rules.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
+from ..model.rules.prefixes import UNDELEGATED, is_allowed
 from .attempt import Attempt
+from .desired import auxiliary
+from .desired.subnets import version_of
 from .shared import Shared
-from .subnets import version_of
 
 
 class Prefixes:

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired
-from ..model.eligibility import OVERLAPS
-from ..model.prefixes import UNDELEGATED
 from ..model.resources import Port, Subnet
+from ..model.rules.eligibility import OVERLAPS
+from ..model.rules.prefixes import UNDELEGATED
 from ..model.serving import is_left_to_us, needs_lease
 from ..model.snapshot import Snapshot
 from .attempt import Attempt
-from .planner import Plan
+from .desired.planner import Plan
+from .desired.subnets import version_of
 from .replica import Replica
-from .subnets import version_of
 
 
 def is_served(

@@ -6,11 +6,11 @@ A subnet with DHCP, or one of the operator's, always comes first. Among signpost
 import threading
 from collections.abc import Callable, Collection, Iterable
 
-from ..model.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
-from ..model.prefixes import is_allowed, overlap
+from ..model.rules.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
+from ..model.rules.prefixes import is_allowed, overlap
 from .attempt import Attempt
-from .auxiliary import Signpost, Verdicts
 from .claims import Claims
+from .desired.auxiliary import Signpost, Verdicts
 
 #: Nothing checks what a member puts there, and it could be another link's relay.
 _MEMBERS = "the subnet is a member's"

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from ..backend.errors import BackendRefused
 from .catalogue import Catalogue, Entry, Overlap
 from .classes import NetworkClasses
+from .desired.port_classes import Census
+from .desired.reservations import Tables
+from .encoding.records import KeaSubnet, mark_of, options_of, stamp_of
 from .hosts import Change, Hosts
-from .port_classes import Census
-from .records import KeaSubnet, mark_of, options_of, stamp_of
-from .reservations import Tables
 from .server import CommandRefused
 from .transport import Json
 

@@ -5,9 +5,9 @@ import time
 
 from ..backend.errors import RetryLater
 from ..db.server_records import ServerRecords
+from ..haproxy.identities import Fleet
+from ..haproxy.proxy import CLOCK_SKEW_SECONDS, RemovedProxy
 from .claims import Claims
-from .haproxy.identities import Fleet
-from .haproxy.proxy import CLOCK_SKEW_SECONDS, RemovedProxy
 from .settings import KeaSettings
 
 

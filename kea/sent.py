@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from ..db.former_records import Former
 from ..model.sharded_map import not_in
 from .attempt import Attempt
+from .desired.reservations import Tables
+from .former_records import Former
 from .formers import Formers
-from .reservations import Tables
 from .server import Server
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from . import drop_tests
 from .catalogue import Catalogue, Entry, Listing
-from .option_codes import REFRESH_TIME_6
-from .records import MARK, KeaSubnet, mark_of, options_of
+from .encoding.option_codes import REFRESH_TIME_6
+from .encoding.records import MARK, KeaSubnet, mark_of, options_of
 from .saving import Saver
 from .server import CommandRefused
 from .transport import Json

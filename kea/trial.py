@@ -2,7 +2,7 @@
 
 import threading
 
-from .records import Identifier, PortOption, Reservation
+from .encoding.records import Identifier, PortOption, Reservation
 from .server import CommandRefused, Server
 from .transport import Json
 

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .catalogue import Catalogue, Entry
+from .encoding.records import stamp_of
 from .hosts import Hosts
 from .leases import is_keyed_by_mac, is_live
-from .records import stamp_of
 from .statistics import Sample, sample
 from .transport import Json
 

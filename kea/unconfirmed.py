@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from ..backend.contract import Desired, Mode
-from ..model.prefixes import overlap
+from ..model.rules.prefixes import overlap
 from ..model.sharded_map import ShardedMap, not_in
-from .records import Identifier, Reservation
+from .desired.reservations import Tables, mac_in
+from .encoding.records import Identifier, Reservation
 from .replica import Replica
-from .reservations import Tables, mac_in
 
 _Table = Mapping[Identifier, Reservation]
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..model.events import Event, PortChanged, mentioned_ids, parse_events
-from ..model.fields import MalformedPayload
+from ..model.messages.events import Event, PortChanged, mentioned_ids, parse_events
+from ..model.messages.fields import MalformedPayload
 from ..model.resources import Cause
 
 LOG = logging.getLogger(__name__)

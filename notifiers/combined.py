@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from ..model.events import Event, mentioned_ids, parse_events
-from ..model.fields import MalformedPayload
+from ..model.messages.events import Event, mentioned_ids, parse_events
+from ..model.messages.fields import MalformedPayload
 from ..model.resources import Cause
 from . import nvp
 from .base import EventSink

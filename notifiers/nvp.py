@@ -1,6 +1,6 @@
 """The notifier for networks that LSNs serve."""
 
-from ..model.events import Event, NetworkRemoved, SubnetChanged
+from ..model.messages.events import Event, NetworkRemoved, SubnetChanged
 from ..model.resources import Cause
 from .base import Notifier
 

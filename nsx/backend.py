@@ -7,13 +7,13 @@ from oslo_config import cfg
 
 from ..backend.contract import AgentLink, Backend, Checked, Report
 from ..db.database import Database
-from ..db.lsn_records import LsnRecords
 from . import from_config
-from .identities import WRITE_CHECK, Identities
 from .lsn import NsxLsn
 from .manager import LsnManager
+from .network.identities import WRITE_CHECK, Identities
+from .network.writer import LsnWriter
 from .persistent import PersistentLsnManager
-from .writer import LsnWriter
+from .records import LsnRecords
 
 
 class NsxBackend(Backend):

@@ -13,9 +13,11 @@ from urllib.parse import quote, urlencode
 import requests
 import tenacity
 
-from ..model.json_size import JsonSize
-from . import replies, tags
-from .controller import REDIRECTS, Controller, is_read_only
+from ..model.messages.json_size import JsonSize
+from .api import replies, tags
+from .api.controller import REDIRECTS, Controller, is_read_only
+from .api.generation import Generation
+from .api.redirects import Origin, destination, require_trust
 from .errors import (
     MalformedReply,
     NsxError,
@@ -25,8 +27,6 @@ from .errors import (
     ReplyLost,
     UnsupportedVersion,
 )
-from .generation import Generation
-from .redirects import Origin, destination, require_trust
 from .settings import ConnectionSettings
 
 LOG = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from oslo_config import cfg
 from ..conf import lsn_options, metadata_secret, sources
 from ..conf.loading import ConfigError
 from ..db.database import Database
-from ..db.lsn_records import LsnRecords
 from .client import NsxClient
 from .persistent import PersistentLsnManager
+from .records import LsnRecords
 from .settings import ConnectionSettings, Placement
 
 

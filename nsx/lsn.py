@@ -5,21 +5,28 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..backend.contract import Desired, Drift, Lsn, Mode, Result
 from ..backend.errors import IncompleteSnapshot, RetryLater
-from ..db.lsn_records import LsnRecords
 from ..model.findings import Finding, Link, State
 from ..model.lsn import Unserved
-from ..model.prefixes import overlap
 from ..model.resources import Network, Port
+from ..model.rules.prefixes import overlap
 from ..model.serving import needs_lease, served_subnet
 from ..model.sharded_map import not_in
 from ..model.sides import Side
-from . import losses, plan, port_report
-from .desired import MTU_OPTION, lost_dhcp_port, lsn_config, with_leases, without_mtu, without_ports
-from .identities import Identities
 from .manager import LsnManager
-from .state import Applied, LsnConfig, LsnState
-from .unserved import is_served, refused_ports, unserved
-from .writer import DhcpConfigRefused, LsnWriter
+from .network import losses, plan, port_report
+from .network.desired import (
+    MTU_OPTION,
+    lost_dhcp_port,
+    lsn_config,
+    with_leases,
+    without_mtu,
+    without_ports,
+)
+from .network.identities import Identities
+from .network.state import Applied, LsnConfig, LsnState
+from .network.unserved import is_served, refused_ports, unserved
+from .network.writer import DhcpConfigRefused, LsnWriter
+from .records import LsnRecords
 
 _SUBNET_HIDDEN = Unserved(
     "whole network", "neutron-server no longer shows its subnet, so its LSN serves what it has"

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 from ..model.lsn import LsnPort, PortSpec
 from ..model.resources import Network
-from . import replies, tags
+from .api import replies, tags
+from .api.creation import Creator
+from .api.dialects import Dialect, dialect_for, other_than
+from .api.services import LsnServices, lsn_path, port_path
+from .api.stamps import Stamps
+from .api.switches import Switches
 from .client import Json, NsxClient, path
-from .creation import Creator
-from .dialects import Dialect, dialect_for, other_than
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
-from .services import LsnServices, lsn_path, port_path
+from .network.state import LsnState
 from .settings import Placement
-from .stamps import Stamps
-from .state import LsnState
-from .switches import Switches
 
 _LSNS = path("lservices-node")
 

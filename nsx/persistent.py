@@ -3,10 +3,10 @@
 import contextlib
 
 from ..db.database import DatabaseUnreachable
-from ..db.lsn_records import LsnRecords
 from ..model.lsn import LsnPort, PortSpec
 from .client import NsxClient
 from .manager import LsnManager, first_match
+from .records import LsnRecords
 from .settings import Placement
 
 

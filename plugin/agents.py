@@ -9,7 +9,7 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..db.side_records import SideRecords
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.serving import ServiceSettings
 from ..model.sides import Side
 from ..rpc.neutron import AGENT_BINARY

@@ -16,11 +16,11 @@ from neutron_lib import context as neutron_context
 from neutron_lib.callbacks import resources
 from neutron_lib.db import api as db_api
 
-from ..db.neutron_blocks import NeutronBlocks
-from ..db.neutron_ports import Json, NeutronPorts
-from ..model.fields import canonical_id
-from ..model.port_chain import DHCP_BLOCK, LSN_BLOCK, READY_BLOCKS
+from ..db.neutron.blocks import NeutronBlocks
+from ..db.neutron.ports import Json, NeutronPorts
+from ..model.messages.fields import canonical_id
 from ..model.resources import Network, Port
+from ..model.rules.port_chain import DHCP_BLOCK, LSN_BLOCK, READY_BLOCKS
 from ..model.serving import is_left_to_us
 from ..model.sides import Side
 from . import agents, capabilities, placement, reads, snapshots

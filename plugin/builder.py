@@ -15,7 +15,7 @@ from neutron_lib.exceptions import dhcpagentscheduler as scheduler_exceptions
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.serving import needs_lease
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..db.writer_records import WriterRecords
 from ..model.capabilities import Capabilities
-from ..model.eligibility import Severity, migration_obstacles
+from ..model.rules.eligibility import Severity, migration_obstacles
 from . import agents, reads, snapshots
 from .agents import Agent
 from .database import ReadingDatabase

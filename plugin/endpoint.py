@@ -8,8 +8,8 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..db.cloud_records import CloudRecords
-from ..db.neutron_tables import NeutronTables
-from ..model.fields import canonical_id
+from ..db.neutron.tables import NeutronTables
+from ..model.messages.fields import canonical_id
 from ..model.sides import Side
 from ..rpc.network_pages import Json, Pager
 from ..rpc.plugin_api import VERSION, CloudFacts, RegisteredAgent

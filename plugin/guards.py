@@ -7,10 +7,10 @@ from neutron_lib import exceptions
 from neutron_lib.callbacks import events, priority_group, registry, resources
 from neutron_lib.plugins import directory
 
-from ..model import eligibility
 from ..model.capabilities import Capabilities
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.resources import Subnet
+from ..model.rules import eligibility
 from ..model.serving import ServiceSettings
 from ..model.snapshot import Snapshot
 from ..rpc.neutron import dhcp_device_id

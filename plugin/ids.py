@@ -5,7 +5,7 @@ from typing import Any
 
 from neutron_lib.callbacks import events, registry, resources
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 
 #: Not `device_id` or `project_id`: Neutron looks nothing up by those, so they are plain text.
 _ID_FIELDS = ("id", "network_id", "subnet_id", "subnetpool_id", "segment_id")

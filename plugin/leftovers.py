@@ -6,7 +6,7 @@ from typing import Any
 
 from neutron_lib import context as neutron_context
 
-from ..db.neutron_tables import DescribedPort
+from ..db.neutron.tables import DescribedPort
 from ..db.side_records import SideRecords
 from ..model.sides import Side
 from ..rpc.neutron import dhcp_device_id

@@ -10,7 +10,7 @@ from neutron_lib.api import converters
 from neutron_lib.api.definitions import provider_net
 from neutron_lib.plugins import directory
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from . import agents, losses, providers, reads
 from .migration import MigrationManager, is_provider

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ..model.eligibility import Obstacle
+from ..model.rules.eligibility import Obstacle
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 
 

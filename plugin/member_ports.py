@@ -10,8 +10,8 @@ from typing import Any
 
 from neutron_lib.api.definitions import allowedaddresspairs, port_security, portbindings
 
-from ..db.neutron_sharing import NeutronSharing
-from ..model.spoofing import TRUSTED_OWNER, AddressPair, Sender, SharedLink
+from ..db.neutron.sharing import NeutronSharing
+from ..model.rules.spoofing import TRUSTED_OWNER, AddressPair, Sender, SharedLink
 from . import agents, capabilities, placement
 from .agents import Agent
 from .database import RequestDatabase

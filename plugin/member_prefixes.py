@@ -7,10 +7,10 @@ answer that link's guests. With a wide one, it would keep everyone else out.
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from ..db.neutron_sharing import NeutronSharing, Prefix
+from ..db.neutron.sharing import NeutronSharing, Prefix
 from ..model.capabilities import Capabilities
-from ..model.prefixes import UNDELEGATED, overlap
 from ..model.resources import Port, Subnet
+from ..model.rules.prefixes import UNDELEGATED, overlap
 from . import agents, capabilities, placement, providers, reads, snapshots
 from .agents import Agent
 from .database import RequestDatabase

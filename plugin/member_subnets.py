@@ -9,7 +9,7 @@ from typing import Any
 from neutron import policy
 
 from ..db.member_subnet_records import MemberSubnetRecords
-from ..db.neutron_sharing import NeutronSharing
+from ..db.neutron.sharing import NeutronSharing
 from . import placement
 from .database import RequestDatabase
 

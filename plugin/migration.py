@@ -9,9 +9,15 @@ from neutron_lib import exceptions
 
 from ..db.backend_records import BackendRecords
 from ..db.side_records import SideRecords
-from ..model.eligibility import NO_LSN_UNDER_OVN, Obstacle, Severity, why_not_prefix, why_unfit
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.resources import Network
+from ..model.rules.eligibility import (
+    NO_LSN_UNDER_OVN,
+    Obstacle,
+    Severity,
+    why_not_prefix,
+    why_unfit,
+)
 from ..model.sides import AgentMode, Side
 from ..model.snapshot import Snapshot
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport

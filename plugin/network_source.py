@@ -10,9 +10,9 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 
 from ..db.member_subnet_records import MemberSubnetRecords
-from ..db.neutron_ports import NeutronPorts
-from ..db.neutron_tables import NeutronTables
-from ..model.fields import canonical_id
+from ..db.neutron.ports import NeutronPorts
+from ..db.neutron.tables import NeutronTables
+from ..model.messages.fields import canonical_id
 from ..rpc.network_pages import Json
 from .database import ReadingDatabase
 

@@ -8,9 +8,9 @@ from neutron_lib.api.definitions import multiprovidernet, provider_net
 from ..conf.lsn_options import DEFAULT_BACKEND
 from ..db.backend_records import BackendRecord, BackendRecords
 from ..model.capabilities import Segment
-from ..model.eligibility import NO_LSN_UNDER_OVN
-from ..model.prefixes import overlap
 from ..model.resources import Subnet
+from ..model.rules.eligibility import NO_LSN_UNDER_OVN
+from ..model.rules.prefixes import overlap
 from . import agents, capabilities, reads
 from .agents import Agent
 from .database import RequestDatabase

@@ -5,11 +5,11 @@ from typing import Any
 
 from neutron_lib.plugins import directory
 
-from ..db.neutron_ports import NeutronPorts
+from ..db.neutron.ports import NeutronPorts
 from ..db.side_records import SideRecords
 from ..model.findings import IN_THE_BACK_END, Finding, Link, State, in_order, unseen
-from ..model.port_chain import NO_DHCP_NEEDED, AgentStatus, PortInNeutron, of_agents
 from ..model.resources import Network
+from ..model.rules.port_chain import NO_DHCP_NEEDED, AgentStatus, PortInNeutron, of_agents
 from ..model.serving import is_left_to_us
 from ..model.sides import AgentMode, Side
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient

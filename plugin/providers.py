@@ -6,7 +6,7 @@ from typing import Any
 from neutron_lib import constants
 from neutron_lib.plugins import directory
 
-from ..db.provider_networks import TenantVlans, provider_network_ids
+from ..db.neutron.provider_networks import TenantVlans, provider_network_ids
 from .database import ReadingDatabase
 
 

@@ -12,7 +12,7 @@ from neutron_lib.plugins import directory
 from oslo_config import cfg
 from oslo_db import exception as db_exceptions
 
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..model.sides import AgentMode
 from . import agents, blocks, capabilities, new_networks, placement, reads
 from .agents import Agent

@@ -13,7 +13,7 @@ from oslo_config import cfg
 
 from ..conf.neutron_logger import log_where_neutron_does
 from ..db import schema
-from ..model.fields import canonical_id
+from ..model.messages.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
 from . import (

@@ -8,8 +8,8 @@ from neutron_lib import exceptions
 from neutron_lib.plugins import directory
 from oslo_serialization import jsonutils
 
-from ..model.fields import Fields, canonical_id
-from ..model.parsing import parse_network, parse_ports, parse_snapshot, parse_subnet
+from ..model.messages.fields import Fields, canonical_id
+from ..model.messages.parsing import parse_network, parse_ports, parse_snapshot, parse_subnet
 from ..model.resources import Port, Subnet
 from ..model.snapshot import Snapshot
 from . import reads

@@ -17,7 +17,7 @@ from neutron_lib import constants, exceptions
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-from ..db.neutron_tables import DescribedPort, NeutronTables
+from ..db.neutron.tables import DescribedPort, NeutronTables
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.sides import Side

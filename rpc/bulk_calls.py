@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..model.fields import Fields, MalformedPayload, as_id, as_text
-from ..model.parsing import parse_port, parse_ports
+from ..model.messages.fields import Fields, MalformedPayload, as_id, as_text
+from ..model.messages.parsing import parse_port, parse_ports
 from ..model.resources import Port
 from ..model.snapshot import KnownPorts
 

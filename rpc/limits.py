@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from ..model.json_size import JsonSize
+from ..model.messages.json_size import JsonSize
 
 LARGEST_BYTES = 16 * 2**20
 DEEPEST_LEVEL = 64

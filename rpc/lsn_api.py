@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import oslo_messaging
 
-from ..model.eligibility import Obstacle, Severity
-from ..model.fields import as_id
 from ..model.findings import Finding
+from ..model.messages.fields import as_id
+from ..model.rules.eligibility import Obstacle, Severity
 from .deadline import in_background
 from .neutron import AGENT_BINARY, DHCP_AGENT_TOPIC
 from .plugin_api import UPGRADE_BOTH, VERSION

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..model.fields import Fields, MalformedPayload, as_bool, as_id, as_text
-from ..model.parsing import parse_network, parse_port, parse_snapshot
+from ..model.messages.fields import Fields, MalformedPayload, as_bool, as_id, as_text
+from ..model.messages.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
 from ..model.sides import AgentMode, NetworkOwner, Side
 from ..model.snapshot import KnownPorts, Snapshot

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from ..model.cloud_id import CloudId
-from ..model.fields import Fields, as_bool, as_int, as_text
+from ..model.messages.fields import Fields, as_bool, as_int, as_text
 
 #: Of every call and cast in either direction. A minor version only adds to its major one.
 VERSION = "2.0"

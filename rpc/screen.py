@@ -4,8 +4,8 @@ import contextlib
 import gc
 from dataclasses import dataclass
 
-from ..model.events import is_used
-from ..model.json_size import JsonSize
+from ..model.messages.events import is_used
+from ..model.messages.json_size import JsonSize
 from . import limits
 
 #: A cast or call of up to this size is too small for its decoding to have crashed the agent.

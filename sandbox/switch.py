@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable
 from typing import TypeVar
 
-from neutron_lsn.simulator.namespaces import bring_up_silently, call_in, ip
+from neutron_lsn.nsx.simulator.namespaces import bring_up_silently, call_in, ip
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.dhcp_agents import StockDhcpAgent
 from tests.support.guest import Guest
 from tests.support.kea_daemon import KeaDaemon

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support.deployment import Simulator
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.nsx import ZONE

@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Iterable
 
-from ...model.events import Event, FloatingIpChanged, PortChanged, PortDeleted
-from ...model.fields import MalformedPayload
+from ...model.messages.events import Event, FloatingIpChanged, PortChanged, PortDeleted
+from ...model.messages.fields import MalformedPayload
 from ...model.resources import Cause
 from ...model.sides import Side
 from ...rpc.errors import NeutronError

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from ...model.port_index import PortIndex
-from ...model.prefixes import overlap
 from ...model.resources import Cause, Network, Port, Subnet, is_guests
+from ...model.rules.prefixes import overlap
 from ...model.sharded_map import ShardedMap, differing, without
 from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import KnownPorts, Snapshot

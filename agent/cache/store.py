@@ -8,7 +8,7 @@ import threading
 from collections.abc import Collection, Mapping
 
 from ...backend.contract import Backend
-from ...model import events
+from ...model.messages import events
 from ...model.resources import FloatingIp, Port, Subnet
 from ...model.snapshot import KnownPorts, Snapshot
 from ..runtime.triggers import Triggers

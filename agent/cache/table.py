@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import assert_never
 
 from ...backend.contract import Backend
-from ...model import events
+from ...model.messages import events
 from ...model.resources import Network, Port
 from .network import CachedNetwork
 from .state import NetworkState

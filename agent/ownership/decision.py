@@ -8,8 +8,8 @@ import enum
 from typing import NamedTuple
 
 from ...backend.contract import Authority, Mode
-from ...model.eligibility import NO_LSN_UNDER_OVN
 from ...model.lsn import Unserved
+from ...model.rules.eligibility import NO_LSN_UNDER_OVN
 from ...model.sides import NetworkOwner, Side
 
 NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)

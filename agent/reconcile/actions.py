@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ...backend.contract import Backend, Desired, Keeps, Mode, Result
 from ...backend.errors import BackendUnreachable, RetryLater
 from ...model.resources import Port
+from ...model.rules.unserved import on_external_network, suspect_ports
 from ...model.serving import ServiceSettings, needs_lease
 from ...model.sides import AgentMode, NetworkOwner, Side
-from ...model.unserved import on_external_network, suspect_ports
 from ..cache.state import NetworkState, View
 from ..ownership.decision import MODES, Action, Situation, decide
 from ..ownership.resolvers import awaits_scheduling, awaits_takeover

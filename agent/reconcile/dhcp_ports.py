@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Backend
 from ...backend.errors import RetryLater
-from ...model.events import NetworkChanged, PortChanged, PortDeleted
+from ...model.messages.events import NetworkChanged, PortChanged, PortDeleted
 from ...model.resources import RESERVED_DHCP_DEVICE, Port, Subnet
 from ...model.snapshot import Snapshot
 from ...rpc.errors import CallFailed, NeutronRefused, NeutronUnreachable

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import prometheus_client
 
-from ...model.events import PortChanged
+from ...model.messages.events import PortChanged
 from ...model.resources import Port
 from ...model.sharded_map import ShardedMap, differing
 from ...rpc.neutron import NeutronClient

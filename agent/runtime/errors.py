@@ -3,7 +3,7 @@
 from ...backend.errors import BackendError, RetryLater
 from ...db.database import DatabaseError
 from ...ipam_drivers.errors import IPAMError
-from ...model.fields import MalformedPayload
+from ...model.messages.fields import MalformedPayload
 from ...rpc.errors import NeutronError
 
 #: Failures of other services, which are logged without a traceback. Any other error is a bug.

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from ...backend.contract import Backend, Desired, Keeps, Mode
 from ...backend.contract import Drift as Drift
 from ...backend.loader import as_backend
-from ...db.lsn_records import LsnRecords
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync import Sync
 from ...model.findings import Finding
@@ -15,6 +14,7 @@ from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import Snapshot
+from ...nsx.records import LsnRecords
 from ..cache.unannounced import is_kept
 from ..ownership.decision import MODES, Action, decide
 from ..ownership.resolvers import describe, is_held_by_an_agent, ports_of_lsn_agents

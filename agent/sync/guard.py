@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import tenacity
 
-from ...model import deletions
+from ...model.rules import deletions
 from ..cache.network import CachedNetwork
 from ..cache.store import NetworkCache
 from .inventory import CONFIRM

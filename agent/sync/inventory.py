@@ -10,7 +10,7 @@ from ...ipam_drivers import spelling
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.errors import SubnetNotFound
 from ...ipam_drivers.recording import held_owners
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ...model.resources import is_guests
 
 CONFIRM = "If they are really gone, run neutron-nsx-manage net-sync --confirm-deletions"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from ...backend.contract import Backend, Desired, Mode
 from ...backend.errors import BackendRefused
-from ...model import losses
-from ...model.eligibility import Obstacle, Severity, why_unfit
 from ...model.lsn import Unserved
+from ...model.rules import losses
+from ...model.rules.eligibility import Obstacle, Severity, why_unfit
+from ...model.rules.unserved import suspect_ports
 from ...model.serving import ServiceSettings
 from ...model.snapshot import Snapshot
-from ...model.unserved import suspect_ports
 from ...rpc.errors import NeutronError
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache

@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 
 from ...backend.contract import Drift
 from ...backend.errors import BackendNotFound, BackendRefused
-from ...model import deletions
-from ...model.fields import MalformedPayload
+from ...model.messages.fields import MalformedPayload
 from ...model.names import id_of
 from ...model.resources import Network
+from ...model.rules import deletions
 from ...rpc.errors import NeutronRefused
 from ...rpc.lsn_api import AgentFailed
 from ...rpc.neutron import NeutronClient

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ...backend.contract import Backend
 from ...ipam_drivers import spelling
 from ...ipam_drivers.contract import IPAMDriver
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ...model.sides import NetworkOwner
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache

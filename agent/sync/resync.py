@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ...model.fields import MalformedPayload
+from ...model.messages.fields import MalformedPayload
 from ...model.resources import Network
 from ...model.sides import AgentMode, NetworkOwner
 from ...model.snapshot import Snapshot

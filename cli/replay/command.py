@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ...model.fields import MalformedPayload
+from ...model.messages.fields import MalformedPayload
 from ..listing import ListCommand
 from .player import NetworkResult, play
 from .recording import Message, read_recording

@@ -14,12 +14,12 @@ import tenacity
 from oslo_config import cfg
 
 from ...agent.service import Service
-from ...model.events import PortChanged, parse_events
-from ...model.fields import MalformedPayload
-from ...nsx.state import LsnState
+from ...model.messages.events import PortChanged, parse_events
+from ...model.messages.fields import MalformedPayload
+from ...nsx.network.state import LsnState
+from ...nsx.simulator.cluster import Cluster
+from ...nsx.simulator.server import ControllerServer
 from ...rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
-from ...simulator.cluster import Cluster
-from ...simulator.server import ControllerServer
 from .recording import Message
 from .stand_in import NoPlugin, StandInServer
 

@@ -9,9 +9,9 @@ from typing import Any
 import netaddr
 import oslo_messaging
 
-from ...model import events
-from ...model.fields import Fields, canonical_id
-from ...model.parsing import parse_network
+from ...model.messages import events
+from ...model.messages.fields import Fields, canonical_id
+from ...model.messages.parsing import parse_network
 from ...model.resources import DHCP_OWNER
 from ...rpc.plugin_api import VERSION
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ..address_requests import Owner
 from ..labels import AddressLabels
 from . import marks, texts

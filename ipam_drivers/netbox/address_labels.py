@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ...model.resources import FloatingIp
 from ..labels import AddressLabels
 from . import marks

@@ -7,7 +7,7 @@ from typing import Self
 
 import netaddr
 
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ..address_requests import Allocation, Owner
 from . import marks, texts
 from .client import Record

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import netaddr
 
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ..address_requests import AddressRequest, Owner
 from ..errors import AddressTaken, IPAMUnreachable
 from ..foreign import Bearing

@@ -7,9 +7,9 @@ import contextlib
 import dataclasses
 from collections.abc import Collection, Mapping
 
-from ...db.neutron_tables import NeutronTables
-from ...db.offline_providers import OfflineProviders
-from ...model.fields import canonical_id
+from ...db.neutron.offline_providers import OfflineProviders
+from ...db.neutron.tables import NeutronTables
+from ...model.messages.fields import canonical_id
 from .. import errors
 from ..address_requests import Owner
 from ..contract import DriverContext, IPAMDriver, IPAMSubnet

@@ -8,7 +8,7 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from .. import errors
 from ..contract import IPAMSubnet
 from ..labels import SubnetLabels

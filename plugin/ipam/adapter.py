@@ -17,7 +17,7 @@ from oslo_config import cfg
 from ...conf import releases
 from ...conf.neutron_logger import log_where_neutron_does
 from ...db import schema
-from ...db.neutron_tables import NeutronTables
+from ...db.neutron.tables import NeutronTables
 from ...ipam_drivers import errors, recording
 from ...ipam_drivers.address_requests import BulkAddressRequest
 from ...ipam_drivers.contract import DriverContext, IPAMDriver, IPAMSubnet
@@ -28,7 +28,7 @@ from ...ipam_drivers.subnet_requests import (
     SubnetPool,
     SubnetRequest,
 )
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ...model.resources import Network
 from .. import member_subnets, providers
 from ..database import ReadingDatabase, RequestDatabase, is_reading, own_pool

@@ -8,11 +8,11 @@ from neutron_lib import constants
 from oslo_config import cfg
 
 from ...db.database import Database
-from ...db.neutron_labels import NeutronLabels
+from ...db.neutron.labels import NeutronLabels
 from ...ipam_drivers.contract import IPAMSubnet
 from ...ipam_drivers.errors import IPAMError
 from ...ipam_drivers.labels import AddressLabels, SubnetLabels
-from ...model.fields import canonical_id
+from ...model.messages.fields import canonical_id
 from ...model.resources import Network, Port
 
 LOG = logging.getLogger(__name__)

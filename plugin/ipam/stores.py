@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from sqlalchemy import orm
 
-from ...db.neutron_tables import NeutronTables, Providers
+from ...db.neutron.tables import NeutronTables, Providers
 from ...ipam_drivers import errors, recording
 from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
 from ...ipam_drivers.comparison import diff_addresses

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from neutron_lsn.backend.conformance.harness import FakeAgent
 from neutron_lsn.backend.contract import Desired, Mode
 from neutron_lsn.model.dhcp_options import DhcpSettings
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.parsing import parse_network, parse_snapshot
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.serving import ServiceSettings
 from tests.dhcp_table.cloud import DOMAIN, LEASE_SECONDS
 

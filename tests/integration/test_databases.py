@@ -21,13 +21,13 @@ from neutron_lsn.db.database import (
     DatabaseUnreachable,
     EngineDatabase,
 )
-from neutron_lsn.db.identity_records import IdentityRecord, IdentityRecords
-from neutron_lsn.db.lsn_records import LsnRecords
-from neutron_lsn.db.prefix_records import PrefixRecords
 from neutron_lsn.db.server_records import ServerRecords
 from neutron_lsn.db.writer_records import WriterRecords
+from neutron_lsn.haproxy.records import IdentityRecord, IdentityRecords
+from neutron_lsn.kea.prefix_records import PrefixRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
-from neutron_lsn.nsx.state import METADATA_MAC
+from neutron_lsn.nsx.network.state import METADATA_MAC
+from neutron_lsn.nsx.records import LsnRecords
 from tests.support import servers
 from tests.support.processes import free_port, manage
 from tests.support.waiting import soon

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from neutron_lsn.kea.haproxy.runtime_api import RuntimeApi
-from neutron_lsn.simulator.namespaces import call_in, ip
+from neutron_lsn.haproxy.runtime_api import RuntimeApi
+from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.support.haproxy_daemon import HaproxyDaemon, signature_of
 from tests.support.processes import Process
 from tests.support.servers import program

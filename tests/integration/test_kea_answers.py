@@ -9,7 +9,7 @@ import pytest
 
 from neutron_lsn.backend.conformance.harness import is_served
 from neutron_lsn.kea import drop_tests
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support import dhcp_client as dhcp
 from tests.support.answering_kea import AnsweringKea, Machine
 from tests.support.guest import require_data_plane

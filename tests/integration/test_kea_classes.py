@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_lsn.kea.port_classes import MOST_CLASSES
+from neutron_lsn.kea.desired.port_classes import MOST_CLASSES
 from tests.dhcp_table.guest import Guest
 from tests.dhcp_table.option_rows import IPXE, IRONIC, PXE, SCRIPT
 from tests.dhcp_table.row import Client, Network, Relay

@@ -10,7 +10,7 @@ import pytest
 
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.simulator.namespaces import call_in, ip
+from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.support import dhcp_client as wire
 from tests.support.documented import blocks
 from tests.support.kea_daemon import KeaDaemon

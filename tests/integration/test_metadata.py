@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.dhcp_agents import STOCK_HOST
 from tests.support.haproxy_daemon import MANUAL, Connection, signature_of
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT

@@ -3,7 +3,7 @@
 import pytest
 
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.db.neutron_ports import NeutronPorts
+from neutron_lsn.db.neutron.ports import NeutronPorts
 from tests.support.combined_cloud import INSTANCE
 from tests.support.counted_cloud import BOUND, CountedCloud
 from tests.support.waiting import soon

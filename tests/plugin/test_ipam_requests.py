@@ -8,12 +8,12 @@ import pytest
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.member_subnet_records import MemberSubnetRecords
-from neutron_lsn.db.neutron_tables import NeutronTables
-from neutron_lsn.db.offline_providers import OfflineProviders
+from neutron_lsn.db.neutron.offline_providers import OfflineProviders
+from neutron_lsn.db.neutron.tables import NeutronTables
 from neutron_lsn.ipam_drivers import errors, recording
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.parsing import parse_subnet
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_subnet
 
 CIDR = "192.0.2.0/24"
 

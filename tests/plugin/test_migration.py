@@ -7,7 +7,7 @@ import pytest
 
 from neutron_lsn.agent.sync.losses import Losses
 from neutron_lsn.backend.conformance.harness import FakeAgent
-from neutron_lsn.cli.net_move import NetMigrate
+from neutron_lsn.cli.commands.net_move import NetMigrate
 from neutron_lsn.cli.neutron_api import NetworkRef
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools, payloads, servers
 from tests.support.deployment import METADATA, AgentProcess, Simulator
 from tests.support.fake_server import l2_agent_on, server_on

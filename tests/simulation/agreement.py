@@ -2,9 +2,9 @@
 
 import re
 
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.simulation.invariants import FOREIGN_HOST, Violation
 from tests.simulation.neutron import addresses_of, identities_of, is_guest, network_of

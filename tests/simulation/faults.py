@@ -1,7 +1,7 @@
 """Faults that last a while. Those of a single message or request are drawn where it is sent."""
 
 from neutron_lsn.db import tables
-from neutron_lsn.simulator.state import Lsn, Proxy
+from neutron_lsn.nsx.simulator.state import Lsn, Proxy
 from tests.simulation.neutron import is_guest
 from tests.support.rows import empty
 

@@ -9,7 +9,6 @@ from neutron_lsn.agent.core import Agent, AgentSettings
 from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import DatabaseUnreachable
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.serving import ServiceSettings
@@ -18,6 +17,7 @@ from neutron_lsn.nsx import errors as nsx_errors
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import NsxClient
 from neutron_lsn.nsx.persistent import PersistentLsnManager
+from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.settings import ConnectionSettings
 from neutron_lsn.rpc.errors import NeutronError, NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient

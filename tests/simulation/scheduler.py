@@ -120,7 +120,7 @@ class Scheduler:
         modules = [
             module
             for name, module in sys.modules.items()
-            if name.startswith("neutron_lsn.") and not name.startswith("neutron_lsn.simulator")
+            if name.startswith("neutron_lsn.") and not name.startswith("neutron_lsn.nsx.simulator")
         ]
         with contextlib.ExitStack() as stack:
             for module in (*modules, tenacity.nap, concurrent.futures._base):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from neutron_lsn.nsx.identities import Identities
+from neutron_lsn.nsx.network.identities import Identities
 from neutron_lsn.rpc import network_pages
 from tests.simulation.run import run
 

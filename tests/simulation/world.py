@@ -14,8 +14,8 @@ from neutron_lsn.db import tables
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
 from neutron_lsn.nsx.settings import Placement
-from neutron_lsn.simulator.cluster import Cluster
-from neutron_lsn.simulator.state import Lsn, Switch
+from neutron_lsn.nsx.simulator.cluster import Cluster
+from neutron_lsn.nsx.simulator.state import Lsn, Switch
 from tests.simulation import faults
 from tests.simulation.agreement import Agreement
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
@@ -106,7 +106,9 @@ class World(contextlib.ExitStack):
     def __enter__(self):
         self.enter_context(self.scheduler.installed())
         self._patch("neutron_lsn.nsx.client.Controller", lambda url, settings: self.starting)
-        self._patch("neutron_lsn.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id))
+        self._patch(
+            "neutron_lsn.nsx.simulator.state.uuid", types.SimpleNamespace(uuid4=self.new_id)
+        )
         tokens = types.SimpleNamespace(token_hex=lambda size: self.chance.randbytes(size).hex())
         self._patch("neutron_lsn.model.cloud_id.secrets", tokens)
         self._patch("neutron_lsn.model.sharded_map._SHARD_SIZE", 2)  # These networks are small.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.combined_cloud import CombinedCloud
 from tests.support.debian_machine import DebianMachine
 from tests.support.dhcp_client import ask_ipv6

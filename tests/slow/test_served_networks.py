@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.db.neutron_tables import NeutronTables
+from neutron_lsn.db.neutron.tables import NeutronTables
 from neutron_lsn.ipam_drivers import spelling
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM

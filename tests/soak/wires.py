@@ -7,7 +7,7 @@ import ipaddress
 import socket
 import struct
 
-from neutron_lsn.simulator.namespaces import call_in, ip
+from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.soak import packets
 from tests.support.haproxy_daemon import Connection
 

@@ -6,7 +6,7 @@ import socket
 import uuid
 from pathlib import Path
 
-from neutron_lsn.simulator.namespaces import call_in, ip
+from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.support import dhcp_client as dhcp
 from tests.support.ipv6 import skip_duplicate_address_detection
 from tests.support.kea_answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from neutron_lsn.nsx.client import path
-from neutron_lsn.simulator.data_plane import bridge_name
+from neutron_lsn.nsx.simulator.data_plane import bridge_name
 from tests.support.deployment import AgentProcess, Simulator
 from tests.support.dhcp_agents import STOCK_HOST, ListeningDhcpAgent, StockDhcpAgent
 from tests.support.guest import Guest, require_data_plane

@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools
 from tests.support.combined_cloud import CombinedCloud
 from tests.support.deployment import METADATA, AgentProcess, Simulator

@@ -8,7 +8,7 @@ import uuid
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support.nsx import ZONE
 from tests.support.processes import Process, free_port, installed, is_listening, manage
 

@@ -5,7 +5,7 @@ import os
 import socket
 import struct
 
-from neutron_lsn.simulator.namespaces import call_in
+from neutron_lsn.nsx.simulator.namespaces import call_in
 
 _HEADER = struct.Struct("!4B4s2H4s4s4s4s16s64s128s4s")
 _COOKIE = bytes([99, 130, 83, 99])

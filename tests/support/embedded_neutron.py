@@ -24,8 +24,8 @@ from oslo_utils import timeutils
 
 from neutron_lsn.db import schema
 from neutron_lsn.model.capabilities import Capabilities
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.parsing import parse_port
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_port
 from neutron_lsn.plugin.database import SeparateDatabase
 from neutron_lsn.plugin.endpoint import AgentEndpoint
 from neutron_lsn.plugin.network_source import NetworkSource

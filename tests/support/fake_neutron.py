@@ -7,7 +7,7 @@ from collections import Counter
 import oslo_messaging
 
 from neutron_lsn.cli.replay.stand_in import StandInServer
-from neutron_lsn.model.fields import Fields
+from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.rpc.errors import NeutronRefused
 from neutron_lsn.rpc.network_pages import PAGE_SIZE
 from neutron_lsn.rpc.plugin_api import VERSION, CloudFacts

@@ -13,9 +13,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from neutron_lsn.backend.errors import BackendError
-from neutron_lsn.kea.haproxy.settings import HaproxySettings
-from neutron_lsn.kea.haproxy.transport import AdminSocket
-from neutron_lsn.simulator.namespaces import call_in, ip
+from neutron_lsn.haproxy.settings import HaproxySettings
+from neutron_lsn.haproxy.transport import AdminSocket
+from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.support.guest import require_data_plane
 from tests.support.kea_install import installed_haproxy
 from tests.support.processes import Process

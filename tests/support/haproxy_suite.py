@@ -16,10 +16,10 @@ from neutron_lsn.backend.contract import Authority, Mode
 from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
 from neutron_lsn.db import schema, tables
 from neutron_lsn.db.database import DatabaseUnreachable, EngineDatabase
-from neutron_lsn.db.identity_records import IdentityRecords
 from neutron_lsn.db.server_records import ServerRecords
+from neutron_lsn.haproxy.records import IdentityRecords
+from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.lsn import MetadataProxy
@@ -115,7 +115,7 @@ class HaproxySuite(MetadataConformance):
         clock.time = lambda: time.time() + clock.ahead
         clock.monotonic = lambda: time.monotonic() + clock.ahead
         for module in ("identities", "ledger", "proxy", "watcher"):
-            monkeypatch.setattr(f"neutron_lsn.kea.haproxy.{module}.time", clock)
+            monkeypatch.setattr(f"neutron_lsn.haproxy.{module}.time", clock)
         monkeypatch.setattr("neutron_lsn.kea.roster.time", clock)
         return clock
 

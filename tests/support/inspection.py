@@ -1,9 +1,9 @@
 """What `net-sync` would list."""
 
 from neutron_lsn.agent.sync.drift import Inspector
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.nsx.manager import LsnManager
+from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.payloads import NET

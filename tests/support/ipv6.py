@@ -2,7 +2,7 @@
 
 import subprocess
 
-from neutron_lsn.simulator.namespaces import program
+from neutron_lsn.nsx.simulator.namespaces import program
 
 _ACCEPT_DAD = "/proc/sys/net/ipv6/conf/default/accept_dad"
 

@@ -15,11 +15,11 @@ from neutron_lsn.backend.contract import Mode
 from neutron_lsn.backend.errors import BackendError, BackendUnreachable
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.db.former_records import FormerRecords
+from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.declines import Declines
-from neutron_lsn.kea.haproxy.settings import HaproxySettings
-from neutron_lsn.kea.records import Identifier
+from neutron_lsn.kea.encoding.records import Identifier
+from neutron_lsn.kea.former_records import FormerRecords
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.trial import naming
 from neutron_lsn.model.resources import DhcpOption, FixedIp

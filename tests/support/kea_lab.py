@@ -5,7 +5,7 @@ guest --- link N --- 10.N.0.1 router 198.18.0.N --- core --- 198.18.0.2 and .3 K
 
 import itertools
 
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.guest import Guest
 from tests.support.kea_daemon import KeaDaemon
 from tests.support.kea_install import installed_kea

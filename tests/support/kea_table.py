@@ -7,7 +7,7 @@ from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.dhcp_table.backend import BackendServer
 from tests.dhcp_table.cloud import PHYSICAL_NETWORK
 from tests.dhcp_table.paths import Relayed

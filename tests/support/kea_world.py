@@ -2,8 +2,8 @@
 
 from neutron_lsn.agent.core import Agent
 from neutron_lsn.agent.ownership.cloud import Cloud
+from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support import payloads

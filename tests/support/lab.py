@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import uuid
 
-from neutron_lsn.simulator.namespaces import bring_up_silently, ip
+from neutron_lsn.nsx.simulator.namespaces import bring_up_silently, ip
 from tests.support.guest import require_data_plane
 from tests.support.ipv6 import skip_duplicate_address_detection
 from tests.support.servers import program

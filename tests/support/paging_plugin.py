@@ -1,7 +1,7 @@
 """The plugin's paged reads, for a server that keeps its networks in memory."""
 
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.parsing import parse_port
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_port
 from neutron_lsn.rpc.network_pages import PAGE_SIZE, Pager
 
 

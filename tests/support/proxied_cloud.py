@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from neutron_lsn.simulator.namespaces import ip
+from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.haproxy_daemon import MANUAL, Connection, HaproxyDaemon
 from tests.support.kea_cloud import KeaCloud
 from tests.support.rest import address_of

@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 import sqlalchemy as sa
 
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
-from neutron_lsn.simulator.cluster import Cluster
-from neutron_lsn.simulator.server import ControllerServer
+from neutron_lsn.nsx.records import LsnRecords
+from neutron_lsn.nsx.simulator.cluster import Cluster
+from neutron_lsn.nsx.simulator.server import ControllerServer
 from tests.support.combined_cloud import PLUGIN_CONFIG
 from tests.support.deployment import AgentProcess
 from tests.support.neutron_server import L2Agent

@@ -8,16 +8,16 @@ from neutron_lsn.agent.runtime.work_queue import Backoff
 from neutron_lsn.db import schema
 from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx.persistent import PersistentLsnManager
+from neutron_lsn.nsx.records import LsnRecords
+from neutron_lsn.nsx.simulator.cluster import Cluster
+from neutron_lsn.nsx.simulator.server import ControllerServer
 from neutron_lsn.rpc.neutron import NeutronClient
-from neutron_lsn.simulator.cluster import Cluster
-from neutron_lsn.simulator.server import ControllerServer
 from tests.support import payloads
 from tests.support.fake_neutron import PLUGIN, FakeNeutron
 from tests.support.nsx import PLACEMENT, client_for

@@ -5,8 +5,8 @@ from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
-from neutron_lsn.simulator.cluster import Cluster
-from neutron_lsn.simulator.server import ControllerServer
+from neutron_lsn.nsx.simulator.cluster import Cluster
+from neutron_lsn.nsx.simulator.server import ControllerServer
 from tests.support.world import World
 
 _ANY_PACE = {"database": None, "deadline": None, "suppress_health_check": [HealthCheck.too_slow]}

@@ -22,16 +22,16 @@ from hypothesis import strategies as st
 
 from neutron_lsn.cli.replay.recording import BadRecording, read_recording
 from neutron_lsn.cli.replay.stand_in import StandInServer
-from neutron_lsn.model import events
-from neutron_lsn.model.fields import MalformedPayload, canonical_id
 from neutron_lsn.model.lsn import Identity, MetadataProxy, PortSpec
+from neutron_lsn.model.messages import events
+from neutron_lsn.model.messages.fields import MalformedPayload, canonical_id
 from neutron_lsn.model.resources import Network
 from neutron_lsn.nsx import client
 from neutron_lsn.nsx.errors import NsxError
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.nsx.state import DhcpConfig
+from neutron_lsn.nsx.network.state import DhcpConfig
+from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.rpc.screen import Screen, Verdict
-from neutron_lsn.simulator.cluster import Cluster
 from tests.support import payloads
 from tests.support.messages import notification
 from tests.support.mutations import JSON, mutated, spliced

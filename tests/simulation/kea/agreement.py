@@ -4,7 +4,7 @@ import ipaddress
 from collections import defaultdict
 from urllib.parse import unquote
 
-from neutron_lsn.db.identity_records import IdentityRecords
+from neutron_lsn.haproxy.records import IdentityRecords
 from tests.simulation.agreement import Agreement, is_rejected, require
 from tests.simulation.kea.invariants import (
     answers,

@@ -6,9 +6,9 @@ import types
 from unittest import mock
 
 from neutron_lsn.backend.errors import BackendUnreachable
+from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.haproxy.settings import HaproxySettings
-from neutron_lsn.kea.records import MARK
+from neutron_lsn.kea.encoding.records import MARK
 from neutron_lsn.kea.settings import KeaSettings
 from tests.simulation.kea.agreement import KeaAgreement
 from tests.simulation.kea.faults import KeaFaults
@@ -119,7 +119,7 @@ class KeaWorld(World):
         """Polls that find nothing are most of a run's cost, so they come less often."""
         with (
             mock.patch("neutron_lsn.kea.watcher._POLL_SECONDS", 12),
-            mock.patch("neutron_lsn.kea.haproxy.watcher._POLL_SECONDS", 10),
+            mock.patch("neutron_lsn.haproxy.watcher._POLL_SECONDS", 10),
         ):
             yield
 

@@ -4,11 +4,11 @@ import dataclasses
 
 import pytest
 
-from neutron_lsn.db.lsn_records import LsnRecords
-from neutron_lsn.model.fields import Fields
 from neutron_lsn.model.lsn import PortSpec
-from neutron_lsn.model.parsing import parse_port, parse_subnet
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_port, parse_subnet
 from neutron_lsn.model.resources import Network
+from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.lsn_api import ControlEndpoint
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.support.inspection import differences

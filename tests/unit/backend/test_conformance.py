@@ -3,10 +3,10 @@
 import pytest
 
 from neutron_lsn.backend.conformance import BackendConformance
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.persistent import PersistentLsnManager
-from neutron_lsn.simulator.cluster import Cluster
+from neutron_lsn.nsx.records import LsnRecords
+from neutron_lsn.nsx.simulator.cluster import Cluster
 from tests.support.memory_backend import MemoryBackend
 from tests.support.nsx import PLACEMENT, client_for
 

@@ -14,10 +14,10 @@ from oslo_config import cfg
 from oslo_log import formatters, log
 
 from neutron_lsn.agent.sync.net_sync import _network_id
-from neutron_lsn.cli import net_move, net_report
 from neutron_lsn.cli.app import ManageApp
+from neutron_lsn.cli.commands import net_move, net_report
+from neutron_lsn.cli.commands.ipam_sync import IpamSync
 from neutron_lsn.cli.ipam_command import IpamCommand
-from neutron_lsn.cli.ipam_sync import IpamSync
 from neutron_lsn.cli.listing import ListCommand
 from neutron_lsn.cli.lookup import find_network
 from neutron_lsn.cli.neutron_api import NetworkRef, NeutronApi

@@ -13,7 +13,7 @@ from neutron_lsn.agent.service import Service
 from neutron_lsn.conf.loading import ConfigError, load
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.from_config import connection_settings
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
 
 ROOT = Path(__file__).parents[3]
 OLD_NSX_INI = """\

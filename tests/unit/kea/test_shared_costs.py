@@ -3,9 +3,9 @@
 from unittest.mock import Mock
 
 from neutron_lsn.kea import relays
-from neutron_lsn.kea.auxiliary import Signpost
 from neutron_lsn.kea.classes import Classes
-from neutron_lsn.model.eligibility import OVERLAPS
+from neutron_lsn.kea.desired.auxiliary import Signpost
+from neutron_lsn.model.rules.eligibility import OVERLAPS
 
 
 def test_networks_share_a_listing_of_classes_until_one_is_written():

@@ -5,15 +5,15 @@ import pytest
 
 from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.model.dhcp_options import DhcpSettings
-from neutron_lsn.model.eligibility import (
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
+from neutron_lsn.model.rules.eligibility import (
     migration_obstacles,
     why_not_dhcp,
     why_not_external,
     why_not_routed,
     why_unservable,
 )
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.nsx.backend import NsxBackend
 from tests.support.memory_backend import EVERYTHING

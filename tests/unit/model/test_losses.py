@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from neutron_lsn.model.capabilities import Capabilities
-from neutron_lsn.model.fields import Fields
-from neutron_lsn.model.losses import by_capabilities
-from neutron_lsn.model.parsing import parse_network, parse_snapshot
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
+from neutron_lsn.model.rules.losses import by_capabilities
 from neutron_lsn.model.serving import ServiceSettings
 from tests.support.memory_backend import EVERYTHING
 from tests.support.payloads import network, port, router_port, subnet, subnet_v6

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from neutron_lsn.model.capabilities import Capabilities
-from neutron_lsn.model.eligibility import migration_obstacles
-from neutron_lsn.model.fields import Fields
+from neutron_lsn.model.messages.fields import Fields
+from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.metadata import next_hop
-from neutron_lsn.model.parsing import parse_network, parse_snapshot
+from neutron_lsn.model.rules.eligibility import migration_obstacles
 from neutron_lsn.model.serving import ServiceSettings, needs_lease
 from tests.support.payloads import NET, SUBNET, network, port, router_port, subnet
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neutron_lsn.model.events import mentioned_ids, parse_events
-from neutron_lsn.model.fields import MalformedPayload
+from neutron_lsn.model.messages.events import mentioned_ids, parse_events
+from neutron_lsn.model.messages.fields import MalformedPayload
 from tests.support.payloads import NET, network, port, subnet
 
 JSON = st.recursive(

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from neutron_lsn.db import tables
-from neutron_lsn.simulator.state import Lsn
+from neutron_lsn.nsx.simulator.state import Lsn
 from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 from tests.support.rows import empty

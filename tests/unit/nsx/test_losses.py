@@ -2,8 +2,8 @@
 
 import pytest
 
-from neutron_lsn.model.eligibility import Severity
 from neutron_lsn.model.lsn import MetadataProxy
+from neutron_lsn.model.rules.eligibility import Severity
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.payloads import NET, network, port, router_port, subnet
 

@@ -9,14 +9,14 @@ import zlib
 import pytest
 import trustme
 
-from neutron_lsn.model.json_size import JsonSize
+from neutron_lsn.model.messages.json_size import JsonSize
 from neutron_lsn.nsx import client as client_module
 from neutron_lsn.nsx import errors
+from neutron_lsn.nsx.api.generation import Generation
+from neutron_lsn.nsx.api.redirects import Origin, destination, require_trust
 from neutron_lsn.nsx.client import path
-from neutron_lsn.nsx.generation import Generation
-from neutron_lsn.nsx.redirects import Origin, destination, require_trust
 from neutron_lsn.nsx.settings import ConnectionSettings
-from neutron_lsn.simulator.cluster import Reply
+from neutron_lsn.nsx.simulator.cluster import Reply
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.raw_http import RawServer, after_login, trickle
 

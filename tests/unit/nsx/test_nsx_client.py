@@ -7,11 +7,11 @@ import trustme
 
 from neutron_lsn.agent.startup import wait_for_backend
 from neutron_lsn.nsx import errors
+from neutron_lsn.nsx.api.creation import Creator
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import path
-from neutron_lsn.nsx.creation import Creator
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.simulator.cluster import Cluster, Reply
+from neutron_lsn.nsx.simulator.cluster import Cluster, Reply
 from tests.support.nsx import PLACEMENT, client_for
 from tests.support.waiting import eventually
 

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from neutron_lsn.db import tables
-from neutron_lsn.simulator.state import Lsn, LsnPort, Resource, Switch
+from neutron_lsn.nsx.simulator.state import Lsn, LsnPort, Resource, Switch
 from tests.support.nsx import PLACEMENT
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 

@@ -3,7 +3,7 @@
 import pytest
 import requests
 
-from neutron_lsn.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
+from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
 from tests.support.nsx import ZONE
 
 PORT = {

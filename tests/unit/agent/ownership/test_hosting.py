@@ -3,9 +3,9 @@
 import dataclasses
 
 from neutron_lsn.db.database import DatabaseUnreachable
-from neutron_lsn.db.lsn_records import LsnRecords
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
+from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 from tests.support.waiting import eventually

@@ -8,7 +8,7 @@ import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
-from neutron_lsn.simulator.state import Lsn
+from neutron_lsn.nsx.simulator.state import Lsn
 from tests.support.inspection import differences
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 from tests.support.rows import empty

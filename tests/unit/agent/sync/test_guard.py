@@ -7,7 +7,7 @@ import pytest
 
 from neutron_lsn.agent.reconcile.ipam_follower import IpamFollower
 from neutron_lsn.agent.sync.net_sync import DriftCheck
-from neutron_lsn.model.deletions import needs_confirmation
+from neutron_lsn.model.rules.deletions import needs_confirmation
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.payloads import mac, port
 

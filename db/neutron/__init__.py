@@ -1,0 +1,1 @@
+"""neutron-server's own tables, for deployments where we share its database."""

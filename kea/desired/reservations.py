@@ -1,0 +1,200 @@
+"""From one port to its reservations. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...model.resources import Port, Subnet
+from ...model.serving import is_left_to_us, needs_lease
+from ...model.snapshot import Snapshot
+from ..encoding.infiniband import is_infinibands, twin_of
+from ..encoding.option_writer import Translation
+from ..encoding.port_options import is_client_id, translate
+from ..encoding.records import Identifier, Reservation
+from .subnets import is_stateless, version_of
+
+#: By Neutron's subnet id.
+Tables = Mapping[str, Mapping[Identifier, Reservation]]
+
+ID_REFUSED = "client-id", "it stands for another port of the network"
+
+
+class PortPlan(NamedTuple):
+    port: Port
+    #: By subnet id. With stateless DHCPv6 it has no address, and only makes the guest known.
+    reservations: Mapping[str, Reservation]
+    #: Pairs of an option's name, and why it is left out.
+    left_out: Collection[tuple[str, str]]
+    #: Whether it needs a lease, and has no reservation.
+    lacks_lease: bool
+    #: For a port with a client id: its further reservations, each with the key of its table.
+    aliases: Collection[tuple[str, Reservation]] = ()
+    #: Whether only its client id has a reservation, and its MAC has none.
+    needs_its_id: bool = False
+
+    @property
+    def entries(self) -> list[tuple[str, Reservation]]:
+        return [*self.reservations.items(), *self.aliases]
+
+
+@dataclass
+class Guests:
+    """Plans ports in turn. Those that ask for the same client identifier must all be among them."""
+
+    snapshot: Snapshot
+    subnets: Mapping[str, Subnet]
+    domain: str
+    earlier: list[Tables]
+    #: Whether the servers of an IP version take two reservations of one address.
+    can_reserve_twice: Callable[[int], bool]
+    #: The client identifiers of this plan, and their ports.
+    granted: dict[Identifier, str] = field(default_factory=dict)
+
+    def plan(self, port: Port) -> PortPlan:
+        reservations: dict[str, Reservation] = {}
+        left_out: list[tuple[str, str]] = []
+        for version in (4, 6):
+            if not (addresses := self._addresses(port, version)):
+                continue
+            options = translate(port.dhcp_options, version)
+            identifier = self._identifier(port, options)
+            had: list[str] = []
+            if len(port.fixed_ips) > 1:
+                had = self._had(port, identifier, addresses)
+                choose = self._one_address if version == 4 else self._one_subnet
+                addresses = choose({*had}, addresses)
+            for subnet_id, on_subnet in addresses.items():
+                subnet = self.subnets[subnet_id]
+                reservation = self._reserve(port, subnet, on_subnet, identifier, options)
+                reservations[subnet_id] = reservation.preferring(had)
+            left_out += options.left_out
+        lacks_lease = not reservations and needs_lease(self.snapshot, port)
+        planned = PortPlan(port, reservations, tuple(left_out), lacks_lease)
+        return self._with_aliases(planned) if port.dhcp_options else planned
+
+    def _addresses(self, port: Port, version: int) -> dict[str, list[str]]:
+        """By subnet id."""
+        found = defaultdict(list)
+        for fixed in port.fixed_ips:
+            subnet = self.subnets.get(fixed.subnet_id)
+            if (
+                subnet
+                and version_of(subnet) == version
+                and is_left_to_us(self.snapshot.network, port, subnet)
+            ):
+                found[subnet.id].append(fixed.ip_address)
+        # Kea would take the address of a guest that it knows, for a moment, from another subnet.
+        return {key: found[key] for key in found if not is_stateless(self.subnets[key])} or found
+
+    def _with_aliases(self, planned: PortPlan) -> PortPlan:
+        """As dnsmasq, Kea is to know a port with a client id by its MAC too."""
+        reservations, aliases, needs_its_id = dict(planned.reservations), [], False
+        for subnet_id, by_id in planned.reservations.items():
+            by_mac = by_id._replace(identifier=_mac_of(planned.port))
+            if by_id == by_mac:
+                continue
+            if by_id.identifier.kind == "client-id":
+                aliases.append((twin_of(subnet_id), by_id))
+            if is_infinibands(by_id.identifier):
+                reservations[subnet_id] = by_mac
+            elif not by_id.addresses or self.can_reserve_twice(version_of(self.subnets[subnet_id])):
+                aliases.append((subnet_id, by_mac))
+            else:
+                needs_its_id = True
+        return planned._replace(
+            reservations=reservations, aliases=tuple(aliases), needs_its_id=needs_its_id
+        )
+
+    def _reserve(
+        self,
+        port: Port,
+        subnet: Subnet,
+        addresses: list[str],
+        identifier: Identifier,
+        options: Translation,
+    ) -> Reservation:
+        reservation = Reservation(identifier, port.id, options=tuple(options.options))
+        if is_stateless(subnet):
+            return reservation
+        first = min(addresses)
+        name = port.dns_name.partition(".")[0].lower() or f"host-{first}"
+        name = name.replace(".", "-").replace(":", "-")
+        if not subnet.is_ipv4 and self.domain:  # DHCPv6 has only the whole name.
+            name = f"{name}.{self.domain}"
+        fields = {"addresses": tuple(sorted(addresses)), "hostname": name, **options.fields}
+        if "classes" in fields or "sizes" in fields:
+            fields["project_id"] = port.project_id
+        return reservation._replace(**fields)
+
+    def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> list[str]:
+        return [
+            address
+            for key in subnet_ids
+            for known_by in (identifier, _mac_of(port))
+            for each in self._earlier(key, known_by)
+            for address in each.order or each.addresses
+        ]
+
+    def _one_subnet(
+        self, had: set[str], addresses: Mapping[str, list[str]]
+    ) -> dict[str, list[str]]:
+        """With addresses on two subnets, Kea would move a guest to whichever it finds first.
+
+        So the guest stays where it is, or gets the subnet of its last address, as from dnsmasq.
+        """
+        if is_stateless(self.subnets[last := max(addresses, key=lambda key: max(addresses[key]))]):
+            return dict(addresses)
+        kept = {key: each for key, each in addresses.items() if had.intersection(each)}
+        return kept or {last: addresses[last]}
+
+    def _one_address(
+        self, had: set[str], addresses: Mapping[str, list[str]]
+    ) -> dict[str, list[str]]:
+        """DHCP gives a guest one IPv4 address, and it keeps the one that it has.
+
+        dnsmasq gives the last in Neutron's order, which is that of the text. So do we, or a
+        migration would renumber the guest.
+        """
+        _, address, subnet_id = max(
+            (address in had, address, key) for key in addresses for address in addresses[key]
+        )
+        return {subnet_id: [address]}
+
+    def _identifier(self, port: Port, options: Translation) -> Identifier:
+        """With another guest's identifier, a tenant could choose that guest's boot file."""
+        own, wanted = _mac_of(port), options.client_id
+        if wanted is None:
+            return own
+        ending, ports, macs = mac_in(wanted), self.snapshot.ports, self.snapshot.index.macs
+        tables = (*self.subnets, *map(twin_of, self.subnets))
+        holders = (each.port_id for key in tables for each in self._earlier(key, wanted))
+        keeping = (
+            key for key in holders if key in ports and wanted in client_ids(ports[key or ""])
+        )
+        holder = self.granted.get(wanted) or next(keeping, None) or port.id
+        if holder != port.id or (ending != port.mac_address and ending in macs):
+            options.left_out.append(ID_REFUSED)
+            return own
+        self.granted[wanted] = port.id
+        return wanted
+
+    def _earlier(self, subnet_id: str, identifier: Identifier) -> Iterator[Reservation]:
+        found = (tables.get(subnet_id, {}).get(identifier) for tables in self.earlier)
+        return filter(None, found)
+
+
+def _mac_of(port: Port) -> Identifier:
+    return Identifier("hw-address", port.mac_address)
+
+
+def client_ids(port: Port) -> list[Identifier]:
+    """Those that it asks for. Only with these does its plan depend on other ports."""
+    if not any(map(is_client_id, port.dhcp_options)):
+        return []
+    return [key for version in (4, 6) if (key := translate(port.dhcp_options, version).client_id)]
+
+
+def mac_in(identifier: Identifier) -> str:
+    """Most clients make their identifier from their MAC."""
+    return identifier.value[-len("00:00:00:00:00:00") :]

@@ -1,0 +1,1 @@
+"""How Kea spells options, classes, subnets and reservations. No I/O."""

@@ -1,0 +1,1 @@
+"""Parsing what neutron-server sends: resources, casts and notifications."""

@@ -1,0 +1,1 @@
+"""Pure rules that the agent, the plugin and the back ends share."""

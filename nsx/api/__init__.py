@@ -1,0 +1,1 @@
+"""NSX's `/ws.v1` API: its objects, dialects and replies."""
