@@ -14,9 +14,9 @@ from ..conf import lsn_options
 from ..conf.loading import ConfigError
 from ..db.cloud_records import CloudRecords
 from ..model.sides import AgentMode
+from ..rpc.broker.intake import Intake
 from ..rpc.bus import Bus
 from ..rpc.errors import BusMisconfigured, NeutronError
-from ..rpc.intake import Intake
 from ..rpc.neutron import NeutronClient
 from . import admission, settings, startup
 from .core import Agent, AgentSettings

@@ -6,12 +6,12 @@ import oslo_messaging
 from oslo_config import cfg, types
 
 from ..haproxy.options import HAPROXY
+from ..ipam_drivers.netbox.options import NETBOX
 from ..kea.options import KEA
 from ..nsx.options import NSX, NSX_DEFAULT, NSX_LSN
 from . import lsn_options
 from .lsn_options import AGENT_MODE as AGENT_MODE
 from .lsn_options import DOMAIN_NAME
-from .netbox_options import NETBOX
 from .spellings import Options
 
 DEFAULT_CONNECTION = "sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite"

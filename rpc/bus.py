@@ -11,7 +11,7 @@ import oslo_messaging
 from oslo_config import cfg
 from oslo_messaging._drivers import amqpdriver
 
-from .broker_probe import QUEUE_OPTIONS, BrokerProbe, parse_url
+from .broker.probe import QUEUE_OPTIONS, BrokerProbe, parse_url
 from .caller import BusCaller
 from .endpoints import CastReceiver, DhcpAgentEndpoint, NotificationEndpoint, NotificationReceiver
 from .errors import BrokerUnreachable, BusMisconfigured

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ...backend.contract import Lsn
 from ...ipam_drivers.labels import SubnetLabels
-from ...ipam_drivers.recording import Owners
+from ...ipam_drivers.sync.recording import Owners
 from ...model.lsn import Unserved
 from ...model.resources import Cause, FloatingIp, Port, Subnet
 from ...model.sharded_map import ShardedMap

@@ -6,7 +6,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ...rpc.intake import Intake
+from ...rpc.broker.intake import Intake
 from ..core import Agent
 from .health import Health
 from .pool_use import PoolUse

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from ...backend.contract import Keeps
 from ...backend.errors import IncompleteSnapshot
 from ...ipam_drivers import errors
-from ...ipam_drivers.comparison import AddressDiff, apply_diff, diff_addresses
 from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ...ipam_drivers.labels import labels_by_address
-from ...ipam_drivers.recording import (
+from ...ipam_drivers.sync.comparison import AddressDiff, apply_diff, diff_addresses
+from ...ipam_drivers.sync.recording import (
     Owners,
     held_owners,
     owner_of,

@@ -8,7 +8,7 @@ from ...backend.contract import Backend, Desired, Keeps, Mode
 from ...backend.contract import Drift as Drift
 from ...backend.loader import as_backend
 from ...ipam_drivers.contract import IPAMDriver
-from ...ipam_drivers.sync import Sync
+from ...ipam_drivers.sync.subnet_sync import Sync
 from ...model.findings import Finding
 from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings

@@ -6,10 +6,10 @@ from typing import Self
 
 from ...backend.contract import Backend
 from ...backend.errors import BackendError
-from ...ipam_drivers import spelling
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.errors import SubnetNotFound
-from ...ipam_drivers.recording import held_owners
+from ...ipam_drivers.sync import spelling
+from ...ipam_drivers.sync.recording import held_owners
 from ...model.messages.fields import canonical_id
 from ...model.resources import is_guests
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
-from ...ipam_drivers import spelling
 from ...ipam_drivers.contract import IPAMDriver
+from ...ipam_drivers.sync import spelling
 from ...model.messages.fields import canonical_id
 from ...model.sides import NetworkOwner
 from ...rpc.neutron import NeutronClient

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from .client import Record
+from .api.client import Record
 from .marks import OUR_STEM
 
 _TEXTS = ("description", "dns_name")

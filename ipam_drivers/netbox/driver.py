@@ -14,11 +14,12 @@ from .. import errors
 from ..address_requests import Owner
 from ..contract import DriverContext, IPAMDriver, IPAMSubnet
 from ..foreign import ForeignRecord, PlannedSubnets
-from ..recording import held_owners, record_addresses
 from ..sql.driver import NeutronIPAM
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest
-from . import checks, foreign_records, overlaps, provisioning, strays
-from .client import Client
+from ..sync.recording import held_owners, record_addresses
+from .address import strays
+from .admin import checks, foreign_records, overlaps, provisioning
+from .api.client import Client
 from .mapping import is_placeholder
 from .marks import Cloud
 from .placements import Place, Placements

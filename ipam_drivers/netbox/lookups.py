@@ -14,10 +14,10 @@ from functools import partial
 from ...model.resources import Vlan
 from ..errors import IPAMRefused
 from . import marks
-from .client import Kind
+from .api.client import Kind
+from .api.memory import Memory
 from .mapping import project_key, projects_in
 from .marks import Cloud
-from .memory import Memory
 from .settings import Connection
 
 LOG = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from ...model.cloud_id import CloudId
 from ..errors import IPAMRefused
-from .client import STAMP_FIELD, Client, Kind, Record
+from .api.client import STAMP_FIELD, Client, Kind, Record
+from .api.transport import Rejected
 from .mapping import Labelling
-from .transport import Rejected
 
 OUR_STEM = "neutron_"
 PROJECT = "neutron_project"

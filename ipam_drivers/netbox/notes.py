@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ..errors import IPAMRefused
 from . import marks
-from .address_drafts import AddressDraft
-from .client import BATCH, OBJECT_TYPES, Kind, Record, plain
+from .address.address_drafts import AddressDraft
+from .api.client import BATCH, OBJECT_TYPES, Kind, Record, plain
+from .api.races import until_settled
 from .marks import Cloud
-from .races import until_settled
 
 #: Each is a field's name and its value, as text.
 Notes = list[tuple[str, str]]

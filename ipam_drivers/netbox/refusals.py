@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from ..errors import IPAMRefused
 from . import lookups, marks
-from .client import Client, Kind, Record
-from .races import until_settled
-from .transport import Rejected
+from .api.client import Client, Kind, Record
+from .api.races import until_settled
+from .api.transport import Rejected
 
 LOG = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from oslo_config import cfg
 
-from ...conf.netbox_options import NETBOX
 from ..errors import DriverMisconfigured
 from .mapping import Labelling, Mapping, project_key
+from .options import NETBOX
 from .texts import is_dns_name
 
 _EVERY_EXTERNAL_NETWORK = "external"

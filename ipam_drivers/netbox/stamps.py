@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ..errors import IPAMRefused
-from . import addresses, marks, prefixes, vrfs
-from .claims import Claim, ClaimedPrefix
-from .client import BATCH, Kind, Record
+from . import marks
+from .address import addresses
+from .api.client import BATCH, Kind, Record
+from .api.transport import Rejected
 from .marks import Cloud
+from .prefix import prefixes, vrfs
+from .prefix.claims import Claim, ClaimedPrefix
 from .refusals import Omitted, logging_a_refusal, rewrite
-from .transport import Rejected
 
 
 def on_claim(cloud: Cloud, claimed: ClaimedPrefix, *, is_provider: bool = False) -> ClaimedPrefix:

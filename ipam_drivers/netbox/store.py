@@ -13,31 +13,22 @@ from .. import errors
 from ..contract import IPAMSubnet
 from ..labels import SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
-from . import (
-    claims,
-    containers,
-    marks,
-    prefix_labels,
-    prefixes,
-    provisioning,
-    quick_reads,
-    ranges,
-    stamps,
-    strays,
-    vrfs,
-)
-from .addresses import Addresses
-from .claims import Claim, ClaimedPrefix
-from .client import Kind, Record
+from . import marks, stamps
+from .address import strays
+from .address.addresses import Addresses
+from .admin import provisioning
+from .api.client import Kind, Record
+from .api.races import LostRace, until_settled
+from .api.transport import Rejected
 from .mapping import Mapping
 from .marks import Cloud
 from .placements import Place, Placements
-from .prefixes import Prefixes
-from .races import LostRace, until_settled
+from .prefix import claims, containers, prefix_labels, prefixes, quick_reads, ranges, vrfs
+from .prefix.claims import Claim, ClaimedPrefix
+from .prefix.prefixes import Prefixes
+from .prefix.vrfs import Vrf
 from .refusals import logging_a_refusal
 from .subnet import NetBoxSubnet
-from .transport import Rejected
-from .vrfs import Vrf
 
 
 class NetBoxStore:

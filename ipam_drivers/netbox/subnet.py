@@ -18,15 +18,17 @@ from ..contract import IPAMSubnet
 from ..foreign import Bearing
 from ..labels import AddressLabels, SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest
-from . import address_labels, loans, prefix_labels, ranges, stamps, vrfs
-from .addresses import Addresses, address_of, allocation_of, key_of
-from .allocator import Allocator, Subnets
-from .claims import ClaimedPrefix
-from .client import Record
+from . import stamps
+from .address import address_labels, loans
+from .address.addresses import Addresses, address_of, allocation_of, key_of
+from .address.allocator import Allocator, Subnets
+from .api.client import Record
+from .api.races import until_settled
 from .mapping import ExistingVrf
 from .mapping import Mapping as SubnetMapping
 from .marks import Cloud
-from .races import until_settled
+from .prefix import prefix_labels, ranges, vrfs
+from .prefix.claims import ClaimedPrefix
 
 
 class NetBoxSubnet(IPAMSubnet):

@@ -18,7 +18,7 @@ from ...conf import releases
 from ...conf.neutron_logger import log_where_neutron_does
 from ...db import schema
 from ...db.neutron.tables import NeutronTables
-from ...ipam_drivers import errors, recording
+from ...ipam_drivers import errors
 from ...ipam_drivers.address_requests import BulkAddressRequest
 from ...ipam_drivers.contract import DriverContext, IPAMDriver, IPAMSubnet
 from ...ipam_drivers.loader import load_driver_class
@@ -28,6 +28,7 @@ from ...ipam_drivers.subnet_requests import (
     SubnetPool,
     SubnetRequest,
 )
+from ...ipam_drivers.sync import recording
 from ...model.messages.fields import canonical_id
 from ...model.resources import Network
 from .. import member_subnets, providers

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from sqlalchemy import orm
 
 from ...db.neutron.tables import NeutronTables, Providers
-from ...ipam_drivers import errors, recording
+from ...ipam_drivers import errors
 from ...ipam_drivers.address_requests import AddressRequest, BulkAddressRequest
-from ...ipam_drivers.comparison import diff_addresses
 from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest, SubnetRequest
+from ...ipam_drivers.sync import recording
+from ...ipam_drivers.sync.comparison import diff_addresses
 from ...model.snapshot import Snapshot
 from .journal import Journal
 

@@ -10,9 +10,9 @@ import pytest
 
 from neutron_lsn.notifiers.base import NO_NOTIFICATIONS
 from neutron_lsn.nsx.client import path
+from neutron_lsn.rpc.broker.limits import QUEUE_BYTES, queue_bound
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import CallFailed, NeutronRefused
-from neutron_lsn.rpc.limits import QUEUE_BYTES, queue_bound
 from tests.support import payloads, servers
 from tests.support.deployment import AgentProcess, Simulator, write_config
 from tests.support.deployment_tools import remove_queue_counters

@@ -26,8 +26,8 @@ from neutron_lsn.ipam_drivers.conformance.helpers import (
     subnet_request,
     with_pool,
 )
-from neutron_lsn.ipam_drivers.recording import held_owners
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
+from neutron_lsn.ipam_drivers.sync.recording import held_owners
 from tests.support import payloads
 from tests.support.netbox_accounts import add_account, documented_permissions
 from tests.support.netbox_fixtures import (

@@ -16,8 +16,8 @@ from neutron_lsn.ipam_drivers.address_requests import (
 )
 from neutron_lsn.ipam_drivers.conformance.helpers import at_once, held, new_id, subnet_request
 from neutron_lsn.ipam_drivers.labels import AddressLabels, SubnetLabels
-from neutron_lsn.ipam_drivers.recording import held_owners
-from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.ipam_drivers.sync.recording import held_owners
+from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.resources import FloatingIp, Vlan
 from tests.support.netbox_fixtures import (
     FrozenCloud,

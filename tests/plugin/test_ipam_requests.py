@@ -10,8 +10,9 @@ from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.member_subnet_records import MemberSubnetRecords
 from neutron_lsn.db.neutron.offline_providers import OfflineProviders
 from neutron_lsn.db.neutron.tables import NeutronTables
-from neutron_lsn.ipam_drivers import errors, recording
+from neutron_lsn.ipam_drivers import errors
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
+from neutron_lsn.ipam_drivers.sync import recording
 from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_subnet
 

@@ -6,7 +6,7 @@ import pytest
 
 from neutron_lsn.ipam_drivers import errors
 from neutron_lsn.ipam_drivers.conformance.helpers import held, subnet_request, with_pool
-from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.cloud_id import CloudId
 from tests.support.netbox_fixtures import (
     ANY,

@@ -4,10 +4,10 @@ import contextlib
 
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.ipam_drivers import spelling
 from neutron_lsn.ipam_drivers.address_requests import AnyAddressRequest, Owner
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, new_id
-from neutron_lsn.ipam_drivers.recording import held_owners
+from neutron_lsn.ipam_drivers.sync import spelling
+from neutron_lsn.ipam_drivers.sync.recording import held_owners
 from tests.support.netbox_drivers import open_driver
 
 

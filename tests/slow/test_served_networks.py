@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.neutron.tables import NeutronTables
-from neutron_lsn.ipam_drivers import spelling
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.ipam_drivers.sql.search import sort_key
+from neutron_lsn.ipam_drivers.sync import spelling
 from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.combined_cloud import CombinedCloud
 from tests.support.dhcp_agents import STOCK_HOST

@@ -13,7 +13,7 @@ import sys
 from neutron_lsn.agent import concurrency
 concurrency.select()
 from urllib.parse import urlsplit
-from neutron_lsn.rpc.broker_probe import BrokerProbe
+from neutron_lsn.rpc.broker.probe import BrokerProbe
 from tests.support.neutron_server import transport_for
 from tests.support.relay import Relay
 

@@ -9,10 +9,10 @@ import pytest
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.address_requests import AnyAddressRequest
-from neutron_lsn.ipam_drivers.cloud_sync import CloudSync
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, new_id
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
-from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.ipam_drivers.sync.cloud_sync import CloudSync
+from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.resources import FixedIp, Network, Port, Subnet
 from neutron_lsn.model.snapshot import Snapshot
 from tests.support.netbox_accounts import WITHOUT_DB_SYNC, add_account, documented_permissions

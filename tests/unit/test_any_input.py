@@ -31,7 +31,7 @@ from neutron_lsn.nsx.errors import NsxError
 from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.nsx.network.state import DhcpConfig
 from neutron_lsn.nsx.simulator.cluster import Cluster
-from neutron_lsn.rpc.screen import Screen, Verdict
+from neutron_lsn.rpc.broker.screen import Screen, Verdict
 from tests.support import payloads
 from tests.support.messages import notification
 from tests.support.mutations import JSON, mutated, spliced

@@ -11,8 +11,8 @@ from neutron_lsn.agent.sync.drift import Inspector
 from neutron_lsn.backend.errors import RetryLater
 from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.model.resources import DhcpOption
+from neutron_lsn.rpc.broker.intake import Intake
 from neutron_lsn.rpc.bus import Bus
-from neutron_lsn.rpc.intake import Intake
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN
 from tests.support.memory_backend import EVERYTHING, MemoryBackend

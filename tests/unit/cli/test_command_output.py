@@ -25,7 +25,7 @@ from neutron_lsn.cli.output import csv_field, plain
 from neutron_lsn.conf.loading import ConfigError
 from neutron_lsn.conf.log_escaping import escape_log_lines
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
-from neutron_lsn.ipam_drivers.recording import subnet_request
+from neutron_lsn.ipam_drivers.sync.recording import subnet_request
 from neutron_lsn.model.resources import Network, Subnet
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support import payloads

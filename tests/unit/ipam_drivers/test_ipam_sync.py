@@ -6,9 +6,9 @@ import pytest
 
 from neutron_lsn.ipam_drivers import errors
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
-from neutron_lsn.ipam_drivers.recording import held_owners, subnet_request
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
-from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.ipam_drivers.sync.recording import held_owners, subnet_request
+from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.resources import Network, Subnet
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import FakeNeutron

@@ -12,7 +12,7 @@ from neutron_lsn.ipam_drivers.conformance import DriverConformance
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, held, subnet_request
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.netbox.mapping import ExistingVrf, Mapping, OwnVrf
-from neutron_lsn.ipam_drivers.netbox.ranges import LARGEST, Range, plan
+from neutron_lsn.ipam_drivers.netbox.prefix.ranges import LARGEST, Range, plan
 from neutron_lsn.ipam_drivers.netbox.settings import Settings
 from neutron_lsn.ipam_drivers.netbox.texts import dns_name_under
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM

@@ -6,8 +6,8 @@ import zlib
 
 import pytest
 
-from neutron_lsn.rpc.limits import DEEPEST_LEVEL, LARGEST_BYTES, heading, objection
-from neutron_lsn.rpc.screen import Screen, Verdict
+from neutron_lsn.rpc.broker.limits import DEEPEST_LEVEL, LARGEST_BYTES, heading, objection
+from neutron_lsn.rpc.broker.screen import Screen, Verdict
 from tests.support.messages import cast, notification
 from tests.support.payloads import port
 

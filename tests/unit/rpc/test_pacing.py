@@ -2,7 +2,7 @@
 
 import pytest
 
-from neutron_lsn.rpc import pacing
+from neutron_lsn.rpc.broker import pacing
 
 
 class Clock:

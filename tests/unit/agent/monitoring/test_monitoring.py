@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry
 from neutron_lsn.agent.monitoring import health
 from neutron_lsn.agent.monitoring.metrics import AgentMetrics
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
-from neutron_lsn.rpc.intake import Intake
+from neutron_lsn.rpc.broker.intake import Intake
 from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, SUBNET, port, router_port, subnet_v6
 from tests.support.waiting import eventually

@@ -9,7 +9,7 @@ from neutron_lsn.agent.reconcile import ready_reports
 from neutron_lsn.agent.runtime import triggers
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
-from neutron_lsn.ipam_drivers.sync import Sync
+from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.rpc.errors import NeutronRefused, NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.fake_neutron import PLUGIN

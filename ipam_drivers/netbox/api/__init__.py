@@ -1,0 +1,1 @@
+"""Talking to NetBox: the client, its retries, and what it remembers."""

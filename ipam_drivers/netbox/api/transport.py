@@ -1,0 +1,133 @@
+"""The HTTP session that pynetbox uses, and the mapping of its failures to IPAM errors."""
+
+import contextlib
+import functools
+import os
+import re
+from typing import Any
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from ...errors import IPAMError, IPAMRefused, IPAMUnreachable, RecordRefused
+from ..settings import Connection
+
+TOO_OLD = "NetBox is too old for this driver: upgrade it to 4.7"
+
+_OLDEST_VERSION = (4, 7)
+_LATER = {408, 429}
+_ABOUT_THE_RECORD = {400, 404, 409, 412}
+
+
+class Rejected(RecordRefused):
+    """NetBox rejected a request because of the record concerned.
+
+    Its error messages are localised, so callers reread the record to find the cause.
+    """
+
+    #: Whether an earlier copy of the request got no reply, and so may have taken effect.
+    was_resent = False
+
+    def __init__(self, message: str, reply: requests.Response) -> None:
+        super().__init__(message)
+        self.status = reply.status_code
+        self._reply = reply
+
+    @property
+    def failed_count(self) -> int | None:
+        """How many of a bulk request's records were at fault, if NetBox says."""
+        content = self._reply.json()
+        return len(content["errors"]) if "errors" in content else None
+
+    @property
+    def faults(self) -> dict[int, Any] | None:
+        """What NetBox says of each record of a bulk create that it refuses, by position."""
+        content = self._reply.json()
+        if "errors" not in content:
+            return None
+        return {entry["index"]: entry["errors"] for entry in content["errors"]}
+
+
+class Throttled(IPAMUnreachable):
+    """NetBox, or a proxy before it, has asked us to wait."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(f"{message}; it asks for a pause of {seconds:.0f} s")
+        self.seconds = seconds
+
+
+class Session(requests.Session):
+    """A session for one request, so that threads share only the connection pool."""
+
+    def __init__(self, connection: Connection, action: str, if_match: str | None) -> None:
+        super().__init__()
+        self._connection = connection
+        self._action = action
+        #: The last reply. pynetbox exposes neither its headers nor its link to the next page.
+        self.reply: requests.Response | None = None
+        self.auth = lambda request: request  # Or a .netrc would replace our token.
+        self.mount(connection.url, _connections(connection, os.getpid()))
+        if if_match:
+            self.headers["If-Match"] = if_match
+
+    def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        timeout, verify = self._connection.timeout, self._connection.verify
+        options |= {"timeout": timeout, "verify": verify, "allow_redirects": False}
+        try:
+            reply = super().request(*arguments, **options)
+        except requests.RequestException as error:
+            raise _no_reply(error, timeout) from None
+        version = tuple(map(int, re.findall(r"\d+", reply.headers.get("API-Version", ""))))
+        if version and version < _OLDEST_VERSION:
+            raise IPAMRefused(f"{TOO_OLD}, from {reply.headers['API-Version']}")
+        if reply.status_code >= 300:
+            raise self._refusal(reply)
+        self.reply = reply
+        return reply
+
+    def _refusal(self, reply: requests.Response) -> IPAMError:
+        status = reply.status_code
+        is_json = "json" in reply.headers.get("Content-Type", "")
+        reason = " ".join(reply.text.split()) if is_json else reply.reason
+        said = f"HTTP {status} {reason.replace(self._connection.token, '***')[:300]}"
+        if status >= 500 or status in _LATER:
+            failure, pause = f"NetBox fails to {self._action}: {said}", _pause_asked_for(reply)
+            return IPAMUnreachable(failure) if pause is None else Throttled(failure, pause)
+        refusal = f"NetBox refuses to {self._action}: {said}"
+        if status in (401, 403):
+            return IPAMRefused(f"{refusal}; check [netbox] token, and its account's permissions")
+        if is_json and status in _ABOUT_THE_RECORD:
+            return Rejected(refusal, reply)
+        return IPAMRefused(f"{refusal}; check [netbox] url")
+
+
+def _pause_asked_for(reply: requests.Response) -> float | None:
+    with contextlib.suppress(KeyError, urllib3.exceptions.InvalidHeader):
+        return urllib3.Retry().parse_retry_after(reply.headers["Retry-After"])
+    return 1 if reply.status_code == 429 else None
+
+
+@functools.cache
+def _connections(connection: Connection, process_id: int) -> HTTPAdapter:
+    """The connection pool. It outlives a driver (one API request), but must not cross a fork."""
+    return HTTPAdapter(pool_maxsize=32)
+
+
+def _no_reply(error: requests.RequestException, timeout: float) -> IPAMError:
+    cause: BaseException = error
+    while deeper := cause.__cause__ or (None if _is_root(cause) else cause.__context__):
+        cause = deeper
+    if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
+        return IPAMUnreachable(f"NetBox timed out: no reply in {timeout} s")
+    if isinstance(error, requests.exceptions.SSLError) and "EOF" not in str(cause):
+        return IPAMRefused(f"TLS with NetBox fails: {cause}; check [netbox] url and ca_file")
+    return IPAMUnreachable(f"NetBox cannot be reached: {cause}")
+
+
+def _is_root(error: BaseException) -> bool:
+    """Whether to stop following `__context__`, which for a socket error is unrelated.
+
+    That context is whatever exception our caller was handling at the time.
+    """
+    return not type(error).__module__.startswith(("requests", "urllib3"))

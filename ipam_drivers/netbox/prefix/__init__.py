@@ -1,0 +1,1 @@
+"""The prefix of a subnet, with its ranges, its container and its VRF."""

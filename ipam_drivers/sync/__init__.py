@@ -1,0 +1,1 @@
+"""Keeping the records of any driver in step with Neutron."""
