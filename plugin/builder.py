@@ -20,10 +20,11 @@ from ..model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ..model.serving import needs_lease
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient
 from ..rpc.neutron import dhcp_device_id
-from . import agents, reads, snapshots
-from .agents import Agent
-from .settings import rollback_timeout, runs_ovn
-from .spare_ports import SparePorts, dhcp_ports
+from .moves.spare_ports import SparePorts, dhcp_ports
+from .placement import agents
+from .placement.agents import Agent
+from .server import reads, snapshots
+from .server.settings import rollback_timeout, runs_ovn
 
 T = TypeVar("T")
 

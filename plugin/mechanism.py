@@ -8,10 +8,12 @@ from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from . import agents, blocks, guards, member_subnets, new_networks, placement, rights
-from .database import RequestDatabase
 from .exceptions import PortOfAnotherDriver
-from .settings import agent_mode, check_the_pilot
+from .feed import blocks
+from .guards import member_subnets, rights, served_networks
+from .placement import agents, cloud, new_networks
+from .server.database import RequestDatabase
+from .server.settings import agent_mode, check_the_pilot
 
 
 class LsnMechanismDriver(api.MechanismDriver):
@@ -27,13 +29,13 @@ class LsnMechanismDriver(api.MechanismDriver):
         new, old = context.current, context.original
         rights.check_network(context.plugin_context, new, old)
         if new.get("router:external") and not old.get("router:external"):
-            guards.check_external(context.plugin_context.elevated(), new["id"])
+            served_networks.check_external(context.plugin_context.elevated(), new["id"])
         if new.get(provider_net.SEGMENTATION_ID) != old.get(provider_net.SEGMENTATION_ID):
             _refuse_for_other_drivers(context.plugin_context.elevated(), new["id"])
 
     def delete_network_precommit(self, context: Any) -> None:
         SideRecords(RequestDatabase(context.plugin_context)).remove(context.current["id"])
-        placement.records(context.plugin_context).remove(context.current["id"])
+        cloud.records(context.plugin_context).remove(context.current["id"])
         member_subnets.forget(context.plugin_context, context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
@@ -49,13 +51,13 @@ class LsnMechanismDriver(api.MechanismDriver):
 
     def _check_subnet(self, context: Any, before: Any) -> None:
         rights.check_subnet(context.plugin_context, context.current, before)
-        guards.check_subnet(context.plugin_context.elevated(), context.current, before)
+        served_networks.check_subnet(context.plugin_context.elevated(), context.current, before)
 
     def create_port_precommit(self, context: Any) -> None:
         caller, port = context.plugin_context, context.current
         rights.check_port(caller, context.network.current, port, None)
         if port["device_owner"] == DHCP_OWNER:
-            guards.check_dhcp_port(caller.elevated(), port)
+            served_networks.check_dhcp_port(caller.elevated(), port)
         blocks.follow(caller.elevated(), port)
 
     def update_port_precommit(self, context: Any) -> None:

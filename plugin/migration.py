@@ -21,25 +21,18 @@ from ..model.rules.eligibility import (
 from ..model.sides import AgentMode, Side
 from ..model.snapshot import Snapshot
 from ..rpc.lsn_api import AgentFailed, LsnAgentClient, LsnReport
-from . import (
-    agents,
-    blocks,
-    capabilities,
-    differences,
-    losses,
-    placement,
-    providers,
-    reads,
-    rights,
-    snapshots,
-)
-from .agents import Agent
 from .builder import DhcpMetadataBuilder
-from .database import SeparateDatabase
 from .exceptions import NO_LSN_AGENT, LsnAgentUnavailable, LsnConflict, LsnMoveFailed, LsnUnsuitable
-from .move import Move, busy
-from .settings import agent_mode, runs_ovn
-from .spare_ports import SparePorts
+from .feed import blocks
+from .guards import rights
+from .moves import differences, losses
+from .moves.move import Move, busy
+from .moves.spare_ports import SparePorts
+from .placement import agents, capabilities, cloud
+from .placement.agents import Agent
+from .server import providers, reads, snapshots
+from .server.database import SeparateDatabase
+from .server.settings import agent_mode, runs_ovn
 
 LOG = logging.getLogger(__name__)
 
@@ -173,7 +166,7 @@ class MigrationManager:
             raise LsnAgentUnavailable(network=self._network_id, reason=self._no_lsn_agent())
         # Only a move that needs a relay shows that an administrator vouches for the VLAN.
         vouched = {"is_provider": True} if capabilities.of(agent).physical_networks else {}
-        backend, hosts = placement.backend_of(agent), [a.host for a in self._hosting(lsn=False)]
+        backend, hosts = cloud.backend_of(agent), [a.host for a in self._hosting(lsn=False)]
         BackendRecords(SeparateDatabase()).put(self._network_id, backend=backend, **vouched)
         move.begin(_CHECK, side=Side.MIGRATING.value, legacy_hosts=hosts)
 
@@ -260,7 +253,7 @@ class MigrationManager:
         return needs_one and not is_provider(self._context, self._network_id)
 
     def _eligible(self) -> list[Agent]:
-        return placement.eligible(self._context, self._network, placement.FOR_A_MIGRATION)
+        return cloud.eligible(self._context, self._network, cloud.FOR_A_MIGRATION)
 
     def _obstacles(self, side: Side) -> list[Obstacle]:
         """Those that the plugin can see by itself."""
@@ -285,7 +278,7 @@ class MigrationManager:
         unfit = why_unfit(Snapshot(network, {each.id: each for each in subnets}), abilities)
         obstacles = [unfit] if unfit else []
         for subnet in subnets:
-            in_the_way = placement.subnets_in_the_way(self._context, agent, subnet)
+            in_the_way = cloud.subnets_in_the_way(self._context, agent, subnet)
             if reason := why_not_prefix(subnet, in_the_way, abilities):
                 obstacles.append(Obstacle(Severity.CONFLICT, f"subnet {subnet.cidr}: {reason}"))
         for loss in rights.losses(self._context, self._network_id, agent) if agent else ():
@@ -339,8 +332,8 @@ class MigrationManager:
             return hosting[0]
         side = self._side()
         is_new_move = side is Side.LEGACY or (combined and side is Side.RETURNED)
-        record = placement.FOR_A_MIGRATION if is_new_move else None
-        live = placement.among(self._context, self._network, live, record)
+        record = cloud.FOR_A_MIGRATION if is_new_move else None
+        live = cloud.among(self._context, self._network, live, record)
         in_zones = [agent for agent in live if agents.is_in_zones(agent, zones)]
         fit = capabilities.best_for(self._context, self._network_id, in_zones)
         return next(iter(fit if combined else fit or live), None)

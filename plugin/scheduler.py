@@ -14,10 +14,12 @@ from oslo_db import exception as db_exceptions
 
 from ..model.messages.fields import canonical_id
 from ..model.sides import AgentMode
-from . import agents, blocks, capabilities, new_networks, placement, reads
-from .agents import Agent
 from .exceptions import WrongKindOfDhcpAgent
-from .settings import agent_mode
+from .feed import blocks
+from .placement import agents, capabilities, cloud, new_networks
+from .placement.agents import Agent
+from .server import reads
+from .server.settings import agent_mode
 
 LOG = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ class _ByHandFilter(stock.DhcpFilter):
                 raise WrongKindOfDhcpAgent(host=agent.host, network=network_id, reason=reason)
         super().bind(context, chosen, network_id, force_scheduling)
         for agent in filter(agents.is_lsn_agent, chosen):
-            placement.records(context).put(network_id, backend=placement.backend_of(agent))
+            cloud.records(context).put(network_id, backend=cloud.backend_of(agent))
 
 
 class LsnScheduler:
@@ -138,9 +140,7 @@ def _hand_over(plugin: Any, context: Any, writer: Agent) -> None:
 def _candidates(context: Any, network: Any, writers: list[Agent]) -> list[Agent]:
     """An LSN agent needs no L2 agent beside it, so only its zone and its back end matter."""
     in_zones = [agent for agent in writers if agents.is_in_zones(agent, agents.zones_of(network))]
-    return capabilities.best_for(
-        context, network["id"], placement.among(context, network, in_zones)
-    )
+    return capabilities.best_for(context, network["id"], cloud.among(context, network, in_zones))
 
 
 def _unhosted_lsn_networks(plugin: Any, context: Any) -> list[Any]:
@@ -162,7 +162,7 @@ def _bind_alone(context: Any, agent: Agent, network_id: str) -> bool:
     except (object_exceptions.NeutronDbObjectDuplicateEntry, db_exceptions.DBReferenceError):
         return False
     agents.adopt(context, [network_id])
-    placement.records(context).put(network_id, backend=placement.backend_of(agent))
+    cloud.records(context).put(network_id, backend=cloud.backend_of(agent))
     return True
 
 
@@ -175,7 +175,7 @@ def _objection(context: Any, agent: Agent, network_id: str) -> str | None:
     if not takes_lsn_agent:
         return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
     network = directory.get_plugin().get_network(context.elevated(), network_id)
-    if reason := placement.objection(context, agent, network):
+    if reason := cloud.objection(context, agent, network):
         return reason
     if agents.hosting(context, network_id, lsn=True):
         return "it has an LSN agent already; take it off that one first"

@@ -16,24 +16,19 @@ from ..db import schema
 from ..model.messages.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import (
-    blocks,
-    extensions,
-    guards,
-    ids,
-    leftovers,
-    listing,
-    port_report,
-    refusal_log,
-    snapshots,
-)
-from .announcer import Announcer
-from .database import SeparateDatabase
-from .endpoint import AgentEndpoint
-from .failover import keep_bindings_without_successor, watch_for_failovers
+from . import extensions, refusal_log
+from .api import listing, port_report
+from .feed import blocks
+from .feed.announcer import Announcer
+from .feed.endpoint import AgentEndpoint
+from .guards import served_networks
 from .migration import MigrationManager
+from .moves import leftovers
+from .placement.failover import keep_bindings_without_successor, watch_for_failovers
 from .scheduler import LsnScheduler
-from .settings import (
+from .server import ids, snapshots
+from .server.database import SeparateDatabase
+from .server.settings import (
     leftover_check_interval,
     new_networks_get_lsns,
     ovn_leaves_baremetal,
@@ -59,8 +54,8 @@ class LsnPlugin(base.ServicePluginBase):
         keep_bindings_without_successor()
         watch_for_failovers()
         ids.fold_new_subnets()
-        guards.watch_rbac_policies()
-        guards.watch_segments()
+        served_networks.watch_rbac_policies()
+        served_networks.watch_segments()
         refusal_log.drop_tracebacks()
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()

@@ -31,8 +31,9 @@ from ...ipam_drivers.subnet_requests import (
 from ...ipam_drivers.sync import recording
 from ...model.messages.fields import canonical_id
 from ...model.resources import Network
-from .. import member_subnets, providers
-from ..database import ReadingDatabase, RequestDatabase, is_reading, own_pool
+from ..guards import member_subnets
+from ..server import providers
+from ..server.database import ReadingDatabase, RequestDatabase, is_reading, own_pool
 from . import requests
 from .errors import as_neutron_errors
 from .labels import Labels

@@ -16,7 +16,7 @@ from ...ipam_drivers.address_requests import (
 )
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.subnet_requests import SpecificSubnetRequest
-from ..ids import with_canonical_ids
+from ..server.ids import with_canonical_ids
 from .errors import as_neutron_errors
 from .labels import Labels
 

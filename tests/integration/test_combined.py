@@ -37,7 +37,7 @@ def cloud(running):
     assert "Traceback" not in running.agent.log
     # Neutron only logs what goes wrong in a callback, or in an RPC cast.
     for name in ("api.log", "rpc-server.log"):
-        assert "neutron_lsn.plugin.announcer" not in (running.directory / name).read_text()
+        assert "neutron_lsn.plugin.feed.announcer" not in (running.directory / name).read_text()
 
 
 @pytest.fixture

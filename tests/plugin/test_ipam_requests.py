@@ -94,7 +94,7 @@ def test_a_pool_that_a_member_has_shared_with_itself_counts_for_nothing(cloud, s
 def test_a_driver_that_follows_is_told_which_prefixes_a_member_chose(cloud, alice):
     from neutron_lib import context
 
-    from neutron_lsn.plugin.network_source import NetworkSource
+    from neutron_lsn.plugin.feed.network_source import NetworkSource
 
     network_id = cloud.add_vlan(project=alice.project, **{"router:external": True})
     chosen, given = (

@@ -172,7 +172,7 @@ def test_our_block_goes_when_the_cloud_returns_to_agent_mode(cloud, subnet):
 
 
 def test_the_periodic_worker_clears_a_block_that_a_rollback_has_missed(cloud, subnet):
-    from neutron_lsn.plugin import blocks
+    from neutron_lsn.plugin.feed import blocks
 
     port = cloud.add_instance(subnet)
     cloud.wire(port)

@@ -49,9 +49,10 @@ def share(owner, subnet, target, **fields):
 
 
 def warnings(cloud, subnet):
-    from neutron_lsn.plugin import placement, rights
+    from neutron_lsn.plugin.guards import rights
+    from neutron_lsn.plugin.placement.cloud import serving
 
-    agent = placement.serving(cloud.context, subnet["network_id"])
+    agent = serving(cloud.context, subnet["network_id"])
     return rights.warnings(cloud.context, subnet["network_id"], agent)
 
 

@@ -84,7 +84,7 @@ def test_other_servers_have_a_writer_of_their_own(cloud, agent_ids):
 
 
 def test_a_controllers_wrong_clock_does_not_end_anothers_hold_on_a_move(cloud, monkeypatch):
-    from neutron_lsn.plugin.database import SeparateDatabase
+    from neutron_lsn.plugin.server.database import SeparateDatabase
 
     records, network_id = SideRecords(SeparateDatabase()), cloud.add_vlan()
     assert records.hold(network_id, "one", 10)

@@ -26,9 +26,9 @@ from neutron_lsn.db import schema
 from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_port
-from neutron_lsn.plugin.database import SeparateDatabase
-from neutron_lsn.plugin.endpoint import AgentEndpoint
-from neutron_lsn.plugin.network_source import NetworkSource
+from neutron_lsn.plugin.feed.endpoint import AgentEndpoint
+from neutron_lsn.plugin.feed.network_source import NetworkSource
+from neutron_lsn.plugin.server.database import SeparateDatabase
 from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.neutron_server import COMPUTE_HOST, PROJECT
 from tests.support.recording_bus import RecordingBus, through_the_wire

@@ -1,0 +1,1 @@
+"""What passes between the server and LSN agents: casts, reads and ready reports."""

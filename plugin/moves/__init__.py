@@ -1,0 +1,1 @@
+"""The parts of a migration or a rollback: its checks, its lock, and the ports it leaves over."""

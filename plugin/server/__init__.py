@@ -1,0 +1,1 @@
+"""Access to neutron-server: its options, its database and its resources."""
