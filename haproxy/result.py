@@ -19,7 +19,7 @@ def with_identities(result: Result, outcome: Outcome, desired: Desired) -> Resul
         if (port := snapshot.index.holders[subnet_id].get(address)) and port.is_guest
     }
     lacks = (
-        Unserved(f"port {port_id}", f"it is not reported ready, since {why}", fault="kea")
+        Unserved.of_port(port_id, f"it is not reported ready, since {why}", fault="kea")
         for port_id, why in held_back.items()
     )
     return replace(

@@ -41,10 +41,10 @@ class Hold:
         return Finding(Link.DHCP, State.BROKEN, self.reason, remedy)
 
     def as_unserved(self) -> Unserved:
-        subject, text = f"port {self.port.id}", f"it is not reported ready, since {self.reason}"
+        text = f"it is not reported ready, since {self.reason}"
         if self.server.failure or self.why_unsaved:
-            return Unserved(subject, text, fault="kea")
-        return Unserved(subject, text, routine=True)
+            return Unserved.of_port(self.port.id, text, fault="kea")
+        return Unserved.of_port(self.port.id, text, routine=True)
 
 
 def holds(

@@ -39,12 +39,12 @@ class Outcome:
             return failure
         if mode is Mode.STANDBY:  # The move is undone, before guests lose their server.
             missing = (
-                (subnet.cidr, self.refusals.get(key, "no server takes it"))
+                (subnet, self.refusals.get(key, "no server takes it"))
                 for key, subnet in sorted(self.candidates.items())
                 if not attempt.holds(key)
             )
-            for cidr, reason in (*missing, *self._unheard()):
-                return BackendRefused(f"subnet {cidr} would have no DHCP: {reason}")
+            for subnet, reason in (*missing, *self._unheard()):
+                return BackendRefused(f"subnet {subnet.cidr} would have no DHCP: {reason}")
         return None
 
     def result(self, capabilities: Capabilities) -> Result:
@@ -61,9 +61,9 @@ class Outcome:
             *unserved.of_metadata(desired, self.refusals, capabilities),
             *unserved.of_ports(self.plan, attempt.replicas),
             *unserved.of_relays(self.relays),
-            *(Unserved(f"subnet {cidr}", f"no DHCP, since {why}") for cidr, why in self._unheard()),
+            *(Unserved.of_subnet(each, f"no DHCP, since {why}") for each, why in self._unheard()),
             *(
-                Unserved(f"subnet {subnet.cidr}", f"its ports are not reported ready, since {why}")
+                Unserved.of_subnet(subnet, f"its ports are not reported ready, since {why}")
                 for subnet, why in misrouted
             ),
         ]
@@ -76,5 +76,5 @@ class Outcome:
     def _lost_version(self) -> BackendError | None:
         return self.attempt.failure_for(set(map(version_of, self.candidates.values())) or [4])
 
-    def _unheard(self) -> list[tuple[str, str]]:
+    def _unheard(self) -> list[tuple[Subnet, str]]:
         return list(readiness.unheard(self.candidates.values(), self.attempt, self.deaf))

@@ -57,9 +57,9 @@ def misrouted(snapshot: Snapshot, refusals: Mapping[str, str]) -> Iterator[tuple
 
 def unheard(
     subnets: Iterable[Subnet], attempt: Attempt, deaf: Mapping[Replica, str]
-) -> Iterator[tuple[str, str]]:
-    """The prefixes whose servers are all deaf, each with the reason."""
+) -> Iterator[tuple[Subnet, str]]:
+    """The subnets whose servers are all deaf, each with the reason."""
     for subnet in subnets if deaf else ():
         replicas = attempt.of_version(version_of(subnet))
         if replicas and all(replica in deaf for replica in replicas):
-            yield subnet.cidr, deaf[replicas[0]]
+            yield subnet, deaf[replicas[0]]

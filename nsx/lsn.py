@@ -28,11 +28,11 @@ from .network.unserved import is_served, refused_ports, unserved
 from .network.writer import DhcpConfigRefused, LsnWriter
 from .records import LsnRecords
 
-_SUBNET_HIDDEN = Unserved(
-    "whole network", "neutron-server no longer shows its subnet, so its LSN serves what it has"
+_SUBNET_HIDDEN = Unserved.of_network(
+    "neutron-server no longer shows its subnet, so its LSN serves what it has"
 )
-_SUBNET_UNCONFIRMED = Unserved(
-    "whole network", "neutron-server lacks its subnet, whose guests keep their leases for now"
+_SUBNET_UNCONFIRMED = Unserved.of_network(
+    "neutron-server lacks its subnet, whose guests keep their leases for now"
 )
 
 

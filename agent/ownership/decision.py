@@ -12,9 +12,9 @@ from ...model.lsn import Unserved
 from ...model.rules.eligibility import NO_LSN_UNDER_OVN
 from ...model.sides import NetworkOwner, Side
 
-NOT_OURS = Unserved("whole network", "it is not scheduled to this agent", routine=True)
-ADMIN_DOWN = Unserved("whole network", "it is administratively down", routine=True)
-ON_OVN = Unserved("whole network", NO_LSN_UNDER_OVN)
+NOT_OURS = Unserved.of_network("it is not scheduled to this agent", routine=True)
+ADMIN_DOWN = Unserved.of_network("it is administratively down", routine=True)
+ON_OVN = Unserved.of_network(NO_LSN_UNDER_OVN)
 
 
 class Situation(NamedTuple):

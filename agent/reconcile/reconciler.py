@@ -162,6 +162,6 @@ class Reconciler:
 
 def _rejected_by_ipam(state: NetworkState) -> list[Unserved]:
     return [
-        Unserved(f"port {key}", f"it is not reported ready, since IPAM says: {why}", fault="ipam")
+        Unserved.of_port(key, f"it is not reported ready, since IPAM says: {why}", fault="ipam")
         for key, why in state.ipam_rejections.items()
     ]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...backend.errors import BackendUnreachable
-from ...model.lsn import Unserved
+from ...model.lsn import Scope, Unserved
 from ..cache.state import NetworkState
 from ..cache.store import NetworkCache
 from ..runtime.workers import WorkResult
@@ -38,7 +38,8 @@ class StatusBoard:
 
     def unserved_ports(self) -> dict[str, int]:
         """How many ports are left out, by who is at fault."""
-        ports = {(each.subject, each.fault) for state in self.states() for each in state.unserved}
+        unserved = (each for state in self.states() for each in state.unserved)
+        ports = {(each.resource, each.fault) for each in unserved if each.scope is Scope.PORT}
         counts = Counter(fault for _, fault in ports)
         return {fault: counts[fault] for fault in ("neutron", "ipam", self._backend_name)}
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ...ipam_drivers.errors import SubnetNotFound
 from ...model.findings import IN_THE_BACK_END, Finding, Link, State, unseen
+from ...model.lsn import Scope, Unserved
 from ...model.resources import Port
 from ...model.snapshot import Snapshot
 from ...rpc.deadline import in_background
@@ -52,16 +53,20 @@ class PortInspection:
             parts.append(_Part(name, IN_THE_BACK_END, lambda: inspect(snapshot, port)))
         deadline = time.monotonic() + _PATIENCE_SECONDS
         found = [finding for part in parts for finding in part.findings(deadline)]
-        found = [self._with_a_remedy(each, port) for each in found]
+        waiting, unserved = self._left_undone(snapshot, port)
+        cause = waiting or next((each.reason for each in unserved if each.fault), "")
+        found = [_with_a_remedy(each, port, cause) for each in found]
         if not with_backend:
             return found
-        reasons = self._known_reasons(snapshot, port)
+        unusual = [each for each in unserved if not each.routine]
         # What a back end has declined to serve is no drift, so reading it back may not show that.
-        declined = [each for each in reasons if each.startswith(f"port {port.id}: ")]
+        declined = next((each for each in unusual if each.scope is Scope.PORT), None)
         if declined and not any(each.fails for each in found):
             remedy = "Remove that cause, or roll the network back."
-            found.append(Finding(Link.DHCP, State.BROKEN, declined[0], remedy))
-        return [Finding(Link.AGENT, State.NOTE, f"it reports: {each}") for each in reasons] + found
+            found.append(Finding(Link.DHCP, State.BROKEN, str(declined), remedy))
+        notes = [f"the network waits: {waiting}"] if waiting else []
+        notes += map(str, unusual)
+        return [Finding(Link.AGENT, State.NOTE, f"it reports: {each}") for each in notes] + found
 
     def _in_ipam(self, port: Port) -> Iterator[Finding]:
         for fixed in port.fixed_ips:
@@ -86,28 +91,26 @@ class PortInspection:
         cached = self.cache.get(port.network_id)
         return cached.state.ipam_rejections.get(port.id) if cached else None
 
-    def _known_reasons(self, snapshot: Snapshot, port: Port) -> list[str]:
-        """What the last pass has left undone that concerns the port."""
+    def _left_undone(self, snapshot: Snapshot, port: Port) -> tuple[str | None, list[Unserved]]:
+        """Why the last pass failed, if it did, and what it left unserved that concerns the port."""
         if (cached := self.cache.get(port.network_id)) is None:
-            return []
-        subnets = filter(None, (snapshot.subnets.get(f.subnet_id) for f in port.fixed_ips))
-        subjects = {"whole network", f"port {port.id}", *(f"subnet {s.cidr}" for s in subnets)}
+            return None, []
+        subnets = [s for f in port.fixed_ips if (s := snapshot.subnets.get(f.subnet_id))]
         state = cached.state
-        waiting = [f"the network waits: {state.waiting}"] if state.waiting else []
-        return waiting + [str(u) for u in state.unserved if u.subject in subjects and not u.routine]
+        return state.waiting, [each for each in state.unserved if each.concerns(port, subnets)]
 
-    def _with_a_remedy(self, finding: Finding, port: Port) -> Finding:
-        if finding.remedy or not finding.fails:
-            return finding
-        if finding.state is State.UNKNOWN:
-            return replace(finding, remedy=_CHECK)
+
+def _with_a_remedy(finding: Finding, port: Port, cause: str) -> Finding:
+    """`cause` is why the last pass has not served the port, if that is known."""
+    if finding.remedy or not finding.fails:
+        return finding
+    if finding.state is State.UNKNOWN:
+        remedy = _CHECK
+    elif cause:  # A repair would meet the same obstacle.
+        remedy = f"Remove the cause, and the agent serves it at its next pass: {cause}"
+    else:
         remedy = f"On the agent's machine, run: neutron-nsx-manage net-sync {port.network_id}"
-        if cached := self.cache.get(port.network_id):
-            refusals = (u for u in cached.state.unserved if u.subject == f"port {port.id}")
-            # A repair would meet the same obstacle.
-            if cause := cached.state.waiting or next((u.reason for u in refusals if u.fault), ""):
-                remedy = f"Remove the cause, and the agent serves it at its next pass: {cause}"
-        return replace(finding, remedy=remedy)
+    return replace(finding, remedy=remedy)
 
 
 class _Part:

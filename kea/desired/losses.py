@@ -53,11 +53,11 @@ def of(
         # Whichever address a Rebind names, Kea answers with the first that is free.
         if sum(":" in a for each in planned.reservations.values() for a in each.addresses) > 1:
             reason = "a running guest may be given another of the port's IPv6 addresses"
-            yield Unserved(f"port {port_id}", reason, routine=not planned.port.is_active)
+            yield Unserved.of_port(port_id, reason, routine=not planned.port.is_active)
         if any(each.identifier.kind == "duid" for each in planned.reservations.values()):
-            yield Unserved(f"port {port_id}", _BY_MAC_ALONE, routine=True)
+            yield Unserved.of_port(port_id, _BY_MAC_ALONE, routine=True)
     if any(subnet.is_ipv4 for subnet in served) and any(map(_may_be_a_device, plan.ports.values())):
-        yield Unserved("whole network", _IGNORED_CLIENTS, routine=True)
+        yield Unserved.of_network(_IGNORED_CLIENTS, routine=True)
 
 
 def _may_be_a_device(planned: PortPlan) -> bool:
@@ -81,7 +81,7 @@ def _of_metadata(desired: Desired, subnet: Subnet, fleet: Fleet) -> Iterator[Uns
             "running guests would lack metadata until they get their next lease, if DHCP agents "
             "have routed it to themselves"
         )
-        yield Unserved(f"subnet {subnet.cidr}", reason, routine=True)
+        yield Unserved.of_subnet(subnet, reason, routine=True)
 
 
 def _of_options(desired: Desired, plan: Plan, attempt: Attempt) -> Iterator[Unserved]:

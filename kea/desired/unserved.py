@@ -27,12 +27,11 @@ def of_subnets(
 ) -> Iterator[Unserved]:
     """`refusals` says, by subnet id, why no server gets the subnet."""
     for subnet in sorted(desired.snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
-        subject = f"subnet {subnet.cidr}"
         if subnet.id in refusals:
-            yield Unserved(subject, f"no DHCP, since {refusals[subnet.id]}")
+            yield Unserved.of_subnet(subnet, f"no DHCP, since {refusals[subnet.id]}")
         elif subnet.needs_dhcp:
             reasons = _reasons(desired, subnet, replicas, capabilities)
-            yield from (Unserved(subject, reason) for reason in reasons)
+            yield from (Unserved.of_subnet(subnet, reason) for reason in reasons)
 
 
 def of_metadata(
@@ -50,16 +49,16 @@ def of_metadata(
         if why and not is_all_ovns(snapshot, subnet):
             is_meant = subnet.id in with_identities or desired.settings.isolated_metadata
             reason = f"guests get no metadata, since {why}"
-            yield Unserved(f"subnet {subnet.cidr}", reason, routine=not is_meant)
+            yield Unserved.of_subnet(subnet, reason, routine=not is_meant)
         elif unsigned and relies_on_proxies(desired, subnet, capabilities):
-            yield Unserved(f"subnet {subnet.cidr}", unusable_proxy(unsigned))
+            yield Unserved.of_subnet(subnet, unusable_proxy(unsigned))
     for _, port in sorted(snapshot.index.unidentified.items()):
         if any(fixed.subnet_id in with_identities for fixed in port.fixed_ips):
             project_id = port.project_id or snapshot.network.project_id
             for name, text in (("device_id", port.device_id), ("project_id", project_id)):
                 if not fits_a_header(text):
                     reason = f"no metadata, since {name} {text!r} cannot stand in an HTTP header"
-                    yield Unserved(f"port {port.id}", reason)
+                    yield Unserved.of_port(port.id, reason)
 
 
 def relies_on_proxies(desired: Desired, subnet: Subnet, capabilities: Capabilities) -> bool:
@@ -83,7 +82,7 @@ def left_out_of_subnet(
 
 
 def option_left_out(port_id: str, name: str, reason: str) -> Unserved:
-    return Unserved(f"port {port_id}", f"its option {name!r} is left out: {reason}")
+    return Unserved.of_port(port_id, f"its option {name!r} is left out: {reason}")
 
 
 def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
@@ -96,26 +95,26 @@ def of_ports(plan: Plan, replicas: Sequence[Replica]) -> Iterator[Unserved]:
     for port_id in sorted(plan.lacking | with_refused_options):
         planned = plan.ports.get(port_id)
         if planned and planned.lacks_lease:
-            yield Unserved(f"port {port_id}", NO_LEASE)
+            yield Unserved.of_port(port_id, NO_LEASE)
         elif planned:
             for name, reason in dict.fromkeys(_left_out(planned, replicas)):
                 yield option_left_out(port_id, name, reason)
             if planned.needs_its_id:
-                yield Unserved(f"port {port_id}", aliases.LACKING)
+                yield Unserved.of_port(port_id, aliases.LACKING)
     for replica in replicas:
         for hosts in filter(None, map(replica.hosts, plan.tables)):
             for reservation, reason in hosts.refused.values():
                 text = f"{replica.server.url} does not take its reservation: {reason}"
-                yield Unserved(f"port {reservation.port_id}", text, fault="kea")
+                yield Unserved.of_port(reservation.port_id or "", text, fault="kea")
     for replica in replicas[:1]:
         for port_id, reason in replica.crowded_out(plan.tables).items():
-            yield Unserved(f"port {port_id}", reason)
+            yield Unserved.of_port(port_id, reason)
 
 
 def of_relays(verdicts: Verdicts) -> Iterator[Unserved]:
     for post, why in verdicts.items():
         if why:
-            yield Unserved("whole network", without_relay(post, why), routine=not post.is_needed)
+            yield Unserved.of_network(without_relay(post, why), routine=not post.is_needed)
 
 
 def without_relay(post: Signpost, why: str) -> str:

@@ -6,6 +6,7 @@ suffer it now: it is then named beforehand, and stops no move.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import netaddr
 
@@ -41,7 +42,7 @@ def by_capabilities(
         if is_all_ovns(snapshot, subnet):
             continue
         if subnet.needs_dhcp and not (subnet.is_ipv4 or capabilities.dhcpv6):
-            yield Unserved(f"subnet {subnet.cidr}", "guests would lose DHCPv6")
+            yield Unserved.of_subnet(subnet, "guests would lose DHCPv6")
         elif _uses_agents_as_resolver(snapshot, subnet):
             yield on_subnet(snapshot, subnet, _NO_RESOLVER)
         for reason in _of_metadata(snapshot, subnet, settings, capabilities):
@@ -49,7 +50,7 @@ def by_capabilities(
     guests = sorted((port for port in snapshot.ports.values() if port.is_guest), key=lambda p: p.id)
     for port in guests:
         for reason in _of_port(snapshot, port, capabilities):
-            yield Unserved(f"port {port.id}", reason)
+            yield Unserved.of_port(port.id, reason)
     if not capabilities.host_names:
         yield from _of_host_names([p.id for p in guests if p.dns_name and needs_lease(snapshot, p)])
 
@@ -57,8 +58,9 @@ def by_capabilities(
 def on_subnet(snapshot: Snapshot, subnet: Subnet, reason: str) -> Unserved:
     """A loss for the subnet's guests, which is routine while it has none."""
     if any(_guests(snapshot, subnet)):
-        return Unserved(f"subnet {subnet.cidr}", reason)
-    return Unserved(f"subnet {subnet.cidr}, which has no guests yet", reason, routine=True)
+        return Unserved.of_subnet(subnet, reason)
+    loss = Unserved.of_subnet(subnet, reason, routine=True)
+    return replace(loss, subject=f"{loss.subject}, which has no guests yet")
 
 
 def without_metadata(why: str) -> str:
@@ -135,4 +137,4 @@ def _of_host_names(port_ids: list[str]) -> Iterator[Unserved]:
         more = f" and {len(port_ids) - _PORTS_NAMED} more" if len(port_ids) > _PORTS_NAMED else ""
         listed = ", ".join(port_ids[:_PORTS_NAMED]) + more
         reason = f"these ports would lose their dns_name as host name: {listed}"
-        yield Unserved("whole network", reason)
+        yield Unserved.of_network(reason)

@@ -15,7 +15,7 @@ def suspect_ports(snapshot: Snapshot) -> list[Unserved]:
     """The ports that are malformed, or that share an address or a MAC."""
     clash = "Neutron shows another port with its address or MAC"
     return [
-        Unserved(f"port {key}", f"it is not served, since {port.defect or clash}", fault="neutron")
+        Unserved.of_port(key, f"it is not served, since {port.defect or clash}", fault="neutron")
         for key, port in sorted(snapshot.index.suspects.items())
     ]
 
@@ -25,6 +25,6 @@ def on_external_network(snapshot: Snapshot) -> list[Unserved]:
     index, reason = snapshot.index, "no DHCP, since an external network gets no LSN"
     subnets = sorted((s for s in snapshot.subnets.values() if s.needs_dhcp), key=lambda s: s.cidr)
     guests = {port.id for s in subnets for port in index.holders[s.id].values() if port.is_guest}
-    return [Unserved(f"subnet {subnet.cidr}", reason) for subnet in subnets] + [
-        Unserved(f"port {port_id}", NO_LEASE) for port_id in sorted(guests - index.suspects.keys())
+    return [Unserved.of_subnet(subnet, reason) for subnet in subnets] + [
+        Unserved.of_port(port_id, NO_LEASE) for port_id in sorted(guests - index.suspects.keys())
     ]

@@ -31,9 +31,9 @@ def of(desired: Desired, built: LsnState | None) -> Iterator[Unserved]:
         if port_id in snapshot.index.suspects:
             continue
         if not is_served(snapshot, port, config):
-            yield Unserved(f"port {port_id}", NO_LEASE)
+            yield Unserved.of_port(port_id, NO_LEASE)
         elif subnet and (ours := config.dhcp.hosts.get(port.mac_address)):
             theirs = max(port.addresses_on(subnet.id))  # dnsmasq gives the last, as text.
             if ours != theirs:
                 reason = f"its guest would get {ours} in place of {theirs}"
-                yield Unserved(f"port {port_id}", reason)
+                yield Unserved.of_port(port_id, reason)

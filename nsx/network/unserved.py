@@ -17,12 +17,12 @@ from .state import Applied, LsnConfig
 
 def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -> list[Unserved]:
     found = [
-        Unserved(f"subnet {subnet.cidr}", reason)
+        Unserved.of_subnet(subnet, reason)
         for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
         for reason in _subnet_reasons(snapshot, subnet, config, settings)
     ]
     found += [
-        Unserved(f"port {port.id}", reason)
+        Unserved.of_port(port.id, reason)
         for _, port in sorted(_guests_to_check(snapshot, config).items())
         for reason in _port_reasons(snapshot, port, config)
     ]
@@ -33,7 +33,7 @@ def refused_ports(snapshot: Snapshot, wanted: LsnConfig, applied: Applied) -> li
     holders = snapshot.index.holders[wanted.port.subnet_id] if wanted.port else {}
     leases = {wanted.dhcp.hosts[mac]: reason for mac, reason in applied.refused_leases.items()}
     return [
-        Unserved(f"port {holders[address].id}", f"its {entry} is refused: {reason}", fault="nsx")
+        Unserved.of_port(holders[address].id, f"its {entry} is refused: {reason}", fault="nsx")
         for entry, refused in (("lease", leases), ("identity", applied.refused_identities))
         for address, reason in sorted(refused.items())
         if address in holders

@@ -118,12 +118,12 @@ def test_beyond_a_networks_limit_firmware_still_gets_the_option(server, site):
     odd = [add_guest(site, {"tag:!ipxe,67": f"{n}.efi"}) for n in range(MOST_CLASSES + 1)]
     site.update()
     assert (len(own_classes(server, site)), boot_files(usual[0])) == (MOST_CLASSES, RIGHT)
-    named = {each.subject for each in server.results[site.network.id].unserved}
+    named = {each.resource for each in server.results[site.network.id].unserved}
     for n, guest in enumerate(odd):
         header, option, *_ = boot_files(guest)
         assert header or option.startswith(f"{n}.efi\0".encode())
         has_both_headers = bool(header and offer(guest, {})["file"])
-        assert has_both_headers != (f"port {guest.port['id']}" in named)
+        assert has_both_headers != (guest.port["id"] in named)
     with serving(server) as other:
         guest = add_guest(other, IRONIC)
         other.update()

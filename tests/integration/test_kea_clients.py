@@ -386,10 +386,10 @@ def test_what_kea_cannot_match_is_named_before_the_move(start):
     notices = [str(each) for each in found if each.routine]
     assert any(bond.port["id"] in each and "another MAC" in each for each in notices)
     assert any("empty parameter list" in each for each in notices)
-    found = [each for each in reasons(found) if bond.port["id"] not in each.subject]
-    losses = {each.subject: each.reason for each in found if not each.routine}
-    assert "ip-reservations-unique" in losses.pop(f"port {by_id.port['id']}")
-    assert "another of the port's IPv6 addresses" in losses.pop(f"port {several.port['id']}")
+    found = [each for each in reasons(found) if each.resource != bond.port["id"]]
+    losses = {each.resource: each.reason for each in found if not each.routine}
+    assert "ip-reservations-unique" in losses.pop(by_id.port["id"])
+    assert "another of the port's IPv6 addresses" in losses.pop(several.port["id"])
     assert losses == {}
     [finding] = findings(site, by_id)
     assert "ip-reservations-unique" in finding

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from neutron_lsn.model.lsn import Scope
 from tests.dhcp_table import option_rows as rows
 from tests.dhcp_table.cloud import extra_dhcp_opts
 from tests.dhcp_table.compare import differences
@@ -85,9 +86,9 @@ def played(tmp_path_factory):
         ports = {k: p for n in server.networks.values() for k, p in n.snapshot.ports.items()}
         named = defaultdict(set)
         for each in (each for result in server.results.values() for each in result.unserved):
-            if each.subject.startswith("port"):
+            if each.scope is Scope.PORT:
                 found = re.match(r"its option '(.*?)' is left out", each.reason)
-                options = ports[each.subject.removeprefix("port ")].dhcp_options
+                options = ports[each.resource].dhcp_options
                 key = frozenset((o.name, o.value, o.ip_version) for o in options)
                 named[key].add(found[1] if found else each.reason)
         yield SimpleNamespace(dnsmasq=dnsmasq, kea=kea, named=named, server=server)
