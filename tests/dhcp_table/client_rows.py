@@ -9,7 +9,7 @@ from tests.dhcp_table.clients import BIOS, DHCLIENT, IPXE, NETWORKD, UEFI, WINDO
 from tests.dhcp_table.cloud import addresses_of
 from tests.dhcp_table.guest import Guest
 from tests.dhcp_table.row import Client, Network, Port, Relay, Row
-from tests.support.dhcp_client import duid_of, ia_na, packed
+from tools.lab.network.dhcp_client import duid_of, ia_na, packed
 
 
 def _ipv6(number, mode, **fields):

@@ -1,7 +1,7 @@
 """What kinds of DHCP client put into their messages."""
 
 from tests.dhcp_table.row import Client
-from tests.support.dhcp_client import packed
+from tools.lab.network.dhcp_client import packed
 
 
 def _codes(*codes):

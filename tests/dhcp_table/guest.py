@@ -9,8 +9,8 @@ import time
 from collections import Counter
 
 from tests.dhcp_table.cloud import addresses_of, extra_dhcp_opts
-from tests.support import dhcp_client as wire
-from tests.support.dhcp_client import packed
+from tools.lab.network import dhcp_client as wire
+from tools.lab.network.dhcp_client import packed
 
 _PATIENCE, _GRACE = 0.5, 0.25
 #: Options that say who answered, or that only relays see.

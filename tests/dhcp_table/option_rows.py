@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tests.dhcp_table.guest import Guest
 from tests.dhcp_table.row import Client, Network, Port, Row
-from tests.support import dhcp_client as wire
+from tools.lab.network import dhcp_client as wire
 
 _STATEFUL = {"ipv6_address_mode": "dhcpv6-stateful"}
 OPTIONS = Network(

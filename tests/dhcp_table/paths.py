@@ -12,7 +12,7 @@ import threading
 from ipaddress import IPv6Address
 
 from neutron_lsn.nsx.simulator.namespaces import call_in, ip
-from tests.support.dhcp_client import packed, relay_ipv4, relay_ipv6, unwrap_ipv6
+from tools.lab.network.dhcp_client import packed, relay_ipv4, relay_ipv6, unwrap_ipv6
 
 _IPV4, _ARP, _IPV6 = b"\x08\x00", b"\x08\x06", b"\x86\xdd"
 _UDP, _ICMP_6 = 17, 58

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tests.support.dhcp_client import EVERY_OPTION, EVERY_OPTION_6, duid_of
+from tools.lab.network.dhcp_client import EVERY_OPTION, EVERY_OPTION_6, duid_of
 
 
 @dataclass(frozen=True, eq=False)

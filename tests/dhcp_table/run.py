@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.dhcp_table.cloud import NetworkState
 from tests.dhcp_table.guest import Guest
 from tests.dhcp_table.row import Client, Relay
-from tests.support.dhcp_client import ia_na
+from tools.lab.network.dhcp_client import ia_na
 
 #: More would overrun a server's queue of packets.
 _ROWS_AT_ONCE = 24

@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 from tests.dhcp_table.paths import OnLink
-from tests.support.lab import Lab
-from tests.support.servers import program
+from tools import CLONE
+from tools.lab.network.lab import Lab
+from tools.lab.servers import program
 
 
 class Stock(Lab):
@@ -27,7 +27,7 @@ class Stock(Lab):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                cwd=Path(__file__).parents[2],
+                cwd=CLONE,
                 env=os.environ | {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"},
             )
         )

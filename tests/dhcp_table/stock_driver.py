@@ -13,7 +13,7 @@ from neutron.agent.linux import dhcp, external_process
 from oslo_config import cfg
 
 from tests.dhcp_table.cloud import DOMAIN, LEASE_SECONDS
-from tests.support.waiting import eventually
+from tools.lab.waiting import eventually
 
 
 def _has_unread_packets(pid):

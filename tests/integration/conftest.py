@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import servers
-from tests.support.deployment import Simulator
 from tests.support.documented import install_documented
-from tests.support.netbox_server import netbox_server
-from tests.support.neutron_server import neutron_server
+from tools.lab import servers
+from tools.lab.deployment import Simulator
+from tools.lab.netbox.server import netbox_server
+from tools.lab.neutron.server import neutron_server
 
 
 @pytest.fixture

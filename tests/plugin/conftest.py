@@ -1,16 +1,16 @@
-"""The plugin inside a real ML2 on SQLite. See tests/support/embedded_neutron.py."""
+"""The plugin inside a real ML2 on SQLite. See tests/support/plugin/embedded_neutron.py."""
 
 import importlib.util
 
 import pytest
 
-from tests.support.servers import require
+from tools.lab.servers import require
 
 
 @pytest.fixture(scope="session")
 def embedded_neutron(tmp_path_factory):
     require(importlib.util.find_spec("neutron"), "Neutron: pip install 'neutron==29.*'")
-    from tests.support.embedded_neutron import EmbeddedNeutron
+    from tests.support.plugin.embedded_neutron import EmbeddedNeutron
 
     return EmbeddedNeutron(tmp_path_factory.mktemp("neutron"))
 

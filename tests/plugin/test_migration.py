@@ -15,9 +15,9 @@ from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.rpc.lsn_api import ControlEndpoint
 from neutron_lsn.rpc.neutron import AGENT_BINARY, NeutronClient
-from tests.support.haproxy_model import HaproxyModel
-from tests.support.haproxy_suite import Site
-from tests.support.recording_bus import through_the_wire
+from tests.support.haproxy.model import HaproxyModel
+from tests.support.haproxy.suite import Site
+from tests.support.plugin.recording_bus import through_the_wire
 
 KEA_HOST, DHCP_HOST = "kea-1", "dhcp-1"
 UNKNOWN_TAG = {"extra_dhcp_opts": [{"opt_name": "tag:gpxe,67", "opt_value": "a"}]}

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
-from tests.support import deployment_tools, payloads, servers
-from tests.support.deployment import METADATA, AgentProcess, Simulator
-from tests.support.fake_server import l2_agent_on, server_on
-from tests.support.nsx import ZONE
-from tests.support.processes import manage
+from tests.support import deployment_tools, payloads
+from tests.support.agent.fake_server import l2_agent_on, server_on
+from tools.lab import servers
+from tools.lab.deployment import METADATA, AgentProcess, Simulator
+from tools.lab.nsx import ZONE
+from tools.lab.processes import manage
 
 
 @pytest.fixture

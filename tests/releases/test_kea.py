@@ -2,11 +2,12 @@
 
 import os
 
-from tests.support.combined_cloud import INSTANCE, PLUGIN_CONFIG
-from tests.support.deployed_cloud import DeployedCloud
-from tests.support.kea_cloud import PROVIDER_CLOUD
-from tests.support.kea_daemon import KeaDaemon
-from tests.support.neutron_server import COMPUTE_HOST
+from tests.support.clouds.deployed_cloud import DeployedCloud
+from tests.support.clouds.kea_cloud import PROVIDER_CLOUD
+from tools.lab.kea.daemon import KeaDaemon
+from tools.lab.neutron.rest import INSTANCE
+from tools.lab.neutron.runbook import PLUGIN_CONFIG
+from tools.lab.neutron.server import COMPUTE_HOST
 
 
 def test_provider_networks_are_served_and_others_are_not(tmp_path):

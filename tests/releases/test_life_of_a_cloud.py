@@ -11,19 +11,20 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.both_reads import read_both_ways
-from tests.support.combined_cloud import PLUGIN_CONFIG
-from tests.support.deployed_cloud import DeployedCloud
-from tests.support.dhcp_agents import STOCK_HOST
-from tests.support.fake_server import l2_agent_on
-from tests.support.netbox_drivers import netbox_config
-from tests.support.neutron_server import COMPUTE_HOST
-from tests.support.rest import address_of
-from tests.support.waiting import soon
+from tests.support.agent.fake_server import l2_agent_on
+from tests.support.clouds.both_reads import read_both_ways
+from tests.support.clouds.deployed_cloud import DeployedCloud
+from tools import CLONE
+from tools.lab.netbox.drivers import netbox_config
+from tools.lab.neutron.dhcp_agents import STOCK_HOST
+from tools.lab.neutron.rest import address_of
+from tools.lab.neutron.runbook import PLUGIN_CONFIG
+from tools.lab.neutron.server import COMPUTE_HOST
+from tools.lab.waiting import soon
 
 DNS = "[ml2]\nextension_drivers = dns\n"
 INSTANCE = {"device_owner": "compute:nova", "device_id": "instance-1"}
-EXAMPLE = Path(__file__).parents[2] / "examples/tenant-day/events.jsonl"
+EXAMPLE = CLONE / "examples/tenant-day/events.jsonl"
 
 
 @pytest.fixture(scope="module")

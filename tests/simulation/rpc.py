@@ -5,8 +5,8 @@ import functools
 from neutron_lsn.rpc.errors import NeutronRefused, NoSuchQueue
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from tests.simulation.neutron import DOWN_SECONDS, RESERVED, network_of
-from tests.support.fake_neutron import PLUGIN
-from tests.support.paging_plugin import lift_blocks, pager
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.neutron.paging_plugin import lift_blocks, pager
 
 
 class Endpoint:

@@ -3,13 +3,13 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from neutron_lsn.nsx.network.identities import Identities
 from neutron_lsn.rpc import network_pages
 from tests.simulation.run import run
+from tools import CLONE
 
 SEEDS = 20
 #: The rarest of the planted faults shows in about one seed of seven. The search ends at the first.
@@ -18,7 +18,7 @@ MOST_SEEDS_TO_CATCH = 100
 
 def simulate(*arguments):
     command = [sys.executable, "-m", "tests.simulation", "--jobs", "2", *map(str, arguments)]
-    result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    result = subprocess.run(command, cwd=CLONE, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 

@@ -25,8 +25,8 @@ from tests.simulation.node import Node
 from tests.simulation.operations import REFUSED_BY_NSX, Operations
 from tests.simulation.rpc import Endpoint
 from tests.simulation.scheduler import Scheduler
-from tests.support.nsx import PLACEMENT
 from tests.support.payloads import PROJECT
+from tools.lab.nsx import PLACEMENT
 
 _LSN_IN_PATH = re.compile(r"/lservices-node/([^/?]+)")
 

@@ -12,13 +12,13 @@ import sys
 import pytest
 
 from neutron_lsn.kea.working_copy import COPY
-from tests.support.deployment import AgentProcess
-from tests.support.kea_cloud import KeaCloud
-from tests.support.last_release import ROOT
-from tests.support.waiting import soon
+from tests.support.clouds.kea_cloud import KeaCloud
+from tools import CLONE
+from tools.lab.deployment import AgentProcess
+from tools.lab.waiting import soon
 
 SETUP = configparser.ConfigParser()
-SETUP.read(ROOT / "setup.cfg")
+SETUP.read(CLONE / "setup.cfg")
 VERSION = SETUP["metadata"]["version"]
 ENTRY_POINTS = {
     group: [line.split()[0] for line in lines.strip().splitlines()]
@@ -37,7 +37,7 @@ def run(*command, cwd, **variables):
 def prefix(request, tmp_path):
     """Of what is committed. The source is gone by the time that a command runs."""
     source, prefix = tmp_path / "source", tmp_path / "prefix"
-    run("git", "clone", "--quiet", ROOT, source, cwd=tmp_path)
+    run("git", "clone", "--quiet", CLONE, source, cwd=tmp_path)
     run(sys.executable, "-m", "venv", prefix, cwd=tmp_path)
     pip, wanted = prefix / "bin/pip", f"git+file://localhost{source}"
     if request.param == "wheel":
@@ -59,7 +59,7 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
     for program in ENTRY_POINTS["console_scripts"]:
         assert VERSION in run(prefix / "bin" / program, "--version", cwd=tmp_path)
     shipped = {file.name for file in (prefix / "share/neutron-lsn").iterdir()}
-    assert shipped == {file.name for file in (ROOT / "etc").iterdir()} - {"config-generator.conf"}
+    assert shipped == {file.name for file in (CLONE / "etc").iterdir()} - {"config-generator.conf"}
 
     own, working = prefix / "share/neutron-lsn/kea-dhcp4.conf", tmp_path / "working.conf"
     run(prefix / "bin/neutron-lsn-kea-prepare", own, working, cwd=tmp_path)
@@ -69,7 +69,7 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
     (folder := tmp_path / "conf.d").mkdir()
     shutil.copy(cloud.agent.config_file, folder)
     with monkeypatch.context() as patch:
-        patch.setattr("tests.support.deployment.installed", lambda name: prefix / "bin" / name)
+        patch.setattr("tools.lab.deployment.installed", lambda name: prefix / "bin" / name)
         cloud.agent = AgentProcess(tmp_path, config_files=[cloud.agent.config_file])
     cloud.agent.wait_for_log(" networks; we host")
     link = cloud.lab.add_link()
@@ -94,7 +94,7 @@ def test_every_command_works(prefix, cloud, tmp_path, monkeypatch):
     assert "moved" in manage("net-rollback web")
     soon(lambda: cloud.stock.has_host(subnet["network_id"], port))
     assert "moved" in manage("net-migrate web")
-    recording = shutil.copy(ROOT / "examples/tenant-day/events.jsonl", tmp_path)
+    recording = shutil.copy(CLONE / "examples/tenant-day/events.jsonl", tmp_path)
     assert "hosts" in manage(f"replay {recording}")
     cloud_id = re.search(r"the cloud's id is (\w+)", manage("check"))[1]
     assert f"is now {cloud_id}" in manage(f"new-cloud-id --restore {cloud_id}")

@@ -1,10 +1,10 @@
 """Servers that are stricter than Debian's: MySQL 9, and a RabbitMQ with a limit on messages."""
 
 from tests.support import payloads
-from tests.support.deployment import AgentProcess, write_config
-from tests.support.fake_server import server_on
-from tests.support.private_servers import PrivateBroker, PrivateDatabase, PrivateMysql
-from tests.support.processes import manage
+from tests.support.agent.fake_server import server_on
+from tools.lab.deployment import AgentProcess, write_config
+from tools.lab.private_servers import PrivateBroker, PrivateDatabase, PrivateMysql
+from tools.lab.processes import manage
 
 
 def test_a_port_is_served_and_recorded_on_mysql_9(transport_url, nsx, tmp_path):

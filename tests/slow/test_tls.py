@@ -4,11 +4,11 @@ import pytest
 import trustme
 
 from tests.support import payloads
-from tests.support.deployment import AgentProcess, write_config
-from tests.support.fake_server import l2_agent_on, server_on
-from tests.support.private_servers import PrivateBroker, PrivateDatabase
-from tests.support.processes import free_port, is_listening, manage
-from tests.support.waiting import soon
+from tests.support.agent.fake_server import l2_agent_on, server_on
+from tools.lab.deployment import AgentProcess, write_config
+from tools.lab.private_servers import PrivateBroker, PrivateDatabase
+from tools.lab.processes import free_port, is_listening, manage
+from tools.lab.waiting import soon
 
 
 @pytest.fixture(scope="module")

@@ -17,19 +17,21 @@ from neutron_lsn.haproxy.records import IdentityRecords
 from neutron_lsn.kea.prefix_records import PrefixRecords
 from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx.client import path
-from tests.support import haproxy_daemon, kea_daemon, last_release, payloads
-from tests.support.combined_cloud import OLD_PLUGIN_CONFIG
-from tests.support.deployed_cloud import DeployedCloud
-from tests.support.deployment import AgentProcess, write_config
-from tests.support.dhcp_agents import STOCK_HOST
-from tests.support.fake_server import server_on
-from tests.support.haproxy_daemon import signature_of
-from tests.support.neutron_server import PROJECT
-from tests.support.nsx import client_for
-from tests.support.processes import manage
-from tests.support.proxied_cloud import CloudWithProxies
-from tests.support.rest import address_of
-from tests.support.waiting import soon
+from tests.support import last_release, payloads
+from tests.support.agent.fake_server import server_on
+from tests.support.clouds.deployed_cloud import DeployedCloud
+from tests.support.clouds.proxied_cloud import CloudWithProxies
+from tools.lab import haproxy
+from tools.lab.deployment import AgentProcess, write_config
+from tools.lab.haproxy import signature_of
+from tools.lab.kea import daemon as kea_daemon
+from tools.lab.neutron.dhcp_agents import STOCK_HOST
+from tools.lab.neutron.rest import address_of
+from tools.lab.neutron.runbook import OLD_PLUGIN_CONFIG
+from tools.lab.neutron.server import PROJECT
+from tools.lab.nsx import client_for
+from tools.lab.processes import manage
+from tools.lab.waiting import soon
 
 #: A package is the variables with which a process runs it.
 THIS = {}
@@ -282,7 +284,7 @@ def test_a_guest_on_kea_keeps_its_lease_and_its_identity_throughout(
     packages, tmp_path, monkeypatch
 ):
     etc = Path(packages[WITH_KEA]["PYTHONPATH"]).with_name("source") / "etc"
-    monkeypatch.setattr(haproxy_daemon, "SHIPPED", etc / haproxy_daemon.SHIPPED.name)
+    monkeypatch.setattr(haproxy, "SHIPPED", etc / haproxy.SHIPPED.name)
     monkeypatch.setattr(kea_daemon, "shipped", lambda v: (etc / f"kea-dhcp{v}.conf").read_text())
     monkeypatch.setenv("PYTHONPATH", packages[WITH_KEA]["PYTHONPATH"])
     with CloudThatSaves(tmp_path) as cloud:

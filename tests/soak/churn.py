@@ -7,7 +7,7 @@ import math
 
 from tests.soak.story import Port, now, version_of
 from tests.soak.wires import MACS, addresses_in, prefixes_of
-from tests.support.counted_cloud import provider_vlan
+from tools.lab.neutron.counted_cloud import provider_vlan
 
 _PAUSE_SECONDS = 0.6
 _MOST_PORTS = 4

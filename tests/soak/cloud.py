@@ -11,16 +11,17 @@ import sqlalchemy as sa
 from tests.soak.duties import Server
 from tests.soak.wires import Wire
 from tests.support import last_release
-from tests.support.combined_cloud import PLUGIN_CONFIG
-from tests.support.counted_cloud import VLANS
-from tests.support.dhcp_client import packed
-from tests.support.haproxy_daemon import SECRET, HaproxyDaemon
-from tests.support.kea_daemon import KeaDaemon
-from tests.support.kea_lab import KeaLab
-from tests.support.neutron_server import neutron_server
-from tests.support.processes import SlowToStop, installed, manage
 from tests.support.relay import Relay
-from tests.support.rest import Rest
+from tools import CLONE
+from tools.lab.haproxy import SECRET, HaproxyDaemon
+from tools.lab.kea.daemon import KeaDaemon
+from tools.lab.kea.lab import KeaLab
+from tools.lab.network.dhcp_client import packed
+from tools.lab.neutron.counted_cloud import VLANS
+from tools.lab.neutron.rest import Rest
+from tools.lab.neutron.runbook import PLUGIN_CONFIG
+from tools.lab.neutron.server import neutron_server
+from tools.lab.processes import SlowToStop, installed, manage
 
 _LINKS = 3
 # Only two timers differ from the defaults, so that a failover and a lost call take 10 s each.
@@ -53,7 +54,7 @@ class Cloud(contextlib.ExitStack):
         """With `release`, a commit, its package and supplied files take the place of ours."""
         super().__init__()
         self._directory, self._story, self._release = directory, story, release
-        self._environment, self._etc = {}, Path(__file__).parents[2] / "etc"
+        self._environment, self._etc = {}, CLONE / "etc"
         #: Processes by host.
         self.agents = {}
         #: Since when the broker, the database and neutron-server have all been out of reach.

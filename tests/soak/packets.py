@@ -4,7 +4,7 @@ import hashlib
 import itertools
 from typing import NamedTuple
 
-from tests.support import dhcp_client as dhcp
+from tools.lab.network import dhcp_client as dhcp
 
 _KINDS_6 = {"discover": "Solicit", "reboot": "Confirm"}
 _transactions = itertools.count(1)

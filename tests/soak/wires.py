@@ -9,7 +9,7 @@ import struct
 
 from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tests.soak import packets
-from tests.support.haproxy_daemon import Connection
+from tools.lab.haproxy import Connection
 
 #: Every link has the same, as Neutron allows.
 MACS = [f"fa:16:3e:00:00:0{number}" for number in range(1, 7)]

@@ -10,11 +10,11 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from tests.support import debian
-from tests.support.last_release import ROOT
-from tests.support.processes import Process
-from tests.support.servers import program, require
-from tests.support.waiting import soon
+from tools import CLONE
+from tools.lab import debian
+from tools.lab.processes import Process
+from tools.lab.servers import program, require
+from tools.lab.waiting import soon
 
 _PACKAGES = "systemd,systemd-sysv,dbus,python3,python3-venv,ifupdown,iproute2"
 _PATH = "PATH=/opt/neutron-lsn/bin:/usr/local/bin:/usr/sbin:/usr/bin"
@@ -96,10 +96,10 @@ def _own_cgroup():
 
 
 def _copy_source(root):
-    for name in debian.run("git", "-C", ROOT, "ls-files").splitlines():
-        if (ROOT / name).is_file():
+    for name in debian.run("git", "-C", CLONE, "ls-files").splitlines():
+        if (CLONE / name).is_file():
             (target := root / "root/source" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, target)
+            shutil.copy(CLONE / name, target)
 
 
 def _image():
@@ -117,7 +117,7 @@ def _image():
             servers = "kea-dhcp4-server kea-dhcp6-server"
             _chroot(root, f"apt-get update; apt-get install -d -t trixie-backports {servers}")
             (folder / "complete").touch()
-        fetched = folder / hashlib.sha256((ROOT / "setup.cfg").read_bytes()).hexdigest()[:16]
+        fetched = folder / hashlib.sha256((CLONE / "setup.cfg").read_bytes()).hexdigest()[:16]
         if not fetched.exists():
             _fetch_wheels(root)
             fetched.touch()

@@ -4,9 +4,10 @@ import re
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
-DOCS = Path(__file__).parents[2] / "docs"
+from tools import CLONE
+
+DOCS = CLONE / "docs"
 
 
 def blocks(page, heading, language="sh"):

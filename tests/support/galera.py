@@ -10,8 +10,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from tests.support.processes import Process, free_port
-from tests.support.servers import program, require
+from tools.lab.processes import Process, free_port
+from tools.lab.servers import program, require
 
 _PROVIDER = Path("/usr/lib/galera/libgalera_smm.so")
 # As root, the state transfer would run as nobody, who cannot write the data directory.

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 
+from tools import CLONE
+
 #: The commit of each release whose stored data must open, the oldest first.
 RELEASES = ("6f1b8f7", "2b724cb")
-ROOT = Path(__file__).parents[2]
 
 
 def unpack(directory, commit):
     """Skips even in CI, where a clone may well be shallow."""
     try:
-        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+        archive = subprocess.run(["git", "archive", commit], cwd=CLONE, capture_output=True)
     except FileNotFoundError:
         pytest.skip("this test needs git, to read the last release")
     if archive.returncode:

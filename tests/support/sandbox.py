@@ -8,10 +8,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.processes import Process
-from tests.support.servers import require
+from tools import CLONE
+from tools.lab.processes import Process
+from tools.lab.servers import require
 
-CLONE = Path(__file__).parents[2]
 RC_FILE = CLONE / ".venv/sandbox/rc"
 #: A shell that was set up for another cloud. Nothing may use these.
 _ANOTHER_CLOUD = {

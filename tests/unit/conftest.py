@@ -7,7 +7,7 @@ from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.nsx.simulator.server import ControllerServer
-from tests.support.world import World
+from tests.support.agent.world import World
 
 _ANY_PACE = {"database": None, "deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("seeded", derandomize=True, max_examples=100, **_ANY_PACE)

@@ -11,7 +11,6 @@ import itertools
 import json
 import uuid
 import zlib
-from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -33,11 +32,12 @@ from neutron_lsn.nsx.network.state import DhcpConfig
 from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.rpc.broker.screen import Screen, Verdict
 from tests.support import payloads
-from tests.support.messages import notification
+from tests.support.agent.messages import notification
 from tests.support.mutations import JSON, mutated, spliced
-from tests.support.nsx import PLACEMENT, client_for
+from tools import CLONE
+from tools.lab.nsx import PLACEMENT, client_for
 
-DAY = Path(__file__).parents[2] / "examples/tenant-day/events.jsonl"
+DAY = CLONE / "examples/tenant-day/events.jsonl"
 LINES = [json.loads(line) for line in DAY.read_text().splitlines()]
 #: The last recorded payload of each method, and made-up ones for what that day lacks.
 PAYLOADS = {

@@ -2,7 +2,7 @@
 
 import socket
 
-from tests.support.processes import free_port, is_listening
+from tools.lab.processes import free_port, is_listening
 
 
 def test_no_port_is_given_twice_before_its_server_binds():

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tools import CLONE
+
+PAGES = [CLONE / "README.md", CLONE / "CHANGELOG.md", *sorted((CLONE / "docs").glob("*.md"))]
 
 
 def prose(page):
@@ -27,22 +28,22 @@ def resolves(page, link):
     return anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CLONE)))
 def test_every_link_resolves(page):
     assert [link for link in links(page) if not resolves(page, link)] == []
 
 
 def test_the_index_has_every_page():
     assert {page.name for page in PAGES} - {"README.md"} == {
-        Path(link).name for link in links(ROOT / "docs/README.md")
+        Path(link).name for link in links(CLONE / "docs/README.md")
     }
 
 
 def test_each_alert_links_to_its_own_remedy():
-    [group] = yaml.safe_load((ROOT / "etc/neutron-lsn-alerts.yml").read_text())["groups"]
+    [group] = yaml.safe_load((CLONE / "etc/neutron-lsn-alerts.yml").read_text())["groups"]
     for rule in group["rules"]:
         link = rule["annotations"]["runbook_url"]
         assert link.endswith(rule["alert"].lower())
-        assert resolves(ROOT / "README.md", link)
+        assert resolves(CLONE / "README.md", link)
     watched = " ".join(rule["expr"] for rule in group["rules"])
     assert ("_unreported_ports > 0" in watched, "_disabled == 1" in watched) == (True, True)

@@ -15,7 +15,7 @@ from tests.simulation.kea.invariants import (
 )
 from tests.simulation.kea.operations import REFUSED_BY_KEA, WITH_METADATA
 from tests.simulation.neutron import addresses_of, identities_of, is_guest
-from tests.support.kea_model import addresses_in
+from tests.support.kea.model import addresses_in
 
 _ON_AGENTS = ("legacy", "returned")
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tests.simulation.kea.operations import OPERATORS_PREFIX
 from tests.simulation.neutron import addresses_of, is_guest
-from tests.support.kea_answers import DISCOVER, NAK, REBIND, REBOOT, network
+from tests.support.kea.answers import DISCOVER, NAK, REBIND, REBOOT, network
 
 
 class Guest(NamedTuple):

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 from tests.simulation.invariants import FOREIGN_HOST, Invariants
 from tests.simulation.kea.guests import Guests
 from tests.simulation.neutron import addresses_of
-from tests.support.kea_answers import network
-from tests.support.kea_model import addresses_in
+from tests.support.kea.answers import network
+from tests.support.kea.model import addresses_in
 
 #: The ids of the subnets that other clouds have on each IPv4 server.
 SECOND_CLOUD = (1, 2)

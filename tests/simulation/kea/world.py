@@ -23,8 +23,8 @@ from tests.simulation.neutron import Neutron
 from tests.simulation.node import Node
 from tests.simulation.rpc import Endpoint
 from tests.simulation.world import Setup, World
-from tests.support.haproxy_model import HaproxyModel
-from tests.support.kea_model import KeaModel
+from tests.support.haproxy.model import HaproxyModel
+from tests.support.kea.model import KeaModel
 
 MACHINES = ("kea-1", "kea-2")
 PROXIES = ("proxy-1", "proxy-2")

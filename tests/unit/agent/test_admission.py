@@ -11,9 +11,9 @@ from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.rpc.neutron import dhcp_device_id
 from neutron_lsn.rpc.plugin_api import RegisteredAgent
-from tests.support.fake_neutron import cloud_facts
 from tests.support.payloads import NET, network, port, subnet
-from tests.support.waiting import eventually
+from tools.lab.neutron.fake_neutron import cloud_facts
+from tools.lab.waiting import eventually
 
 
 def bus_with(queues):

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.payloads import network, port, router_port, subnet
-from tests.support.waiting import eventually
+from tools.lab.waiting import eventually
 
 READ = {"get_network_info": 1, "get_networks": 1}
 READY = {"dhcp_ready_on_ports": 1}

@@ -6,7 +6,7 @@ from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
 from tests.support import payloads
 from tests.support.payloads import floating_ip, port
-from tests.support.waiting import eventually
+from tools.lab.waiting import eventually
 
 OUTER = {"device_owner": "network:floatingip", "device_id": "fip", "name": ""}
 PUBLIC = {"network_id": "public", "subnet_id": "v4"}

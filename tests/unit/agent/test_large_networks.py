@@ -9,11 +9,11 @@ from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.rpc.neutron import NeutronClient
-from tests.support.fake_neutron import PLUGIN
-from tests.support.haproxy_model import HaproxyModel
-from tests.support.kea_model import KeaModel
+from tests.support.agent.world import SETTINGS
+from tests.support.haproxy.model import HaproxyModel
+from tests.support.kea.model import KeaModel
 from tests.support.payloads import NET, network, port, router_port, subnet
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
 
 SMALL, LARGE = 10, 1500
 

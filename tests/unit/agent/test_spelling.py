@@ -11,7 +11,7 @@ from neutron_lsn.model.resources import Network
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.lsn_api import ControlEndpoint
 from neutron_lsn.rpc.neutron import dhcp_device_id
-from tests.support.inspection import differences
+from tests.support.agent.inspection import differences
 from tests.support.payloads import mac, network, port, router_port, subnet
 
 NET = "aaaaaaaa-0000-4000-8000-00000000000a"

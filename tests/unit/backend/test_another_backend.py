@@ -14,10 +14,10 @@ from neutron_lsn.model.resources import DhcpOption
 from neutron_lsn.rpc.broker.intake import Intake
 from neutron_lsn.rpc.bus import Bus
 from neutron_lsn.rpc.neutron import NeutronClient
-from tests.support.fake_neutron import PLUGIN
-from tests.support.memory_backend import EVERYTHING, MemoryBackend
+from tests.support.agent.memory_backend import EVERYTHING, MemoryBackend
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import NET, mac, network, port, subnet, subnet_v6
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
 
 A = "192.0.2.10"
 

@@ -7,8 +7,8 @@ from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.simulator.cluster import Cluster
-from tests.support.memory_backend import MemoryBackend
-from tests.support.nsx import PLACEMENT, client_for
+from tests.support.agent.memory_backend import MemoryBackend
+from tools.lab.nsx import PLACEMENT, client_for
 
 
 class Simulated:

@@ -29,7 +29,7 @@ from neutron_lsn.ipam_drivers.sync.recording import subnet_request
 from neutron_lsn.model.resources import Network, Subnet
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support import payloads
-from tests.support.fake_neutron import FakeNeutron
+from tools.lab.neutron.fake_neutron import FakeNeutron
 
 UUID = "abcdef00-0000-4000-8000-00000000000a"
 OTHER = "abcdef00-0000-4000-8000-00000000000b"

@@ -14,8 +14,8 @@ from neutron_lsn.conf.loading import ConfigError, load
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.from_config import connection_settings
 from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
+from tools import CLONE
 
-ROOT = Path(__file__).parents[3]
 OLD_NSX_INI = """\
 [default]
 nvp_user = operator
@@ -169,7 +169,7 @@ def test_the_command_prints_one_line_and_exits_1(concurrency, message):
 
 
 def test_the_sample_loads_and_is_what_the_options_generate(tmp_path):
-    sample = ROOT / "etc/neutron-lsn.conf.sample"
+    sample = CLONE / "etc/neutron-lsn.conf.sample"
     assert load(["--config-file", str(sample)]).nsx.agent_mode == "agent"
     generator = Path(sys.executable).with_name("oslo-config-generator")
     arguments = ["--namespace=neutron_lsn", "--wrap-width=99"]

@@ -8,8 +8,8 @@ import pytest
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
 from neutron_lsn.conf.loading import ConfigError, load, naming_the_file
-from tests.support.fake_neutron import cloud_facts
-from tests.support.processes import installed, manage
+from tools.lab.neutron.fake_neutron import cloud_facts
+from tools.lab.processes import installed, manage
 
 OURS = """\
 [DEFAULT]

@@ -11,8 +11,8 @@ from neutron_lsn.ipam_drivers.sync.recording import held_owners, subnet_request
 from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.resources import Network, Subnet
 from neutron_lsn.rpc.neutron import NeutronClient
-from tests.support.fake_neutron import FakeNeutron
 from tests.support.payloads import NET, SUBNET, port, subnet
+from tools.lab.neutron.fake_neutron import FakeNeutron
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from neutron_lsn.ipam_drivers.address_requests import AnyAddressRequest, Owner
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, held
 from neutron_lsn.ipam_drivers.sync.recording import held_owners
-from tests.support.netbox_fixtures import FrozenCloud, sync_cloud
+from tests.support.netbox.fixtures import FrozenCloud, sync_cloud
 
 ADDRESSES = [f"10.0.0.{host}" for host in range(1, 241)]
 

@@ -16,8 +16,8 @@ from neutron_lsn.ipam_drivers.netbox.prefix.ranges import LARGEST, Range, plan
 from neutron_lsn.ipam_drivers.netbox.settings import Settings
 from neutron_lsn.ipam_drivers.netbox.texts import dns_name_under
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
-from tests.support.netbox_drivers import open_driver
-from tests.support.processes import free_port
+from tools.lab.netbox.drivers import open_driver
+from tools.lab.processes import free_port
 
 ID = "5c1d3f0e-8a52-4a57-9b0e-2f6f1c7d9e44"
 ACCOUNT = {"url": "https://netbox.example.com", "token": "nbt_key.hunter2"}

@@ -12,9 +12,9 @@ from neutron_lsn.model.findings import Link, State
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
-from tests.support.haproxy_model import HaproxyModel
-from tests.support.haproxy_suite import Site, change_subnet
-from tests.support.kea_suite import with_options
+from tests.support.haproxy.model import HaproxyModel
+from tests.support.haproxy.suite import Site, change_subnet
+from tests.support.kea.suite import with_options
 
 A = "192.0.2.10"
 SIGNED = ServiceSettings(proxy=MetadataProxy(secret="secret"))

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from tests.support.kea_guest_suite import GuestSuite
-from tests.support.kea_model import KeaModel
-from tests.support.kea_suite import KeaSuite
+from tests.support.kea.guest_suite import GuestSuite
+from tests.support.kea.model import KeaModel
+from tests.support.kea.suite import KeaSuite
 
 
 class TestModel(KeaSuite):

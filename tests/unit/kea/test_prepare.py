@@ -1,4 +1,4 @@
-"""neutron-lsn-kea-prepare on files. tests/integration/test_kea_restarts.py adds a real Kea."""
+"""neutron-lsn-kea-prepare on files. tests/integration/kea/test_kea_restarts.py adds a real Kea."""
 
 import json
 import os

@@ -7,7 +7,7 @@ from neutron_lsn.kea.saving import savers
 from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.working_copy import COPY, SPARE
-from tests.support.kea_model import KeaModel
+from tests.support.kea.model import KeaModel
 
 
 class Saving:

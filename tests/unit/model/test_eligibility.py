@@ -16,7 +16,7 @@ from neutron_lsn.model.rules.eligibility import (
 )
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.nsx.backend import NsxBackend
-from tests.support.memory_backend import EVERYTHING
+from tests.support.agent.memory_backend import EVERYTHING
 from tests.support.payloads import network, port, router_port, subnet, subnet_v6
 
 AGENT = port("D", "192.0.2.2", device_owner="network:dhcp")

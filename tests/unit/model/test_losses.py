@@ -9,7 +9,7 @@ from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.rules.losses import by_capabilities
 from neutron_lsn.model.serving import ServiceSettings
-from tests.support.memory_backend import EVERYTHING
+from tests.support.agent.memory_backend import EVERYTHING
 from tests.support.payloads import network, port, router_port, subnet, subnet_v6
 
 NSX, KEA = Capabilities(), EVERYTHING

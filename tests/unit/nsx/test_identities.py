@@ -8,11 +8,11 @@ import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.nsx.simulator.state import Lsn
-from tests.support.fake_neutron import PLUGIN
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 from tests.support.rows import empty
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 A = "192.0.2.10"
 

@@ -11,7 +11,7 @@ from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.simulator.cluster import Cluster, Reply
 from tests.support import payloads
-from tests.support.nsx import PLACEMENT, client_for
+from tools.lab.nsx import PLACEMENT, client_for
 
 SPEC = PortSpec("subnet-1", "192.0.2.0/24", METADATA_MAC)
 

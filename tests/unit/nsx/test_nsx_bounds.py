@@ -17,8 +17,8 @@ from neutron_lsn.nsx.api.redirects import Origin, destination, require_trust
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.settings import ConnectionSettings
 from neutron_lsn.nsx.simulator.cluster import Reply
-from tests.support.nsx import PLACEMENT, client_for
 from tests.support.raw_http import RawServer, after_login, trickle
+from tools.lab.nsx import PLACEMENT, client_for
 
 LSNS = path("lservices-node")
 BODY = {"service_cluster_uuid": PLACEMENT.service_cluster_id, "tags": []}

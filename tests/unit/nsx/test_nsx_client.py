@@ -12,8 +12,8 @@ from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.nsx.simulator.cluster import Cluster, Reply
-from tests.support.nsx import PLACEMENT, client_for
-from tests.support.waiting import eventually
+from tools.lab.nsx import PLACEMENT, client_for
+from tools.lab.waiting import eventually
 
 LSNS = path("lservices-node")
 NODE = path("control-cluster", "node")

@@ -8,7 +8,7 @@ from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.nsx.network.state import DhcpConfig
 from neutron_lsn.nsx.simulator.cluster import Reply
 from tests.support import payloads
-from tests.support.nsx import PLACEMENT, client_for
+from tools.lab.nsx import PLACEMENT, client_for
 
 UUID = "abcdef00-0000-4000-8000-00000000000a"
 SPEC = PortSpec(UUID, "192.0.2.0/24", "fa:16:3e:00:00:0a")

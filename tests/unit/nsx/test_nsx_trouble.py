@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from neutron_lsn.db import tables
 from neutron_lsn.nsx.simulator.state import Lsn, LsnPort, Resource, Switch
-from tests.support.nsx import PLACEMENT
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
+from tools.lab.nsx import PLACEMENT
 
 
 def tagged(**tags):

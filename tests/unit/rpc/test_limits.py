@@ -8,7 +8,7 @@ import pytest
 
 from neutron_lsn.rpc.broker.limits import DEEPEST_LEVEL, LARGEST_BYTES, heading, objection
 from neutron_lsn.rpc.broker.screen import Screen, Verdict
-from tests.support.messages import cast, notification
+from tests.support.agent.messages import cast, notification
 from tests.support.payloads import port
 
 

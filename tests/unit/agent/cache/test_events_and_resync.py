@@ -8,9 +8,9 @@ import pytest
 from neutron_lsn.agent.cache.tombstones import Tombstones
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet, subnet_v6
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.waiting import eventually
 
 
 def time_out():

@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-from pathlib import Path
 
 import pytest
 from prometheus_client import CollectorRegistry
@@ -12,11 +11,10 @@ from neutron_lsn.agent.monitoring import health
 from neutron_lsn.agent.monitoring.metrics import AgentMetrics
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.rpc.broker.intake import Intake
-from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, SUBNET, port, router_port, subnet_v6
-from tests.support.waiting import eventually
-
-ROOT = Path(__file__).parents[4]
+from tools import CLONE
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 
 @pytest.fixture
@@ -89,9 +87,9 @@ def test_pool_use_counts_only_what_is_in_the_pools(world, value):
 def test_the_manual_lists_every_metric_and_the_alerts_use_no_other(metrics):
     names = {m.name + ("_total" if m.type == "counter" else "") for m in metrics.collect()}
     names.add("neutron_lsn_kea_requests_total")  # That one is named after the back end.
-    listed = re.findall(r"^\| `(\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.M)
+    listed = re.findall(r"^\| `(\w+)`", (CLONE / "docs/monitoring.md").read_text(), re.M)
     assert {name.removeprefix("neutron_lsn_") for name in names} <= set(listed)
-    used = re.findall(r"neutron_lsn_\w+", (ROOT / "etc/neutron-lsn-alerts.yml").read_text())
+    used = re.findall(r"neutron_lsn_\w+", (CLONE / "etc/neutron-lsn-alerts.yml").read_text())
     assert {name.removesuffix("_bucket") for name in used} <= names
 
 

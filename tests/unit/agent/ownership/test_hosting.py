@@ -8,7 +8,7 @@ from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
-from tests.support.waiting import eventually
+from tools.lab.waiting import eventually
 
 
 def test_the_agent_reports_as_a_dhcp_agent(world):

@@ -18,12 +18,12 @@ from neutron_lsn.db import tables
 from neutron_lsn.kea.former_records import FormerRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
-from tests.support.fake_neutron import PLUGIN
-from tests.support.kea_world import KeaWorld
+from tests.support.agent.world import SETTINGS
+from tests.support.kea.world import KeaWorld
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
 from tests.support.rows import empty
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 QUICK_BEATS = dataclasses.replace(SETTINGS, report_interval=0.05)
 

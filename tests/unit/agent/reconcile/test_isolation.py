@@ -12,10 +12,10 @@ from neutron_lsn.ipam_drivers.sql.subnet import SqlSubnet
 from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.rpc.errors import NeutronRefused, NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
-from tests.support.fake_neutron import PLUGIN
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 A, B, C = "192.0.2.10", "192.0.2.11", "192.0.2.12"
 MULTICAST = "01:00:5e:00:00:01"

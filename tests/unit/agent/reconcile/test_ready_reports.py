@@ -7,7 +7,7 @@ import pytest
 
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from tests.support.payloads import network, port, subnet
-from tests.support.waiting import eventually
+from tools.lab.waiting import eventually
 
 UNBOUND = {"binding:host_id": ""}
 

@@ -3,7 +3,7 @@
 import pytest
 
 from neutron_lsn.rpc.errors import NeutronRefused
-from tests.support.inspection import differences
+from tests.support.agent.inspection import differences
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 
 A, B = "192.0.2.10", "192.0.2.11"

@@ -2,10 +2,10 @@ import contextlib
 
 import pytest
 
-from tests.support.fake_neutron import PLUGIN
-from tests.support.kea_world import KeaWorld
+from tests.support.agent.world import World
+from tests.support.kea.world import KeaWorld
 from tests.support.payloads import port
-from tests.support.world import World
+from tools.lab.neutron.fake_neutron import PLUGIN
 
 
 @pytest.fixture(params=["Kea", "NSX", "NSX on a stock server"])

@@ -9,11 +9,11 @@ import pytest
 from neutron_lsn.db import tables
 from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequest
 from neutron_lsn.nsx.simulator.state import Lsn
-from tests.support.inspection import differences
+from tests.support.agent.inspection import differences
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
 from tests.support.rows import empty
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.waiting import eventually
 
 
 def writes(world):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.support.fake_neutron import PLUGIN
 from tests.support.payloads import NET, mac, network, port, subnet
-from tests.support.waiting import eventually
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 A, B = "192.0.2.10", "192.0.2.11"
 

@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 
-from tests.support.fake_neutron import PLUGIN
+from tests.support.agent.world import SETTINGS
 from tests.support.payloads import network, port, subnet
-from tests.support.waiting import eventually
-from tests.support.world import SETTINGS
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 POLLING = dataclasses.replace(SETTINGS, poll_interval=0.02)
 A = "192.0.2.10"

@@ -6,11 +6,11 @@ import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.model.cloud_id import CloudId
-from tests.support.fake_neutron import PLUGIN
-from tests.support.kea_world import KeaWorld
+from tests.support.kea.world import KeaWorld
 from tests.support.payloads import NET, port
 from tests.support.rows import empty
-from tests.support.waiting import eventually
+from tools.lab.neutron.fake_neutron import PLUGIN
+from tools.lab.waiting import eventually
 
 OURS, LOCAL = CloudId("a"), CloudId("local-a")
 CLONE = CloudId("b", is_clone=True)

@@ -1,0 +1,1 @@
+"""Real Kea daemons."""

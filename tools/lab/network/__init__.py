@@ -1,0 +1,1 @@
+"""Namespaces, bridges, guests and their packets."""

@@ -1,0 +1,1 @@
+"""neutron-server, real and fake, and the agents around it."""
