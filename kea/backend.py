@@ -24,26 +24,28 @@ from ..haproxy.transport import AdminSocket
 from ..haproxy.transport import Transport as ProxyTransport
 from ..haproxy.watcher import ProxyWatcher
 from ..model.cloud_id import CloudId
-from . import review, saving, settings, transport
-from .catalogue import Catalogue
-from .claims import Claims
+from . import settings
+from .addresses.claims import Claims
+from .addresses.former_records import FormerRecords
+from .addresses.formers import Formers
+from .addresses.prefix_records import PrefixRecords
+from .addresses.relays import Relays
+from .api import review, transport
+from .api.catalogue import Catalogue
+from .api.hearing import Hearing
+from .api.server import Server
+from .api.transport import Transport
 from .desired.subnets import link_name
-from .former_records import FormerRecords
-from .formers import Formers
-from .hearing import Hearing
-from .lsn import KeaLsn
+from .network.lsn import KeaLsn
+from .network.shared import Shared
 from .options import KEA
-from .prefix_records import PrefixRecords
-from .relays import Relays
 from .roster import Roster
-from .saving import Saver
-from .server import Server
 from .settings import KeaSettings
-from .shared import Shared
-from .silence import Silence
-from .sweeper import Sweeper
-from .transport import Transport
-from .upkeep import Upkeep
+from .upkeep import saving
+from .upkeep.parts import Upkeep
+from .upkeep.saving import Saver
+from .upkeep.silence import Silence
+from .upkeep.sweeper import Sweeper
 from .watcher import Watcher
 
 LOG = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from ..backend.errors import RetryLater
 from ..db.server_records import ServerRecords
 from ..haproxy.identities import Fleet
 from ..haproxy.proxy import CLOCK_SKEW_SECONDS, RemovedProxy
-from .claims import Claims
+from .addresses.claims import Claims
 from .settings import KeaSettings
 
 

@@ -6,10 +6,10 @@ import time
 
 from ..backend.contract import AgentLink, Authority
 from ..backend.errors import BackendError, RetryLater
-from .declines import Declines
-from .shared import Shared
-from .unblocker import Unblocker
-from .upkeep import Upkeep
+from .network.shared import Shared
+from .upkeep.declines import Declines
+from .upkeep.parts import Upkeep
+from .upkeep.unblocker import Unblocker
 
 LOG = logging.getLogger(__name__)
 

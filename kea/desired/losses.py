@@ -11,8 +11,8 @@ from ...model.metadata import dhcp_agents_give_metadata, why_secret_fails
 from ...model.resources import Subnet
 from ...model.rules.eligibility import OUTSIDE_ALLOWED_PREFIXES, OVERLAPS
 from ...model.rules.losses import on_subnet, without_metadata
-from ..attempt import Attempt
-from ..trial import why_refused_anywhere
+from ..api.trial import why_refused_anywhere
+from ..replicas.attempt import Attempt
 from . import unserved
 from .planner import Plan
 from .reservations import PortPlan

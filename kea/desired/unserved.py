@@ -10,9 +10,9 @@ from ...model.resources import Subnet
 from ...model.rules.eligibility import OVERLAPS
 from ...model.rules.unserved import NO_LEASE, unusable_proxy
 from ...model.serving import has_guests, has_router, is_all_ovns, lacks_resolver
-from .. import aliases
 from ..encoding.infiniband import twin_of
-from ..replica import Replica
+from ..replicas import aliases
+from ..replicas.replica import Replica
 from .auxiliary import Signpost, Verdicts
 from .planner import Plan
 from .reservations import PortPlan

@@ -1,6 +1,6 @@
 """The client classes that every server gets, whatever its ports. No I/O."""
 
-from ..transport import Json
+from ..api.transport import Json
 from . import infiniband
 from . import option_codes as codes
 from .records import MARK, Option, options_as_json

@@ -5,7 +5,7 @@ Kea ignores the size that a client can take, and the client would drop a larger 
 
 from collections.abc import Iterable
 
-from ..transport import Json
+from ..api.transport import Json
 from . import option_codes as codes
 from .records import LABELLED, Option, Sizes, label_of
 

@@ -5,7 +5,7 @@ import ipaddress
 import json
 from typing import Any, Self
 
-from ..working_copy import COPY, ORIGIN, SAVED, SPARE, context_of
+from ..api.working_copy import COPY, ORIGIN, SAVED, SPARE, context_of
 
 _NETWORKS, _CLASSES, _HOOKS = "shared-networks", "client-classes", "hooks-libraries"
 #: How the agent's names begin: for what belongs to one network, and for any of its classes.

@@ -11,7 +11,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from ..working_copy import SAVED
+from ..api.working_copy import SAVED
 from . import syntax
 from .configuration import Configuration
 from .syntax import Unreadable

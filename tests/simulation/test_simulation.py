@@ -50,15 +50,15 @@ def test_the_fixed_seeds_pass_with_kea():
 @pytest.mark.parametrize(
     ("part", "stand_in", "complaint"),
     [
-        ("watcher.Watcher.look", lambda self: None, "in the end"),
-        ("held_back.holds", lambda *_: {}, " offers "),
-        ("catalogue.Listing.overlapping", lambda *_, **__: [], ", over "),
+        ("kea.watcher.Watcher.look", lambda self: None, "in the end"),
+        ("kea.addresses.held_back.holds", lambda *_: {}, " offers "),
+        ("kea.api.catalogue.Listing.overlapping", lambda *_, **__: [], ", over "),
         ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),
         ("haproxy.watcher.ProxyWatcher.look", lambda self: None, "proxy-"),
     ],
 )
 def test_a_broken_kea_back_end_is_caught(monkeypatch, part, stand_in, complaint):
-    monkeypatch.setattr(f"neutron_lsn.kea.{part}", stand_in)
+    monkeypatch.setattr(f"neutron_lsn.{part}", stand_in)
     failures = (
         run(seed, operations=200, backend="kea").failure for seed in range(MOST_SEEDS_TO_CATCH)
     )
@@ -78,7 +78,7 @@ def test_a_digest_that_misses_a_lost_event_is_caught(monkeypatch):
     ("part", "stand_in", "complaints"),
     [
         ("cloud_id.CloudId.owns", lambda *_: True, ("foreign", "another cloud")),
-        ("deletions.needs_confirmation", lambda *_: False, ("emptied", "guests", "still has")),
+        ("rules.deletions.needs_confirmation", lambda *_: False, ("emptied", "guests", "still has")),
         ("resources.Port.version", "any", ("changed since",)),
     ],
     ids=["stamps", "guard", "versions"],

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from neutron_lsn.kea.working_copy import COPY
+from neutron_lsn.kea.api.working_copy import COPY
 from tests.support.clouds.kea_cloud import KeaCloud
 from tools import CLONE
 from tools.lab.deployment import AgentProcess

@@ -14,7 +14,7 @@ from neutron_lsn.db.backend_records import BackendRecord, BackendRecords
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.side_records import SideRecords
 from neutron_lsn.haproxy.records import IdentityRecords
-from neutron_lsn.kea.prefix_records import PrefixRecords
+from neutron_lsn.kea.addresses.prefix_records import PrefixRecords
 from neutron_lsn.model.sides import Side
 from neutron_lsn.nsx.client import path
 from tests.support import last_release, payloads

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from timeit import timeit
 
-from neutron_lsn.kea.working_copy import SAVED
+from neutron_lsn.kea.api.working_copy import SAVED
 from tools.lab.kea.daemon import KeaDaemon
 
 from .contenders import Run, kea, running

@@ -24,7 +24,7 @@ from neutron_lsn.db.database import (
 from neutron_lsn.db.server_records import ServerRecords
 from neutron_lsn.db.writer_records import WriterRecords
 from neutron_lsn.haproxy.records import IdentityRecord, IdentityRecords
-from neutron_lsn.kea.prefix_records import PrefixRecords
+from neutron_lsn.kea.addresses.prefix_records import PrefixRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
 from neutron_lsn.nsx.network.state import METADATA_MAC
 from neutron_lsn.nsx.records import LsnRecords

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from neutron_lsn.backend.conformance.harness import is_served
-from neutron_lsn.kea import drop_tests
+from neutron_lsn.kea.upkeep import drop_tests
 from neutron_lsn.nsx.simulator.namespaces import ip
 from tests.support.kea.answering_kea import AnsweringKea, Machine
 from tests.support.kea.answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT

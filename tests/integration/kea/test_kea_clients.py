@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import pytest
 
 from neutron_lsn.backend.errors import BackendError
-from neutron_lsn.kea.catalogue import Catalogue
-from neutron_lsn.kea.server import Server
-from neutron_lsn.kea.unblocker import Unblocker
+from neutron_lsn.kea.api.catalogue import Catalogue
+from neutron_lsn.kea.api.server import Server
+from neutron_lsn.kea.upkeep.unblocker import Unblocker
 from neutron_lsn.model.findings import State
 from tests.dhcp_table import clients
 from tests.dhcp_table.guest import Guest, is_granted
@@ -240,7 +240,7 @@ def test_a_link_whose_failures_go_on_is_freed_ever_more_rarely(start, monkeypatc
     site = site_on(server := start(as_released))
     neighbour, greedy = add(site, "v6"), add(site, "v6", client=Client(iaids=(1, 2)))
     clock = SimpleNamespace(monotonic=lambda: now)
-    monkeypatch.setattr("neutron_lsn.kea.unblocker.time", clock)
+    monkeypatch.setattr("neutron_lsn.kea.upkeep.unblocker.time", clock)
     unblocker, freed_at = unblocker_of(server, 6), []
     for now in range(0, 50, 2):
         neighbour.extend_6("Rebind", step())

@@ -12,12 +12,12 @@ from neutron_lsn.backend.conformance.harness import FakeAgent
 from neutron_lsn.backend.errors import BackendRefused
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
-from neutron_lsn.kea import review
+from neutron_lsn.kea.api import review
+from neutron_lsn.kea.api.server import Server
+from neutron_lsn.kea.api.transport import connect
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.saving import savers
-from neutron_lsn.kea.server import Server
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.transport import connect
+from neutron_lsn.kea.upkeep.saving import savers
 from neutron_lsn.model.resources import DhcpOption
 from tools.lab.kea.daemon import KeaDaemon
 from tools.lab.waiting import soon

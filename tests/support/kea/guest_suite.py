@@ -16,12 +16,12 @@ from neutron_lsn.backend.errors import BackendError, BackendUnreachable
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.haproxy.settings import HaproxySettings
+from neutron_lsn.kea.addresses.former_records import FormerRecords
+from neutron_lsn.kea.api.trial import naming
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.declines import Declines
 from neutron_lsn.kea.encoding.records import Identifier
-from neutron_lsn.kea.former_records import FormerRecords
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.trial import naming
+from neutron_lsn.kea.upkeep.declines import Declines
 from neutron_lsn.model.resources import DhcpOption, FixedIp
 from tests.support.haproxy.model import HaproxyModel
 from tests.support.kea.answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT

@@ -11,7 +11,7 @@ import re
 import time
 
 from neutron_lsn.backend.errors import BackendUnreachable
-from neutron_lsn.kea.working_copy import COPY, SPARE
+from neutron_lsn.kea.api.working_copy import COPY, SPARE
 from tests.support.kea.answers import addresses_in, answer, network
 from tools.lab.kea.daemon import KeaCommands, shipped
 

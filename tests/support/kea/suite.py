@@ -15,7 +15,7 @@ from neutron_lsn.backend.errors import BackendRefused, BackendUnreachable
 from neutron_lsn.db import schema
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.backend import KeaBackend
-from neutron_lsn.kea.leases import SEEDED
+from neutron_lsn.kea.replicas.leases import SEEDED
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.dhcp_options import DhcpSettings

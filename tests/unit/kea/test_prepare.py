@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from neutron_lsn.kea.api.working_copy import COPY, SAVED
 from neutron_lsn.kea.prepare import files as files_module
 from neutron_lsn.kea.prepare.main import main
-from neutron_lsn.kea.working_copy import COPY, SAVED
 
 OWN = '{"Dhcp4": {"valid-lifetime": 100}}'
 

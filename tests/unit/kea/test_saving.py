@@ -3,10 +3,10 @@ import types
 import pytest
 
 from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
-from neutron_lsn.kea.saving import savers
-from neutron_lsn.kea.server import Server
+from neutron_lsn.kea.api.server import Server
+from neutron_lsn.kea.api.working_copy import COPY, SPARE
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.working_copy import COPY, SPARE
+from neutron_lsn.kea.upkeep.saving import savers
 from tests.support.kea.model import KeaModel
 
 

@@ -2,8 +2,8 @@
 
 from unittest.mock import Mock
 
-from neutron_lsn.kea import relays
-from neutron_lsn.kea.classes import Classes
+from neutron_lsn.kea.addresses import relays
+from neutron_lsn.kea.api.classes import Classes
 from neutron_lsn.kea.desired.auxiliary import Signpost
 from neutron_lsn.model.rules.eligibility import OVERLAPS
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from neutron_lsn.backend.errors import BackendUnreachable
+from neutron_lsn.kea.api.transport import HttpTransport
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.transport import HttpTransport
 
 
 @contextlib.contextmanager
@@ -47,7 +47,7 @@ def test_a_connection_is_reused_but_not_when_kea_may_be_dropping_it(monkeypatch)
         send()
         send()
         later = SimpleNamespace(monotonic=lambda: time.monotonic() + 29)
-        monkeypatch.setattr("neutron_lsn.kea.transport.time", later)
+        monkeypatch.setattr("neutron_lsn.kea.api.transport.time", later)
         send()
     assert ports[0] == ports[1] != ports[2]
 

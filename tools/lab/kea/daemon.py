@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.kea.api.transport import HttpTransport, UnixTransport
 from neutron_lsn.kea.prepare import syntax
 from neutron_lsn.kea.settings import KeaSettings
-from neutron_lsn.kea.transport import HttpTransport, UnixTransport
 from tools import CLONE
 from tools.lab.kea.install import installed_kea
 from tools.lab.processes import Process, SlowToStop, free_port, installed

@@ -15,7 +15,7 @@ from neutron_lsn.agent.runtime.work_queue import Backoff
 from neutron_lsn.backend.errors import RetryLater
 from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.db import tables
-from neutron_lsn.kea.former_records import FormerRecords
+from neutron_lsn.kea.addresses.former_records import FormerRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.agent.world import SETTINGS

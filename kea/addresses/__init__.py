@@ -1,0 +1,1 @@
+"""Which network may use a prefix, and which guest a server may still give an address to."""

@@ -1,0 +1,80 @@
+"""What each server has been sent of one network, and so which reservations it has to lose."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from ...model.sharded_map import not_in
+from ..api.server import Server
+from ..desired.reservations import Tables
+from ..replicas.attempt import Attempt
+from .former_records import Former
+from .formers import Formers
+
+
+class Sent:
+    def __init__(self, network_id: str, formers: Formers) -> None:
+        self._network_id = network_id
+        self._formers = formers
+        #: The last plan that each server was tried with. It cannot have anything newer.
+        self._plans: dict[Server, Tables] = {}
+        #: By subnet id, for the subnets of those plans.
+        self._cidrs: dict[str, str] = {}
+        #: Those that we have read. Any other may have what an earlier agent sent to these.
+        self._read: set[Server] = set()
+
+    @property
+    def has_read_ipv4(self) -> bool:
+        return any(server.version == 4 for server in self._read)
+
+    def forget(self) -> None:
+        """Another agent may have sent more, or nothing."""
+        self._read = set()
+
+    def before_removing_subnets(self, attempt: Attempt, staying: Collection[str]) -> None:
+        self._note(attempt, {}, staying)
+
+    def before_writing(self, attempt: Attempt, plan: Tables, cidrs: Mapping[str, str]) -> None:
+        self._cidrs.update(cidrs)
+        plan = {key: plan.get(key, {}) for key in cidrs}
+        self._note(attempt, plan, ())
+        reached = {replica.server for replica in attempt.replicas}
+        newly_read = {server.version for server in reached - self._read}
+        self._read = self._read | reached
+        self._plans |= dict.fromkeys(reached, plan)
+        for server in {replica.server for replica in attempt.failures} - self._read:
+            # It may have any of this, which now includes what its peers were found to have.
+            if server not in self._plans or server.version in newly_read:
+                self._plans[server] = plan
+        self._cidrs = {key: self._cidrs[key] for tables in self._plans.values() for key in tables}
+
+    def after_writing(self, attempt: Attempt) -> None:
+        for replica in attempt.replicas:
+            epoch = attempt.epochs[replica]
+            self._formers.confirm(replica.server, epoch, lambda key: key == self._network_id)
+
+    def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
+        held: dict[Server, set[Former]] = {}
+        for replica in attempt.replicas:
+            self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
+            held[replica.server] = set(self._lost(replica.tables, wanted, skipped))
+        inherited = {each for server in held.keys() - self._read for each in held[server]}
+        # Also one that answers: its file may have what someone has deleted from its memory.
+        tried = [replica.server for replica in (*attempt.replicas, *attempt.failures)]
+        unread = [server for server in self._plans if server not in self._read]
+        for server in dict.fromkeys(tried + unread):  # A refill tries only one.
+            sent = self._lost(self._plans.get(server, {}), wanted, skipped)
+            lost = {*held.get(server, ()), *sent, *(() if server in self._read else inherited)}
+            self._formers.add(server, [each for each in lost if each.version == server.version])
+        # Once the servers have lost them, only the database could tell another agent of them.
+        self._formers.try_to_store()
+
+    def _lost(self, held: Tables, wanted: Tables, skipped: Collection[str]) -> Iterator[Former]:
+        for subnet_id in held.keys() - skipped:
+            table, cidr = wanted.get(subnet_id, {}), self._cidrs[subnet_id]
+            if subnet_id not in wanted:
+                yield Former(self._network_id, cidr)
+            for key in not_in(held[subnet_id], table):
+                old, staying = held[subnet_id][key], table[key].addresses if key in table else ()
+                for address in {*old.addresses} - {*staying}:
+                    yield Former(
+                        self._network_id, cidr, address, key.kind, key.value, old.port_id or ""
+                    )

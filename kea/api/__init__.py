@@ -1,0 +1,1 @@
+"""One Kea server as its control socket shows it."""

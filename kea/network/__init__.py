@@ -1,0 +1,1 @@
+"""One network's DHCP on all servers. Start with lsn.py."""

@@ -1,0 +1,1 @@
+"""The work that a server needs between passes, across all networks."""
