@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..backend.loader import as_backend
+from ..backend.contract import Backend
 from ..backend.null import NullBackend
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.cloud_id import CloudId
@@ -72,12 +72,12 @@ class Agent:
         settings: AgentSettings,
         neutron: NeutronClient,
         driver: IPAMDriver,
-        lsns: object,
+        backend: Backend | None,
         forward: combined.Forward | None = None,
         admit: Callable[[], None] = lambda: None,
         cloud: Cloud | None = None,
     ) -> None:
-        """`lsns` is a `Backend` or an `LsnManager`. With None, the agent only keeps IPAM in step.
+        """Without a `backend`, the agent only keeps IPAM in step.
 
         `forward` reaches DHCP agents. Without it there are none, as in agentless mode.
         `admit` runs before the agent registers with Neutron, and may raise to put that off.
@@ -85,7 +85,7 @@ class Agent:
         """
         self._settings, self._admit = settings, admit
         self._knows_its_peers = False
-        self.backend = backend = as_backend(lsns)
+        self.backend = backend = backend or NullBackend()
         self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
         registers = self.mode is not AgentMode.AGENT
         self.cloud = cloud = cloud or Cloud(neutron)
@@ -219,7 +219,7 @@ class Agent:
         return self._services[1]
 
     def inspector(self) -> Inspector:
-        return Inspector(self.ipam.driver, self.backend, None, self.services())
+        return Inspector(self.ipam.driver, self.backend, self.services())
 
     def is_idle(self) -> bool:
         """Whether all that can be done now is done. Networks may still wait for a retry."""

@@ -4,7 +4,6 @@ import functools
 import logging
 import math
 import time
-from typing import Any
 
 from oslo_config import cfg
 
@@ -66,11 +65,6 @@ class Service:
         self.agent = Agent(
             agent_settings, self.neutron, ipam, self.backend, forward, self._admit, self.cloud
         )
-
-    @property
-    def lsns(self) -> Any:
-        """The `LsnManager`, if the back end is NSX, and otherwise None."""
-        return getattr(self.backend, "manager", None)
 
     def start(self) -> None:
         triggers, has_lsns = self.agent.triggers, self.agent.mode is not AgentMode.AGENT

@@ -1,8 +1,6 @@
 """Finding the back end that `[lsn] backend` names."""
 
-from collections.abc import Callable
 from importlib import metadata
-from typing import cast
 
 from oslo_config import cfg
 
@@ -10,7 +8,6 @@ from ..conf import lsn_options
 from ..conf.loading import ConfigError, add_options
 from ..db.database import Database
 from ..model.sides import AgentMode
-from ..nsx.records import LsnRecords
 from .contract import Backend
 from .null import NullBackend
 
@@ -37,15 +34,6 @@ def open_backend(conf: cfg.ConfigOpts, database: Database) -> Backend:
     kind = NullBackend if is_unused else load_backend_class(conf.lsn.backend)
     add_options(conf, kind.list_opts())
     return kind.from_config(conf, database)
-
-
-def as_backend(given: object, records: LsnRecords | None = None) -> Backend:
-    """For the arguments that take a back end, None for none, or NSX's `LsnManager`."""
-    if isinstance(given, Backend):
-        return given
-    if given is None:
-        return NullBackend()
-    return cast(Callable[..., Backend], load_backend_class("nsx"))(given, records)
 
 
 def _unusable(name: str, problem: str) -> ConfigError:

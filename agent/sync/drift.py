@@ -1,12 +1,10 @@
 """Naming what a pass over a network would repair, while writing nothing."""
 
-import functools
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from ...backend.contract import Backend, Desired, Keeps, Mode
 from ...backend.contract import Drift as Drift
-from ...backend.loader import as_backend
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync.subnet_sync import Sync
 from ...model.findings import Finding
@@ -14,7 +12,6 @@ from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings
 from ...model.sides import NetworkOwner, Side
 from ...model.snapshot import Snapshot
-from ...nsx.records import LsnRecords
 from ..cache.unannounced import is_kept
 from ..ownership.decision import MODES, Action, decide
 from ..ownership.resolvers import describe, is_held_by_an_agent, ports_of_lsn_agents
@@ -31,15 +28,8 @@ class _AlreadyRead:
 @dataclass(frozen=True)
 class Inspector:
     driver: IPAMDriver
-    #: Any `Backend`, or an `LsnManager`. With None, only IPAM is compared.
-    nsx: object
-    #: The tables to compare with, if `nsx` is an `LsnManager` that has none of its own.
-    records: LsnRecords | None
+    backend: Backend
     settings: ServiceSettings
-
-    @functools.cached_property
-    def backend(self) -> Backend:
-        return as_backend(self.nsx, self.records)
 
     def inspect(self, network_id: str, snapshot: Snapshot | None) -> list[Drift]:
         """`snapshot` is None for a network that Neutron does not have."""

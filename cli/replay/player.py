@@ -7,7 +7,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import oslo_messaging
 import tenacity
@@ -16,6 +16,7 @@ from oslo_config import cfg
 from ...agent.service import Service
 from ...model.messages.events import PortChanged, parse_events
 from ...model.messages.fields import MalformedPayload
+from ...nsx.backend import NsxBackend
 from ...nsx.network.state import LsnState
 from ...nsx.simulator.cluster import Cluster
 from ...nsx.simulator.server import ControllerServer
@@ -149,6 +150,7 @@ def _addresses_in(messages: Iterable[Message]) -> set[str]:
 
 def _result(service: Service, network: dict[str, Any]) -> NetworkResult:
     network_id, status = network["id"], service.agent.status
-    lsn_id = service.lsns.find_lsn(network_id)
-    lsn = service.lsns.read_lsn(lsn_id) if lsn_id else None
+    manager = cast(NsxBackend, service.backend).manager
+    lsn_id = manager.find_lsn(network_id)
+    lsn = manager.read_lsn(lsn_id) if lsn_id else None
     return NetworkResult(network_id, network.get("name") or "", lsn, status.describe(network_id))

@@ -13,6 +13,7 @@ from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.model.sides import Side
+from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.simulator.cluster import Cluster
@@ -66,7 +67,8 @@ class World:
             self.neutron.plugin = self.neutron.plugin or PLUGIN
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
-        backend, cloud = None if mode == "agent" else manager, Cloud(neutron, self.cloud_records)
+        backend = None if mode == "agent" else NsxBackend(manager)
+        cloud = Cloud(neutron, self.cloud_records)
         agent = Agent(settings, neutron, self.driver, backend, forward, cloud=cloud)
         return agent, client
 

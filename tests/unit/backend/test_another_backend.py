@@ -84,7 +84,7 @@ def test_a_server_that_restarts_is_refilled_without_an_event(world, backend):
 
 
 def test_drift_and_orphans_are_named_and_then_repaired(world, backend):
-    inspector = Inspector(world.driver, backend, None, SETTINGS.services)
+    inspector = Inspector(world.driver, backend, SETTINGS.services)
     snapshot = NeutronClient(world.neutron, "lsn-1").read_network(NET)
     backend.lose(NET)
     backend.servers["one"]["orphan"] = {}

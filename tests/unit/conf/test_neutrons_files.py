@@ -7,6 +7,7 @@ import pytest
 
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
+from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.conf.loading import ConfigError, load, naming_the_file
 from tools.lab.neutron.fake_neutron import cloud_facts
 from tools.lab.processes import installed, manage
@@ -148,7 +149,7 @@ def test_nsx_is_refused_under_ovn_and_agent_mode_is_not(conf_of):
     ovn = "[ml2]\nmechanism_drivers = ovn,lsn"
     with pytest.raises(ConfigError, match=r"agent_mode: OVN answers .* use agent mode"):
         Service(conf_of(ovn))
-    assert Service(conf_of(ovn, "[nsx]\nagent_mode = agent")).lsns is None
+    assert isinstance(Service(conf_of(ovn, "[nsx]\nagent_mode = agent")).backend, NullBackend)
 
 
 def test_neutrons_lock_path_is_used_only_if_we_can_write_to_it(conf_of, tmp_path):

@@ -5,6 +5,7 @@ from oslo_config import cfg
 
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
+from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.conf import lsn_options
 from neutron_lsn.conf.loading import ConfigError, load, naming_the_file
 
@@ -95,7 +96,7 @@ def test_within_one_file_lsn_wins_and_is_the_one_that_is_named(arguments):
 
 
 def test_an_unknown_back_end_is_refused_unless_it_is_unused(arguments):
-    assert Service(load(arguments("[lsn]\nbackend = other"))).lsns is None
+    assert isinstance(Service(load(arguments("[lsn]\nbackend = other"))).backend, NullBackend)
     with pytest.raises(ConfigError, match=r"\[lsn\] backend: 'other' .* ones are: kea, nsx"):
         Service(load(arguments("[lsn]\nbackend = other\nagent_mode = agentless")))
 
