@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...model.sharded_map import ShardedMap, differing
-from ..api.transport import Json
 from ..encoding import option_codes as codes
 from ..encoding.fixed_classes import TESTS
-from ..encoding.records import Identifier, Option, PortClass, Reservation, Sizes, label_of
+from ..encoding.records import Identifier, Json, Option, PortClass, Reservation, Sizes, label_of
 from ..encoding.small_replies import fitting_class, never_sent
 
 #: For one network. Ironic needs two for each boot file.

@@ -15,7 +15,6 @@ from ...model.snapshot import Snapshot
 from ..encoding import option_codes as codes
 from ..encoding import values
 from ..encoding.records import LONGEST_OPTION, MARK, KeaSubnet, Option
-from ..settings import KeaSettings
 
 
 def link_name(deployment_id: str, network_id: str, segment_id: str | None = None) -> str:
@@ -38,11 +37,16 @@ def is_stateless(subnet: Subnet) -> bool:
 
 
 def kea_subnet(
-    snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings, kea: KeaSettings, stamp: str
+    snapshot: Snapshot,
+    subnet: Subnet,
+    settings: ServiceSettings,
+    capabilities: Capabilities,
+    deployment_id: str,
+    stamp: str,
 ) -> KeaSubnet:
     """It has no pool, so only reserved guests get an address."""
     network_id, seconds = snapshot.network.id, settings.dhcp.default_lease_time
-    mark = {"deployment": kea.deployment_id, "network": network_id, "subnet": subnet.id}
+    mark = {"deployment": deployment_id, "network": network_id, "subnet": subnet.id}
     mark |= {"cloud": stamp} if stamp else {}
     # Whatever is not set here is inherited from the operator's global settings.
     parameters: dict[str, Any] = {
@@ -63,12 +67,12 @@ def kea_subnet(
     if subnet.is_ipv4:
         # A machine's firmware and its system send different client identifiers.
         parameters |= {"match-client-id": False, "authoritative": False}
-        options = _ipv4_options(snapshot, subnet, settings, kea.capabilities)
+        options = _ipv4_options(snapshot, subnet, settings, capabilities)
     else:
         parameters |= {"rapid-commit": True, **_lifetimes("preferred", seconds)}
         parameters |= {"relay": {"ip-addresses": []}}
         options = _ipv6_options(subnet, settings)
-    link = link_name(kea.deployment_id, network_id, subnet.segment_id)
+    link = link_name(deployment_id, network_id, subnet.segment_id)
     return KeaSubnet(
         subnet.cidr, link, frozenset(each for each in options if each.data), parameters
     )

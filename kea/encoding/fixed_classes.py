@@ -1,9 +1,8 @@
 """The client classes that every server gets, whatever its ports. No I/O."""
 
-from ..api.transport import Json
 from . import infiniband
 from . import option_codes as codes
-from .records import MARK, Option, options_as_json
+from .records import MARK, Json, Option, options_as_json
 
 IPXE, NOT_IPXE = f"{MARK}-ipxe", f"{MARK}-not-ipxe"
 #: In DHCPv4, these two divide `NOT_IPXE`.

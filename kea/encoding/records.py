@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
-from ..api.transport import Json
+Json = Mapping[str, Any]
 
 MARK = "neutron-lsn"
 #: Kea stores a longer DHCPv4 option, and then breaks off each reply that should have it.

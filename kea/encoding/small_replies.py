@@ -5,9 +5,8 @@ Kea ignores the size that a client can take, and the client would drop a larger 
 
 from collections.abc import Iterable
 
-from ..api.transport import Json
 from . import option_codes as codes
-from .records import LABELLED, Option, Sizes, label_of
+from .records import LABELLED, Json, Option, Sizes, label_of
 
 _ByCode = dict[int, tuple[int, bool]]
 

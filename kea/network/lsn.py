@@ -1,11 +1,13 @@
 """One network's LSN: its DHCP in Kea, and its identities on the proxies."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ...backend.contract import Desired, Drift, Lsn, Mode, Result
 from ...backend.errors import BackendError, RetryLater
 from ...db.database import DatabaseError
+from ...haproxy import unserved as metadata
 from ...haproxy.identities import Identities
 from ...haproxy.port_report import on_proxies
 from ...haproxy.result import with_identities
@@ -14,8 +16,11 @@ from ...model.lsn import Unserved
 from ...model.resources import Port, Subnet
 from ..addresses import held_back
 from ..addresses.held_back import Hold
+from ..api.trial import why_refused_anywhere
 from ..desired import losses, unserved
 from ..desired.planner import Plan
+from ..desired.subnets import version_of
+from ..encoding.records import PortOption
 from ..replicas.attempt import Attempt
 from . import port_report, readiness
 from .network_dhcp import NOTHING, NetworkDhcp
@@ -93,7 +98,19 @@ class KeaLsn(Lsn):
         attempt.reuses_listings = True
         subnets, refusals = self._dhcp.prefixes.servable(desired, attempt)
         target = self._dhcp.target(desired, subnets, attempt)
-        yield from losses.of(desired, refusals, target.plan, attempt, self._identities.fleet)
+        plan, capabilities = target.plan, self._shared.settings.capabilities
+        yield from losses.of_subnets(desired, refusals, capabilities)
+        failures = [each.failure or each.nova_failure for each in self._identities.fleet.proxies]
+        yield from metadata.losses(desired, refusals, capabilities, failures)
+        if failure := attempt.failure_for(set(map(version_of, subnets.values())) or [4]):
+            raise failure
+
+        @functools.cache
+        def why_rejected(version: int, option: PortOption) -> list[str | None]:
+            return [why_refused_anywhere(r.server, option) for r in attempt.of_version(version)]
+
+        yield from unserved.of_ports(plan, attempt.rejections, attempt.crowded_out(plan.tables))
+        yield from losses.of_ports(plan, subnets, why_rejected)
         yield from unserved.of_relays(target.relays)
 
     def guests(self) -> set[str] | None:

@@ -238,6 +238,13 @@ class NetworkDhcp:
     def _kea_subnets(self, desired: Desired, subnets: Mapping[str, Subnet]) -> dict[str, KeaSubnet]:
         settings, stamp = self._shared.settings, self.replicas[0].catalogue.cloud_id().value
         return {
-            key: kea_subnet(desired.snapshot, subnet, desired.settings, settings, stamp)
+            key: kea_subnet(
+                desired.snapshot,
+                subnet,
+                desired.settings,
+                settings.capabilities,
+                settings.deployment_id,
+                stamp,
+            )
             for key, subnet in subnets.items()
         }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Desired, Mode, Result
 from ...backend.errors import BackendError, BackendRefused, RetryLater
+from ...haproxy import unserved as metadata
 from ...model.capabilities import Capabilities
 from ...model.lsn import Unserved
 from ...model.resources import Subnet
@@ -57,9 +58,11 @@ class Outcome:
             return Result(corrected=attempt.corrections(), retry=retry)
         misrouted = list(readiness.misrouted(desired.snapshot, self.refusals))
         lacks = [
-            *unserved.of_subnets(desired, self.refusals, attempt.replicas, capabilities),
-            *unserved.of_metadata(desired, self.refusals, capabilities),
-            *unserved.of_ports(self.plan, attempt.replicas),
+            *unserved.of_subnets(desired, self.refusals, attempt.rejections, capabilities),
+            *metadata.of_network(desired, self.refusals, capabilities),
+            *unserved.of_ports(
+                self.plan, attempt.rejections, attempt.crowded_out(self.plan.tables)
+            ),
             *unserved.of_relays(self.relays),
             *(Unserved.of_subnet(each, f"no DHCP, since {why}") for each, why in self._unheard()),
             *(

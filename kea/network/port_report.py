@@ -15,7 +15,6 @@ from ..encoding import option_codes as codes
 from ..encoding.fixed_classes import FIRMWARE
 from ..encoding.infiniband import twin_of
 from ..encoding.records import KeaSubnet, Option, Reservation, options_of
-from ..replicas import aliases
 from ..replicas.attempt import Attempt
 from ..replicas.hosts import Hosts
 from ..replicas.leases import was_taken
@@ -70,7 +69,9 @@ def _of_options_and_ids(
 ) -> Iterator[Finding]:
     yield from (_left_out(*each) for each in planned.left_out)
     if planned.needs_its_id:
-        yield Finding(Link.DHCP, State.BROKEN, aliases.LACKING, "Put that right on the Kea server.")
+        yield Finding(
+            Link.DHCP, State.BROKEN, unserved.NEEDS_ITS_ID, "Put that right on the Kea server."
+        )
     for key, alias in planned.aliases:
         for replica in attempt.of_version(subnets[key].version):
             url, hosts = replica.server.url, replica.hosts(key)

@@ -4,11 +4,6 @@ from ..api.traits import traits_of
 from .attempt import Attempt
 from .replica import Replica
 
-LACKING = (
-    "it gets no address if it sends another client id or none, as firmware may; "
-    'set "ip-reservations-unique": false in the file of each Kea server'
-)
-
 
 def can_reserve_twice(attempt: Attempt, version: int) -> bool:
     found: list[bool] = []

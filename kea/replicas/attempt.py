@@ -6,6 +6,8 @@ from typing import Self
 
 from ...backend.errors import BackendError
 from ..api.catalogue import Entry
+from ..desired.reservations import Tables
+from ..desired.unserved import Rejections
 from .hosts import Change
 from .replica import Replica
 
@@ -66,6 +68,13 @@ class Attempt:
 
         self.on_each(look)
         return found
+
+    @property
+    def rejections(self) -> list[Rejections]:
+        return [replica.rejections for replica in self.replicas]
+
+    def crowded_out(self, tables: Tables) -> dict[str, str]:
+        return self.replicas[0].crowded_out(tables) if self.replicas else {}
 
     def of_version(self, version: int) -> list[Replica]:
         return [replica for replica in self.replicas if replica.server.version == version]

@@ -12,6 +12,7 @@ from ..api.server import CommandRefused
 from ..api.transport import Json
 from ..desired.port_classes import Census
 from ..desired.reservations import Tables
+from ..desired.unserved import Rejections
 from ..encoding.records import KeaSubnet, mark_of, options_of, stamp_of
 from .hosts import Change, Hosts
 
@@ -55,6 +56,15 @@ class Replica:
 
     def is_on_link(self, subnet_id: str, link: str) -> bool:
         return self._held[subnet_id].entry.link == link
+
+    @property
+    def rejections(self) -> Rejections:
+        return Rejections(
+            self.server.url,
+            {key: why if isinstance(why, str) else None for key, why in self.obstacles.items()},
+            {key: held.hosts.refused for key, held in self._held.items()},
+            {key: held.hosts.refused_options for key, held in self._held.items()},
+        )
 
     def crowded_out(self, tables: Tables) -> dict[str, str]:
         """By port id, what ports lack for want of client classes."""

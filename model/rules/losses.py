@@ -25,6 +25,7 @@ from ..serving import (
     wants_metadata,
 )
 from ..snapshot import Snapshot
+from .unserved import subnets_by_cidr
 
 _NO_METADATA = "guests would get no metadata from the LSN"
 _UNLESS = "if DHCP agents serve none, set [lsn_metadata] enable_isolated_metadata = false"
@@ -38,7 +39,7 @@ _PORTS_NAMED = 3
 def by_capabilities(
     snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities
 ) -> Iterator[Unserved]:
-    for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr):
+    for subnet in subnets_by_cidr(snapshot):
         if is_all_ovns(snapshot, subnet):
             continue
         if subnet.needs_dhcp and not (subnet.is_ipv4 or capabilities.dhcpv6):

@@ -1,9 +1,27 @@
 """Why ports and subnets go unserved, for the reasons that are the same with every back end."""
 
-from ..lsn import Unserved
+from collections.abc import Iterator
+
+from ..lsn import Unserved, fits_a_header
+from ..resources import Port, Subnet
 from ..snapshot import Snapshot
 
 NO_LEASE = "none of its addresses gets DHCP, so it is not reported ready"
+NO_LSN_IF_EXTERNAL = "no DHCP, since an external network gets no LSN"
+
+
+def subnets_by_cidr(snapshot: Snapshot) -> list[Subnet]:
+    """In the order in which reports name them."""
+    return sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+
+
+def why_unidentified(snapshot: Snapshot, port: Port) -> Iterator[str]:
+    """Why a port of an instance gets no identity."""
+    if port.id in snapshot.index.unidentified:
+        project_id = port.project_id or snapshot.network.project_id
+        for name, text in (("device_id", port.device_id), ("project_id", project_id)):
+            if not fits_a_header(text):
+                yield f"no metadata, since {name} {text!r} cannot stand in an HTTP header"
 
 
 def unusable_proxy(why: str) -> str:
@@ -22,9 +40,9 @@ def suspect_ports(snapshot: Snapshot) -> list[Unserved]:
 
 def on_external_network(snapshot: Snapshot) -> list[Unserved]:
     """What an external network lacks if its back end can give it no LSN."""
-    index, reason = snapshot.index, "no DHCP, since an external network gets no LSN"
-    subnets = sorted((s for s in snapshot.subnets.values() if s.needs_dhcp), key=lambda s: s.cidr)
+    index = snapshot.index
+    subnets = [subnet for subnet in subnets_by_cidr(snapshot) if subnet.needs_dhcp]
     guests = {port.id for s in subnets for port in index.holders[s.id].values() if port.is_guest}
-    return [Unserved.of_subnet(subnet, reason) for subnet in subnets] + [
+    return [Unserved.of_subnet(subnet, NO_LSN_IF_EXTERNAL) for subnet in subnets] + [
         Unserved.of_port(port_id, NO_LEASE) for port_id in sorted(guests - index.suspects.keys())
     ]

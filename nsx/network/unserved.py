@@ -5,10 +5,16 @@ from collections.abc import Iterator
 import netaddr
 
 from ...model.dhcp_options import is_ipv4_address
-from ...model.lsn import MetadataProxy, Unserved, fits_a_header
+from ...model.lsn import MetadataProxy, Unserved
 from ...model.metadata import why_secret_fails
 from ...model.resources import Port, Subnet
-from ...model.rules.unserved import NO_LEASE, unusable_proxy
+from ...model.rules.unserved import (
+    NO_LEASE,
+    NO_LSN_IF_EXTERNAL,
+    subnets_by_cidr,
+    unusable_proxy,
+    why_unidentified,
+)
 from ...model.serving import ServiceSettings, needs_lease, wants_metadata
 from ...model.snapshot import Snapshot
 from .desired import MTU_OPTION
@@ -18,7 +24,7 @@ from .state import Applied, LsnConfig
 def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -> list[Unserved]:
     found = [
         Unserved.of_subnet(subnet, reason)
-        for subnet in sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+        for subnet in subnets_by_cidr(snapshot)
         for reason in _subnet_reasons(snapshot, subnet, config, settings)
     ]
     found += [
@@ -79,7 +85,7 @@ def _subnet_reasons(
 ) -> Iterator[str]:
     if snapshot.network.external and not config.port:
         if subnet.needs_dhcp:
-            yield "no DHCP, since an external network gets no LSN"
+            yield NO_LSN_IF_EXTERNAL
     elif not subnet.is_ipv4:
         if subnet.needs_dhcp:
             yield "an LSN serves no DHCPv6"
@@ -107,5 +113,5 @@ def _port_reasons(snapshot: Snapshot, port: Port, config: LsnConfig) -> Iterator
     if port.extra_dhcp_options:
         names = ", ".join(map(repr, port.extra_dhcp_options))
         yield f"an LSN has no per-port DHCP options ({names})"
-    if config.proxy.enabled and port.device_id and not fits_a_header(port.device_id):
-        yield f"no metadata, since device_id {port.device_id!r} cannot stand in an HTTP header"
+    if config.proxy.enabled:
+        yield from why_unidentified(snapshot, port)
