@@ -13,7 +13,7 @@ METADATA_CIDR = "169.254.169.254/32"
 def why_no_identities(snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities) -> str | None:
     """Why the proxies may not know the guests of this IPv4 subnet."""
     listed = capabilities.metadata_physical_networks
-    if snapshot.network.runs_ovn:
+    if snapshot.network.placement.runs_ovn:
         return "that is left to OVN, which has no metadata port on the subnet"
     if not listed:
         return "the back end has no metadata proxy"
@@ -27,7 +27,7 @@ def why_no_identities(snapshot: Snapshot, subnet: Subnet, capabilities: Capabili
 
 def next_hop(snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities) -> str | None:
     """Where the guests of an IPv4 subnet must send metadata requests, if anyone answers those."""
-    if snapshot.network.runs_ovn:
+    if snapshot.network.placement.runs_ovn:
         ports = (port for port in snapshot.index.service_ports.values() if port.is_ovn_metadata)
         return next((address for port in ports for address in port.addresses_on(subnet.id)), None)
     if has_router(snapshot, subnet):
@@ -54,6 +54,6 @@ def dhcp_agents_give_metadata(
     snapshot: Snapshot, subnet: Subnet, settings: ServiceSettings
 ) -> bool:
     """Whether the subnet's guests may have no other source. DHCP agents do not report it."""
-    is_left_to_ovn = snapshot.network.runs_ovn and snapshot.is_on_ovn
+    is_left_to_ovn = snapshot.network.placement.runs_ovn and snapshot.is_on_ovn
     has_another_source = is_left_to_ovn or has_router(snapshot, subnet)
     return settings.dhcp_agents_serve_metadata and subnet.enable_dhcp and not has_another_source

@@ -6,7 +6,7 @@ Ids, addresses, prefixes and MACs are text in canonical form, so equal values co
 import hashlib
 from dataclasses import dataclass, field
 
-from .sides import NetworkOwner, Side
+from .sides import Placement
 
 DHCP_OWNER = "network:dhcp"
 RESERVED_DHCP_DEVICE = "reserved_dhcp_port"
@@ -50,20 +50,12 @@ class Network:
     mtu: int | None = None
     #: The address scopes of its IPv4 and IPv6 subnets. They change only along with a subnet.
     address_scopes: tuple[str | None, str | None] = field(default=(None, None), compare=False)
-    #: Events do not carry the side, so comparisons ignore it.
-    side: Side = field(default=Side.LSN, compare=False)
-    #: Only our plugin reports these two: a stock server leaves them None. See `owner`.
-    custody: NetworkOwner | None = field(default=None, compare=False)
-    agent_host: str | None = field(default=None, compare=False)
+    #: Events do not carry it, so comparisons ignore it.
+    placement: Placement = field(default=Placement(), compare=False)
     #: Why it could not be parsed in a listing. Only its id is then known.
     defect: str = ""
-    #: Whether it is migrating to other agents' servers, and is not yet scheduled to any of them.
-    is_meant_for_others: bool = field(default=False, compare=False)
     #: One for each segment, and empty text for a tunnel. An event may lack them.
     physical_networks: tuple[str, ...] = field(default=(), compare=False)
-    #: Only our plugin reports these two. The second is `disable_ovn_dhcp_for_baremetal_ports`.
-    runs_ovn: bool = field(default=False, compare=False)
-    ovn_leaves_baremetal: bool = field(default=False, compare=False)
     dns_domain: str = ""
     #: None if the message does not show the segments, as in an event that a tenant has caused.
     vlans: tuple[Vlan, ...] | None = field(default=None, compare=False)
@@ -72,11 +64,6 @@ class Network:
     is_external_for_all: bool = field(default=False, compare=False)
     #: Whether it is a flat or VLAN network that an administrator has named or shared.
     is_provider: bool = field(default=False, compare=False)
-
-    @property
-    def owner(self) -> NetworkOwner | None:
-        """As our plugin reports it. The field keeps the name under which it was released."""
-        return self.custody
 
 
 @dataclass(frozen=True, slots=True)

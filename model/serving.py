@@ -79,7 +79,8 @@ def needs_lease(snapshot: Snapshot, port: Port) -> bool:
 
 def is_left_to_us(network: Network, port: Port, subnet: Subnet) -> bool:
     """Whether OVN, if the cloud runs it, leaves the port's DHCP on this subnet to an agent."""
-    if not network.runs_ovn or (port.is_baremetal and network.ovn_leaves_baremetal):
+    cloud = network.placement
+    if not cloud.runs_ovn or (port.is_baremetal and cloud.ovn_leaves_baremetal):
         return True
     version = 4 if subnet.is_ipv4 else 6
     options = (each for each in port.dhcp_options if each.ip_version == version)
@@ -89,7 +90,7 @@ def is_left_to_us(network: Network, port: Port, subnet: Subnet) -> bool:
 def is_all_ovns(snapshot: Snapshot, subnet: Subnet) -> bool:
     """Whether OVN answers every guest of the subnet, so that what an LSN lacks costs nothing."""
     network = snapshot.network
-    return network.runs_ovn and not any(
+    return network.placement.runs_ovn and not any(
         port.is_guest and is_left_to_us(network, port, subnet) and port.addresses_on(subnet.id)
         for port in snapshot.index.beyond_ovn.values()
     )

@@ -1,6 +1,7 @@
 """Who serves a network: DHCP agents or an LSN, and which LSN agent is responsible."""
 
 import enum
+from dataclasses import dataclass
 
 
 class Side(enum.StrEnum):
@@ -54,3 +55,20 @@ class NetworkOwner(enum.Enum):
     #: DHCP agents have taken the network over, so an LSN would be a second server.
     DHCP_AGENTS = enum.auto()
     NOBODY = enum.auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Who serves a network, as our plugin tells one LSN agent. A stock server tells none of it."""
+
+    side: Side = Side.LSN
+    #: None on a stock server, where the agent infers the owner from casts and DHCP ports.
+    owner: NetworkOwner | None = None
+    #: The host of the network's LSN agent, if it has one.
+    agent_host: str | None = None
+    #: Whether it is migrating to other agents' servers, and is not yet scheduled to any of them.
+    is_meant_for_others: bool = False
+    #: Whether the cloud runs OVN, which then answers most ports itself.
+    runs_ovn: bool = False
+    #: Neutron's option `disable_ovn_dhcp_for_baremetal_ports`.
+    ovn_leaves_baremetal: bool = False

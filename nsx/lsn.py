@@ -92,7 +92,7 @@ class NsxLsn(Lsn):
         return port_report.findings(desired.snapshot, port, state, self._wanted(desired, state))
 
     def losses(self, desired: Desired) -> Iterator[Unserved]:
-        is_moving = desired.snapshot.network.side is Side.MIGRATING
+        is_moving = desired.snapshot.network.placement.side is Side.MIGRATING
         lsn_ids = self._nsx.lsn_ids(self._network_id) if is_moving else ()
         return losses.of(desired, self._read(lsn_ids, self._recorded_id()) if lsn_ids else None)
 

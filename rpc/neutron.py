@@ -12,7 +12,7 @@ from typing import Any
 from ..model.messages.fields import Fields, MalformedPayload, as_bool, as_id, as_text
 from ..model.messages.parsing import parse_network, parse_port, parse_snapshot
 from ..model.resources import CLAIM_PREFIX, Network, Port, Subnet
-from ..model.sides import AgentMode, NetworkOwner, Side
+from ..model.sides import AgentMode, NetworkOwner, Placement, Side
 from ..model.snapshot import KnownPorts, Snapshot
 from .bulk_calls import BulkCalls, Contents
 from .caller import Caller
@@ -59,6 +59,7 @@ class NeutronClient:
         self._caller = caller
         self.side = side
         self.host = host
+        self._unreported = Placement(side or Side.LSN)
         self._port_description = f"{CLAIM_PREFIX}{host}"[:255]
         #: Whether our plugin is loaded, and so reports which agent hosts each network.
         self.has_plugin = side is None
@@ -105,12 +106,12 @@ class NeutronClient:
             for_all = self._visible_to_all(external)
             networks = [replace(net, is_external_for_all=net.id in for_all) for net in networks]
         if not (self.has_plugin and networks):
-            return {net.id: replace(net, side=self.side or net.side) for net in networks}
+            return {net.id: replace(net, placement=self._unreported) for net in networks}
         reply = Fields(
             self._call_plugin("get_placements", network_ids=[net.id for net in networks]),
             "get_placements",
         )
-        return {net.id: self._with_side_and_owner(net, reply) for net in networks}
+        return {net.id: self._placed(net, reply) for net in networks}
 
     def network_ids(self) -> set[str]:
         return self.bulk.network_ids() if self.has_plugin else set(self.networks())
@@ -129,7 +130,7 @@ class NeutronClient:
         if network is None:
             if self.has_plugin:
                 raise NeutronUnreachable("neutron-server does not say which side serves it")
-            network = Network(network_id, side=self.side or Side.LSN)
+            network = Network(network_id, placement=self._unreported)
         return _snapshot(contents.info, network, contents.ports)
 
     def read_networks(
@@ -237,33 +238,28 @@ class NeutronClient:
         )
         return Contents(reply.child("reply"), None) if reply.has("reply") else None
 
-    def _with_side_and_owner(self, network: Network, placements: Fields) -> Network:
+    def _placed(self, network: Network, placements: Fields) -> Network:
         try:
-            placement = placements.child(network.id)
-            host = placement.optional("host", as_text)
-            if host == self.host:
-                owner = (
-                    NetworkOwner.OURS
-                    if placement.required("enabled", as_bool)
-                    else NetworkOwner.NOBODY
-                )
-            else:
-                owner = NetworkOwner.PEER if host else NetworkOwner.NOBODY
-            side = self.side or placement.required("side", Side)
-            is_theirs = placement.has("candidates")
-            is_theirs &= self.host not in placement.each("candidates", as_text)
-            leaves_baremetal = placement.optional("ovn_leaves_baremetal", as_bool)
+            told = placements.child(network.id)
+            placement = self._placement(told)
         except MalformedPayload as error:
             return replace(network, defect=str(error))
-        return replace(
-            network,
-            side=side,
-            custody=owner,
+        return replace(network, placement=placement, is_provider=told.has("is_provider"))
+
+    def _placement(self, told: Fields) -> Placement:
+        host = told.optional("host", as_text)
+        if host == self.host:
+            owner = NetworkOwner.OURS if told.required("enabled", as_bool) else NetworkOwner.NOBODY
+        else:
+            owner = NetworkOwner.PEER if host else NetworkOwner.NOBODY
+        is_candidate = self.host in told.each("candidates", as_text)
+        return Placement(
+            self.side or told.required("side", Side),
+            owner,
             agent_host=host,
-            is_meant_for_others=is_theirs,
-            is_provider=placement.has("is_provider"),
-            runs_ovn=leaves_baremetal is not None,
-            ovn_leaves_baremetal=bool(leaves_baremetal),
+            is_meant_for_others=told.has("candidates") and not is_candidate,
+            runs_ovn=told.has("ovn_leaves_baremetal"),
+            ovn_leaves_baremetal=bool(told.optional("ovn_leaves_baremetal", as_bool)),
         )
 
     def _call_plugin(self, method: str, /, **arguments: object) -> Any:

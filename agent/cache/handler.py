@@ -63,9 +63,9 @@ class EventHandler:
         except (NeutronError, MalformedPayload):
             self._ask_again_at = time.monotonic() + _SILENCE_SECONDS
             return known is Side.LSN
-        if network and known and network.side is not known:
+        if network and known and network.placement.side is not known:
             self.invalidate([network_id])
-        return bool(network and network.side is Side.LSN and not network.defect)
+        return bool(network and network.placement.side is Side.LSN and not network.defect)
 
     def request_listing(self) -> None:
         self._triggers.listing.fire()
@@ -75,5 +75,5 @@ class EventHandler:
 
     def _last_known_side(self, network_id: str) -> Side | None:
         if (cached := self._cache.get(network_id)) and cached.network:
-            return cached.network.side
+            return cached.network.placement.side
         return Side.LSN if self._cache.is_released(network_id) else None

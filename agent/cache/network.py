@@ -67,7 +67,7 @@ class CachedNetwork:
 
     @property
     def may_have_lsn(self) -> bool:
-        return self.network is not None and self.network.side is not Side.LEGACY
+        return self.network is not None and self.network.placement.side is not Side.LEGACY
 
     def holds(self, resource_id: str) -> bool:
         return resource_id in self.subnets or resource_id in self.ports
@@ -155,8 +155,8 @@ class CachedNetwork:
         self.is_abandoned = self.is_orphan = False
         if any(tombstones.overrule(key, began) for key in (read.network.id, *read.subnets)):
             self.invalidated_at = now
-        if read.network.owner:
-            self.set_scheduled(read.network.owner is NetworkOwner.OURS, began)
+        if read.network.placement.owner:
+            self.set_scheduled(read.network.placement.owner is NetworkOwner.OURS, began)
             self._invalidate_if_plugin_disagrees(now)
         return vanished
 
@@ -184,7 +184,7 @@ class CachedNetwork:
         return ports
 
     def _invalidate_if_plugin_disagrees(self, now: int) -> None:
-        owner = self.network and self.network.owner
+        owner = self.network and self.network.placement.owner
         if owner and self.scheduled != (owner is NetworkOwner.OURS):
             self.invalidated_at = max(self.invalidated_at, now)
 

@@ -32,9 +32,9 @@ class Resolver:
             stale=view.stale,
             may_be_lost=view.may_be_lost or not view.scheduled,
         )
-        if view.snapshot.network.is_meant_for_others:
+        if view.snapshot.network.placement.is_meant_for_others:
             return facts._replace(owner=NetworkOwner.NOBODY, passive=True)
-        if reported := view.snapshot.network.owner:
+        if reported := view.snapshot.network.placement.owner:
             return self._from_plugin(facts._replace(owner=reported), offline)
         return self._from_dhcp_ports(view, facts, offline)
 
@@ -44,7 +44,7 @@ class Resolver:
 
     def ports_of_peers(self, snapshot: Snapshot) -> list[Port]:
         """A stock server can schedule one network to two LSN agents. Our plugin never does."""
-        if snapshot.network.owner or not self._ports_of_others(snapshot):
+        if snapshot.network.placement.owner or not self._ports_of_others(snapshot):
             return []
         by_host = ports_of_lsn_agents(snapshot, self._backend.agent_hosts())
         return [port for host, port in by_host.items() if host != self._host]
@@ -89,31 +89,31 @@ def describe(snapshot: Snapshot, capabilities: Capabilities) -> Situation:
     unsupported = network.external and not capabilities.external_networks
     ipv4_subnets = (subnet for subnet in snapshot.subnets.values() if subnet.is_ipv4)
     return Situation(
-        side=network.side,
+        side=network.placement.side,
         admin_state_up=network.admin_state_up,
         unsupported=unsupported,
         has_guests=unsupported and any(has_guests(snapshot, s.id) for s in ipv4_subnets),
         never_scheduled=is_never_scheduled(snapshot),
         # With the plugin, the agent has learnt at its start whether the cloud runs OVN.
-        looks_like_ovn=not network.owner and snapshot.is_on_ovn,
+        looks_like_ovn=not network.placement.owner and snapshot.is_on_ovn,
     )
 
 
 def is_never_scheduled(snapshot: Snapshot) -> bool:
     """A stock server schedules only networks with DHCP, yet the others may need metadata."""
     has_dhcp = any(subnet.enable_dhcp for subnet in snapshot.subnets.values())
-    return not (snapshot.network.owner or has_dhcp)
+    return not (snapshot.network.placement.owner or has_dhcp)
 
 
 def awaits_scheduling(snapshot: Snapshot) -> bool:
     """Whether no agent has a network that is not ours. A stock server schedules it on a listing."""
-    return not (snapshot.network.owner or snapshot.dhcp_ports)
+    return not (snapshot.network.placement.owner or snapshot.dhcp_ports)
 
 
 def awaits_takeover(snapshot: Snapshot) -> bool:
     """Whether a DHCP agent may claim its reserved port. A stock server sends no event for that."""
     is_on_offer = any(port.device_id == RESERVED_DHCP_DEVICE for port in snapshot.dhcp_ports)
-    return is_on_offer and not snapshot.network.owner
+    return is_on_offer and not snapshot.network.placement.owner
 
 
 def ports_of_lsn_agents(snapshot: Snapshot, registered_hosts: Collection[str]) -> dict[str, Port]:

@@ -63,18 +63,18 @@ class Inspector:
 
     def host_of(self, snapshot: Snapshot) -> str | None:
         """The host of the network's LSN agent: as the plugin says, or as its DHCP port shows."""
-        if snapshot.network.owner:
-            return snapshot.network.agent_host
+        if snapshot.network.placement.owner:
+            return snapshot.network.placement.agent_host
         return next(iter(self._ports_by_host(snapshot)), None)
 
     def _in_lsn(self, snapshot: Snapshot, keeps: Keeps = Desired.keeps) -> Iterator[Drift]:
         """It takes the view of the network's owner, wherever that runs."""
         network, lsn = snapshot.network, self.backend.lsn(snapshot.network.id)
-        if network.side not in (Side.LSN, Side.RETURNED):  # During a move, differences are normal.
-            return
+        if network.placement.side not in (Side.LSN, Side.RETURNED):
+            return  # During a move, differences are normal.
         facts = describe(snapshot, self.backend.capabilities)
         is_held = any(map(is_held_by_an_agent, snapshot.dhcp_ports))
-        if is_held and not (network.owner or self.host_of(snapshot)):
+        if is_held and not (network.placement.owner or self.host_of(snapshot)):
             facts = facts._replace(owner=NetworkOwner.DHCP_AGENTS)
         if decide(facts).action is Action.LOOK_UP_LSN:  # Not `exists`, which may repair tables.
             has_lsn = any(drift.store == self.backend.name for drift in lsn.diff(None))
@@ -97,5 +97,5 @@ class Inspector:
         return Desired(snapshot, mode, self.settings, dhcp_port=dhcp_port)
 
     def _ports_by_host(self, snapshot: Snapshot) -> dict[str, Port]:
-        named = snapshot.network.agent_host
+        named = snapshot.network.placement.agent_host
         return ports_of_lsn_agents(snapshot, [named] if named else self.backend.agent_hosts())

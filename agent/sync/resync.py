@@ -93,7 +93,11 @@ class Resync:
         if self._neutron.mode is AgentMode.AGENT:
             return _Listing(networks, set(), set())
         if self._neutron.has_plugin:
-            ours = {key for key, network in networks.items() if network.owner is NetworkOwner.OURS}
+            ours = {
+                key
+                for key, network in networks.items()
+                if network.placement.owner is NetworkOwner.OURS
+            }
             return _Listing(networks, set(), self._cache.merge_schedule(ours, began))
         hosted = self._neutron.hosted_networks(networks)
         changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}
@@ -112,7 +116,7 @@ class Resync:
         return True
 
     def _is_a_peers(self, network: Network) -> bool:
-        return network.owner is NetworkOwner.PEER and self._cache.is_released(network.id)
+        return network.placement.owner is NetworkOwner.PEER and self._cache.is_released(network.id)
 
     def _is_unreadable(self, network_id: str) -> bool:
         """Such a network is left to its pass, which reports why it waits."""

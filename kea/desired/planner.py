@@ -70,7 +70,8 @@ class Planner:
         """`subnets` are those to serve, and `held` is what each server has for them."""
         snapshot, domain = desired.snapshot, desired.settings.dhcp.domain_name
         network, ports, suspects = snapshot.network, snapshot.ports, snapshot.index.suspects
-        basis = subnets, snapshot.subnets, domain, network.runs_ovn, network.ovn_leaves_baremetal
+        ovn = network.placement.runs_ovn, network.placement.ovn_leaves_baremetal
+        basis = subnets, snapshot.subnets, domain, ovn
         skipped = {*suspects, *(port.id for port in desired.left_out)}
         # The basis is put back only on success, since the steps between change `_rivals`.
         is_same, self._basis = self._basis == basis, None

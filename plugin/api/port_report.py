@@ -18,7 +18,7 @@ from ..placement import agents, capabilities, cloud
 from ..placement.agents import Agent
 from ..server import snapshots
 from ..server.database import ReadingDatabase
-from ..server.settings import agent_mode, ovn_leaves_baremetal, runs_ovn
+from ..server.settings import agent_mode, beside_ovn, runs_ovn
 
 _MOVES = {Side.MIGRATING: ("migration", "net-migrate"), Side.LEAVING: ("rollback", "net-rollback")}
 
@@ -89,9 +89,7 @@ class _PortReport:
                 yield Finding(Link.PORT, State.NOTE, line, remedy)
 
     def _is_answered_by_ovn(self) -> bool:
-        network = Network(
-            self._network_id, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal()
-        )
+        network = Network(self._network_id, placement=beside_ovn())
         with_dhcp = (subnet for subnet in self._seen.subnets if subnet.needs_dhcp)
         return not any(is_left_to_us(network, self._seen.port, subnet) for subnet in with_dhcp)
 

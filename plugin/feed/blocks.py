@@ -26,7 +26,7 @@ from ...model.sides import Side
 from ..placement import agents, capabilities, cloud
 from ..server import reads, snapshots
 from ..server.database import ReadingDatabase, RequestDatabase
-from ..server.settings import ovn_leaves_baremetal, runs_ovn
+from ..server.settings import beside_ovn, runs_ovn
 
 LOG = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ def _waits_for_an_lsn(context: Any, network_id: str) -> bool:
 
 def _lease_test(context: Any, network_id: str) -> Callable[[Port], bool]:
     """Tells whether a port of the network needs a DHCP server other than OVN."""
-    network = Network(network_id, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal())
+    network = Network(network_id, placement=beside_ovn())
     subnets = cloud.records(context).dhcp_subnets([network_id])
     return lambda port: any(
         port.addresses_on(subnet.id) and is_left_to_us(network, port, subnet) for subnet in subnets

@@ -6,7 +6,7 @@ from typing import Any
 from oslo_config import cfg
 
 from ...conf import lsn_options
-from ...model.sides import AgentMode
+from ...model.sides import AgentMode, Placement
 
 LOG = logging.getLogger(__name__)
 
@@ -30,6 +30,11 @@ def runs_ovn() -> bool:
 def ovn_leaves_baremetal() -> bool:
     """Whether OVN leaves the DHCP of bare-metal ports to an agent."""
     return runs_ovn() and bool(cfg.CONF.ovn.disable_ovn_dhcp_for_baremetal_ports)
+
+
+def beside_ovn() -> Placement:
+    """As much of any network's placement as says which ports OVN answers."""
+    return Placement(runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal())
 
 
 def new_networks_get_lsns() -> bool:

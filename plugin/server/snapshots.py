@@ -14,7 +14,7 @@ from ...model.resources import Port, Subnet
 from ...model.snapshot import Snapshot
 from ..exceptions import LsnNetworkAmbiguous
 from . import reads
-from .settings import ovn_leaves_baremetal, runs_ovn
+from .settings import beside_ovn
 
 
 def network_id(context: Any, id_or_name: str) -> str:
@@ -54,7 +54,7 @@ def hidden_cidrs(context: Any, network_id: str) -> list[str]:
 def snapshot(context: Any, network_id: str) -> Snapshot:
     core = directory.get_plugin()
     network = parse_network(_fields(reads.network(context, network_id), "network"))
-    network = replace(network, runs_ovn=runs_ovn(), ovn_leaves_baremetal=ovn_leaves_baremetal())
+    network = replace(network, placement=beside_ovn())
     info = {
         "subnets": reads.subnets(context, network_id),
         "ports": core.get_ports(context, {"network_id": [network_id]}),

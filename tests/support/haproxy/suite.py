@@ -25,10 +25,12 @@ from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
+from neutron_lsn.model.sides import Placement
 from tests.support.kea.model import KeaModel
 from tests.support.rows import empty
 from tools.lab.haproxy import SECRET, signature_of
 
+BESIDE_OVN = Placement(runs_ovn=True, ovn_leaves_baremetal=True)
 A, B, C = "192.0.2.10", "192.0.2.11", "192.0.2.12"
 
 
@@ -165,7 +167,7 @@ class HaproxySuite(MetadataConformance):
             ({"physical_networks": ()}, {}, "its physical network is not listed"),
             ({}, {"physical_networks": ("rack2",)}, "its physical network is not listed"),
             ({}, {"enable_dhcp": False}, "its DHCP is off"),
-            ({"runs_ovn": True, "ovn_leaves_baremetal": True}, {}, "that is left to OVN"),
+            ({"placement": BESIDE_OVN}, {}, "that is left to OVN"),
         ],
     )
     def test_a_subnet_that_stops_qualifying_loses_its_identities_and_is_reported(

@@ -10,6 +10,7 @@ from neutron_lsn.model.messages.parsing import parse_network, parse_snapshot
 from neutron_lsn.model.metadata import next_hop
 from neutron_lsn.model.rules.eligibility import migration_obstacles
 from neutron_lsn.model.serving import ServiceSettings, needs_lease
+from neutron_lsn.model.sides import Placement
 from tests.support.payloads import NET, SUBNET, network, port, router_port, subnet
 
 PROXIED = Capabilities(port_options=True, metadata_physical_networks=("rack1",), beside_ovn=True)
@@ -21,7 +22,8 @@ def snapshot_of(*ports, on=("rack1",), ovn_leaves_baremetal=None, **subnet_field
     body = network(segments=[{"provider:physical_network": name} for name in on])
     parsed = parse_network(Fields(body, "network"))
     if ovn_leaves_baremetal is not None:
-        parsed = replace(parsed, runs_ovn=True, ovn_leaves_baremetal=ovn_leaves_baremetal)
+        placement = Placement(runs_ovn=True, ovn_leaves_baremetal=ovn_leaves_baremetal)
+        parsed = replace(parsed, placement=placement)
     info = {"subnets": [subnet(**subnet_fields)], "ports": list(ports)}
     return parse_snapshot(Fields(info, "info"), parsed)
 
