@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
 from ..backend.contract import Backend
+from ..backend.optional import Recording, call
 from ..model.findings import Finding
 from ..model.rules.eligibility import Obstacle
 from ..rpc.errors import NeutronError
@@ -42,9 +43,11 @@ class AgentControl:
         #: The callers that wait for each network's next pass.
         self._waiting: dict[str, list[Future[WorkResult]]] = {}
 
-    def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
-        problem = self._await_pass(network_id, lambda: self._cache.invalidate(network_id, hosted))
-        if problem is None and hosted is not False and self._cache.is_released(network_id):
+    def catch_up(self, network_id: str, *, scheduled: bool | None = None) -> str | None:
+        problem = self._await_pass(
+            network_id, lambda: self._cache.invalidate(network_id, scheduled)
+        )
+        if problem is None and scheduled is not False and self._cache.is_released(network_id):
             return "another LSN agent hosts the network"
         return problem
 
@@ -69,7 +72,7 @@ class AgentControl:
         return problem or "; ".join(self._status.describe(network_id)) or None
 
     def report(self, network_id: str) -> LsnReport:
-        held = self._backend.report(network_id)
+        held = call(self._backend, Recording.report, network_id)
         return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
 
     def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ..backend.contract import Backend
 from ..backend.null import NullBackend
+from ..backend.optional import Running, call
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.cloud_id import CloudId
 from ..model.serving import ServiceSettings
@@ -160,7 +161,7 @@ class Agent:
         (self._tasks[0].trigger if registers else triggers.resync).fire()
 
     def start(self) -> None:
-        self.backend.start()
+        call(self.backend, Running.start)
         self.start_workers()
         for task in self._tasks:
             task.start()
@@ -178,7 +179,7 @@ class Agent:
         self.resyncs.stop()
         for workers in self._workers:
             workers.stop()
-        self.backend.stop()
+        call(self.backend, Running.stop)
         self._reports.stop()
         self._report_ready()
 
@@ -283,7 +284,7 @@ class Agent:
 
     def _take_over(self) -> None:
         """Another agent may have written meanwhile, and its networks are ours to claim."""
-        self.backend.take_over()
+        call(self.backend, Running.take_over)
         if self.cache.has_been_listed:
             self.cache.mark_all_stale()
             self.fence.begin_term()

@@ -1,13 +1,13 @@
-"""All that the author of a back end needs, with `errors` and `model.capabilities`.
+"""The core of what a back end implements. `optional` has the methods that it may add.
 
 The agent decides who may write, obtains DHCP ports, reports ports ready, and retries. A back end
 makes its servers match what it is given, and touches only what carries the cloud's marks.
-Only the abstract methods must be written. Every method must be safe to call twice.
+Every method must be safe to call twice.
 """
 
 import abc
 import enum
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -16,7 +16,6 @@ from oslo_config import cfg
 from ..db.database import Database
 from ..model.capabilities import DEFAULT_CAPABILITIES, Capabilities
 from ..model.cloud_id import CloudId
-from ..model.findings import IN_THE_BACK_END, Finding, Link, State
 from ..model.lsn import Unserved
 from ..model.resources import Port, Subnet
 from ..model.serving import ServiceSettings
@@ -104,7 +103,7 @@ class Checked:
 
 
 class Authority(enum.Enum):
-    """Which identities `Lsn.withdraw_identities` may remove."""
+    """Which identities `withdraw_identities` may remove."""
 
     #: The network is ours, and the snapshot is current: any that the snapshot lacks.
     OWNER = enum.auto()
@@ -132,9 +131,6 @@ class AgentLink(Protocol):
     def has_caught_up(self) -> bool:
         """Whether each of its networks has had a pass. Never while it only stands by for a peer."""
 
-    def resync_at_once(self) -> None:
-        """Have every network read from Neutron, invalidated and applied again."""
-
     def audit(self, network_id: str) -> None:
         """Have one network invalidated and applied again, or removed if it is gone."""
 
@@ -146,8 +142,7 @@ class Lsn(abc.ABC):
     """One network's LSN, which need not exist yet.
 
     The agent keeps this object while it follows the network, so remember here whatever spares a
-    read. Calls never overlap, except that `withdraw_identities` and `invalidate_identities` come
-    from other threads.
+    read. Calls never overlap, except for those of `optional.Metadata`.
     """
 
     @abc.abstractmethod
@@ -164,63 +159,6 @@ class Lsn(abc.ABC):
     @abc.abstractmethod
     def remove(self) -> bool:
         """Delete all that is held for the network. Returns whether there was an LSN."""
-
-    def inspect_port(self, desired: Desired, port: Port) -> Iterable[Finding]:
-        """For `port-report`: read the port's DHCP entry, options and identity from the servers.
-
-        Write nothing. The agent adds a remedy where a finding has none. This default can judge only
-        the network as a whole.
-        """
-        if drift := "; ".join(each.detail for each in self.diff(desired)):
-            return [Finding(Link.DHCP, State.BROKEN, f"the network's LSN differs: {drift}")]
-        detail = "the network's LSN holds all that it should"
-        return [Finding(link, State.OK, detail) for link in IN_THE_BACK_END]
-
-    def losses(self, desired: Desired) -> Iterable[Unserved]:
-        """Before a migration: what guests would lack if this were applied. Change nothing.
-
-        The agent adds what follows from the back end's `capabilities`. A `routine` loss stops no
-        move. Raise BackendRefused if even a forced move must not go ahead.
-        """
-        return ()
-
-    def guests(self) -> Collection[str] | None:
-        """Read the addresses that it serves, for the guard on deletions. None means unknown."""
-        return None
-
-    def invalidate(self) -> None:
-        """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""
-
-    def exists(self) -> bool:
-        return any(self.diff(None))
-
-    def may_exist(self) -> bool:
-        """Without asking the servers. If not, an outage does not keep a deleted network queued."""
-        return True
-
-    def prefetch(self, *, create: bool) -> None:
-        """Read the LSN now, and have the next `apply` compare with this reading.
-
-        The agent calls this where another agent may write too, and then reads the network. So no
-        entry is deleted for being newer than the snapshot. With `create`, a missing LSN is made.
-        """
-
-    def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
-        """Those whose guest may hold its lease already. IPAM's rejection does not take it away."""
-        return (port for port in ports if port.is_active)
-
-    def withdraw_identities(self) -> None:
-        """Remove the identities that `AgentLink.latest` lacks, as far as its `authority` allows.
-
-        A stale identity gives one tenant another's secrets, so this must not wait for a database.
-        An `apply` that runs meanwhile must check `latest` before it writes an identity.
-        """
-
-    def invalidate_identities(self) -> None:
-        """Forget which identities the servers hold, without I/O: others may have changed them.
-
-        Until the next `apply`, write nothing back from what an earlier one was given.
-        """
 
 
 class Backend(abc.ABC):
@@ -269,39 +207,3 @@ class Backend(abc.ABC):
     def attach(self, agent: AgentLink) -> None:
         """Called once, before any write. It must start nothing: commands call it too."""
         self.agent = agent
-
-    def start(self) -> None:
-        """Start any threads of its own, such as one that notices a server's restart."""
-
-    def stop(self) -> None:
-        """Called after the last pass."""
-
-    def take_over(self) -> None:
-        """This agent has become its `writer_group`'s writer, maybe after another. Do no I/O."""
-
-    def report(self, network_id: str) -> Report:
-        """Without asking the servers, so that it works while they are down."""
-        return Report()
-
-    def request_counts(self) -> Mapping[tuple[str, str], int]:
-        """By method and by outcome, for the metric `neutron_lsn_<name>_requests_total`."""
-        return {}
-
-    def recorded_network_ids(self) -> set[str]:
-        """The networks that have an LSN according to the back end's own tables, if it has any."""
-        return set()
-
-    def remnant_network_ids(self) -> set[str]:
-        """The networks for which the servers hold something of ours that can outlive an LSN."""
-        return set()
-
-    def unstamped_network_ids(self) -> set[str]:
-        """Of those just listed, the ones that may be another cloud's, by `CloudId.is_unsure`."""
-        return set()
-
-    def register_agent(self) -> None:
-        """Record this agent's host where the other agents of the back end can see it."""
-
-    def agent_hosts(self) -> set[str]:
-        """The registered hosts. Without our plugin, they tell our DHCP ports from DHCP agents'."""
-        return set()

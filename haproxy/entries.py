@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
 from ..model.lsn import Identity
-from ..model.sharded_map import ShardedMap, not_in
+from ..model.sharded_map import TrackedMap, not_in
 
 
 class Entry(NamedTuple):
@@ -55,7 +55,7 @@ class Changes:
 class Holdings:
     """What one proxy's map holds."""
 
-    by_network: dict[str, ShardedMap[str, Entry]] = field(default_factory=dict)
+    by_network: dict[str, TrackedMap[str, Entry]] = field(default_factory=dict)
     network_at: dict[str, str] = field(default_factory=dict)
     #: The keys that are there twice, or whose value is no entry; once for each row.
     junk: list[str] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Holdings:
 
     def put(self, address: str, entry: Entry) -> None:
         if entry.network_id not in self.by_network:
-            self.by_network[entry.network_id] = ShardedMap()
+            self.by_network[entry.network_id] = TrackedMap()
         self.by_network[entry.network_id][address] = entry
         self.network_at[address] = entry.network_id
 
@@ -89,11 +89,9 @@ class Holdings:
 
     def compare(self, network_id: str, wanted: Entries, addresses: Iterable[str] = ()) -> Changes:
         """At `addresses`, no other network may have an entry either."""
-        if network_id in self.by_network:
-            self.by_network[network_id].share(wanted)
-        held = self.of(network_id)
-        additions = {address: wanted[address] for address in sorted(not_in(wanted, held))}
-        removals = not_in(held, wanted) | self._of_others(network_id, (*addresses, *additions))
+        held = self.by_network.get(network_id) or TrackedMap()
+        additions = {address: wanted[address] for address in held.missing(wanted)}
+        removals = held.stale(wanted) | self._of_others(network_id, (*addresses, *additions))
         return Changes(sorted(removals), additions)
 
     def inherited(self, network_id: str, in_use: Mapping[str, Mapping[str, object]]) -> set[str]:

@@ -9,7 +9,7 @@ import math
 import time
 from collections.abc import Collection, Iterable, Mapping
 
-from ..model.sharded_map import ShardedMap, not_in
+from ..model.sharded_map import TrackedMap, not_in
 from .entries import Entry
 from .proxy import Holder
 from .records import IdentityRecord, IdentityRecords
@@ -28,7 +28,7 @@ class Ledger:
         self._network_id = network_id
         self._records = records
         #: With the records of other networks, which may have had our prefixes before us.
-        self.stored: ShardedMap[IdentityRecord, None] = ShardedMap()
+        self.stored: TrackedMap[IdentityRecord, None] = TrackedMap()
         #: The prefixes for which `stored` was read. None makes `load` read.
         self._read_for: Collection[str] | None = None
         #: When we last found records that someone else has stored.
@@ -46,7 +46,7 @@ class Ledger:
 
     def load(self, cidrs: Collection[str]) -> None:
         if self._read_for != cidrs:
-            found = ShardedMap(dict.fromkeys(self._records.read(self._network_id, cidrs)))
+            found = TrackedMap(dict.fromkeys(self._records.read(self._network_id, cidrs)))
             if not_in(found, self.stored):
                 self._inherited_at = time.monotonic()
             if lost := self._own(not_in(self.stored, found)):  # Someone has emptied the table.
@@ -55,20 +55,19 @@ class Ledger:
             self.stored, self._read_for = found, cidrs
 
     def add(self, records: Records, proxies: Iterable[Holder]) -> None:
-        if not (new := not_in(records, self.stored)):
+        if not (new := set(self.stored.missing(records))):
             return
         self._records.add(new)
         for proxy in proxies:
             epoch = proxy.epoch  # Read first, since the proxy may come back at any time.
             if proxy.failure:
                 self._unsent[proxy] = epoch, self._never_sent_to(proxy) | new
-        self.stored.update(dict.fromkeys(new))
+        self.stored.adopt(records, new)
 
     def keep_only(self, records: Records, at_risk: set[IdentityRecord]) -> None:
-        ended = self._own(not_in(self.stored, records) - at_risk)
+        ended = self._own(self.stored.stale(records) - at_risk)
         for each in ended:  # First: if the reply is lost, they must be stored anew.
             del self.stored[each]
-        self.stored.share(records)
         if ended:
             self._records.remove(ended)
 
@@ -76,7 +75,7 @@ class Ledger:
         """The other records, if the proxy may hold them and may still serve them."""
         if self.has_outlasted(proxy):
             return set()
-        return not_in(self.stored, wanted) - self._never_sent_to(proxy)
+        return self.stored.stale(wanted) - self._never_sent_to(proxy)
 
     def has_outlasted(self, proxy: Holder) -> bool:
         """Whether the proxy has stopped serving by itself, for want of an agent's word."""

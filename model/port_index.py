@@ -50,7 +50,7 @@ class PortIndex:
     #: Guests' identities by IPv4 address.
     identities: BySubnet[Identity] = field(default_factory=BySubnet)
     #: DHCP ports, router interfaces and OVN's metadata port, by id.
-    fixtures: dict[str, Port] = field(default_factory=dict)
+    service_ports: dict[str, Port] = field(default_factory=dict)
     #: Guests with options, an odd `device_id`, or several addresses on one subnet, by id.
     unusual: ShardedMap[str, Port] = field(default_factory=ShardedMap)
     macs: Set[str] = frozenset()
@@ -64,11 +64,6 @@ class PortIndex:
     beyond_ovn: ShardedMap[str, Port] = field(default_factory=ShardedMap)
     _macs: ShardedMap[str, None] = field(default_factory=ShardedMap)
 
-    @property
-    def service_ports(self) -> Mapping[str, Port]:
-        """The field keeps the name under which it was released."""
-        return self.fixtures
-
     def updated(self, ports: Mapping[str, Port], project_id: str) -> "PortIndex":
         if ports is self.ports and project_id == self.project_id:
             return self
@@ -81,7 +76,7 @@ class PortIndex:
             BySubnet(old.holders),
             BySubnet(old.leases),
             BySubnet(old.identities),
-            old.fixtures.copy(),
+            old.service_ports.copy(),
             old.unusual.copy(),
             macs.keys(),
             suspects=old.suspects.copy(),
@@ -113,7 +108,13 @@ class PortIndex:
 
     def _remove(self, port: Port) -> None:
         self._macs.pop(port.mac_address, None)
-        for by_id in self.fixtures, self.unusual, self.suspects, self.unidentified, self.beyond_ovn:
+        for by_id in (
+            self.service_ports,
+            self.unusual,
+            self.suspects,
+            self.unidentified,
+            self.beyond_ovn,
+        ):
             by_id.pop(port.id, None)
         for fixed in port.fixed_ips:
             self.holders.discard(fixed.subnet_id, fixed.ip_address)
@@ -131,7 +132,7 @@ class PortIndex:
         elif port.is_guest:
             self._add_guest(port)
         if port.is_dhcp or port.is_router_interface or port.is_ovn_metadata:
-            self.fixtures[port.id] = port
+            self.service_ports[port.id] = port
         if port.is_baremetal or any(option.is_for_ovn for option in port.dhcp_options):
             self.beyond_ovn[port.id] = port
 

@@ -45,20 +45,6 @@ class ShardedMap(MutableMapping[K, V]):
     def copy(self) -> "ShardedMap[K, V]":
         return ShardedMap(self)
 
-    def share(self, other: Mapping[K, V]) -> None:
-        """Take over the other's shards where they equal ours, as if this were a copy of it.
-
-        Call this once the two have been brought into line, so that the next comparison is cheap.
-        """
-        if not isinstance(other, ShardedMap) or len(other._shards) < _shard_count(len(self)):
-            return
-        theirs = other._shards
-        if len(self._shards) != len(theirs):
-            self._shards = _spread(self, len(theirs))
-        for position in _unshared(self._shards, theirs):
-            if self._shards[position] == theirs[position]:
-                self._shards[position] = theirs[position]
-
     def __getitem__(self, key: K) -> V:
         shards = self._shards
         return shards[hash(key) % len(shards)][key]
@@ -99,12 +85,6 @@ class ShardedMap(MutableMapping[K, V]):
             return NotImplemented
         return len(self) == len(other) and all(itertools.starmap(operator.eq, _pairs(self, other)))
 
-    def __or__(self, other: Mapping[K, V]) -> dict[K, V]:
-        return {**self, **other}
-
-    def __ror__(self, other: Mapping[K, V]) -> dict[K, V]:
-        return {**other, **self}
-
     def __repr__(self) -> str:
         return repr(_as_dict(self))
 
@@ -116,6 +96,43 @@ class ShardedMap(MutableMapping[K, V]):
 
     def keys(self) -> KeysView[K]:
         return _Keys(self)
+
+
+class TrackedMap(ShardedMap[K, V]):
+    """What a server or a store holds, while it is brought into line with what is wanted.
+
+    It takes over the wanted map's shards wherever they equal its own. So the next comparison skips
+    them, and all servers that hold the same entries share their memory.
+    """
+
+    __slots__ = ()
+
+    def stale(self, wanted: Mapping[K, V]) -> set[K]:
+        """The keys that are held and not wanted, or held with another value."""
+        self._share(wanted)
+        return not_in(self, wanted)
+
+    def missing(self, wanted: Mapping[K, V]) -> Iterator[K]:
+        """The wanted keys that are not held with their value, in order. Store each as it comes."""
+        self._share(wanted)
+        yield from sorted(not_in(wanted, self))  # type: ignore[type-var]
+        self._share(wanted)
+
+    def adopt(self, wanted: Mapping[K, V], keys: Iterable[K]) -> None:
+        """These keys are now held with their wanted values."""
+        for key in keys:
+            self[key] = wanted[key]
+        self._share(wanted)
+
+    def _share(self, other: Mapping[K, V]) -> None:
+        if not isinstance(other, ShardedMap) or len(other._shards) < _shard_count(len(self)):
+            return
+        theirs = other._shards
+        if len(self._shards) != len(theirs):
+            self._shards = _spread(self, len(theirs))
+        for position in _unshared(self._shards, theirs):
+            if self._shards[position] == theirs[position]:
+                self._shards[position] = theirs[position]
 
 
 def differing(one: Mapping[K, V], other: Mapping[K, V]) -> set[K]:
@@ -144,12 +161,6 @@ class _Keys(KeysView[K]):
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._mapping)
-
-    def __getattr__(self, name: str) -> Any:
-        """`PortIndex.macs` was released as a set, with methods such as `issubset`."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(frozenset(self), name)
 
 
 class _Items(ItemsView[K, V]):

@@ -27,8 +27,8 @@ _REQUEST_ID = re.compile(r"[\w-]{1,64}")
 class EventSink(Protocol):
     """The agent, as a notifier sees it. Only `is_on_lsn` may do I/O."""
 
-    def apply(self, event: Event, cause: Cause, *, hosted: bool | None = None) -> None:
-        """`hosted` says whether the network is scheduled to us, if the event shows that."""
+    def apply(self, event: Event, cause: Cause, *, scheduled: bool | None = None) -> None:
+        """`scheduled` says whether the network is scheduled to us, if the event shows that."""
 
     def invalidate(self, resource_ids: Iterable[str]) -> None:
         """Read again the networks that are, or hold, any of these."""
@@ -108,7 +108,7 @@ class Notifier:
         self._sink.apply(event, cause)
 
     def _on_plugin_event(self, event: Event, cause: Cause) -> None:
-        self._sink.apply(event, cause, hosted=False)
+        self._sink.apply(event, cause, scheduled=False)
 
     def _take(
         self,

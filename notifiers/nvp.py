@@ -8,7 +8,7 @@ from .base import Notifier
 class DhcpAgentNotifyAPI(Notifier):
     def _on_cast(self, event: Event, cause: Cause) -> None:
         # The server casts only to a network's agents, so any cast but a removal means it is ours.
-        self._sink.apply(event, cause, hosted=not isinstance(event, NetworkRemoved))
+        self._sink.apply(event, cause, scheduled=not isinstance(event, NetworkRemoved))
 
     def _on_notification(self, event: Event, cause: Cause) -> None:
         self._sink.apply(event, cause)

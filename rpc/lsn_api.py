@@ -46,7 +46,7 @@ class LsnReport:
 
 
 class Control(Protocol):
-    def catch_up(self, network_id: str, *, hosted: bool | None = None) -> str | None:
+    def catch_up(self, network_id: str, *, scheduled: bool | None = None) -> str | None:
         """Reread the network and reconcile it with its stored side. Returns the error, if any."""
 
     def sync(self, network_id: str, *, may_delete: bool) -> str | None:
@@ -88,10 +88,10 @@ class ControlEndpoint:
         return self._control.catch_up(as_id(network_id))
 
     def activate(self, context: object, network_id: str) -> str | None:
-        return self._control.catch_up(as_id(network_id), hosted=True)
+        return self._control.catch_up(as_id(network_id), scheduled=True)
 
     def discard(self, context: object, network_id: str) -> str | None:
-        return self._control.catch_up(as_id(network_id), hosted=False)
+        return self._control.catch_up(as_id(network_id), scheduled=False)
 
     def sync(self, context: object, network_id: str, may_delete: bool) -> str | None:
         return self._control.sync(as_id(network_id), may_delete=may_delete)

@@ -30,13 +30,13 @@ class EventHandler:
         self._triggers = triggers
         self._ask_again_at = 0.0
 
-    def apply(self, event: Event, cause: Cause, *, hosted: bool | None = None) -> None:
+    def apply(self, event: Event, cause: Cause, *, scheduled: bool | None = None) -> None:
         if isinstance(event, FloatingIpChanged):
             self._cache.note_floating_ip(event.floating_ip)
         elif isinstance(event, PortChanged):
             event = PortChanged(dataclasses.replace(event.port, cause=cause))
         port = f", port {event.port_id}" if isinstance(event, PortChanged | PortDeleted) else ""
-        for network_id in self._cache.apply(event, hosted):
+        for network_id in self._cache.apply(event, scheduled):
             LOG.info("Network %s%s: %s (%s)", network_id, port, cause.name, cause.request_id)
 
     def invalidate(self, resource_ids: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ already shows it. Only an event that arrived after the read began can be newer t
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from ...backend.optional import Metadata, call
 from ...model.port_index import PortIndex
 from ...model.resources import Cause, Network, Port, Subnet, is_guests
 from ...model.rules.prefixes import overlap
@@ -97,7 +98,7 @@ class CachedNetwork:
     def set_scheduled(self, scheduled: bool, as_of: int) -> None:
         if as_of >= self.scheduled_at:
             if self.scheduled and not scheduled:  # It may be back before the next pass.
-                self.state.lsn.invalidate_identities()
+                call(self.state.lsn, Metadata.invalidate_identities)
             self.scheduled, self.scheduled_at = scheduled, as_of
             self.schedule_confirmed &= scheduled
             self._invalidate_if_plugin_disagrees(as_of)

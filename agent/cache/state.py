@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...backend.contract import Lsn
+from ...backend.optional import Caching, call
 from ...ipam_drivers.labels import SubnetLabels
 from ...ipam_drivers.sync.recording import Owners
 from ...model.lsn import Unserved
 from ...model.resources import Cause, FloatingIp, Port, Subnet
-from ...model.sharded_map import ShardedMap
+from ...model.sharded_map import TrackedMap
 from ...model.snapshot import Snapshot
 from .unannounced import Unannounced
 
@@ -70,7 +71,7 @@ class NetworkState:
     floating_ips: dict[str, HeardFloatingIp] = field(default_factory=dict)
 
     #: The version of each port that was found served, and the subnets at that time.
-    served: ShardedMap[str, Port] = field(default_factory=ShardedMap)
+    served: TrackedMap[str, Port] = field(default_factory=TrackedMap)
     served_subnets: Mapping[str, Subnet] = field(default_factory=dict)
     #: The served ports that are yet to be reported ready. The reporting threads remove them.
     unreported: dict[str, Port] = field(default_factory=dict)
@@ -98,7 +99,7 @@ class NetworkState:
 
     def invalidate_lsn(self) -> None:
         self.lsn_removed = False
-        self.lsn.invalidate()
+        call(self.lsn, Caching.invalidate)
 
 
 @dataclass(frozen=True)

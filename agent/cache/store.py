@@ -8,6 +8,7 @@ import threading
 from collections.abc import Collection, Mapping
 
 from ...backend.contract import Backend
+from ...backend.optional import Metadata, call
 from ...model.messages import events
 from ...model.resources import FloatingIp, Port, Subnet
 from ...model.snapshot import KnownPorts, Snapshot
@@ -163,7 +164,7 @@ class NetworkCache:
             for cached in self._table.networks.values():
                 cached.invalidated_at, cached.schedule_confirmed = now, False
                 cached.audit_due = True
-                cached.state.lsn.invalidate_identities()
+                call(cached.state.lsn, Metadata.invalidate_identities)
 
     def audit(self, network_id: str, *, background: bool = False) -> None:
         """Have a pass compare the network with what IPAM and the back end really hold."""
@@ -267,7 +268,7 @@ class NetworkCache:
     def drop_deleted(self, network_id: str) -> None:
         with self._lock:
             if cached := self._table.networks.pop(network_id, None):
-                cached.state.lsn.invalidate_identities()
+                call(cached.state.lsn, Metadata.invalidate_identities)
             if cached and cached.is_orphan:  # It may come back, with a restored database.
                 self._table.deleted.discard(network_id)
             else:
@@ -277,7 +278,8 @@ class NetworkCache:
         """Drop the network. If there is news of it since the last view, drop only our state."""
         with self._lock:
             cached = self._table.networks[network_id]
-            cached.state.lsn.invalidate_identities()  # The back end's threads may still hold it.
+            # The back end's threads may still hold it.
+            call(cached.state.lsn, Metadata.invalidate_identities)
             if cached.scheduled or cached.stale:
                 cached.state = self._table.new_state(network_id)
                 return False

@@ -6,6 +6,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ...backend.optional import Running, call
 from ...rpc.broker.intake import Intake
 from ..core import Agent
 from .health import Health
@@ -41,7 +42,8 @@ class AgentMetrics(Collector):
 
     def _work(self) -> Iterator[Metric]:
         agent = self._agent
-        requests, sent = f"{agent.backend.name}_requests", agent.backend.request_counts()
+        requests = f"{agent.backend.name}_requests"
+        sent = call(agent.backend, Running.request_counts)
         depths = agent.triggers.passes.depths()
         yield _gauge("queue_depth", "Networks that need work.", depths, "lane")
         yield _gauge("unreported_ports", "Served, and not yet reported.", agent.readiness.backlog)

@@ -51,9 +51,6 @@ class Link:
             return self.cache.has_been_listed and not self.cache.has_released()
         return self.cache.has_been_listed and all(each.was_ours or each.waiting for each in ours)
 
-    def resync_at_once(self) -> None:
-        self.triggers.resync_at_once()
-
     def audit(self, network_id: str) -> None:
         if self.cache.get(network_id) is None:
             self.cache.mark_stale(network_id)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from ...backend.contract import Backend
+from ...backend.optional import DhcpPortOwners, call
 from ...db.database import DatabaseUnreachable
 from ...model.capabilities import Capabilities
 from ...model.resources import RESERVED_DHCP_DEVICE, Port
@@ -46,7 +47,7 @@ class Resolver:
         """A stock server can schedule one network to two LSN agents. Our plugin never does."""
         if snapshot.network.placement.owner or not self._ports_of_others(snapshot):
             return []
-        by_host = ports_of_lsn_agents(snapshot, self._backend.agent_hosts())
+        by_host = ports_of_lsn_agents(snapshot, call(self._backend, DhcpPortOwners.agent_hosts))
         return [port for host, port in by_host.items() if host != self._host]
 
     def _from_plugin(self, facts: Situation, offline: bool) -> Situation:
@@ -78,7 +79,7 @@ class Resolver:
 
     def _may_have_peers(self) -> bool:
         try:
-            return bool(self._backend.agent_hosts() - {self._host})
+            return bool(call(self._backend, DhcpPortOwners.agent_hosts) - {self._host})
         except DatabaseUnreachable:
             return True
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ...backend.contract import Backend, Desired, Keeps, Mode, Result
 from ...backend.errors import BackendUnreachable, RetryLater
+from ...backend.optional import Caching, Contested, call
 from ...model.resources import Port
 from ...model.rules.unserved import on_external_network, suspect_ports
 from ...model.serving import ServiceSettings, needs_lease
@@ -47,7 +48,7 @@ class Actions:
         state.was_ours = is_ours
         decision = decide(facts)
         if decision.action is Action.LOOK_UP_LSN:
-            decision = decide(facts._replace(has_lsn=state.lsn.exists()))
+            decision = decide(facts._replace(has_lsn=call(state.lsn, Contested.exists)))
         if decision.action in MODES:
             result = self._apply(view, facts, MODES[decision.action], keeps, unchecked_by_ipam)
         elif decision.action is Action.REMOVE:
@@ -67,7 +68,7 @@ class Actions:
                 self._remove_lsn(state)
         except BackendUnreachable:
             # Or each network that came and went during the outage would stay in memory.
-            if state.lsn.may_exist():
+            if call(state.lsn, Caching.may_exist):
                 raise
 
     def _apply(
@@ -127,7 +128,7 @@ def _left_out(view: View, unchecked: Collection[Port] | None) -> list[Port]:
     ports, state = view.snapshot.ports, view.state
 
     def not_running(candidates: Collection[Port]) -> set[str]:
-        running = state.lsn.may_be_running(candidates) if candidates else ()
+        running = call(state.lsn, Caching.may_be_running, candidates) if candidates else ()
         return {port.id for port in candidates} - {port.id for port in running}
 
     if unchecked is None:

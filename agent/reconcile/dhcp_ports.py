@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Backend
 from ...backend.errors import RetryLater
+from ...backend.optional import DhcpPortOwners, Recording, call
 from ...model.messages.events import NetworkChanged, PortChanged, PortDeleted
 from ...model.resources import RESERVED_DHCP_DEVICE, Port, Subnet
 from ...model.snapshot import Snapshot
@@ -41,7 +42,8 @@ class DhcpPorts:
         ports = (ours, *self.resolver.ports_of_peers(snapshot))
         if usable := [port for port in ports if port and port.addresses_on(subnet.id)]:
             return min(usable, key=lambda port: (port.mac_address not in macs, port.id))
-        self.backend.register_agent()  # First, so that no peer takes the port for a DHCP agent's.
+        # First, so that no peer takes the port for a DHCP agent's.
+        call(self.backend, DhcpPortOwners.register_agent)
         claimable = ours or _best_port(snapshot, subnet, RESERVED_DHCP_DEVICE, macs)
         port = self._obtain(snapshot, subnet, claimable)
         if port is None:
@@ -68,7 +70,8 @@ class DhcpPorts:
                 port.device_id == device_id
                 and port.host not in (host, port.claimed_by)
                 and short_host(port.host) == short_host(host)
-                and port.mac_address not in self.backend.report(network_id).mac_addresses
+                and port.mac_address
+                not in call(self.backend, Recording.report, network_id).mac_addresses
             ):
                 raise RetryLater(
                     f"host: Neutron cuts hosts at the first dot, so DHCP port {port.id} of the "

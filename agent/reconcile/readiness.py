@@ -10,7 +10,7 @@ import prometheus_client
 
 from ...model.messages.events import PortChanged
 from ...model.resources import Port
-from ...model.sharded_map import ShardedMap, differing
+from ...model.sharded_map import TrackedMap, differing
 from ...rpc.neutron import NeutronClient
 from ..cache.state import NetworkState, View
 from ..cache.store import NetworkCache
@@ -72,8 +72,7 @@ class Readiness:
         state.to_report.difference_update(by_id)
         state.was_interrupted = False
         with self._lock:
-            state.served.update(by_id)
-            state.served.share(view.snapshot.ports)
+            state.served.adopt(view.snapshot.ports, by_id)
             state.unreported.update(unreported)
         self.reports.add(unreported.values())
 
@@ -84,7 +83,7 @@ class Readiness:
                 _note_if_timed(state, port)
             for port in state.unreported.values():
                 self.reports.discard(port)
-            state.served, state.unreported = ShardedMap(), {}
+            state.served, state.unreported = TrackedMap(), {}
             state.was_interrupted = True
 
     def _state_awaiting(self, port: Port) -> NetworkState | None:

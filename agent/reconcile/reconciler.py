@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Result
 from ...backend.errors import IncompleteSnapshot, RetryLater
+from ...backend.optional import Contested, Metadata, call
 from ...model.cloud_id import CloudId
 from ...model.lsn import Unserved
 from ...rpc.neutron import NeutronClient
@@ -60,7 +61,8 @@ class Reconciler:
         if (cached := self.cache.get(network_id)) is None:
             return WorkResult()
         self.fence.begin_pass(only_withdraws=True)
-        result = attempt(f"network {network_id}", cached.state.lsn.withdraw_identities)
+        withdraw = functools.partial(call, cached.state.lsn, Metadata.withdraw_identities)
+        result = attempt(f"network {network_id}", withdraw)
         if result.error:  # The network's pass meets the same failure, and reports it.
             LOG.debug("Network %s keeps a stale identity for now: %s", network_id, result.problem)
         return result
@@ -90,7 +92,7 @@ class Reconciler:
         # announces another agent's write, so whoever has had to write looks once more.
         for _ in range(_CONTESTED_ROUNDS):
             view.state.lsn_removed = False
-            view.state.lsn.prefetch(create=decide(facts).action is Action.SERVE)
+            call(view.state.lsn, Contested.prefetch, create=decide(facts).action is Action.SERVE)
             if (view := self._read(view.state)) is None:
                 return
             facts = self.resolver.situation(view)

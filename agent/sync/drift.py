@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...backend.contract import Backend, Desired, Keeps, Mode
 from ...backend.contract import Drift as Drift
+from ...backend.optional import DhcpPortOwners, Reporting, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync.subnet_sync import Sync
 from ...model.findings import Finding
@@ -59,7 +60,7 @@ class Inspector:
     def inspect_port(self, snapshot: Snapshot, port: Port) -> Iterable[Finding]:
         """What the back end holds for the port, against what its guest needs."""
         desired = self._desired(snapshot, Mode.ACTIVE, [])
-        return self.backend.lsn(snapshot.network.id).inspect_port(desired, port)
+        return call(self.backend.lsn(snapshot.network.id), Reporting.inspect_port, desired, port)
 
     def host_of(self, snapshot: Snapshot) -> str | None:
         """The host of the network's LSN agent: as the plugin says, or as its DHCP port shows."""
@@ -98,4 +99,5 @@ class Inspector:
 
     def _ports_by_host(self, snapshot: Snapshot) -> dict[str, Port]:
         named = snapshot.network.placement.agent_host
-        return ports_of_lsn_agents(snapshot, [named] if named else self.backend.agent_hosts())
+        hosts = [named] if named else call(self.backend, DhcpPortOwners.agent_hosts)
+        return ports_of_lsn_agents(snapshot, hosts)

@@ -6,6 +6,7 @@ from typing import Self
 
 from ...backend.contract import Backend
 from ...backend.errors import BackendError
+from ...backend.optional import Recording, Reporting, Surveying, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.errors import SubnetNotFound
 from ...ipam_drivers.sync import spelling
@@ -41,12 +42,13 @@ class Inventory:
         subnets = [subnet.details for subnet in stored]
         in_ipam = {details.network_id for details in subnets if not details.server_allocates} - {""}
         try:
-            with_lsn, remnants, failure = backend.network_ids(), backend.remnant_network_ids(), None
-            unstamped = backend.unstamped_network_ids()
+            with_lsn, failure = backend.network_ids(), None
+            remnants = call(backend, Surveying.remnant_network_ids)
+            unstamped = call(backend, Surveying.unstamped_network_ids)
         except BackendError as error:
             with_lsn, remnants, unstamped, failure = set(), set(), set(), error
         unstamped |= {each.details.network_id for each in stored if not each.is_stamped}
-        with_lsn = with_lsn | backend.recorded_network_ids()
+        with_lsn = with_lsn | call(backend, Recording.recorded_network_ids)
         return cls(
             set(map(canonical_id, with_lsn)),
             set(map(canonical_id, remnants)),
@@ -68,5 +70,7 @@ class Inventory:
             with contextlib.suppress(SubnetNotFound):
                 owners = held_owners(subnet).items()
                 found.update(address for address, o in owners if is_guests(o.device_owner))
-        served = backend.lsn(network_id).guests() if network_id in self.with_lsn else ()
+        served = (
+            call(backend.lsn(network_id), Reporting.guests) if network_id in self.with_lsn else ()
+        )
         return found.union(served) if served is not None else found or {"unknown"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...backend.contract import Backend, Desired, Mode
 from ...backend.errors import BackendRefused
+from ...backend.optional import Reporting, call
 from ...model.lsn import Unserved
 from ...model.rules import losses
 from ...model.rules.eligibility import Obstacle, Severity, why_unfit
@@ -51,7 +52,8 @@ class Losses:
         network_id, settings = snapshot.network.id, self.settings()
         yield from losses.by_capabilities(snapshot, settings, self.backend.capabilities)
         # A new object, since a pass may be using the one that the cache keeps.
-        yield from self.backend.lsn(network_id).losses(Desired(snapshot, Mode.ACTIVE, settings))
+        desired = Desired(snapshot, Mode.ACTIVE, settings)
+        yield from call(self.backend.lsn(network_id), Reporting.losses, desired)
         yield from suspect_ports(snapshot)
         # Only a pass finds the ports that IPAM rejects, or whose entry a server has refused.
         if cached := self.cache.get(network_id):

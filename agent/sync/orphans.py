@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
+from ...backend.optional import DhcpPortOwners, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync import spelling
 from ...model.messages.fields import canonical_id
@@ -47,7 +48,7 @@ class OrphanCollector:
     def run(self) -> None:
         self.cloud.id()
         self.cloud.record()
-        self.backend.register_agent()
+        call(self.backend, DhcpPortOwners.register_agent)
         resyncs = self.resyncs()
         self.guard.await_audits()
         inventory = Inventory.take(self.driver, self.backend)

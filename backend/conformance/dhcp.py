@@ -8,6 +8,7 @@ from ...model.findings import Link, State
 from ...model.resources import DhcpOption, Port
 from ..contract import Backend, Mode
 from ..errors import IncompleteSnapshot, RetryLater
+from ..optional import Caching, Contested, Reporting, call
 from .harness import FakeAgent, FakeNetwork, Fixtures, Servers, is_served
 
 A, B = "192.0.2.10", "192.0.2.11"
@@ -30,7 +31,7 @@ class DhcpConformance(Fixtures):
         self, backend: Backend, network: FakeNetwork, servers: Servers
     ) -> None:
         def broken(port: Port) -> set[Link]:
-            found = backend.lsn(network.id).inspect_port(network.desired(), port)
+            found = call(backend.lsn(network.id), Reporting.inspect_port, network.desired(), port)
             return {each.link for each in found if each.state is State.BROKEN}
 
         served = network.add_port(A)
@@ -98,7 +99,7 @@ class DhcpConformance(Fixtures):
         servers.lose(network.id)
         assert list(network.lsn.diff(network.desired()))
         assert servers.addresses(network.id, port.mac_address) == set()
-        network.lsn.invalidate()
+        call(network.lsn, Caching.invalidate)
         assert network.apply().corrected
         assert servers.addresses(network.id, port.mac_address) == {A}
         assert list(network.lsn.diff(network.desired())) == []
@@ -147,9 +148,9 @@ class DhcpConformance(Fixtures):
     @pytest.mark.parametrize("mode", [Mode.DISABLED, Mode.IDENTITIES_ONLY])
     def test_no_lsn_is_created_in(self, backend: Backend, network: FakeNetwork, mode: Mode) -> None:
         network.add_port(A)
-        network.lsn.prefetch(create=False)
+        call(network.lsn, Contested.prefetch, create=False)
         network.apply(mode)
-        assert not network.lsn.exists()
+        assert not call(network.lsn, Contested.exists)
         assert backend.network_ids() == set()
 
     def test_remove_can_run_twice_and_spares_other_networks(
@@ -160,7 +161,7 @@ class DhcpConformance(Fixtures):
         network.apply()
         other.apply()
         assert agent.backend.network_ids() == {network.id, other.id}
-        assert network.lsn.exists()
+        assert call(network.lsn, Contested.exists)
         assert list(network.lsn.diff(None))
         assert (network.lsn.remove(), network.lsn.remove()) == (True, False)
         assert list(network.lsn.diff(None)) == []

@@ -58,9 +58,6 @@ class FakeAgent:
     def has_caught_up(self) -> bool:
         return True
 
-    def resync_at_once(self) -> None:
-        """No test waits for a resync."""
-
     def audit(self, network_id: str) -> None:
         self.audited.append(network_id)
 

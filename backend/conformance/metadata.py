@@ -3,6 +3,7 @@
 import pytest
 
 from ..contract import Authority, Backend, Mode
+from ..optional import Metadata, call
 from .dhcp import A, B
 from .harness import FakeAgent, FakeNetwork, Fixtures, Servers
 
@@ -35,7 +36,7 @@ class MetadataConformance(Fixtures):
         self, network: FakeNetwork, proxy: Servers
     ) -> None:
         network.apply(Mode.ACTIVE, network.add_port(A))
-        network.lsn.withdraw_identities()
+        call(network.lsn, Metadata.withdraw_identities)
         assert proxy.instance(network.id, A) is None
 
     @pytest.mark.parametrize("authority", Authority)
@@ -45,9 +46,9 @@ class MetadataConformance(Fixtures):
         agent.granted = authority
         gone, kept = network.add_port(A), network.add_port(B)
         network.apply()
-        network.lsn.withdraw_identities()
+        call(network.lsn, Metadata.withdraw_identities)
         network.delete(gone)
-        network.lsn.withdraw_identities()
+        call(network.lsn, Metadata.withdraw_identities)
         assert proxy.instance(network.id, A) is None
         assert proxy.instance(network.id, B) == kept.device_id
 
@@ -59,7 +60,7 @@ class MetadataConformance(Fixtures):
         port = network.add_port(A)
         network.apply()
         network.delete(port)
-        agent.backend.lsn(network.id).withdraw_identities()
+        call(agent.backend.lsn(network.id), Metadata.withdraw_identities)
         expected = None if authority is Authority.OWNER else port.device_id
         assert proxy.instance(network.id, A) == expected
 
@@ -70,8 +71,8 @@ class MetadataConformance(Fixtures):
         port = network.add_port(A)
         backend.lsn(network.id).apply(network.desired())
         network.delete(port)
-        network.lsn.invalidate_identities()
-        network.lsn.withdraw_identities()
+        call(network.lsn, Metadata.invalidate_identities)
+        call(network.lsn, Metadata.withdraw_identities)
         assert proxy.instance(network.id, A) is None
 
     def test_a_slow_apply_brings_back_no_stale_identity(

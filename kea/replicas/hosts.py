@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from ...model.sharded_map import ShardedMap, not_in
+from ...model.sharded_map import TrackedMap
 from ..api.server import CommandRefused, Server
 from ..api.traits import configured_at, traits_of
 from ..api.transport import Json
@@ -26,7 +26,7 @@ class Hosts:
     def __init__(self, server: Server, subnet_id: int) -> None:
         self._server = server
         self.subnet_id = subnet_id
-        self.ours: ShardedMap[Identifier, Reservation] = ShardedMap()
+        self.ours: TrackedMap[Identifier, Reservation] = TrackedMap()
         self._theirs: dict[Identifier, Reservation] = {}
         #: For each of ours: by digest, why options are left out.
         self.refused_options: dict[Identifier, Mapping[str, str]] = {}
@@ -61,7 +61,7 @@ class Hosts:
 
     def removals(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
         self._staying = {}
-        for key in sorted(not_in(self.ours, wanted)):
+        for key in sorted(self.ours.stale(wanted)):
             held, new = self.ours[key], wanted.get(key)
             if new is None or not _keeps_its_addresses(held, new):
                 text = f"a reservation of port {held.port_id} is left over"
@@ -80,7 +80,9 @@ class Hosts:
     def additions(self, wanted: Mapping[Identifier, Reservation]) -> Iterator[Change]:
         self.refused = {key: why for key, why in self.refused.items() if wanted.get(key) == why[0]}
         holders = functools.cache(lambda: {a: e for e in self.ours.values() for a in e.addresses})
-        for key in sorted(not_in(wanted, self.ours) - self.refused.keys()):
+        for key in self.ours.missing(wanted):
+            if key in self.refused:
+                continue
             held, new = self.ours.get(key), wanted[key]
             if held and new.is_held_as(held, self.refused_options.get(key, {})):
                 self.ours[key] = new
@@ -95,7 +97,6 @@ class Hosts:
                     f"the reservation of port {new.port_id} {'differs' if held else 'is missing'}"
                 )
                 yield Change(text, functools.partial(self._write, new))
-        self.ours.share(wanted)  # One copy for all servers also saves memory.
         current = (each for key, each in self.ours.items() if wanted.get(key) == each)
         for each, address in leases.blocked(self.leases or {}, current, wanted):
             make = functools.partial(self._free, each, address)

@@ -1,6 +1,6 @@
 """What guests would lose by a move from DHCP agents to any back end with given capabilities.
 
-A back end adds, by `Lsn.losses`, what only it can know. A loss is `routine` if nobody would
+A back end adds, by its LSN's `losses`, what only it can know. A loss is `routine` if nobody would
 suffer it now: it is then named beforehand, and stops no move.
 """
 

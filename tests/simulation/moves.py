@@ -56,7 +56,7 @@ class Moves:
         if host is None:
             return False
         self._begin(network_id, "build the LSN", "migrating")
-        if not self._order(host, network_id, hosted=None):
+        if not self._order(host, network_id, scheduled=None):
             return False
         self._begin(network_id, "bind the LSN agent")
         for other in neutron.lsn_hosts(network_id):
@@ -68,7 +68,7 @@ class Moves:
         if DHCP_AGENT in neutron.hosts[network_id]:
             neutron.unbind(network_id, DHCP_AGENT)
         self._begin(network_id, "plug in")
-        if not self._order(host, network_id, hosted=True):
+        if not self._order(host, network_id, scheduled=True):
             return False
         self._begin(network_id, "done", "lsn")
         return True
@@ -84,7 +84,7 @@ class Moves:
         self.run_dhcp_agent()
         self._begin(network_id, "discard the LSN", "returned")
         if host:
-            self._order(host, network_id, hosted=False)
+            self._order(host, network_id, scheduled=False)
 
     def _lsn_agent(self, network_id):
         live = [host for host in self._neutron.agents if self._neutron.is_available(host)]
@@ -100,9 +100,9 @@ class Moves:
             self._neutron.sides[network_id] = side
             world.note_handover(network_id)
 
-    def _order(self, host, network_id, hosted):
+    def _order(self, host, network_id, scheduled):
         node = self._world.nodes[host]
-        answers = node.ask(lambda control: control.catch_up(network_id, hosted=hosted))
+        answers = node.ask(lambda control: control.catch_up(network_id, scheduled=scheduled))
         for _ in range(100):
             self._world.scheduler.wait(0.5)
             if answers:

@@ -78,7 +78,11 @@ def test_a_digest_that_misses_a_lost_event_is_caught(monkeypatch):
     ("part", "stand_in", "complaints"),
     [
         ("cloud_id.CloudId.owns", lambda *_: True, ("foreign", "another cloud")),
-        ("rules.deletions.needs_confirmation", lambda *_: False, ("emptied", "guests", "still has")),
+        (
+            "rules.deletions.needs_confirmation",
+            lambda *_: False,
+            ("emptied", "guests", "still has"),
+        ),
         ("resources.Port.version", "any", ("changed since",)),
     ],
     ids=["stamps", "guard", "versions"],

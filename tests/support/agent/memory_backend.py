@@ -64,7 +64,7 @@ class MemoryBackend(Backend):
 
     def restart(self, name):
         self.servers[name] = {}
-        self.agent.resync_at_once()
+        self.agent.audit_all()
 
 
 class MemoryLsn(Lsn):

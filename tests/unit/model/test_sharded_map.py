@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from neutron_lsn.model import sharded_map
-from neutron_lsn.model.sharded_map import ShardedMap, differing, not_in, without
+from neutron_lsn.model.sharded_map import ShardedMap, TrackedMap, differing, not_in, without
 
 KEYS, WHICH = st.integers(0, 40), st.integers(0, 1)
 STEPS = st.lists(
-    st.tuples(st.sampled_from(["put", "put", "pop", "copy", "share"]), WHICH, KEYS, WHICH),
+    st.tuples(st.sampled_from(["put", "put", "pop", "copy", "compare"]), WHICH, KEYS, WHICH),
     max_size=120,
 )
 
@@ -16,16 +16,16 @@ STEPS = st.lists(
 @mock.patch.object(sharded_map, "_SHARD_SIZE", 2)
 @given(start=st.dictionaries(KEYS, WHICH), steps=STEPS)
 def test_two_maps_behave_as_two_dicts_whatever_they_share(start, steps):
-    maps, dicts = [ShardedMap(start), ShardedMap()], [dict(start), {}]
+    maps, dicts = [TrackedMap(start), TrackedMap()], [dict(start), {}]
     for step, n, key, value in steps:
         if step == "put":
             maps[n][key] = dicts[n][key] = value
         elif step == "pop":
             assert maps[n].pop(key, None) == dicts[n].pop(key, None)
         elif step == "copy":
-            maps[n], dicts[n] = maps[1 - n].copy(), dicts[1 - n].copy()
+            maps[n], dicts[n] = TrackedMap(maps[1 - n]), dicts[1 - n].copy()
         else:
-            maps[n].share(maps[1 - n])
+            assert maps[n].stale(maps[1 - n]) == not_in(dicts[n], dicts[1 - n])
         for one, plain in zip(maps, dicts, strict=True):
             assert (dict(one.items()), len(one), one == plain) == (plain, len(plain), True)
             assert (sorted(one), sorted(one.values())) == (sorted(plain), sorted(plain.values()))
@@ -40,8 +40,14 @@ def test_a_small_map_keeps_its_order():
     assert list(without(dict.fromkeys("dacb"), "cz")) == ["d", "a", "b"]
 
 
-def test_a_map_and_its_keys_can_be_read_as_the_dict_and_the_set_of_a_released_port_index():
-    letters = ShardedMap({"a": 1, "b": 2})
-    assert (letters | {"b": 3}, {"b": 3} | letters) == ({"a": 1, "b": 3}, {"a": 1, "b": 2})
-    assert letters.keys().issubset("abc")
-    assert letters.keys().difference("a") == {"b"}
+@mock.patch.object(sharded_map, "_SHARD_SIZE", 2)
+def test_a_tracked_map_that_has_caught_up_is_compared_only_where_the_wanted_one_changes():
+    wanted, held = ShardedMap(dict.fromkeys(range(200), 0)), TrackedMap()
+    for key in held.missing(wanted):
+        held[key] = wanted[key]
+    wanted = wanted.copy()
+    wanted[7] = 1
+    assert len(sharded_map._pairs(held, wanted)) == 1
+    assert (held.stale(wanted), list(held.missing(wanted))) == ({7}, [7])
+    held.adopt(wanted, [7])
+    assert sharded_map._pairs(held, wanted) == []

@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from neutron_lsn.agent.sync import port_inspection
-from neutron_lsn.backend.contract import Lsn
 from neutron_lsn.ipam_drivers.address_requests import Owner
 from neutron_lsn.ipam_drivers.errors import IPAMUnreachable
 from neutron_lsn.nsx.lsn import NsxLsn
@@ -109,7 +108,7 @@ def test_a_part_that_fails_or_hangs_hides_no_other(served, monkeypatch):
 
 
 def test_a_back_end_without_its_own_inspection_is_judged_by_its_diff(served, monkeypatch):
-    monkeypatch.setattr(NsxLsn, "inspect_port", Lsn.inspect_port)
+    monkeypatch.delattr(NsxLsn, "inspect_port")
     assert failing(served) == []
     options = [{"opt_name": "mtu", "opt_value": "1400", "ip_version": 4}]
     served.put(port("B", "192.0.2.11", extra_dhcp_opts=options))

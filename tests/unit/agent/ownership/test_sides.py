@@ -23,11 +23,11 @@ def world(make_world):
     return world.start(mode="combined")
 
 
-def tell(world, side, **hosted):
+def tell(world, side, **scheduled):
     world.neutron.sides[NET] = side
-    if hosted:
-        world.neutron.agent_hosts[NET] = "lsn-1" if hosted["hosted"] else None
-    problem = world.agent.control.catch_up(NET, **hosted)
+    if scheduled:
+        world.neutron.agent_hosts[NET] = "lsn-1" if scheduled["scheduled"] else None
+    problem = world.agent.control.catch_up(NET, **scheduled)
     world.idle()
     return problem
 
@@ -42,7 +42,7 @@ def migrate(world):
     tell(world, "migrating")
     reserve(world, "D1")
     reserve(world, "D2")
-    assert tell(world, "lsn", hosted=True) is None
+    assert tell(world, "lsn", scheduled=True) is None
 
 
 def test_a_legacy_network_reaches_ipam_and_nothing_is_written_to_nsx(world):
@@ -90,7 +90,7 @@ def test_an_event_is_cast_on_once_to_exactly_the_hosts_named(world, mode):
 @pytest.mark.parametrize("knows", ["the end of the move", "its start", "nothing"])
 def test_late_events_do_not_call_a_dhcp_agent_back_to_a_migrated_network(world, knows):
     if knows == "its start":
-        tell(world, "migrating", hosted=True)
+        tell(world, "migrating", scheduled=True)
         world.neutron.sides[NET] = "lsn"
     else:
         migrate(world)
