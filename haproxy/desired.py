@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..backend.contract import Desired, Mode
 from ..model.capabilities import Capabilities
+from ..model.guest.identities import without_ports
 from ..model.lsn import Identity
 from ..model.metadata import why_no_identities
 from ..model.resources import Subnet
@@ -41,9 +42,8 @@ def wanted_entries(
     """`subnets` are those that overlap no other network's. Only what differs from `last` is new."""
     snapshot, secret = desired.snapshot, desired.settings.proxy.secret
     ipv4 = [subnet for subnet in subnets if subnet.is_ipv4]
-    left_out = [fixed.ip_address for port in desired.left_out for fixed in port.fixed_ips]
     identities = {
-        subnet.id: without(snapshot.index.identities[subnet.id], left_out)
+        subnet.id: without_ports(snapshot.index.identities[subnet.id], desired.left_out)
         for subnet in ipv4
         if desired.mode is not Mode.DISABLED
         and not why_no_identities(snapshot, subnet, capabilities)

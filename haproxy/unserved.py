@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..backend.contract import Desired
 from ..model.capabilities import Capabilities
+from ..model.guest.identities import why_unidentified
 from ..model.lsn import Unserved
 from ..model.metadata import (
     dhcp_agents_give_metadata,
@@ -16,7 +17,7 @@ from ..model.metadata import (
 )
 from ..model.resources import Subnet
 from ..model.rules.losses import on_subnet, without_metadata
-from ..model.rules.unserved import subnets_by_cidr, unusable_proxy, why_unidentified
+from ..model.rules.unserved import subnets_by_cidr, unusable_proxy
 from ..model.serving import has_guests, has_router, is_all_ovns
 from ..model.snapshot import Snapshot
 

@@ -1,15 +1,10 @@
-"""The values that the stock DHCP agent gives the guests of an IPv4 subnet."""
+"""The operator's DHCP settings, and how they follow from Neutron's."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import netaddr
 
-from .resources import HostRoute, Subnet
-from .snapshot import Snapshot
-
-_DEFAULT_ROUTE = "0.0.0.0/0"
-_UNSPECIFIED = "0.0.0.0"
 #: RFC 2131's lease time of "infinity".
 FOR_EVER = 2**32 - 1
 #: dnsmasq gives no shorter lease.
@@ -63,32 +58,3 @@ def differences_from_neutron(
 
 def is_ipv4_address(text: str) -> bool:
     return bool(text) and text.isprintable() and netaddr.valid_ipv4(text)
-
-
-def gateway(subnet: Subnet) -> str:
-    """Empty if the subnet has neither a gateway nor a default route."""
-    defaults = (r.nexthop for r in subnet.host_routes if r.destination == _DEFAULT_ROUTE)
-    return subnet.gateway_ip or next(defaults, "")
-
-
-def name_servers(subnet: Subnet, settings: DhcpSettings) -> list[str]:
-    if subnet.dns_nameservers == (_UNSPECIFIED,):  # Neutron's way to say "announce none".
-        return []
-    usable = filter(is_ipv4_address, subnet.dns_nameservers + settings.extra_name_servers)
-    return list(dict.fromkeys(usable))
-
-
-def static_routes(
-    snapshot: Snapshot, subnet: Subnet, more: Iterable[HostRoute] = ()
-) -> list[HostRoute]:
-    on_link = sorted(
-        other.cidr
-        for other in snapshot.subnets.values()
-        if other.is_ipv4 and other.id != subnet.id and other.segment_id == subnet.segment_id
-    )
-    routes = [HostRoute(cidr, _UNSPECIFIED) for cidr in on_link]
-    routes += [route for route in subnet.host_routes if route.destination != _DEFAULT_ROUTE]
-    routes += more
-    if routes and gateway(subnet):  # RFC 3442: a client that gets routes ignores `routers`.
-        routes.append(HostRoute(_DEFAULT_ROUTE, gateway(subnet)))
-    return routes

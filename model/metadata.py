@@ -1,13 +1,11 @@
 """Who gives a subnet's guests metadata, where the back end's proxies stand behind the gateway."""
 
 from .capabilities import Capabilities
-from .dhcp_options import gateway
+from .guest.subnet_options import METADATA_CIDR, gateway
 from .lsn import MetadataProxy
 from .resources import Subnet
 from .serving import ServiceSettings, has_router
 from .snapshot import Snapshot
-
-METADATA_CIDR = "169.254.169.254/32"
 
 
 def why_no_identities(snapshot: Snapshot, subnet: Subnet, capabilities: Capabilities) -> str | None:

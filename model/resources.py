@@ -115,6 +115,11 @@ class Subnet:
         """Whether guests expect a DHCP server. With SLAAC they configure themselves."""
         return self.enable_dhcp and (self.ipv6_address_mode or self.ipv6_ra_mode) != "slaac"
 
+    @property
+    def is_stateless(self) -> bool:
+        """Whether DHCPv6 gives its guests only options, and no address."""
+        return (self.ipv6_address_mode or self.ipv6_ra_mode) == "dhcpv6-stateless"
+
 
 @dataclass(frozen=True, slots=True)
 class FixedIp:

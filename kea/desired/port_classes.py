@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from ...model.guest import option_codes as codes
 from ...model.sharded_map import ShardedMap, differing
-from ..encoding import option_codes as codes
 from ..encoding.fixed_classes import TESTS
 from ..encoding.records import Identifier, Json, Option, PortClass, Reservation, Sizes, label_of
 from ..encoding.small_replies import fitting_class, never_sent

@@ -1,18 +1,22 @@
-"""From one port to its reservations. No I/O."""
+"""From one port to its reservations. No I/O.
 
-from collections import defaultdict
+`Guests.plan` decides all that Kea is sent for a port, and `Reservation.as_json` spells it. What a
+guest is told comes from model/guest; this module adds only what Kea's way of working demands.
+"""
+
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...model.guest import hosts
+from ...model.guest.port_options import LeftOut, is_client_id
 from ...model.resources import Port, Subnet
-from ...model.serving import is_left_to_us, needs_lease
+from ...model.serving import needs_lease
 from ...model.snapshot import Snapshot
 from ..encoding.infiniband import is_infinibands, twin_of
-from ..encoding.option_writer import Translation
-from ..encoding.port_options import is_client_id, translate
+from ..encoding.port_options import Translation, translate
 from ..encoding.records import Identifier, Reservation
-from .subnets import is_stateless, version_of
+from .subnets import version_of
 
 #: By Neutron's subnet id.
 Tables = Mapping[str, Mapping[Identifier, Reservation]]
@@ -24,8 +28,7 @@ class PortPlan(NamedTuple):
     port: Port
     #: By subnet id. With stateless DHCPv6 it has no address, and only makes the guest known.
     reservations: Mapping[str, Reservation]
-    #: Pairs of an option's name, and why it is left out.
-    left_out: Collection[tuple[str, str]]
+    left_out: Collection[LeftOut]
     #: Whether it needs a lease, and has no reservation.
     lacks_lease: bool
     #: For a port with a client id: its further reservations, each with the key of its table.
@@ -35,6 +38,7 @@ class PortPlan(NamedTuple):
 
     @property
     def entries(self) -> list[tuple[str, Reservation]]:
+        """All its reservations, each with the key of its table."""
         return [*self.reservations.items(), *self.aliases]
 
 
@@ -43,8 +47,10 @@ class Guests:
     """Plans ports in turn. Those that ask for the same client identifier must all be among them."""
 
     snapshot: Snapshot
+    #: Those to serve, by id.
     subnets: Mapping[str, Subnet]
     domain: str
+    #: The last plan's reservations, and each server's. A guest keeps what it has there.
     earlier: list[Tables]
     #: Whether the servers of an IP version take two reservations of one address.
     can_reserve_twice: Callable[[int], bool]
@@ -53,7 +59,7 @@ class Guests:
 
     def plan(self, port: Port) -> PortPlan:
         reservations: dict[str, Reservation] = {}
-        left_out: list[tuple[str, str]] = []
+        left_out: list[LeftOut] = []
         for version in (4, 6):
             if not (addresses := self._addresses(port, version)):
                 continue
@@ -61,8 +67,8 @@ class Guests:
             identifier = self._identifier(port, options)
             had: list[str] = []
             if len(port.fixed_ips) > 1:
-                had = self._had(port, identifier, addresses)
-                choose = self._one_address if version == 4 else self._one_subnet
+                had = self._earlier_addresses(port, identifier, addresses)
+                choose = _one_address if version == 4 else self._one_subnet
                 addresses = choose({*had}, addresses)
             for subnet_id, on_subnet in addresses.items():
                 subnet = self.subnets[subnet_id]
@@ -75,20 +81,12 @@ class Guests:
 
     def _addresses(self, port: Port, version: int) -> dict[str, list[str]]:
         """By subnet id."""
-        found = defaultdict(list)
-        for fixed in port.fixed_ips:
-            subnet = self.subnets.get(fixed.subnet_id)
-            if (
-                subnet
-                and version_of(subnet) == version
-                and is_left_to_us(self.snapshot.network, port, subnet)
-            ):
-                found[subnet.id].append(fixed.ip_address)
-        # Kea would take the address of a guest that it knows, for a moment, from another subnet.
-        return {key: found[key] for key in found if not is_stateless(self.subnets[key])} or found
+        found = hosts.addresses(self.snapshot.network, port, self.subnets, version)
+        # A guest that is also reserved in a stateless subnet would briefly lose its address.
+        return {key: found[key] for key in found if not self.subnets[key].is_stateless} or found
 
     def _with_aliases(self, planned: PortPlan) -> PortPlan:
-        """As dnsmasq, Kea is to know a port with a client id by its MAC too."""
+        """dnsmasq knows a port with a client id by its MAC too. In Kea, each needs its entry."""
         reservations, aliases, needs_its_id = dict(planned.reservations), [], False
         for subnet_id, by_id in planned.reservations.items():
             by_mac = by_id._replace(identifier=_mac_of(planned.port))
@@ -115,19 +113,17 @@ class Guests:
         options: Translation,
     ) -> Reservation:
         reservation = Reservation(identifier, port.id, options=tuple(options.options))
-        if is_stateless(subnet):
+        if subnet.is_stateless:
             return reservation
-        first = min(addresses)
-        name = port.dns_name.partition(".")[0].lower() or f"host-{first}"
-        name = name.replace(".", "-").replace(":", "-")
-        if not subnet.is_ipv4 and self.domain:  # DHCPv6 has only the whole name.
-            name = f"{name}.{self.domain}"
+        name = hosts.host_name(port, subnet, addresses, self.domain)
         fields = {"addresses": tuple(sorted(addresses)), "hostname": name, **options.fields}
         if "classes" in fields or "sizes" in fields:
             fields["project_id"] = port.project_id
         return reservation._replace(**fields)
 
-    def _had(self, port: Port, identifier: Identifier, subnet_ids: Collection[str]) -> list[str]:
+    def _earlier_addresses(
+        self, port: Port, identifier: Identifier, subnet_ids: Collection[str]
+    ) -> list[str]:
         return [
             address
             for key in subnet_ids
@@ -143,26 +139,18 @@ class Guests:
 
         So the guest stays where it is, or gets the subnet of its last address, as from dnsmasq.
         """
-        if is_stateless(self.subnets[last := max(addresses, key=lambda key: max(addresses[key]))]):
+        last = max(addresses, key=lambda key: hosts.one_of(addresses[key]))
+        if self.subnets[last].is_stateless:
             return dict(addresses)
         kept = {key: each for key, each in addresses.items() if had.intersection(each)}
         return kept or {last: addresses[last]}
 
-    def _one_address(
-        self, had: set[str], addresses: Mapping[str, list[str]]
-    ) -> dict[str, list[str]]:
-        """DHCP gives a guest one IPv4 address, and it keeps the one that it has.
-
-        dnsmasq gives the last in Neutron's order, which is that of the text. So do we, or a
-        migration would renumber the guest.
-        """
-        _, address, subnet_id = max(
-            (address in had, address, key) for key in addresses for address in addresses[key]
-        )
-        return {subnet_id: [address]}
-
     def _identifier(self, port: Port, options: Translation) -> Identifier:
-        """With another guest's identifier, a tenant could choose that guest's boot file."""
+        """The client id that the port asks for, or else its MAC.
+
+        An id is refused if another port has it, or if it ends in another port's MAC. Otherwise a
+        tenant could choose that guest's boot file.
+        """
         own, wanted = _mac_of(port), options.client_id
         if wanted is None:
             return own
@@ -184,12 +172,19 @@ class Guests:
         return filter(None, found)
 
 
+def _one_address(had: set[str], addresses: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """DHCPv4 gives a guest one address, however many subnets its port is on."""
+    subnet_ids = {address: key for key in sorted(addresses) for address in addresses[key]}
+    address = hosts.one_of(subnet_ids, had)
+    return {subnet_ids[address]: [address]}
+
+
 def _mac_of(port: Port) -> Identifier:
     return Identifier("hw-address", port.mac_address)
 
 
 def client_ids(port: Port) -> list[Identifier]:
-    """Those that it asks for. Only with these does its plan depend on other ports."""
+    """The client ids that the port asks for. Only these make its plan depend on other ports."""
     if not any(map(is_client_id, port.dhcp_options)):
         return []
     return [key for version in (4, 6) if (key := translate(port.dhcp_options, version).client_id)]

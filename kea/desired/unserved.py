@@ -8,14 +8,19 @@ from ...model.capabilities import Capabilities
 from ...model.lsn import Unserved
 from ...model.resources import Subnet
 from ...model.rules.eligibility import OVERLAPS
-from ...model.rules.unserved import NO_LEASE, subnets_by_cidr
-from ...model.serving import is_all_ovns, lacks_resolver
+from ...model.rules.unserved import (
+    NO_LEASE,
+    missing_resolver,
+    subnets_by_cidr,
+    unusable_name_servers,
+)
+from ...model.serving import is_all_ovns
 from ..encoding.infiniband import twin_of
-from ..encoding.records import Identifier, Reservation
+from ..encoding.records import LONGEST_OPTION, Identifier, Reservation
 from .auxiliary import Signpost, Verdicts
 from .planner import Plan
 from .reservations import PortPlan
-from .subnets import fitting_routes, is_name_server_for
+from .subnets import options_for
 
 NEEDS_ITS_ID = (
     "it gets no address if it sends another client id or none, as firmware may; "
@@ -54,10 +59,9 @@ def left_out_of_subnet(
     desired: Desired, subnet: Subnet, capabilities: Capabilities
 ) -> Iterator[str]:
     """The subnet's name servers and routes that its options cannot carry."""
-    for server in subnet.dns_nameservers:
-        if not is_name_server_for(subnet, server):
-            yield f"name server {server!r} is not an address of the subnet's IP version"
-    if subnet.is_ipv4 and (count := fitting_routes(desired.snapshot, subnet, capabilities)[1]):
+    yield from unusable_name_servers(subnet)
+    told = options_for(desired.snapshot, subnet, desired.settings, capabilities)
+    if count := told.packed_routes(LONGEST_OPTION)[1]:
         yield f"the option has no room for {count} of its routes; on-link ones are dropped first"
 
 
@@ -112,10 +116,9 @@ def _reasons(
         elif (twin := twin_of(subnet.id)) in server.subnets:
             yield f"no DHCP for InfiniBand from {server.url}, since {_why_rejected(server, twin)}"
     yield from left_out_of_subnet(desired, subnet, capabilities)
-    has_extra_servers = subnet.is_ipv4 and desired.settings.dhcp.extra_name_servers
-    has_none = lacks_resolver(desired.snapshot, subnet) and not has_extra_servers
-    if has_none and not is_all_ovns(desired.snapshot, subnet):
-        yield "guests get no resolver: the subnet names none, and Kea is not one"
+    for reason in missing_resolver(desired.snapshot, subnet, desired.settings.dhcp):
+        if not is_all_ovns(desired.snapshot, subnet):
+            yield reason
 
 
 def _why_rejected(server: Rejections, subnet_id: str) -> str:

@@ -1,7 +1,7 @@
 """The client classes that every server gets, whatever its ports. No I/O."""
 
+from ...model.guest import option_codes as codes
 from . import infiniband
-from . import option_codes as codes
 from .records import MARK, Json, Option, options_as_json
 
 IPXE, NOT_IPXE = f"{MARK}-ipxe", f"{MARK}-not-ipxe"

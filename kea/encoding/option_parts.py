@@ -1,10 +1,16 @@
 """From an option's bytes to the entries of `option-data` that make Kea send them. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from . import option_codes as codes
-from . import values
+from ...model.guest import option_codes as codes
 from .records import Option
+
+#: By IP version and code, the options that Kea takes only as suboptions, and their space.
+CONTAINERS = {
+    (4, codes.VENDOR): "vendor-encapsulated-options-space",
+    (4, 122): "cablelabs-client-conf",
+    (6, 56): "v6-ntp-server-suboptions",
+}
 
 
 def parts_of(code: int, data: bytes, version: int) -> list[Option]:
@@ -12,15 +18,15 @@ def parts_of(code: int, data: bytes, version: int) -> list[Option]:
     width = 1 if version == 4 else 2
     if code == codes.ENTERPRISE[version]:
         return _of_enterprises(code, data, width)
-    if space := codes.CONTAINERS.get((version, code)):
-        return [Option(code, b""), *_in_space(space, values.suboptions(data, width))]
+    if space := CONTAINERS.get((version, code)):
+        return [Option(code, b""), *_in_space(space, _suboptions(data, width))]
     return [Option(code, data)]
 
 
 def is_plain_suboptions(data: bytes) -> bool:
     """Whether Kea, which sorts the suboptions of 43 and adds no end, would send these bytes."""
     try:
-        found = [code for code, _ in values.suboptions(data, 1)]
+        found = [code for code, _ in _suboptions(data, 1)]
     except ValueError:
         return False
     return found == sorted(set(found) - {0, 255})
@@ -35,7 +41,7 @@ def _of_enterprises(code: int, data: bytes, width: int) -> list[Option]:
         if len(data) < end or not any(data[:4]) or head in parts:
             raise ValueError("Kea sends it only as an enterprise's number and its suboptions")
         space = f"vendor-{int.from_bytes(data[:4])}"
-        inner = _in_space(space, values.suboptions(data[start:end], width))
+        inner = _in_space(space, _suboptions(data[start:end], width))
         parts += [head, *(each._replace(always_send=True) for each in inner)]
         data = data[end:]
     return parts
@@ -46,3 +52,13 @@ def _in_space(space: str, suboptions: Iterable[tuple[int, bytes]]) -> list[Optio
     if len({part.code for part in parts}) < len(parts):
         raise ValueError("Kea sends only one suboption of each kind")
     return parts
+
+
+def _suboptions(data: bytes, width: int) -> Iterator[tuple[int, bytes]]:
+    """Each has a code and a length, of `width` bytes each, and then that many bytes."""
+    while data:
+        end = 2 * width + int.from_bytes(data[width : 2 * width])
+        if len(data) < end:
+            raise ValueError("Kea would not send this value unless it consists of suboptions")
+        yield int.from_bytes(data[:width]), data[2 * width : end]
+        data = data[end:]

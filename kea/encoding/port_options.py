@@ -1,113 +1,153 @@
-"""From a port's `extra_dhcp_opts` to what its reservation holds. A tenant types these freely."""
+"""How a port's own options are put into its reservation: as options, fields and client classes."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address
+from typing import Any
 
+from ...model.guest import option_codes as codes
+from ...model.guest import port_options
+from ...model.guest.option_names import Client
+from ...model.guest.port_options import LeftOut, Limits, PortOptions, Value
 from ...model.resources import DhcpOption
-from . import option_codes as codes
-from . import option_names, values
-from .option_names import Name
-from .option_writer import ByClient, Translation, Value, Writer
-from .records import LONGEST_OPTION, Identifier
+from .fixed_classes import FIRMWARE, IPXE, NOT_IPXE, PLAIN
+from .option_parts import CONTAINERS, is_plain_suboptions, parts_of
+from .records import LONGEST_OPTION, Identifier, Option, PortClass, PortOption
 
-#: Each new one costs requests.
-_MOST_OPTIONS = 64
+_LIMITS = Limits(LONGEST_OPTION, tagged_host_name=False)
+#: Kea would send more in fragments, which a client without an address does not put together.
+_MOST_BYTES = 900
+#: By code, the field of `Reservation` and of `PortClass` that fills the header.
+_HEADER = {
+    codes.BOOT_FILE: "boot_file",
+    codes.TFTP_SERVER: "server_name",
+    codes.NEXT_SERVER: "next_server",
+}
+#: Some firmware reads 66 and 67 up to a zero byte, and Kea cuts off one that comes last.
+_ENDING = b"\0 "
 
 
-def translate(options: Iterable[DhcpOption], version: int) -> Translation:
-    result, read = Translation(), []
-    for_guests = (each for each in options if each.ip_version == version and not each.is_for_ovn)
-    # Neutron's order varies, and the same options must give the same reservation.
-    for position, option in enumerate(sorted(for_guests, key=lambda each: each.name)):
-        try:
-            if position >= _MOST_OPTIONS:
-                raise ValueError(f"a port may have {_MOST_OPTIONS}")
-            if is_client_id(option):
-                result.client_id = _client_id(option.value, version)
-            else:
-                name = option_names.parse(option.name, version)
-                read.append(Value(option.name, name, _encode(name, option.value, version)))
-        except ValueError as error:
-            result.left_out.append((option.name, str(error)))
-    if read:
-        Writer(result, version).write(_choose(read, version, result.left_out))
+@dataclass
+class Translation:
+    """A port's options of one IP version, in Kea's terms."""
+
+    options: list[PortOption] = field(default_factory=list)
+    #: Further fields of its `Reservation`, by name.
+    fields: dict[str, Any] = field(default_factory=dict)
+    client_id: Identifier | None = None
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
+def translate(options: Collection[DhcpOption], version: int) -> Translation:
+    if not options:
+        return Translation()
+    told = port_options.read(options, version, _LIMITS)
+    result = Translation(left_out=list(told.left_out))
+    if told.client_id:
+        kind = "client-id" if version == 4 else "duid"
+        result.client_id = Identifier(kind, told.client_id.hex(":"))
+    if told.by_code:
+        _Writer(told, version, result).write()
     return result
 
 
-def is_client_id(option: DhcpOption) -> bool:
-    name = option.name.strip().lower()
-    return name == "client-id" or (name, option.ip_version) == ("61", 4)
+class _Writer:
+    """In its methods, `clients` is the fixed class that gets a value, or empty for all clients."""
 
+    def __init__(self, told: PortOptions, version: int, result: Translation) -> None:
+        self._told, self._version, self._result = told, version, result
+        self._header = told.boot_fields(Client.NOT_IPXE) if version == 4 else {}
+        #: By fixed class, the fields of a `PortClass`.
+        self._classes: dict[str, dict[str, Any]] = {}
+        #: By code, the bytes in a reply, and whether it is sent unasked.
+        self._sizes: dict[int, tuple[int, bool]] = {}
 
-def _encode(name: Name, value: str, version: int) -> bytes:
-    is_field = version == 4 and name.outer is None
-    if not value.strip() and not (is_field and name.code == codes.ROUTES):
-        raise ValueError("it has no value")
-    known = codes.KNOWN[version] if name.outer is None else {}
-    data = known.get(name.code, ("", codes.GUESSED[version]))[1](value)
-    if not data and value.strip() not in ("", '""'):
-        raise ValueError("it has no value")
-    if name.outer is not None:
-        return values.suboption(name.code, data, 1 if version == 4 else 2)
-    if is_field and name.code == codes.NEXT_SERVER:
-        if data[:4] == b"\xff" * 4:
-            raise ValueError("it is the broadcast address")
-        return str(IPv4Address(data[:4])).encode()
-    if is_field and name.code == codes.HOST_NAME:
-        if len(name.clients) == 1:
-            raise ValueError("Kea cannot make it depend on a tag")
-        if not re.fullmatch(rb"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63}){0,2}", data):
-            raise ValueError("it is no host name")
-    return data
+    def write(self) -> None:
+        # Boot fields first: if not all options fit, the port should at least boot.
+        for code in sorted(self._told.by_code, key=lambda code: (code not in _HEADER, code)):
+            by_client = self._told.by_code[code]
+            ipxe, other = by_client.get(Client.IPXE), by_client.get(Client.NOT_IPXE)
+            is_for_all = ipxe and other and ipxe.data == other.data
+            for clients, value in [("", ipxe)] if is_for_all else [(IPXE, ipxe), (NOT_IPXE, other)]:
+                if value is None:
+                    continue
+                try:
+                    self._write(code, clients, value)
+                except ValueError as error:
+                    self._result.left_out.append((value.name, str(error)))
+        classes = [PortClass(name, **fields) for name, fields in sorted(self._classes.items())]
+        sizes = tuple((code, *size) for code, size in sorted(self._sizes.items()))
+        self._result.fields |= {"sizes": sizes} if sizes else {}
+        self._result.options.sort(key=lambda option: sorted(option.parts))
+        self._result.fields |= {"classes": tuple(classes)} if classes else {}
 
-
-def _choose(
-    read: list[Value], version: int, left_out: list[tuple[str, str]]
-) -> dict[int, ByClient]:
-    """By code. Where several match a client, suboptions win, then more tags, and then the last."""
-    chosen: dict[int, ByClient] = {}
-    whole = [each for each in read if each.parsed.outer is None]
-    inner = [each for each in read if each.parsed.outer is not None]
-    joined = list(_joined(inner, version, left_out))
-    for each in (*sorted(whole, key=lambda each: each.parsed.tag_count), *joined):
-        chosen.setdefault(each.parsed.code, {}).update(dict.fromkeys(each.parsed.clients, each))
-    for each in whole:
-        if each not in (winners := chosen[each.parsed.code]).values():
-            other = winners[min(each.parsed.clients)]
-            left_out.append((each.name, f"{other.name!r} is the same option"))
-    return chosen
-
-
-def _joined(inner: list[Value], version: int, left_out: list[tuple[str, str]]) -> Iterator[Value]:
-    """The options that `encap:` and `vi-encap:` make. dnsmasq puts the last suboption first."""
-    groups: dict[tuple[int, str], dict[int | None, list[Value]]] = {}
-    for each in reversed(inner):
-        for clients in each.parsed.clients:
-            group = groups.setdefault((each.parsed.outer or 0, clients), {})
-            group.setdefault(each.parsed.enterprise, []).append(each)
-    for (code, clients), group in sorted(groups.items(), key=lambda item: item[0]):
-        names = " and ".join(sorted(each.name for some in group.values() for each in some))
-        bodies = {key: b"".join(each.data for each in some) for key, some in group.items()}
-        if version == 6 and len(bodies) > 1:
-            why = "a port may have suboptions for only one enterprise"
-        elif version == 4 and sum(map(len, bodies.values())) > LONGEST_OPTION:
-            why = f"it is longer than {LONGEST_OPTION} bytes"
+    def _write(self, code: int, clients: str, value: Value) -> None:
+        data = value.data
+        if self._version == 6:
+            self._add(value, clients, parts_of(code, data, 6))
+        elif code == codes.HOST_NAME:
+            self._result.fields["hostname"] = data.decode().lower()
+        elif code == codes.NEXT_SERVER:
+            self._set_header(clients, _HEADER[code], str(IPv4Address(data)))
+        elif code in _HEADER:
+            self._write_boot_name(code, clients, value)
+        elif code == codes.ROUTES and not data:  # Kea wants a valid value even for this.
+            self._add(value, clients, [Option(code, bytes(5), never_send=True)])
+        elif code == codes.VENDOR and (clients or not is_plain_suboptions(data)):
+            self._take_room(code, len(data))
+            self._classes.setdefault(clients, {})["vendor_data"] = data.hex()
         else:
-            data = b"".join(
-                body + b"\xff"
-                if key is None
-                else key.to_bytes(4) + (bytes([len(body)]) if version == 4 else b"") + body
-                for key, body in bodies.items()
+            parts = parts_of(code, data, 4)
+            self._take_room(code, len(data))
+            self._add(value, clients, parts)
+
+    def _write_boot_name(self, code: int, clients: str, value: Value) -> None:
+        """Firmware gets it in the header, which all firmware reads rightly, and not as an option.
+
+        iPXE prefers the header to the option, so a value that is not for iPXE needs a class.
+        """
+        data, next_server = value.data, self._header.get(codes.NEXT_SERVER)
+        is_in_header = clients != IPXE and code in self._header
+        # Some firmware takes its server from option 66 alone, unless there is a next server.
+        is_next_server = next_server and data == str(IPv4Address(next_server)).encode()
+        header_is_enough = is_in_header and (code == codes.BOOT_FILE or is_next_server)
+        others = {"": f"{IPXE},{PLAIN}", IPXE: IPXE, NOT_IPXE: PLAIN}[clients]
+        # dnsmasq uses the header for a client that does not ask, and here that may be empty.
+        unasked = bool(clients) or not is_in_header
+        parts = [Option(code, data, others, always_send=unasked)]
+        # Firmware gets the option too if the header is not enough. It also does if the header
+        # needs a class, in case the server lacks that class. The class then withholds the option.
+        if clients == NOT_IPXE or not (clients or header_is_enough):
+            ended = data + _ENDING if data and len(data + _ENDING) <= LONGEST_OPTION else data
+            parts.append(Option(code, ended, FIRMWARE, always_send=unasked))
+        self._take_room(code, max(len(part.data) for part in parts), unasked=unasked)
+        self._add(value, "", parts)
+        if is_in_header:
+            for each in (FIRMWARE, PLAIN) if clients else ("",):
+                # Kea takes each character of a JSON string for one byte.
+                self._set_header(each, _HEADER[code], data.decode("latin-1"))
+        if clients and header_is_enough:
+            self._classes[FIRMWARE]["withheld"] = (
+                *self._classes[FIRMWARE].get("withheld", ()),
+                code,
             )
-            yield Value(names, Name(code, frozenset([clients])), data)
-            continue
-        if (names, why) not in left_out:
-            left_out.append((names, why))
 
+    def _set_header(self, clients: str, header_field: str, text: str) -> None:
+        fields = self._classes.setdefault(clients, {}) if clients else self._result.fields
+        fields[header_field] = text
 
-def _client_id(value: str, version: int) -> Identifier:
-    data = values.hexadecimal(value) or values.text(value)
-    if not 3 <= len(data) <= 128:
-        raise ValueError("it must have 3 to 128 bytes")
-    return Identifier("client-id" if version == 4 else "duid", data.hex(":"))
+    def _take_room(self, code: int, size: int, *, unasked: bool = False) -> None:
+        if size > LONGEST_OPTION:
+            raise ValueError(f"it is longer than {LONGEST_OPTION} bytes")
+        others = sum(size for other, (size, _) in self._sizes.items() if other != code)
+        if others + 2 + size > _MOST_BYTES:
+            raise ValueError(f"a port's options may have {_MOST_BYTES} bytes in all")
+        self._sizes[code] = max((2 + size, unasked), self._sizes.get(code, (0, False)))
+
+    def _add(self, value: Value, clients: str, parts: list[Option]) -> None:
+        if clients and any(part.space for part in parts):
+            taken = {part.space for option in self._result.options for part in option.parts}
+            if taken & {part.space for part in parts} & {*CONTAINERS.values()}:
+                raise ValueError("Kea would mix its suboptions with those for another tag")
+        own = (part._replace(client_class=clients) for part in parts) if clients else parts
+        self._result.options.append(PortOption(value.name, frozenset(own)))

@@ -5,7 +5,7 @@ Kea ignores the size that a client can take, and the client would drop a larger 
 
 from collections.abc import Iterable
 
-from . import option_codes as codes
+from ...model.guest import option_codes as codes
 from .records import LABELLED, Json, Option, Sizes, label_of
 
 _ByCode = dict[int, tuple[int, bool]]

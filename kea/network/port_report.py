@@ -5,13 +5,13 @@ import ipaddress
 from collections.abc import Iterable, Iterator, Mapping
 
 from ...model.findings import Finding, Link, State
+from ...model.guest import option_codes as codes
 from ...model.resources import Port
 from ...model.snapshot import Snapshot
 from ..api.transport import Json
 from ..desired import unserved
 from ..desired.auxiliary import Verdicts
 from ..desired.reservations import PortPlan
-from ..encoding import option_codes as codes
 from ..encoding.fixed_classes import FIRMWARE
 from ..encoding.infiniband import twin_of
 from ..encoding.records import KeaSubnet, Option, Reservation, options_of

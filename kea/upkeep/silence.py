@@ -6,10 +6,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ...model.guest.option_codes import REFRESH_TIME_6
 from ..api.catalogue import Catalogue, Entry, Listing
 from ..api.server import CommandRefused
 from ..api.transport import Json
-from ..encoding.option_codes import REFRESH_TIME_6
 from ..encoding.records import MARK, KeaSubnet, mark_of, options_of
 from . import drop_tests
 from .saving import Saver

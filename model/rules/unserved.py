@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
-from ..lsn import Unserved, fits_a_header
-from ..resources import Port, Subnet
+from ..dhcp_options import DhcpSettings
+from ..guest.subnet_options import is_name_server_for, name_servers
+from ..lsn import Unserved
+from ..resources import Subnet
+from ..serving import lacks_resolver
 from ..snapshot import Snapshot
 
 NO_LEASE = "none of its addresses gets DHCP, so it is not reported ready"
@@ -15,13 +18,16 @@ def subnets_by_cidr(snapshot: Snapshot) -> list[Subnet]:
     return sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
 
 
-def why_unidentified(snapshot: Snapshot, port: Port) -> Iterator[str]:
-    """Why a port of an instance gets no identity."""
-    if port.id in snapshot.index.unidentified:
-        project_id = port.project_id or snapshot.network.project_id
-        for name, text in (("device_id", port.device_id), ("project_id", project_id)):
-            if not fits_a_header(text):
-                yield f"no metadata, since {name} {text!r} cannot stand in an HTTP header"
+def unusable_name_servers(subnet: Subnet) -> Iterator[str]:
+    for server in subnet.dns_nameservers:
+        if not is_name_server_for(subnet, server):
+            yield f"name server {server!r} is not an IPv{4 if subnet.is_ipv4 else 6} address"
+
+
+def missing_resolver(snapshot: Snapshot, subnet: Subnet, settings: DhcpSettings) -> Iterator[str]:
+    """For a back end that resolves no names, where the stock agent would have named itself."""
+    if lacks_resolver(snapshot, subnet) and not name_servers(subnet, settings):
+        yield "guests get no resolver: the subnet names none, and an LSN is not one"
 
 
 def unusable_proxy(why: str) -> str:

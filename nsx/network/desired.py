@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ...model.dhcp_options import DhcpSettings, gateway, name_servers, static_routes
+from ...model.dhcp_options import DhcpSettings
+from ...model.guest import identities, subnet_options
 from ...model.lsn import PortSpec
 from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings, wants_metadata
@@ -15,14 +16,15 @@ MTU_OPTION = "interface_mtu"
 
 
 def dhcp_options(snapshot: Snapshot, subnet: Subnet, settings: DhcpSettings) -> dict[str, str]:
-    routes = (f"{route.destination},{route.nexthop}" for route in static_routes(snapshot, subnet))
+    """Under NSX's names. NSX itself brings guests' requests to its proxy, so it needs no route."""
+    told = subnet_options.of(snapshot, subnet, settings, metadata_via=None)
     options = {
-        "domain_name": settings.domain_name,
-        "default_lease_time": str(settings.default_lease_time),
-        "routers": gateway(subnet),
-        "domain_name_servers": ",".join(name_servers(subnet, settings)),
-        "classless_static_routes": ",".join(routes),
-        MTU_OPTION: str(snapshot.network.mtu or ""),
+        "domain_name": told.domain_name,
+        "default_lease_time": str(told.lease_time),
+        "routers": told.router,
+        "domain_name_servers": ",".join(told.name_servers),
+        "classless_static_routes": ",".join(f"{r.destination},{r.nexthop}" for r in told.routes),
+        MTU_OPTION: str(told.mtu or ""),
     }
     return {name: value for name, value in options.items() if value}
 
@@ -82,13 +84,13 @@ def without_ports(config: LsnConfig, ports: Iterable[Port]) -> LsnConfig:
     """The configuration with neither a lease nor an identity for these ports."""
     if not (left_out := list(ports)):
         return config
-    addresses = (fixed.ip_address for port in left_out for fixed in port.fixed_ips)
     hosts = without(config.dhcp.hosts, (port.mac_address for port in left_out))
-    identities = without(config.metadata_hosts, addresses)
-    return replace(config, dhcp=DhcpConfig(config.dhcp.options, hosts), metadata_hosts=identities)
+    kept = identities.without_ports(config.metadata_hosts, left_out)
+    return replace(config, dhcp=DhcpConfig(config.dhcp.options, hosts), metadata_hosts=kept)
 
 
 def _dhcp_hosts(snapshot: Snapshot, subnet: Subnet, leased: Mapping[str, str]) -> Mapping[str, str]:
+    """Addresses by MAC. A port with several keeps the one that it has, or else gets the lowest."""
     lowest = snapshot.index.leases[subnet.id]
     kept = {
         port.mac_address: present

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...backend.contract import Desired
+from ...model.guest import hosts
 from ...model.lsn import Unserved
 from ...model.resources import Port
 from ...model.rules.losses import on_subnet, without_metadata
@@ -33,7 +34,7 @@ def of(desired: Desired, built: LsnState | None) -> Iterator[Unserved]:
         if not is_served(snapshot, port, config):
             yield Unserved.of_port(port_id, NO_LEASE)
         elif subnet and (ours := config.dhcp.hosts.get(port.mac_address)):
-            theirs = max(port.addresses_on(subnet.id))  # dnsmasq gives the last, as text.
+            theirs = hosts.one_of(port.addresses_on(subnet.id))  # What dnsmasq gives it now.
             if ours != theirs:
                 reason = f"its guest would get {ours} in place of {theirs}"
                 yield Unserved.of_port(port_id, reason)

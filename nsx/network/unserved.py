@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 import netaddr
 
-from ...model.dhcp_options import is_ipv4_address
+from ...model.guest.identities import why_unidentified
 from ...model.lsn import MetadataProxy, Unserved
 from ...model.metadata import why_secret_fails
 from ...model.resources import Port, Subnet
 from ...model.rules.unserved import (
     NO_LEASE,
     NO_LSN_IF_EXTERNAL,
+    missing_resolver,
     subnets_by_cidr,
+    unusable_name_servers,
     unusable_proxy,
-    why_unidentified,
 )
 from ...model.serving import ServiceSettings, needs_lease, wants_metadata
 from ...model.snapshot import Snapshot
@@ -62,9 +63,7 @@ def why_proxy_fails(proxy: MetadataProxy) -> str | None:
 
 def left_out_of_subnet(snapshot: Snapshot, subnet: Subnet, config: LsnConfig) -> Iterator[str]:
     """The subnet's name servers and MTU, where its options do not carry them."""
-    for server in subnet.dns_nameservers:
-        if not is_ipv4_address(server):
-            yield f"name server {server!r} is not an IPv4 address"
+    yield from unusable_name_servers(subnet)
     if snapshot.network.mtu and MTU_OPTION not in config.dhcp.options:
         yield f"NSX refuses the option {MTU_OPTION}, so guests are not told {snapshot.network.mtu}"
 
@@ -96,8 +95,7 @@ def _subnet_reasons(
             yield "its LSN serves on, though its segment is not reachable from the agent's host"
         if config.dhcp_enabled:
             yield from left_out_of_subnet(snapshot, subnet, config)
-            if not subnet.dns_nameservers and "domain_name_servers" not in config.dhcp.options:
-                yield "guests get no resolver: the subnet names none, and an LSN is not one"
+            yield from missing_resolver(snapshot, subnet, settings.dhcp)
         if config.proxy.enabled and (why := why_proxy_fails(settings.proxy)):
             yield unusable_proxy(why)
     elif subnet.enable_dhcp or wants_metadata(snapshot, subnet, settings):

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from neutron_lsn.kea.desired.port_classes import MOST_CLASSES, Census
 from neutron_lsn.kea.encoding.fixed_classes import IPXE, NOT_IPXE
-from neutron_lsn.kea.encoding.option_codes import CODES
 from neutron_lsn.kea.encoding.port_options import translate
 from neutron_lsn.kea.encoding.records import Identifier, Reservation
+from neutron_lsn.model.guest.option_codes import CODES
 from neutron_lsn.model.resources import DhcpOption
 from tests.dhcp_table.option_rows import IRONIC
 

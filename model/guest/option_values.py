@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from ipaddress import AddressValueError, IPv4Address, IPv4Network, IPv6Address
 
 Encoder = Callable[[str], bytes]
@@ -107,16 +107,6 @@ def guessed_in_dhcpv6(value: str) -> bytes:
         with contextlib.suppress(AddressValueError):
             return ipv6_addresses(value)
     return text(value) if _DOTTED.fullmatch(value.strip()) else guessed(value)
-
-
-def suboptions(data: bytes, width: int) -> Iterator[tuple[int, bytes]]:
-    """Each has a code and a length, of `width` bytes each, and then that many bytes."""
-    while data:
-        end = 2 * width + int.from_bytes(data[width : 2 * width])
-        if len(data) < end:
-            raise ValueError("Kea would not send this value unless it consists of suboptions")
-        yield int.from_bytes(data[:width]), data[2 * width : end]
-        data = data[end:]
 
 
 def suboption(code: int, data: bytes, width: int) -> bytes:

@@ -1,22 +1,31 @@
 """What dnsmasq makes of an option's name, once Neutron's driver has written it into its file."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 from . import option_codes as codes
-from .fixed_classes import IPXE, NOT_IPXE
 
 #: By IP version, the tags that Neutron's command line sets for iPXE, and for every guest.
 _IPXE_TAG = {4: "ipxe", 6: "ipxe6"}
 _SET_FOR_ALL = {4: ("known",), 6: ("known", "dhcpv6")}
-#: These name the port, its subnet or dnsmasq's device.
+#: Tags that begin so name a port, a subnet or dnsmasq's device. They may be set, so their negation
+#: does not match every client.
 _OF_THE_AGENT = ("port-", "subnet-", "tap", "ns-")
 _LARGEST_CODE = {4: 255, 6: 65535}
 
 
+class Client(StrEnum):
+    """The kinds of client that a tag can tell apart."""
+
+    #: It sends option 175, or in DHCPv6 the user class "iPXE".
+    IPXE = "ipxe"
+    NOT_IPXE = "not-ipxe"
+
+
 class Name(NamedTuple):
     code: int
-    #: `IPXE`, `NOT_IPXE` or both.
-    clients: frozenset[str]
+    #: Those that match all its tags.
+    clients: frozenset[Client]
     tag_count: int = 0
     #: For a suboption, the option around it.
     outer: int | None = None
@@ -24,15 +33,16 @@ class Name(NamedTuple):
 
 
 def parse(name: str, version: int) -> Name:
-    """Raises ValueError. The driver passes on what stands before the option only behind `tag:`."""
+    """Raises ValueError. The name may be a list, such as "tag:!ipxe,encap:175,1"."""
     *before, option = (part.strip() for part in name.split(","))
+    # Neutron's driver passes a list on to dnsmasq only if it begins with a tag.
     if before and not before[0].lower().startswith("tag:"):
         raise ValueError("DHCP agents ignore it too, unless it begins with 'tag:'")
-    parsed = Name(_code(option.lower(), version), frozenset((IPXE, NOT_IPXE)))
+    parsed = Name(_code(option.lower(), version), frozenset(Client))
     for part in before:
         kind, _, rest = part.partition(":")
         if kind == "vendor":
-            raise ValueError("Kea cannot repeat the client's vendor class; set options 43 and 60")
+            raise ValueError("an LSN does not repeat the vendor class; set options 43 and 60")
         if kind == "encap" and version == 4:
             parsed = parsed._replace(outer=_number(rest, 254))
         elif kind == "vi-encap":
@@ -67,12 +77,12 @@ def _number(text: str, largest: int) -> int:
     return int(text)
 
 
-def _clients(tag: str, version: int) -> set[str]:
+def _clients(tag: str, version: int) -> set[Client]:
     """A tag that nothing sets matches no client, so its negation matches all."""
-    is_negated, everyone = tag.startswith(("!", "#")), {IPXE, NOT_IPXE}
+    is_negated, everyone = tag.startswith(("!", "#")), set(Client)
     tag = tag[is_negated:]
     if tag == _IPXE_TAG[version]:
-        return {NOT_IPXE if is_negated else IPXE}
+        return {Client.NOT_IPXE if is_negated else Client.IPXE}
     if tag in _SET_FOR_ALL[version]:
         return set() if is_negated else everyone
     if is_negated and not tag.startswith(_OF_THE_AGENT):

@@ -1,7 +1,10 @@
-"""The DHCP options that Neutron's users know by dnsmasq's names. Kea knows few of those names."""
+"""The DHCP options that Neutron's users know by dnsmasq's names, and the type of each."""
 
-from . import values
-from .values import Encoder
+from . import option_values as values
+from .option_values import Encoder
+
+#: The bytes in one DHCPv4 option.
+LONGEST_OPTION = 255
 
 _ADDRESSES = values.hexadecimal_or(values.ipv4_addresses)
 _ROUTES = values.hexadecimal_or(values.routes)
@@ -110,12 +113,6 @@ CODES = {
 #: By IP version, the type of any other option's value, and of any suboption's.
 GUESSED = {4: values.guessed, 6: values.guessed_in_dhcpv6}
 
-#: By IP version and code, the options that Kea takes only as suboptions, and their space.
-CONTAINERS = {
-    (4, VENDOR): "vendor-encapsulated-options-space",
-    (4, 122): "cablelabs-client-conf",
-    (6, 56): "v6-ntp-server-suboptions",
-}
 #: By IP version, the option whose suboptions stand behind an enterprise's number.
 ENTERPRISE = {4: 125, 6: 17}
 
