@@ -69,7 +69,7 @@ class BusCaller:
             raise _sorted(method, error) from error
 
     def _patience(self, method: str) -> dict[str, float]:
-        if method.startswith("describe"):  # A plugin that was removed leaves its queue behind.
+        if method == "describe":  # A plugin that was removed leaves its queue behind.
             return {"timeout": _DESCRIBE_SECONDS}
         if method.startswith(("get_", "read_")):
             # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
@@ -79,14 +79,22 @@ class BusCaller:
 
 def _sorted(method: str, error: Exception) -> Exception:
     kind, detail = type(error).__name__, _first_line(error)
-    # oslo.messaging re-raises the server's built-in exceptions under their original types, with the
-    # server's traceback in the message.
-    if kind.endswith("_Remote") or "Traceback (most recent call last)" in str(error.args[:1]):
+    if _was_raised_in_the_server(error):
         return NeutronRefused(method, kind, detail)
     if isinstance(error, _BROKER_LOST):
         return NeutronUnreachable(f"{method} did not reach neutron-server: {detail}")
     LOG.debug("The call of %s failed", method, exc_info=error)
     return CallFailed(f"{method} failed in neutron-lsn, not in neutron-server: {kind}: {detail}")
+
+
+def _was_raised_in_the_server(error: Exception) -> bool:
+    """oslo.messaging re-raises a server's built-in exception under its original type.
+
+    Only the server's traceback in the message tells it from our own. No other error is judged by
+    its text.
+    """
+    has_traceback = "Traceback (most recent call last)" in str(error.args[:1])
+    return has_traceback or type(error).__name__.endswith("_Remote")
 
 
 def _first_line(value: object) -> str:

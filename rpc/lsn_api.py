@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import amqp.exceptions
 import oslo_messaging
 
 from ..model.findings import Finding
@@ -193,7 +194,7 @@ class LsnAgentClient:
             prepared.cast(context, "event", name=name, payload=payload)
         except oslo_messaging.MessageDeliveryFailure as error:
             # The fanout exchange is deleted with the last agent. The next agent resyncs at start.
-            if "NOT_FOUND" not in str(error):
+            if not isinstance(error.__context__, amqp.exceptions.NotFound):
                 raise
 
     def relay(

@@ -302,8 +302,7 @@ def _listed_network(body: Fields) -> Network:
 def _snapshot(info: Fields, listed: Network, ports: KnownPorts | None = None) -> Snapshot:
     """Merge `info` into `listed`. `info` is newer, but lacks many of the network's fields."""
     if listed.defect:
-        field, _, problem = listed.defect.partition(" ")
-        raise MalformedPayload(field, problem)
+        raise MalformedPayload("the network", f"is malformed: {listed.defect}")
     later = parse_network(info)
     network = replace(
         listed, project_id=later.project_id, admin_state_up=later.admin_state_up, mtu=later.mtu

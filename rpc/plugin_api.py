@@ -9,6 +9,8 @@ from ..model.cloud_id import CloudId
 from ..model.messages.fields import Fields, as_bool, as_int, as_text
 
 #: Of every call and cast in either direction. A minor version only adds to its major one.
+#:   1.0 - Releases up to 0.2.0, which did not check it.
+#:   2.0 - `describe` tells the cloud's facts, and `lift_blocks` names each port's version.
 VERSION = "2.0"
 UPGRADE_BOTH = "install the same release on the controllers and the agents, as CHANGELOG.md says"
 

@@ -19,7 +19,7 @@ _CANONICAL_MAC = re.compile(r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}")
 class MalformedPayload(ValueError):
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field} {problem}")
-        self.field = field
+        self.field, self.problem = field, problem
 
 
 class Fields:
@@ -29,7 +29,7 @@ class Fields:
         if not isinstance(data, Mapping):
             raise MalformedPayload(path, f"is not an object: {reprlib.repr(data)}")
         self._data: Mapping[str, Any] = data
-        self._path = path
+        self.path = path
 
     def has(self, key: str) -> bool:
         return self._data.get(key) is not None
@@ -40,7 +40,7 @@ class Fields:
 
     def required(self, key: str, convert: Callable[[Any], T]) -> T:
         if not self.has(key):
-            raise MalformedPayload(f"{self._path}.{key}", "is missing")
+            raise MalformedPayload(f"{self.path}.{key}", "is missing")
         return self._convert(key, self._data[key], convert)
 
     def optional(self, key: str, convert: Callable[[Any], T]) -> T | None:
@@ -51,18 +51,18 @@ class Fields:
         return tuple(self._convert(f"{key}[{index}]", item, convert) for index, item in items)
 
     def child(self, key: str) -> "Fields":
-        return Fields(self.required(key, lambda value: value), f"{self._path}.{key}")
+        return Fields(self.required(key, lambda value: value), f"{self.path}.{key}")
 
     def children(self, key: str, *, required: bool = False) -> list["Fields"]:
         items = self.required(key, as_list) if required else self.optional(key, as_list) or []
-        return [Fields(item, f"{self._path}.{key}[{index}]") for index, item in enumerate(items)]
+        return [Fields(item, f"{self.path}.{key}[{index}]") for index, item in enumerate(items)]
 
     def _convert(self, key: str, value: object, convert: Callable[[Any], T]) -> T:
         try:
             return convert(value)
         except ValueError as error:
             raise MalformedPayload(
-                f"{self._path}.{key}", f"{error}: {reprlib.repr(value)}"
+                f"{self.path}.{key}", f"{error}: {reprlib.repr(value)}"
             ) from None
 
 

@@ -129,8 +129,8 @@ def parse_ports(info: Fields, network_id: str) -> dict[str, Port]:
         try:
             ports.append(parse_port(item))
         except MalformedPayload as error:
-            defect = str(error).partition(f".ports[{position}].")[2]  # Without the position.
-            ports.append(_salvage_port(item, network_id, position, f"its {defect}"))
+            field = error.field.removeprefix(f"{item.path}.")  # Its position may change.
+            ports.append(_salvage_port(item, network_id, position, f"its {field} {error.problem}"))
     return {port.id: port for port in ports}
 
 
