@@ -35,7 +35,8 @@ def require_no_ovn(
     runs_ovn = "ovn" in conf.ml2.mechanism_drivers or (facts and facts.runs_ovn)
     if runs_ovn and not capabilities.beside_ovn:
         option = sources.as_spelled(conf, "lsn", "agent_mode")
-        raise ConfigError(f"{option}: {NO_LSN_UNDER_OVN}; under OVN, use agent mode, or Kea")
+        remedy = "under OVN, use agent mode, or a back end that can serve beside it"
+        raise ConfigError(f"{option}: {NO_LSN_UNDER_OVN}; {remedy}")
 
 
 def require_own_host(bus: Bus, host: str, facts: CloudFacts | None = None) -> None:

@@ -50,7 +50,7 @@ class Service:
         self.bus = Bus(conf, conf.host, bus_url)
         agent_settings = AgentSettings(
             services=settings.service_settings(conf),
-            workers=lsn_options.value(conf, "lsn", "concurrent_connections"),
+            workers=conf.lsn.concurrent_connections,
             resync_interval=conf.resync_interval or None,
             resync_rate=conf.resync_rate or None,
             report_interval=conf.agent.report_interval,
@@ -86,8 +86,9 @@ class Service:
             self.bus.consume_notifications(self.agent.notifier)
         for fault in self.backend.config_faults(self._conf):
             LOG.error(fault)
-        for warning in settings.config_warnings(self._conf) if has_lsns else ():
-            LOG.warning(warning)
+        if has_lsns:
+            for warning in settings.config_warnings(self._conf, self.backend.capabilities):
+                LOG.warning(warning)
         # The consumers came first, so nothing falls between the first resync and the events.
         self.agent.start()
 

@@ -117,7 +117,7 @@ class Checks:
         if mode is not AgentMode.AGENT and not _is_only_the_servers(conf):
             backend = open_backend(conf, database)
             admission.require_no_ovn(conf, backend.capabilities)
-            warnings += settings.config_warnings(conf)
+            warnings += settings.config_warnings(conf, backend.capabilities)
         self._loaded = _Configured(conf, bus, database, startup.open_ipam(conf, database), backend)
         return _with_warnings(f"{files}; host {conf.host}, in {mode} mode", warnings)
 

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
 
 from oslo_concurrency import lockutils
 from oslo_concurrency import opts as concurrency_options
@@ -14,8 +13,7 @@ from oslo_messaging import opts as messaging_options
 
 from . import releases
 from .options import DEFAULT_CONNECTION, list_opts, set_library_defaults
-
-Groups = Sequence[tuple[str | None, Sequence[cfg.Opt]]]
+from .spellings import Groups
 
 _RABBIT = "oslo_messaging_rabbit"
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from oslo_config import cfg, iniparser
 from oslo_log import versionutils
 
-from . import libraries, lsn_options, sources
+from . import libraries, sources
+from .spellings import Groups
 
 PROJECT = "neutron-lsn"
 
@@ -46,7 +47,7 @@ def load(
     return conf
 
 
-def add_options(conf: cfg.ConfigOpts, groups: libraries.Groups) -> None:
+def add_options(conf: cfg.ConfigOpts, groups: Groups) -> None:
     """Register and check options that were not known to `load`, such as a back end's."""
     for group, options in groups:
         conf.register_opts(options, group)
@@ -70,7 +71,7 @@ def _check(conf: cfg.ConfigOpts, group: str | None, option: cfg.Opt, one_line: b
     if setting and _swallows_a_line(option, setting.text, one_line):
         raise ConfigError(f"{name}: the line below it is indented, and so continues its value")
     try:
-        value = lsn_options.read(conf, group, option.dest)
+        value = (conf[group] if group else conf)[option.dest]
     except (cfg.NoSuchOptError, cfg.TemplateSubstitutionError, RecursionError):
         raise ConfigError(f"{name}: a $ refers to another option; write $$ for the sign") from None
     except cfg.Error as error:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from oslo_config import cfg
 
-from . import lsn_options, sources
+from . import sources
 
 _OPTION = "lsn_metadata", "metadata_shared_secret"
 
 
 def faults(conf: cfg.ConfigOpts) -> Iterator[str]:
-    if not lsn_options.value(conf, *_OPTION):
+    if not conf.lsn_metadata.metadata_shared_secret:
         yield (
             f"{sources.as_spelled(conf, *_OPTION)} is empty, so Nova either refuses every guest or "
             "lets anyone sign for any; set it and Nova's metadata_proxy_shared_secret to one secret"

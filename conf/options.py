@@ -1,18 +1,14 @@
 """The list of all options, and those that belong to no other module."""
 
+import functools
 import socket
 
 import oslo_messaging
 from oslo_config import cfg, types
 
-from ..haproxy.options import HAPROXY
-from ..ipam_drivers.netbox.options import NETBOX
-from ..kea.options import KEA
-from ..nsx.options import NSX, NSX_DEFAULT, NSX_LSN
-from . import lsn_options
-from .lsn_options import AGENT_MODE as AGENT_MODE
+from . import entry_points, lsn_options
 from .lsn_options import DOMAIN_NAME
-from .spellings import Options
+from .spellings import Groups, Options
 
 DEFAULT_CONNECTION = "sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite"
 
@@ -129,29 +125,29 @@ _MONITORING: Options = [
 ]
 
 
-def sample_opts() -> list[tuple[str | None, Options]]:
-    """Each option once, in the section that is documented for it."""
+def list_opts() -> Groups:
+    """All of neutron-lsn's options, with those of every installed back end and IPAM driver."""
     return [
-        (None, _DEFAULT + NSX_DEFAULT + _NEUTRON),
+        (None, _DEFAULT + _NEUTRON),
         ("agent", _AGENT),
         ("database", _DATABASE),
-        ("haproxy", HAPROXY),
-        ("kea", KEA),
         *lsn_options.GROUPS.items(),
         ("ml2", _ML2),
         ("monitoring", _MONITORING),
-        ("netbox", NETBOX),
-        ("nsx", NSX),
-        ("nsx_lsn", NSX_LSN),
+        *published_by("backends"),
+        *published_by("ipam_drivers"),
     ]
 
 
-def list_opts() -> list[tuple[str | None, Options]]:
-    """All that is registered: the options of [lsn*] can also be read from [nsx*]."""
-    groups = dict(sample_opts())
-    for group, options in lsn_options.OLD_GROUPS.items():
-        groups[group] = groups.get(group, []) + options
-    return list(groups.items())
+@functools.cache
+def published_by(kind: str) -> Groups:
+    """The options of the entry points `neutron_lsn.KIND.NAME` in the group oslo.config.opts.
+
+    These name small modules, so the options are known without loading a back end or a driver.
+    """
+    points = entry_points.installed("oslo.config.opts").values()
+    ours = [point for point in points if point.name.startswith(f"neutron_lsn.{kind}.")]
+    return [group for point in ours for group in point.load()()]
 
 
 def set_library_defaults() -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from oslo_config import cfg
 
-from .lsn_options import OLD_SECTIONS, variable_name
+from .spellings import other_sections, variable_name
 
 _FILES = "neutron_lsn_files"
 _SECTION_OR_OPTION = re.compile(r"\[(\w+)\]|(\w+)")
@@ -69,13 +69,14 @@ def spellings(group: str | None, option: cfg.Opt) -> list[tuple[str, str]]:
 def find(conf: cfg.ConfigOpts, group: str | None, name: str) -> Setting | None:
     """The line that counts, or the environment variable that overrides it."""
     section = (group or "DEFAULT").lower()
-    for each in filter(None, (section, OLD_SECTIONS.get(section))):
+    try:
+        option = conf._get_opt_info(name, group)["opt"]
+        wanted, others = spellings(group, option), other_sections(option)
+    except (cfg.NoSuchOptError, cfg.NoSuchGroupError):
+        wanted, others = [(section, name)], []
+    for each in (section, *others):
         if (variable := variable_name(each, name)) in os.environ:
             return Setting(f"the variable {variable}", each, name, os.environ[variable])
-    try:
-        wanted = spellings(group, conf._get_opt_info(name, group)["opt"])
-    except (cfg.NoSuchOptError, cfg.NoSuchGroupError):
-        wanted = [(section, name)]
     lines = {(line.source, line.section, line.name): line for line in settings(conf)}
     keys = ((file.name, *spelling) for file in reversed(files_read(conf)) for spelling in wanted)
     return next((lines[key] for key in keys if key in lines), None)

@@ -15,7 +15,6 @@ from ..backend.errors import BackendError, BackendRefused, BackendUnreachable, R
 from ..db.database import Database, DatabaseError
 from ..db.server_records import ServerRecords
 from ..haproxy.identities import Fleet, Identities
-from ..haproxy.options import HAPROXY
 from ..haproxy.proxy import Proxy, Tenancy
 from ..haproxy.records import IdentityRecords
 from ..haproxy.runtime_api import Mark, RuntimeApi
@@ -38,7 +37,7 @@ from .api.transport import Transport
 from .desired.subnets import link_name
 from .network.lsn import KeaLsn
 from .network.shared import Shared
-from .options import KEA
+from .options import list_opts
 from .roster import Roster
 from .settings import KeaSettings
 from .upkeep import saving
@@ -101,7 +100,7 @@ class KeaBackend(Backend):
 
     @classmethod
     def list_opts(cls) -> Sequence[tuple[str | None, Sequence[Any]]]:
-        return [("kea", KEA), ("haproxy", HAPROXY)]
+        return list_opts()
 
     @classmethod
     def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:

@@ -2,7 +2,8 @@
 
 from oslo_config import cfg
 
-from ..conf.spellings import Options
+from ..conf.spellings import Groups, Options
+from ..haproxy.options import HAPROXY
 
 _HIGHEST_SUBNET_ID = 2**32 - 2
 
@@ -70,3 +71,7 @@ KEA: Options = [
         "is needed if two agents list the same servers under different URLs.",
     ),
 ]
+
+
+def list_opts() -> Groups:
+    return [("haproxy", HAPROXY), ("kea", KEA)]

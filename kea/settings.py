@@ -13,7 +13,7 @@ import netaddr
 from oslo_config import cfg
 
 from ..backend.kit import option_values
-from ..conf import lsn_options, metadata_secret
+from ..conf import metadata_secret
 from ..conf.loading import ConfigError
 from ..db.server_records import digest_of
 from ..haproxy import settings as haproxy_settings
@@ -98,12 +98,12 @@ def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
         urls,
         physical_networks,
         allowed_prefixes,
-        lsn_options.value(conf, "lsn", "deployment_id"),
+        conf.lsn.deployment_id,
         options.server_set or _name_of(urls[4]),
         range(options.first_subnet_id, options.last_subnet_id + 1),
         options.persist,
         options.timeout,
-        lsn_options.value(conf, "lsn", "concurrent_connections"),
+        conf.lsn.concurrent_connections,
         f"{options.username}:{options.password}" if options.username else None,
         _tls(conf),
         haproxy,

@@ -6,8 +6,9 @@ from typing import Self
 from oslo_config import cfg
 
 from ..backend.contract import AgentLink, Backend, Checked, Report
+from ..conf.spellings import Groups
 from ..db.database import Database
-from . import from_config
+from . import from_config, options
 from .lsn import NsxLsn
 from .manager import LsnManager
 from .network.identities import WRITE_CHECK, Identities
@@ -25,6 +26,10 @@ class NsxBackend(Backend):
         self._records = manager.records if isinstance(manager, PersistentLsnManager) else records
         self._nsx = manager.without_tables()
         manager.stamps.cloud_id = lambda: self.cloud_id
+
+    @classmethod
+    def list_opts(cls) -> Groups:
+        return options.list_opts()
 
     @classmethod
     def from_config(cls, conf: cfg.ConfigOpts, database: Database) -> Self:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
-import requests
 import tenacity
 
+from ..http_client.connections import Reply
 from ..model.messages.json_size import JsonSize
 from .api import replies, tags
 from .api.controller import REDIRECTS, Controller, is_read_only
@@ -157,7 +157,7 @@ class NsxClient:
         first = self._preference[0]
         try:
             response = self._follow_redirects(first, method, target, body)
-            LOG.debug("%s %s: %s", method, target, response.status_code)
+            LOG.debug("%s %s: %s", method, target, response.status)
             content = _content(response, f"{method} {target}", secret)
         except NsxError as error:
             with self._lock:
@@ -171,13 +171,13 @@ class NsxClient:
 
     def _follow_redirects(
         self, controller: Controller, method: str, target: str, body: Json | None
-    ) -> requests.Response:
+    ) -> Reply:
         request = f"{method} {target}"
         for _ in range(self._settings.redirects + 1):
             awaited = self._generation.highest
             headers = {"X-Nvp-Wait-For-Config-Generation": str(awaited)} if awaited else {}
             response = controller.send(method, target, body, headers)
-            if response.status_code not in REDIRECTS:
+            if response.status not in REDIRECTS:
                 self._learn_from(response, awaited)
                 return response
             location = response.headers.get("Location", "")
@@ -195,10 +195,10 @@ class NsxClient:
                 known[origin] = Controller(origin.url, self._settings)
             return known[origin]
 
-    def _learn_from(self, response: requests.Response, awaited: int) -> None:
-        if response.status_code < 300:  # An error page may be a load balancer's.
+    def _learn_from(self, response: Reply, awaited: int) -> None:
+        if response.status < 300:  # An error page may be a load balancer's.
             self._server_header = response.headers.get("Server", "")[:200]
-        if response.status_code < 500:  # A busy controller may only be catching up.
+        if response.status < 500:  # A busy controller may only be catching up.
             self._generation.observe(response.headers.get("X-Nvp-Config-Generation", ""), awaited)
 
 
@@ -208,11 +208,11 @@ def _outcome(error: NsxError) -> str:
     return "absent" if isinstance(error, NsxNotFound) else "refused"
 
 
-def _content(response: requests.Response, request: str, secret: bool) -> Json:
-    status = response.status_code
+def _content(response: Reply, request: str, secret: bool) -> Json:
+    status = response.status
     if 200 <= status < 300:
-        return replies.json_object(response.content, request)
-    text = "" if secret else response.content[:2000].decode(errors="replace")
+        return replies.json_object(response.body, request)
+    text = "" if secret else response.body[:2000].decode(errors="replace")
     detail = " ".join(text.split())[:200]
     message = f"NSX answers {request} with {status} {detail}".rstrip()
     if status in (401, 503) or is_read_only(response):

@@ -7,13 +7,16 @@ from urllib.parse import urlsplit
 import netaddr
 from oslo_config import cfg
 
-from ..conf import lsn_options, metadata_secret, sources
+from ..conf import metadata_secret, our_lines, sources
 from ..conf.loading import ConfigError
 from ..db.database import Database
 from .client import NsxClient
 from .persistent import PersistentLsnManager
 from .records import LsnRecords
 from .settings import ConnectionSettings, Placement
+
+#: Options that the client of Neutron's VMware plugin had in [DEFAULT], and ours has not.
+_OLD_CLIENT_OPTIONS = ("req_timeout", "conn_idle_timeout")
 
 
 def open_lsns(conf: cfg.ConfigOpts, database: Database) -> PersistentLsnManager:
@@ -37,7 +40,7 @@ def connection_settings(conf: cfg.ConfigOpts) -> ConnectionSettings:
         timeout=conf.http_timeout,
         retries=conf.retries,
         redirects=conf.redirects,
-        connections=lsn_options.value(conf, "lsn", "concurrent_connections"),
+        connections=conf.lsn.concurrent_connections,
         verify=_verification(conf),
     )
 
@@ -49,7 +52,7 @@ def placement(conf: cfg.ConfigOpts) -> Placement:
         service_cluster_id=conf.default_service_cluster_uuid,
         transport_zone_id=conf.default_tz_uuid or None,
         transport_type=conf.nsx.default_transport_type,
-        deployment_id=lsn_options.value(conf, "lsn", "deployment_id"),
+        deployment_id=conf.lsn.deployment_id,
     )
 
 
@@ -58,11 +61,14 @@ def config_warnings(conf: cfg.ConfigOpts) -> Iterator[str]:
         yield f"{sources.as_spelled(conf, 'nsx', 'metadata_mode')} has no effect on LSN networks"
     if conf.nsx_insecure:
         yield "nsx_insecure is on: whoever poses as a controller gets the NSX password"
+    for line in sources.settings(conf):
+        if line.section == "default" and line.name in _OLD_CLIENT_OPTIONS:
+            yield our_lines.is_ignored(line)
 
 
 def config_faults(conf: cfg.ConfigOpts) -> Iterator[str]:
     option = "lsn_metadata", "metadata_server_address"
-    if netaddr.IPAddress(address := lsn_options.value(conf, *option)).is_loopback():
+    if netaddr.IPAddress(address := conf.lsn_metadata.metadata_server_address).is_loopback():
         yield (
             f"{sources.as_spelled(conf, *option)} is {address}, which NSX cannot reach, so guests "
             "get no metadata; give the address of Nova's metadata server"

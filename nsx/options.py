@@ -2,10 +2,10 @@
 
 from oslo_config import cfg
 
-from ..conf.spellings import Options, also_in
+from ..conf.spellings import Groups, Options, also_in
 
 #: In [DEFAULT], where Neutron's NSX plugin had them.
-NSX_DEFAULT: Options = [
+_DEFAULT: Options = [
     cfg.ListOpt(
         "nsx_controllers",
         default=[],
@@ -46,7 +46,7 @@ NSX_DEFAULT: Options = [
     ),
 ]
 
-NSX: Options = [
+_NSX: Options = [
     also_in(
         ["nvp"],
         cfg.StrOpt,
@@ -63,7 +63,7 @@ NSX: Options = [
     ),
 ]
 
-NSX_LSN: Options = [
+_NSX_LSN: Options = [
     also_in(
         ["nvp_lsn"],
         cfg.BoolOpt,
@@ -72,3 +72,7 @@ NSX_LSN: Options = [
         help="When a look-up finds no row in the lsn or lsn_port table, ask NSX and restore it.",
     ),
 ]
+
+
+def list_opts() -> Groups:
+    return [(None, _DEFAULT), ("nsx", _NSX), ("nsx_lsn", _NSX_LSN)]

@@ -1,10 +1,10 @@
-"""The options of the IPAM driver `netbox`."""
-
-from typing import Any
+"""The options of the IPAM driver `netbox`. The sample file reads them without pynetbox."""
 
 from oslo_config import cfg
 
-NETBOX: "list[cfg.Opt[Any]]" = [
+from ...conf.spellings import Groups, Options
+
+NETBOX: Options = [
     cfg.StrOpt("url", help="The address of NetBox, such as https://netbox.example.com."),
     cfg.StrOpt("token", secret=True, help="An API token that may write, as nbt_KEY.SECRET."),
     cfg.StrOpt("ca_file", help="The authorities that vouch for NetBox, if not the usual ones."),
@@ -78,3 +78,7 @@ NETBOX: "list[cfg.Opt[Any]]" = [
         "choices or objects with semicolons.",
     ),
 ]
+
+
+def list_opts() -> Groups:
+    return [("netbox", NETBOX)]

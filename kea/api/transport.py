@@ -9,12 +9,16 @@ from typing import Any, Protocol
 
 import urllib3
 
-from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
+from ...backend.errors import BackendRefused, BackendUnreachable
+from ...http_client.connections import Connections, Reply
+from ...http_client.errors import CannotConnect, NoReply, TimedOut, TlsFailed, TooLarge
 from ..settings import KeaSettings
 
 Json = Mapping[str, Any]
 #: Kea drops a connection after 30 idle seconds. A request that arrives just then gets 408 or 400.
 _POOL_SECONDS = 20
+#: The reply to config-get holds every reservation of the server.
+_LARGEST_REPLY = 2**30
 
 
 class Transport(Protocol):
@@ -60,21 +64,13 @@ class UnixTransport:
 
 
 class HttpTransport:
-    """It uses urllib3 directly: a fill sends many requests, and `requests` is far slower."""
-
     def __init__(self, url: str, settings: KeaSettings) -> None:
-        self._url = url
+        self._url, self._settings = url, settings
         self._headers = {"Content-Type": "application/json"}
         if settings.login:
             self._headers |= urllib3.make_headers(basic_auth=settings.login)
-        tls: dict[str, Any] = {
-            "ssl_context": settings.tls,
-            "cert_reqs": settings.tls and settings.tls.verify_mode,
-        }
-        self._pool_options = tls if url.startswith("https:") else {}
-        self._pool_options["maxsize"] = settings.connections + 2
-        self._renew_pool()
         self._path = urllib3.util.parse_url(url).request_uri
+        self._renew_pool()
 
     def send(self, request: Json, timeout: float) -> Json:
         if time.monotonic() > self._renew_at:
@@ -90,7 +86,7 @@ class HttpTransport:
         if response.status >= 500 or response.status == HTTPStatus.REQUEST_TIMEOUT:
             raise BackendUnreachable(f"{self._url} answers HTTP {response.status}")
         try:
-            [reply] = json.loads(response.data)
+            [reply] = json.loads(response.body)
             return {**reply, "result": reply["result"]}
         except (ValueError, TypeError, KeyError):
             problem = f"answers HTTP {response.status}, and not as Kea's control socket does"
@@ -98,32 +94,25 @@ class HttpTransport:
 
     def _renew_pool(self) -> None:
         """The old one is not closed, since other threads may be using it."""
-        self._pool = urllib3.connection_from_url(self._url, **self._pool_options)
+        size, tls = self._settings.connections + 2, self._settings.tls
+        self._pool = Connections(
+            self._url, size, _LARGEST_REPLY, ssl_context=tls, cert_reqs=tls and tls.verify_mode
+        )
         self._renew_at = time.monotonic() + _POOL_SECONDS
 
-    def _post(self, request: Json, timeout: float) -> "urllib3.BaseHTTPResponse":
+    def _post(self, request: Json, timeout: float) -> Reply:
+        body, url = json.dumps(request).encode(), self._url
         try:
-            return self._pool.urlopen(
-                "POST",
-                self._path,
-                json.dumps(request).encode(),
-                self._headers,
-                retries=False,
-                redirect=False,
-                timeout=timeout,
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise self._no_reply(error, timeout) from None
-
-    def _no_reply(self, error: urllib3.exceptions.HTTPError, timeout: float) -> BackendError:
-        cause = error.__context__ or error
-        if isinstance(cause, TimeoutError):
-            return BackendUnreachable(f"{self._url} has not answered in {timeout:g} s")
-        if isinstance(error, urllib3.exceptions.SSLError) and "EOF" not in str(cause):
+            return self._pool.send("POST", self._path, body, self._headers, timeout)
+        except TimedOut:
+            raise BackendUnreachable(f"{url} has not answered in {timeout:g} s") from None
+        except TlsFailed as error:
             remedy = "check the URL, [kea] ca_file and cert_file"
-            return BackendRefused(f"TLS with {self._url} fails: {cause}; {remedy}")
-        # A server that wants a client certificate just hangs up.
-        is_connected = not isinstance(error, urllib3.exceptions.NewConnectionError)
-        if is_connected and self._url.startswith("https:"):
-            return BackendUnreachable(f"{self._url} hangs up: {cause}; check [kea] cert_file")
-        return BackendUnreachable(f"{self._url} cannot be reached: {cause}")
+            raise BackendRefused(f"TLS with {url} fails: {error}; {remedy}") from None
+        except NoReply as error:
+            # A server that wants a client certificate just hangs up.
+            if url.startswith("https:") and not isinstance(error, CannotConnect | TooLarge):
+                raise BackendUnreachable(
+                    f"{url} hangs up: {error}; check [kea] cert_file"
+                ) from None
+            raise BackendUnreachable(f"{url} cannot be reached: {error}") from None

@@ -3,12 +3,13 @@
 import json
 from collections import deque
 
-import requests
+from urllib3 import HTTPHeaderDict
 
 from neutron_lsn.agent.core import Agent, AgentSettings
 from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import DatabaseUnreachable
+from neutron_lsn.http_client.connections import Reply
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.serving import ServiceSettings
@@ -106,11 +107,8 @@ class Node:
             nsx_errors.NsxUnreachable,
             nsx_errors.ReplyTimedOut,
         )
-        response = requests.Response()
-        response.status_code, response.encoding = reply.status, "utf-8"
-        response._content = json.dumps(reply.body).encode() if reply.body else b""
-        response.headers.update(reply.headers, Server=world.nsx.server_header)
-        return response
+        headers = HTTPHeaderDict(reply.headers, Server=world.nsx.server_header)
+        return Reply(reply.status, headers, json.dumps(reply.body).encode() if reply.body else b"")
 
     def _request(self, party, serve, refused, lost, timeout=None, delay=0):
         """`serve` runs when the request arrives, whatever has become of the agent by then."""

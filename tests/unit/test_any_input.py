@@ -6,18 +6,18 @@ The examples are the same in every run. To fuzz with new ones, for a few minutes
 """
 
 import contextlib
-import io
 import itertools
 import json
 import uuid
 import zlib
+from types import SimpleNamespace
 from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
-import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from urllib3 import HTTPHeaderDict
 
 from neutron_lsn.cli.replay.recording import BadRecording, read_recording
 from neutron_lsn.cli.replay.stand_in import StandInServer
@@ -110,10 +110,9 @@ class DamagingController:
 
     def send(self, method, target, body, headers):
         reply = self._cluster.handle(self.url, method, target, self._headers, json.dumps(body))
-        response = requests.Response()
-        response.status_code = reply.status
-        response.headers.update(reply.headers, Server=self._cluster.server_header)
-        response.raw = io.BytesIO(self._damage(response, reply.body))
+        headers = HTTPHeaderDict(reply.headers, Server=self._cluster.server_header)
+        response = SimpleNamespace(status=reply.status, headers=headers)
+        response.body = self._damage(response, reply.body)
         return response
 
     def close(self):
@@ -185,7 +184,7 @@ def test_nsx_replies(reply_count, version, data):
         if kind == "bytes":
             return data.draw(spliced(encoded(body)))
         if kind == "headers":
-            response.status_code = data.draw(st.sampled_from([200, 307]) | st.integers(100, 999))
+            response.status = data.draw(st.sampled_from([200, 307]) | st.integers(100, 999))
             starts = st.sampled_from(
                 ["", "/", "//", "http://", "http://[", "http://nsx.test:", "a/"]
             )

@@ -10,12 +10,17 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
+from ....http_client.connections import read_body
+from ....http_client.deadline import POOL_CLASSES, Deadline
+from ....http_client.errors import NoReply, TimedOut, TlsFailed
 from ...errors import IPAMError, IPAMRefused, IPAMUnreachable, RecordRefused
 from ..settings import Connection
 
 TOO_OLD = "NetBox is too old for this driver: upgrade it to 4.7"
 
 _OLDEST_VERSION = (4, 7)
+#: A page of 1,000 records takes a few MiB.
+_LARGEST_REPLY = 256 * 2**20
 _LATER = {408, 429}
 _ABOUT_THE_RECORD = {400, 404, 409, 412}
 
@@ -75,9 +80,15 @@ class Session(requests.Session):
         timeout, verify = self._connection.timeout, self._connection.verify
         options |= {"timeout": timeout, "verify": verify, "allow_redirects": False}
         try:
-            reply = super().request(*arguments, **options)
-        except requests.RequestException as error:
-            raise _no_reply(error, timeout) from None
+            with Deadline(timeout):
+                reply = super().request(*arguments, **options)
+        except TimedOut:
+            raise IPAMUnreachable(f"NetBox timed out: no reply in {timeout} s") from None
+        except TlsFailed as error:
+            remedy = "check [netbox] url and ca_file"
+            raise IPAMRefused(f"TLS with NetBox fails: {error}; {remedy}") from None
+        except NoReply as error:
+            raise IPAMUnreachable(f"NetBox cannot be reached: {error}") from None
         version = tuple(map(int, re.findall(r"\d+", reply.headers.get("API-Version", ""))))
         if version and version < _OLDEST_VERSION:
             raise IPAMRefused(f"{TOO_OLD}, from {reply.headers['API-Version']}")
@@ -108,26 +119,19 @@ def _pause_asked_for(reply: requests.Response) -> float | None:
     return 1 if reply.status_code == 429 else None
 
 
+class _Adapter(HTTPAdapter):
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        super().init_poolmanager(*arguments, **options)
+        self.poolmanager.pool_classes_by_scheme = POOL_CLASSES
+
+    def build_response(self, *arguments: Any) -> requests.Response:
+        """Read the body here, since requests has no public way to bound it."""
+        with super().build_response(*arguments) as reply:
+            reply._content = read_body(reply.iter_content, _LARGEST_REPLY)
+        return reply
+
+
 @functools.cache
 def _connections(connection: Connection, process_id: int) -> HTTPAdapter:
     """The connection pool. It outlives a driver (one API request), but must not cross a fork."""
-    return HTTPAdapter(pool_maxsize=32)
-
-
-def _no_reply(error: requests.RequestException, timeout: float) -> IPAMError:
-    cause: BaseException = error
-    while deeper := cause.__cause__ or (None if _is_root(cause) else cause.__context__):
-        cause = deeper
-    if isinstance(error, requests.Timeout) or isinstance(cause, TimeoutError):
-        return IPAMUnreachable(f"NetBox timed out: no reply in {timeout} s")
-    if isinstance(error, requests.exceptions.SSLError) and "EOF" not in str(cause):
-        return IPAMRefused(f"TLS with NetBox fails: {cause}; check [netbox] url and ca_file")
-    return IPAMUnreachable(f"NetBox cannot be reached: {cause}")
-
-
-def _is_root(error: BaseException) -> bool:
-    """Whether to stop following `__context__`, which for a socket error is unrelated.
-
-    That context is whatever exception our caller was handling at the time.
-    """
-    return not type(error).__module__.startswith(("requests", "urllib3"))
+    return _Adapter(pool_maxsize=32)

@@ -3,6 +3,7 @@
 from importlib import metadata
 
 import pytest
+import stevedore
 
 from neutron_lsn.backend.loader import NAMESPACE, load_backend_class
 from neutron_lsn.conf.loading import ConfigError
@@ -18,7 +19,7 @@ from neutron_lsn.conf.loading import ConfigError
 )
 def test_an_unusable_back_end_is_named(monkeypatch, name, problem):
     targets = {"broken": "no_such_module:Backend", "other": "json:JSONDecoder"}
-    points = metadata.EntryPoints(metadata.EntryPoint(*each, NAMESPACE) for each in targets.items())
-    monkeypatch.setattr(metadata, "entry_points", lambda group: points)
+    points = [metadata.EntryPoint(*each, NAMESPACE) for each in targets.items()]
+    monkeypatch.setitem(stevedore.ExtensionManager.ENTRY_POINT_CACHE, NAMESPACE, points)
     with pytest.raises(ConfigError, match=rf"^\[lsn\] backend: '{name}' {problem}"):
         load_backend_class(name)

@@ -11,6 +11,7 @@ import pytest
 from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
 from neutron_lsn.conf.loading import ConfigError, load
+from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.from_config import connection_settings
 from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID, Cluster
@@ -82,7 +83,7 @@ def test_an_old_nsx_ini_works_however_it_was_saved(load_bytes, content):
     assert connection.verify is True
     assert services.dhcp.extra_name_servers == ("198.51.100.1", "198.51.100.2")
     assert services.proxy.secret == "sécret"
-    assert (conf.nsx.agent_mode, conf.nsx_lsn.sync_on_missing_data) == ("agentless", True)
+    assert (conf.lsn.agent_mode, conf.nsx_lsn.sync_on_missing_data) == ("agentless", True)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_the_command_prints_one_line_and_exits_1(concurrency, message):
 
 def test_the_sample_loads_and_is_what_the_options_generate(tmp_path):
     sample = CLONE / "etc/neutron-lsn.conf.sample"
-    assert load(["--config-file", str(sample)]).nsx.agent_mode == "agent"
+    assert load(["--config-file", str(sample)]).lsn.agent_mode == "agent"
     generator = Path(sys.executable).with_name("oslo-config-generator")
     arguments = ["--namespace=neutron_lsn", "--wrap-width=99"]
     generated = subprocess.run([generator, *arguments], capture_output=True, text=True, check=True)
@@ -178,3 +179,30 @@ def test_the_sample_loads_and_is_what_the_options_generate(tmp_path):
     paragraphs = [text.strip() for text in generated.stdout.split("\n\n")]
     assert len(paragraphs) > 30
     assert [text for text in paragraphs if text not in sample.read_text()] == []
+
+
+def test_all_options_are_known_without_loading_a_back_end_or_pynetbox():
+    program = (
+        "import sys; from neutron_lsn.conf.options import list_opts;"
+        "print(*(group for group, _ in list_opts()), *sys.modules)"
+    )
+    found = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert {"haproxy", "kea", "netbox", "nsx", "nsx_lsn"} <= found
+    assert not {"pynetbox", "neutron_lsn.kea.backend", "neutron_lsn.nsx.backend"} & found
+
+
+def test_another_back_ends_options_are_known_and_its_typing_errors_named(load_bytes):
+    conf = load_bytes(b"[lsn]\nbackend = nsx\n[kea]\npersist = true\npresist = true")
+    [warning] = settings.config_warnings(conf)
+    assert warning.startswith("[kea] presist, in ")
+
+
+@pytest.mark.parametrize(
+    ("proxied", "is_warned"), [((), True), (("a",), True), (("a", "b"), False)]
+)
+def test_force_metadata_is_warned_of_unless_proxies_serve_every_network(
+    load_bytes, proxied, is_warned
+):
+    capabilities = Capabilities(physical_networks=("a", "b"), metadata_physical_networks=proxied)
+    conf = load_bytes(b"[DEFAULT]\nforce_metadata = true")
+    assert len(list(settings.config_warnings(conf, capabilities))) == is_warned

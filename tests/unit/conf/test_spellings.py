@@ -41,9 +41,8 @@ def test_each_spelling_works_without_a_warning(arguments, caplog, section):
         "example.org",
         "203.0.113.10",
     )
-    assert conf.lsn.agent_mode == conf.nsx.agent_mode == lsn_options.agent_mode(conf) == "combined"
-    assert conf.lsn.concurrent_connections == conf.nsx.concurrent_connections == 3
-    assert conf.lsn_dhcp.domain_name == conf.nsx_dhcp.domain_name
+    assert conf.lsn.agent_mode == lsn_options.agent_mode(conf) == "combined"
+    assert conf.lsn.concurrent_connections == 3
     assert (list(settings.config_warnings(conf)), caplog.text) == ([], "")
 
 
@@ -66,7 +65,7 @@ def test_variables_and_overrides_beat_a_file_in_either_spelling(arguments, monke
     monkeypatch.setenv(f"OS_{section.upper()}_DHCP__DOMAIN_NAME", "variable.example")
     conf = load(arguments(EVERYTHING.format("lsn")))
     assert settings.service_settings(conf).dhcp.domain_name == "variable.example"
-    conf.set_override("domain_name", "override.example", f"{section}_dhcp")
+    conf.set_override("domain_name", "override.example", "lsn_dhcp")
     assert settings.service_settings(conf).dhcp.domain_name == "override.example"
 
 
@@ -122,3 +121,9 @@ def test_a_variable_hides_a_placeholder_and_is_checked_itself(
     monkeypatch.setenv(variable, "soon")
     with pytest.raises(ConfigError, match=f"default_lease_time: .*soon.*{variable}"):
         load(arguments(f"[{in_file}_dhcp]\ndefault_lease_time = 600"))
+
+
+def test_of_two_variables_the_documented_one_wins(arguments, monkeypatch):
+    monkeypatch.setenv("OS_NSX__AGENT_MODE", "combined")
+    monkeypatch.setenv("OS_LSN__AGENT_MODE", "agentless")
+    assert load(arguments("")).lsn.agent_mode == "agentless"

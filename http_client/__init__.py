@@ -1,0 +1,1 @@
+"""HTTP for back ends and IPAM drivers: urllib3, with limits on time and size."""
