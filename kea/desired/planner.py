@@ -7,7 +7,7 @@ from ...backend.contract import Desired
 from ...model.resources import Port, Subnet
 from ...model.sharded_map import ShardedMap, differing
 from ..encoding.records import Identifier, Reservation
-from .reservations import ID_REFUSED, Guests, PortPlan, Tables, client_ids, mac_in
+from .reservations import ID_REFUSED, PortPlan, PortPlanner, Tables, client_ids, mac_in
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Plan:
     #: By subnet id. A subnet's twin for InfiniBand is here only while it has reservations.
     tables: dict[str, ShardedMap[Identifier, Reservation]]
     ports: ShardedMap[str, PortPlan] = field(default_factory=ShardedMap)
-    #: The ids of the ports that get no lease, or not all of their options.
+    #: The ids of the ports that get no lease, not all of their options, or none by their MAC.
     lacking: set[str] = field(default_factory=set)
     #: Of those, the ones whose client id is another port's.
     outbid: set[str] = field(default_factory=set)
@@ -52,8 +52,9 @@ class Planner:
         self.last = Plan({})
         #: The last plan's tables, with what was kept for suspect ports.
         self._last_tables: Tables = {}
-        #: What the last plan was made from. If the first of these changes, all ports are planned.
+        #: What the last plan of every port depends on. If it changes, all are planned again.
         self._basis: object = None
+        #: The ports that the last plan was made from, and the ids of those that it left out.
         self._ports: Mapping[str, Port] = {}
         self._skipped: set[str] = set()
         self._rivals = _Rivals()
@@ -67,7 +68,10 @@ class Planner:
         held_is_new: bool,
         can_reserve_twice: Callable[[int], bool] = lambda version: False,
     ) -> Plan:
-        """`subnets` are those to serve, and `held` is what each server has for them."""
+        """`subnets` are those to serve, and `held` is what each server has for them.
+
+        `held_is_new` says that a server has just been read, and so may differ from the last plan.
+        """
         snapshot, domain = desired.snapshot, desired.settings.dhcp.domain_name
         network, ports, suspects = snapshot.network, snapshot.ports, snapshot.index.suspects
         ovn = network.placement.runs_ovn, network.placement.ovn_leaves_baremetal
@@ -90,10 +94,12 @@ class Planner:
             self._rivals.update(ports, {}, ports)
         for port_id in due:
             plan.discard(port_id)
-        guests = Guests(snapshot, subnets, domain, [self._last_tables, *held], can_reserve_twice)
+        planner = PortPlanner(
+            snapshot, subnets, domain, [self._last_tables, *held], can_reserve_twice
+        )
         for port in filter(None, map(ports.get, due)):
             if port.is_guest and port.id not in skipped:
-                plan.add(guests.plan(port))
+                plan.add(planner.plan(port))
         self.last, self._basis, self._ports, self._skipped = plan, basis, ports, skipped
         if suspects:
             plan = _keeping_for_suspects(plan, suspects, held)

@@ -1,7 +1,7 @@
 """From one port to its reservations. No I/O.
 
-`Guests.plan` decides all that Kea is sent for a port, and `Reservation.as_json` spells it. What a
-guest is told comes from model/guest; this module adds only what Kea's way of working demands.
+`PortPlanner.plan` decides all that Kea is sent for a port, and `Reservation.as_json` spells it.
+What a guest is told comes from model/guest. This module adds only what Kea itself demands.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -43,7 +43,7 @@ class PortPlan(NamedTuple):
 
 
 @dataclass
-class Guests:
+class PortPlanner:
     """Plans ports in turn. Those that ask for the same client identifier must all be among them."""
 
     snapshot: Snapshot
@@ -64,7 +64,7 @@ class Guests:
             if not (addresses := self._addresses(port, version)):
                 continue
             options = translate(port.dhcp_options, version)
-            identifier = self._identifier(port, options)
+            identifier = self._identifier(port, options.client_id)
             had: list[str] = []
             if len(port.fixed_ips) > 1:
                 had = self._earlier_addresses(port, identifier, addresses)
@@ -75,6 +75,8 @@ class Guests:
                 reservation = self._reserve(port, subnet, on_subnet, identifier, options)
                 reservations[subnet_id] = reservation.preferring(had)
             left_out += options.left_out
+            if options.client_id not in (None, identifier):
+                left_out.append(ID_REFUSED)
         lacks_lease = not reservations and needs_lease(self.snapshot, port)
         planned = PortPlan(port, reservations, tuple(left_out), lacks_lease)
         return self._with_aliases(planned) if port.dhcp_options else planned
@@ -86,7 +88,10 @@ class Guests:
         return {key: found[key] for key in found if not self.subnets[key].is_stateless} or found
 
     def _with_aliases(self, planned: PortPlan) -> PortPlan:
-        """dnsmasq knows a port with a client id by its MAC too. In Kea, each needs its entry."""
+        """dnsmasq knows a port with a client id by its MAC too. Kea needs a reservation for each.
+
+        A DHCPv4 client id is also reserved in the subnet's twin for InfiniBand.
+        """
         reservations, aliases, needs_its_id = dict(planned.reservations), [], False
         for subnet_id, by_id in planned.reservations.items():
             by_mac = by_id._replace(identifier=_mac_of(planned.port))
@@ -145,24 +150,22 @@ class Guests:
         kept = {key: each for key, each in addresses.items() if had.intersection(each)}
         return kept or {last: addresses[last]}
 
-    def _identifier(self, port: Port, options: Translation) -> Identifier:
+    def _identifier(self, port: Port, wanted: Identifier | None) -> Identifier:
         """The client id that the port asks for, or else its MAC.
 
         An id is refused if another port has it, or if it ends in another port's MAC. Otherwise a
         tenant could choose that guest's boot file.
         """
-        own, wanted = _mac_of(port), options.client_id
+        own = _mac_of(port)
         if wanted is None:
             return own
         ending, ports, macs = mac_in(wanted), self.snapshot.ports, self.snapshot.index.macs
         tables = (*self.subnets, *map(twin_of, self.subnets))
-        holders = (each.port_id for key in tables for each in self._earlier(key, wanted))
-        keeping = (
-            key for key in holders if key in ports and wanted in client_ids(ports[key or ""])
-        )
+        holders = (each.port_id or "" for key in tables for each in self._earlier(key, wanted))
+        # A port that has the id keeps it for as long as it asks for it.
+        keeping = (key for key in holders if key in ports and wanted in client_ids(ports[key]))
         holder = self.granted.get(wanted) or next(keeping, None) or port.id
         if holder != port.id or (ending != port.mac_address and ending in macs):
-            options.left_out.append(ID_REFUSED)
             return own
         self.granted[wanted] = port.id
         return wanted

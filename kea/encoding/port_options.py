@@ -1,8 +1,8 @@
 """How a port's own options are put into its reservation: as options, fields and client classes."""
 
+import socket
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address
 from typing import Any
 
 from ...model.guest import option_codes as codes
@@ -88,10 +88,10 @@ class _Writer:
         elif code == codes.HOST_NAME:
             self._result.fields["hostname"] = data.decode().lower()
         elif code == codes.NEXT_SERVER:
-            self._set_header(clients, _HEADER[code], str(IPv4Address(data)))
+            self._set_header(clients, _HEADER[code], socket.inet_ntoa(data))
         elif code in _HEADER:
             self._write_boot_name(code, clients, value)
-        elif code == codes.ROUTES and not data:  # Kea wants a valid value even for this.
+        elif code == codes.ROUTES and not data:  # To withhold them, Kea wants a valid value.
             self._add(value, clients, [Option(code, bytes(5), never_send=True)])
         elif code == codes.VENDOR and (clients or not is_plain_suboptions(data)):
             self._take_room(code, len(data))
@@ -109,12 +109,12 @@ class _Writer:
         data, next_server = value.data, self._header.get(codes.NEXT_SERVER)
         is_in_header = clients != IPXE and code in self._header
         # Some firmware takes its server from option 66 alone, unless there is a next server.
-        is_next_server = next_server and data == str(IPv4Address(next_server)).encode()
+        is_next_server = next_server and data == socket.inet_ntoa(next_server).encode()
         header_is_enough = is_in_header and (code == codes.BOOT_FILE or is_next_server)
-        others = {"": f"{IPXE},{PLAIN}", IPXE: IPXE, NOT_IPXE: PLAIN}[clients]
+        not_firmware = {"": f"{IPXE},{PLAIN}", IPXE: IPXE, NOT_IPXE: PLAIN}[clients]
         # dnsmasq uses the header for a client that does not ask, and here that may be empty.
         unasked = bool(clients) or not is_in_header
-        parts = [Option(code, data, others, always_send=unasked)]
+        parts = [Option(code, data, not_firmware, always_send=unasked)]
         # Firmware gets the option too if the header is not enough. It also does if the header
         # needs a class, in case the server lacks that class. The class then withholds the option.
         if clients == NOT_IPXE or not (clients or header_is_enough):
@@ -127,16 +127,15 @@ class _Writer:
                 # Kea takes each character of a JSON string for one byte.
                 self._set_header(each, _HEADER[code], data.decode("latin-1"))
         if clients and header_is_enough:
-            self._classes[FIRMWARE]["withheld"] = (
-                *self._classes[FIRMWARE].get("withheld", ()),
-                code,
-            )
+            of_firmware = self._classes[FIRMWARE]
+            of_firmware["withheld"] = (*of_firmware.get("withheld", ()), code)
 
     def _set_header(self, clients: str, header_field: str, text: str) -> None:
         fields = self._classes.setdefault(clients, {}) if clients else self._result.fields
         fields[header_field] = text
 
     def _take_room(self, code: int, size: int, *, unasked: bool = False) -> None:
+        """Counts the option's bytes in a reply. Raises ValueError if they do not fit."""
         if size > LONGEST_OPTION:
             raise ValueError(f"it is longer than {LONGEST_OPTION} bytes")
         others = sum(size for other, (size, _) in self._sizes.items() if other != code)

@@ -1,5 +1,7 @@
 """What dnsmasq makes of an option's name, once Neutron's driver has written it into its file."""
 
+import functools
+from collections.abc import Set
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -22,6 +24,9 @@ class Client(StrEnum):
     NOT_IPXE = "not-ipxe"
 
 
+_EVERYONE = frozenset(Client)
+
+
 class Name(NamedTuple):
     code: int
     #: Those that match all its tags.
@@ -32,13 +37,14 @@ class Name(NamedTuple):
     enterprise: int | None = None
 
 
+@functools.lru_cache(maxsize=1024)  # Most ports of a network have the same few names.
 def parse(name: str, version: int) -> Name:
     """Raises ValueError. The name may be a list, such as "tag:!ipxe,encap:175,1"."""
     *before, option = (part.strip() for part in name.split(","))
     # Neutron's driver passes a list on to dnsmasq only if it begins with a tag.
     if before and not before[0].lower().startswith("tag:"):
         raise ValueError("DHCP agents ignore it too, unless it begins with 'tag:'")
-    parsed = Name(_code(option.lower(), version), frozenset(Client))
+    parsed = Name(_code(option.lower(), version), _EVERYONE)
     for part in before:
         kind, _, rest = part.partition(":")
         if kind == "vendor":
@@ -77,15 +83,15 @@ def _number(text: str, largest: int) -> int:
     return int(text)
 
 
-def _clients(tag: str, version: int) -> set[Client]:
+def _clients(tag: str, version: int) -> Set[Client]:
     """A tag that nothing sets matches no client, so its negation matches all."""
-    is_negated, everyone = tag.startswith(("!", "#")), set(Client)
+    is_negated = tag.startswith(("!", "#"))
     tag = tag[is_negated:]
     if tag == _IPXE_TAG[version]:
         return {Client.NOT_IPXE if is_negated else Client.IPXE}
     if tag in _SET_FOR_ALL[version]:
-        return set() if is_negated else everyone
+        return set() if is_negated else _EVERYONE
     if is_negated and not tag.startswith(_OF_THE_AGENT):
-        return everyone
+        return _EVERYONE
     known = " and ".join((_IPXE_TAG[version], *_SET_FOR_ALL[version]))
     raise ValueError(f"only the tags {known} are ever set, and not {tag!r}")

@@ -15,6 +15,8 @@ _ESCAPES = dict(zip('"\\tnebr', '"\\\t\n\x1b\b\r', strict=True))
 _SUFFIXES = {"b": 1, "s": 2, "i": 4}
 _LABEL = re.compile(r"[\w-]{1,63}", re.ASCII)
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+#: dnsmasq replaces these by an address of its own.
+_THE_SERVERS_OWN = (IPv4Address("0.0.0.0"), *map(IPv6Address, ("::", "fd00::", "fe80::")))
 
 
 def text(value: str) -> bytes:
@@ -146,6 +148,6 @@ def _labels(name: str) -> list[str]:
 
 
 def _not_the_servers(address: IPv4Address | IPv6Address) -> bytes:
-    if address.is_unspecified or str(address) in ("fd00::", "fe80::"):
+    if address in _THE_SERVERS_OWN:
         raise ValueError(f"{address} stands for dnsmasq's own address")
     return address.packed

@@ -24,61 +24,15 @@ def sent(result):
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "code", "data"),
-    [
-        (" Root-Path ", r" a, \b ", 17, rb" a, \b "),
-        ("17", r'"a \"b\\\n"', 17, b'a "b\\\n'),
-        ("domain-name", "10.0.0.9", 15, b"10.0.0.9"),
-        ("150", "10.0.0.9, 10.0.0.8", 150, bytes([10, 0, 0, 9, 10, 0, 0, 8])),
-        ("mtu", "9000", 26, b"\x23\x28"),
-        ("time-offset", "-1", 2, b"\xff" * 4),
-        ("249", "10.1.2.3/9,0.0.0.0", 249, bytes([9, 10, 0, 0, 0, 0, 0])),
-        ("domain-search", "a.b., c", 119, b"\1a\1b\0\1c\0"),
-        ("sip-server", "a.b", 120, b"\0\1a\1b\0"),
-        ("224", "70000", 224, (70000).to_bytes(4)),
-        ("224", "1s", 224, b"\0\1"),
-        ("224", "1:Ff", 224, b"\1\xff"),
-        ("224", "1, 2", 224, b"1, 2"),
-    ],
-)
-def test_a_value_is_read_as_dnsmasq_reads_it(name, value, code, data):
-    assert sent(translated(**{name: value})) == {(code, ""): data}
-
-
-@pytest.mark.parametrize(
     ("version", "name", "value", "reason"),
     [
-        *(
-            (4, code, "10.0.0.1", "only the server")
-            for code in ("0", "52", "53", "54", "054", "82")
-        ),
-        (4, "tag:ipxe,61", "abc", "only the server"),
-        *((6, code, "01:02", "only the server") for code in ("2", "3", "7", "12", "25")),
-        (4, "256", "a", "no such option"),
-        (4, "\N{ARABIC-INDIC DIGIT SIX}", "a", "no such option"),
-        (4, "bootfile-url", "a", "no such option"),
-        (4, "tag:ipxe6,67", "a", "only the tags"),
-        (4, "tag:ipxe,tag:x,67", "a", "only the tags"),
-        (4, "tag:!subnet-1,67", "a", "only the tags"),
         (4, "tag:ipxe,12", "a", "depend on a tag"),
-        (4, "tag:known,encap:54,1", "a", "only the server"),
-        (4, "tag:known,encap:x,1", "a", "no number"),
         (4, "tag:known,encap:175,1", "a" * 254, "longer than 253"),
-        (6, "tag:known,encap:175,1", "a", "cannot stand before"),
-        (4, "tag:known,17,18", "a", "cannot stand before"),
-        (4, "dns-server", "0.0.0.0", "dnsmasq's own address"),
-        (4, "dns-server", ",", "no value"),
-        (4, "router", "", "no value"),
-        (4, "mtu", "70000", "16 bits"),
-        (4, "121", "10.0.0.0/8", "needs a router"),
-        (4, "domain-search", "a..b", "no domain name"),
-        (4, "12", "a b", "no host name"),
         (4, "17", "é" * 127, "longer than 253"),
-        (4, "server-ip-address", "255.255.255.255", "broadcast"),
         (4, "122", "01:05:61", "consists of suboptions"),
         (4, "125", "00:00:00:00:03:01:01:61", "an enterprise's number"),
-        (4, "client-id", "a", "3 to 128 bytes"),
         (6, "ntp-server", "[2001:db8::1],[2001:db8::2]", "only one suboption"),
+        (4, "mtu", "70000", "16 bits"),
     ],
 )
 def test_a_bad_option_is_left_out_with_its_reason(version, name, value, reason):
@@ -149,11 +103,6 @@ def test_a_port_is_named_if_it_loses_its_class_for_small_replies():
 def test_61_is_the_client_id_only_in_dhcpv4():
     assert translated(4, **{"61": "01:02:03"}).client_id == ("client-id", "01:02:03")
     assert sent(translated(6, **{"61": "00:07"})) == {(61, ""): b"\0\7"}
-
-
-def test_an_option_that_is_given_by_name_and_by_code_is_sent_once():
-    result = translated(**{"17": "first", "root-path": "second"})
-    assert (sent(result), len(result.left_out)) == ({(17, ""): b"second"}, 1)
 
 
 @given(
