@@ -107,7 +107,7 @@ class Agent:
         self.writer = WriterLease(neutron, group, self.fence, self._take_over)
         resolver = Resolver(neutron.host, self.mode, backend, self.writer)
         self.orphans = OrphanCollector(
-            *(neutron, cloud, cache, resolver, self.ipam.driver, backend, DeletionGuard(cache)),
+            *(neutron, cloud, cache, self.ipam.driver, backend, DeletionGuard(cache)),
             resyncs=lambda: self.resyncs.completed,
         )
         self._heartbeat = Heartbeat(neutron, self.fence, self.writer, cache, triggers)

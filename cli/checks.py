@@ -9,6 +9,7 @@ from oslo_config import cfg
 
 from ..agent import admission, settings, startup
 from ..agent.ownership.fence import fence_seconds
+from ..agent.sync import upper_case
 from ..backend.contract import Backend
 from ..backend.loader import open_backend
 from ..conf import lsn_options, our_lines, sources
@@ -205,13 +206,25 @@ class Checks:
             raise Failed(f"It is degraded: {checked.degraded}.")
         if faults := list(self._parts.backend.config_faults(self._parts.conf)):
             raise Failed(f"{'. '.join(faults)}.")
+        if self._has_tables:
+            _require_lower_case(upper_case.in_backend(self._parts.backend))
         return _with_warnings(checked.summary, checked.warnings)
 
     def _ipam(self) -> str:
         driver = self._parts.driver
         if driver.needs_schema and not self._has_tables:
             raise Skipped("its tables are not set up yet")
-        return driver.check()
+        found = driver.check()
+        _require_lower_case(upper_case.in_ipam(driver))
+        return found
+
+
+def _require_lower_case(misspelt: list[upper_case.Misspelt]) -> None:
+    if network_ids := sorted({each.network_id for each in misspelt}):
+        raise Failed(
+            f"It holds {len(network_ids)} networks under ids in upper case, such as "
+            f"{network_ids[0]}. Run neutron-nsx-manage net-sync."
+        )
 
 
 def _with_warnings(found: str, warnings: Iterable[str]) -> str:

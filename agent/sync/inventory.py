@@ -9,7 +9,6 @@ from ...backend.errors import BackendError
 from ...backend.optional import Recording, Reporting, Surveying, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.errors import SubnetNotFound
-from ...ipam_drivers.sync import spelling
 from ...ipam_drivers.sync.recording import held_owners
 from ...model.messages.fields import canonical_id
 from ...model.resources import is_guests
@@ -28,10 +27,6 @@ class Inventory:
     in_ipam: set[str]
     #: Those for which something may be another cloud's. They are never deleted unasked.
     unstamped: set[str]
-    #: Network ids in upper case, under which release 0.1.0 has put something into the back end.
-    misspelt_networks: set[str]
-    #: The subnets that it has recorded in IPAM under such an id.
-    misspelt_subnets: set[str]
     #: If there is one, only the back end's own tables are counted.
     backend_error: BackendError | None
 
@@ -54,8 +49,6 @@ class Inventory:
             set(map(canonical_id, remnants)),
             set(map(canonical_id, in_ipam)),
             set(map(canonical_id, unstamped)),
-            {key for key in with_lsn | remnants if key != canonical_id(key)},
-            {details.subnet_id for details in spelling.misspelt(subnets)},
             failure,
         )
 

@@ -13,8 +13,9 @@ from ...model.names import id_of
 from ...model.resources import Network
 from ...model.rules import deletions
 from ...rpc.errors import NeutronRefused
-from ...rpc.lsn_api import AgentFailed
+from ...rpc.lsn_api import AgentFailed, AgentSilent
 from ...rpc.neutron import NeutronClient
+from . import upper_case
 from .drift import Inspector
 from .inventory import CONFIRM, UNSTAMPED, Inventory
 
@@ -42,16 +43,21 @@ class DriftCheck:
     #: Is told why a network is skipped, or stays as it is.
     complain: Callable[[str], None]
     progress: Callable[[Collection[str]], Iterable[str]]
+    #: Called before this process itself writes to the back end.
+    before_write: Callable[[], None] = lambda: None
     #: The networks that could not be compared.
     skipped: set[str] = field(default_factory=set, init=False)
+    _misspelt: list[upper_case.Misspelt] = field(default_factory=list, init=False)
 
     def run(
         self, id_or_name: str | None, repair: Repair | None, *, confirm_deletions: bool
     ) -> list[Finding]:
         """Of one network or of all. Without `repair`, nothing is written."""
-        inventory = Inventory.take(self.inspector.driver, self.inspector.backend)
+        driver, backend = self.inspector.driver, self.inspector.backend
+        inventory = Inventory.take(driver, backend)
         if inventory.backend_error:
             raise inventory.backend_error
+        self._misspelt = upper_case.in_ipam(driver) + upper_case.in_backend(backend)
         networks = self.neutron.networks()
         chosen = every = networks.keys() | inventory.network_ids
         if id_or_name is not None:
@@ -116,12 +122,26 @@ class DriftCheck:
         # An agent that is told to delete does not first ask to be given the network.
         may_delete = may_delete and (not snapshot or bool(self.inspector.doomed_guests(snapshot)))
         try:
+            self._respell(repair, network_id, host)
             repair(network_id, host, may_delete=may_delete)
         except AgentFailed as error:
             problem = str(error)
         if left := self._inspect(network_id):
             self.complain(f"Network {network_id}: {problem or self._why_left(network_id)}")
         return left
+
+    def _respell(self, repair: Repair, network_id: str, host: str | None) -> None:
+        if not (due := [each for each in self._misspelt if each.network_id == network_id]):
+            return
+        try:  # On MySQL the misspelt LSN may be the one that serves, so its agent must be there.
+            repair(network_id, host, may_delete=False)
+        except AgentFailed as error:
+            if isinstance(error, AgentSilent):
+                raise
+        for each in due:
+            self.before_write()
+            each.correct()
+            self._misspelt.remove(each)
 
     def _why_left(self, network_id: str) -> str:
         subnets = self.inspector.driver.list_subnets(network_id)
@@ -131,11 +151,12 @@ class DriftCheck:
 
     def _inspect(self, network_id: str) -> list[Drift] | None:
         try:
-            return self.inspector.inspect(network_id, self.neutron.read_network(network_id))
+            found = self.inspector.inspect(network_id, self.neutron.read_network(network_id))
         except _UNREADABLE as error:
             self.complain(f"Skipped network {network_id}: {error}")
             self.skipped.add(network_id)
             return None
+        return found + [each.drift for each in self._misspelt if each.network_id == network_id]
 
 
 def _network_id(wanted: str, networks: Mapping[str, Network], known_ids: Collection[str]) -> str:

@@ -1,22 +1,15 @@
-"""Finding what we hold for networks that Neutron no longer has, or under misspelt ids."""
+"""Finding what we hold for networks that Neutron no longer has."""
 
-import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
 from ...backend.optional import DhcpPortOwners, call
 from ...ipam_drivers.contract import IPAMDriver
-from ...ipam_drivers.sync import spelling
-from ...model.messages.fields import canonical_id
-from ...model.sides import NetworkOwner
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache
 from ..ownership.cloud import Cloud
-from ..ownership.decision import Action, decide
-from ..ownership.resolvers import Resolver
-from ..runtime.errors import EXPECTED_ERRORS
 from .guard import DeletionGuard
 from .inventory import UNSTAMPED, Inventory
 
@@ -30,7 +23,6 @@ class OrphanCollector:
     neutron: NeutronClient
     cloud: Cloud
     cache: NetworkCache
-    resolver: Resolver
     driver: IPAMDriver
     backend: Backend
     guard: DeletionGuard
@@ -57,7 +49,6 @@ class OrphanCollector:
         orphans = gone - announced
         self._note_unstamped(inventory, orphans)
         may_go = self._judge(inventory, orphans - self._unstamped, gone, resyncs)
-        self._respell(inventory, announced | may_go)
         for network_id in announced | may_go:
             self.cache.mark_deleted(network_id, is_orphan=True)
         for network_id in orphans - may_go:
@@ -97,32 +88,3 @@ class OrphanCollector:
         view = self.cache.view(network_id)
         known = view.snapshot.guest_addresses() if view else ()
         return inventory.guests_of(network_id, self.driver, self.backend).union(known)
-
-    def _respell(self, inventory: Inventory, gone: set[str]) -> None:
-        for subnet_id in inventory.misspelt_subnets:
-            with _left_for_next_time(f"The record of subnet {subnet_id}"):
-                spelling.respell(self.driver, subnet_id)
-        # An LSN cannot be given another id, so it is deleted, and an audit builds the right one.
-        for misspelt in inventory.misspelt_networks:
-            network_id = canonical_id(misspelt)
-            if network_id in gone or self._can_rebuild(network_id):
-                with _left_for_next_time(f"The LSN of {misspelt}"):
-                    self.backend.lsn(misspelt).remove()
-                    LOG.info("Network %s: what was held under %s is deleted", network_id, misspelt)
-                self.cache.audit(network_id)
-
-    def _can_rebuild(self, network_id: str) -> bool:
-        """On MySQL the misspelt LSN may be the one that serves, so its owner must remove it."""
-        if (view := self.cache.view(network_id)) is None:
-            return False
-        facts = self.resolver.situation(view)
-        needs_no_owner = decide(facts).action in (Action.SERVE, Action.REMOVE, Action.IPAM_ONLY)
-        return facts.owner is NetworkOwner.OURS or needs_no_owner
-
-
-@contextlib.contextmanager
-def _left_for_next_time(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except EXPECTED_ERRORS as error:
-        LOG.warning("%s waits for the next resync: %s", subject, error)

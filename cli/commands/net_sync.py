@@ -35,8 +35,11 @@ class NetSync(ListCommand):
         service = Service(self.app.conf)
         with contextlib.closing(service.database):
             _connect(service)
-            inspector = service.agent.inspector()
-            check = DriftCheck(service.neutron, inspector, self.app.LOG.error, self.progress)
+            inspector, fence = service.agent.inspector(), service.agent.fence
+            check = DriftCheck(
+                *(service.neutron, inspector, self.app.LOG.error, self.progress),
+                before_write=lambda: fence.renew(fence.clock()),
+            )
             findings = check.run(
                 parsed_args.network,
                 None if parsed_args.dry_run else Repairer(service).repair,

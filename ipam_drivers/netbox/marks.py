@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from ...model.cloud_id import CloudId
 from ..errors import IPAMRefused
-from .api.client import STAMP_FIELD, Client, Kind, Record
+from .api.client import DB_SYNC, STAMP_FIELD, Client, Kind, Record
 from .api.transport import Rejected
 from .mapping import Labelling
 
@@ -25,8 +25,6 @@ REQUEST = "neutron_request"
 #: A deployment id completes this field name. The field holds the prefix claims of the clouds
 #: that have this deployment id.
 CLAIM_STEM = "neutron_claim_"
-
-# Allocation works without the remaining fields, which an earlier `db-sync` did not create.
 CLOUD = STAMP_FIELD
 PORT_NAME = "neutron_port_name"
 MAC = "neutron_mac"
@@ -36,22 +34,11 @@ MEMO = "neutron_memo"
 RESERVED_FOR = "neutron_reserved_for"
 PROJECTS = "neutron_projects"
 NETWORK_NAME = "neutron_network_name"
-#: `db-sync` creates it last, so a prefix that has this field shows that all the others exist.
 SUBNET_NAME = "neutron_subnet_name"
-
-DB_SYNC = "run neutron-nsx-manage db-sync"
 
 
 def tag_of(deployment_id: str) -> str:
     return f"neutron-lsn-{deployment_id}"
-
-
-def has_label_fields(prefix: Record) -> bool:
-    return SUBNET_NAME in prefix["custom_fields"]
-
-
-def can_be_stamped(record: Record) -> bool:
-    return CLOUD in record["custom_fields"]
 
 
 def stamp_of(record: Record) -> str:

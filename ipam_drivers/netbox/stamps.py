@@ -22,8 +22,9 @@ def on_claim(cloud: Cloud, claimed: ClaimedPrefix, *, is_provider: bool = False)
 
 def on_records(cloud: Cloud, claimed: ClaimedPrefix) -> ClaimedPrefix:
     claim, details = claimed.claim, claimed.claim.details
-    if claim.are_records_stamped or not (claim.stamp and marks.can_be_stamped(claimed.prefix)):
+    if claim.are_records_stamped or not claim.stamp:
         return claimed
+    marks.value_of(claimed.prefix, marks.CLOUD)  # Without the field, every stamp would be refused.
     cloud, pool_id = cloud.stamping_as(claim.stamp), details.subnetpool_id
     _stamp(cloud, Kind.ADDRESS, addresses.of_subnet(cloud, details.subnet_id))
     if pool_id:

@@ -13,7 +13,7 @@ from .. import errors
 from ..contract import IPAMSubnet
 from ..labels import SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest, SubnetPool, SubnetRequest, place_in_pool
-from . import marks, stamps
+from . import stamps
 from .address import strays
 from .address.addresses import Addresses
 from .admin import provisioning
@@ -152,8 +152,7 @@ class NetBoxStore:
                 layout = ranges.lay_out(cloud, vrf.id, details)
         layout = layout or until_settled(lambda: ranges.fit(cloud, claimed.prefix, details))
         Addresses.of(cloud, claimed).add_gateway()
-        are_stamped = marks.can_be_stamped(claimed.prefix)
-        return self._write(claimed, layout=layout, are_records_stamped=are_stamped)
+        return self._write(claimed, layout=layout, are_records_stamped=True)
 
     def _fitted(self, claimed: ClaimedPrefix) -> ClaimedPrefix:
         """Make the subnet's ranges and gateway record match its details, and save the layout."""

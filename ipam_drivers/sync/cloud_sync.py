@@ -112,7 +112,7 @@ class CloudSync:
             for difference in moved:  # The repair records it anew.
                 self.driver.remove_subnet(difference.subnet_id)
         is_due = may_write and (audit.differences or moved)
-        result = sync.mend(network_id) if is_due else sync.plan(network_id, audit)
+        result = sync.repair(network_id) if is_due else sync.plan(network_id, audit)
         # Unless a member has made the network external, the operator's options may have changed.
         is_a_fault = self.move_misplaced or (audit.network and audit.network.external)
         (result.mended if moved else result.left if is_a_fault else result.foreign).extend(

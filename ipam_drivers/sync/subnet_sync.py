@@ -83,12 +83,12 @@ class Sync:
         return replace(second, differences=[d for d in second.differences if d in earlier])
 
     def plan(self, network_id: str, audit: Audit | None = None) -> SyncResult:
-        """What `mend` would do, all of it under `left`."""
+        """What `repair` would do, all of it under `left`."""
         found = _faults((audit or self.audit(network_id)).differences)
         restated = self._survey.of(found)
         return SyncResult([], [restated.get(d.subject, d) for d in found], _foreign(restated))
 
-    def mend(self, network_id: str) -> SyncResult:
+    def repair(self, network_id: str) -> SyncResult:
         self._written.clear()
         seen: dict[Difference, None] = {}
         reasons: dict[Subject, str] = {}

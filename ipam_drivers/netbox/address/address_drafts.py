@@ -29,9 +29,9 @@ _KINDS = {
     "Octavia": "Load balancer",
     "": "Port",
 }
-_ALWAYS_PRESENT = (*OWNER_FIELDS.values(), marks.NETWORK, marks.SUBNET)
-_ALWAYS_PRESENT += (marks.GATEWAY, marks.REQUEST)
-_LABEL_FIELDS = (marks.PORT_NAME, marks.MAC, marks.MEMO)
+#: Those that describe an address's holder and place.
+_FIELDS = (*OWNER_FIELDS.values(), marks.NETWORK, marks.SUBNET, marks.GATEWAY, marks.REQUEST)
+_FIELDS += (marks.PORT_NAME, marks.MAC)
 
 #: Tenant ids by project id. That of a missing project is unknown; that of "" is the prefix's.
 Tenants = Mapping[str, int | None]
@@ -48,9 +48,8 @@ class Holding:
     key: str | None = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-def blank_record(*, with_label_fields: bool) -> Record:
-    names = _ALWAYS_PRESENT + _LABEL_FIELDS * with_label_fields
-    return {"tags": [], "custom_fields": dict.fromkeys(names)}
+def blank_record() -> Record:
+    return {"tags": [], "custom_fields": dict.fromkeys((*_FIELDS, marks.MEMO))}
 
 
 class AddressDraft(Draft):
@@ -115,7 +114,7 @@ class AddressDraft(Draft):
             self.set("status", "reserved")
         self.withdraw()
         is_remembered = memo.is_adopted and not for_good
-        for name in (*_ALWAYS_PRESENT, marks.PORT_NAME, marks.MAC, marks.CLOUD):
+        for name in (*_FIELDS, marks.CLOUD):
             if not (is_remembered and name in (marks.NETWORK, marks.SUBNET, marks.CLOUD)):
                 self.set(name, None)
         self.written = {}

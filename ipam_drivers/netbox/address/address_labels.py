@@ -18,7 +18,7 @@ from .addresses import Addresses
 
 def apply(cloud: Cloud, addresses: Addresses, labels: Mapping[str, AddressLabels | None]) -> int:
     """None refreshes only the tenant. Returns how many records have changed."""
-    if not (labels and addresses.has_label_fields):
+    if not labels:
         return 0
     found = addresses.find(address=list(labels)) if len(labels) <= BATCH else addresses.find()
     records = [record for record in found if address_of(record) in labels]

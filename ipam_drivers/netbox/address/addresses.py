@@ -40,12 +40,11 @@ class Addresses:
         details: SpecificSubnetRequest,
         claimed: ClaimedPrefix | None = None,
     ) -> None:
-        """Without `claimed`, new records get no labels."""
+        """Without `claimed`, new records get no tenant."""
         self._cloud = cloud.stamping_as(claimed.claim.stamp) if claimed else cloud
         self._vrf_id = vrf_id
         self._details = details
         self._claimed = claimed
-        self.has_label_fields = bool(claimed and marks.has_label_fields(claimed.prefix))
 
     @classmethod
     def of(cls, cloud: Cloud, claimed: ClaimedPrefix) -> "Addresses":
@@ -83,7 +82,7 @@ class Addresses:
         return {address_of(record) for record in found if marks.vrf_id_of(record) == self._vrf_id}
 
     def tenants_of(self, project_ids: Iterable[str]) -> Tenants:
-        if not (self._claimed and self.has_label_fields):
+        if not self._claimed:
             return {}
         inherited = (self._claimed.prefix.get("tenant") or {}).get("id")
         found = lookups.tenants_of(self._cloud, [*project_ids, ""])
@@ -99,11 +98,8 @@ class Addresses:
         self, holding: Holding, address: str | None = None, omitted: Omitted = frozenset()
     ) -> Record:
         """The body of a new record. Without an address, NetBox fills one in."""
-        blank = blank_record(with_label_fields=self.has_label_fields)
-        changes = self._held(AddressDraft(self._cloud, blank, omitted), holding, address)
+        changes = self._held(AddressDraft(self._cloud, blank_record(), omitted), holding, address)
         body = changes | self._cloud.marked({marks.REQUEST: None} | changes["custom_fields"])
-        if self._claimed and not marks.can_be_stamped(self._claimed.prefix):
-            del body["custom_fields"][marks.CLOUD]  # Or NetBox would refuse our first attempt.
         if address is None:
             return body
         mask = self._details.network.prefixlen

@@ -49,14 +49,6 @@ def require_allocation(cloud: Cloud, mapping: Mapping) -> list[str]:
 
 def shortcomings(cloud: Cloud) -> Iterator[str]:
     """What does not stop an allocation, each with its remedy."""
-    try:
-        provisioning.require_label_fields(cloud)
-    except IPAMRefused as refusal:
-        yield f"records get no tenants or names, and none is redeemed or adopted, as {refusal}"
-    try:
-        provisioning.require_stamp_field(cloud)
-    except IPAMRefused as refusal:
-        yield f"only prefix claims get the cloud's id, as {refusal}"
     if lacking := [
         f"{action} {kind}" for action, kind in _OPTIONAL if not _may(cloud, action, kind)
     ]:
@@ -64,8 +56,6 @@ def shortcomings(cloud: Cloud) -> Iterator[str]:
             "stamps on older records, or people's journal entries and contacts, need more "
             f"permissions: let the account {', '.join(lacking)}"
         )
-    if provisioning.has_slow_key(cloud):
-        yield provisioning.SLOW_KEY
     labelling = cloud.labelling
     if not _may(cloud, "view", Kind.TENANT):
         yield f"projects get no tenants of their own: let the account view {Kind.TENANT}"

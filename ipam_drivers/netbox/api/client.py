@@ -26,8 +26,9 @@ Record = dict[str, Any]
 _PAGE = 1000
 #: One lock covers all of NetBox's address writes, and a long batch would stall everyone.
 BATCH = 50
-#: The custom field for the cloud's id. Until `db-sync` has made it, records are created without.
+#: The custom field for the cloud's id. `db-sync` creates it last.
 STAMP_FIELD = "neutron_cloud"
+DB_SYNC = "run neutron-nsx-manage db-sync"
 
 
 class Kind(StrEnum):
@@ -175,7 +176,7 @@ class Client:
     def _create(
         self, kind: Kind, path: str, bodies: Sequence[Record], before_resend: Callable[[], None]
     ) -> list[Record]:
-        def post(values: Record, bodies: Sequence[Record] = bodies) -> list[Record]:
+        def post(values: Record) -> list[Record]:
             data = [_with_fields(body, values) for body in bodies]
             url = f"{self.connection.url}/api/{path}"
             # No `fields` here: on a write, NetBox would also ignore the rest of the body.
@@ -191,11 +192,13 @@ class Client:
             if rejection.status != 400:
                 raise
             fields = self.read_company_fields()
-            current = fields.values(OBJECT_TYPES[kind])
-            fitted = list(bodies if fields.has(STAMP_FIELD) else map(_without_stamp, bodies))
-            if (current, fitted) == (known, list(bodies)):
+            if not fields.has(STAMP_FIELD):
+                raise IPAMRefused(
+                    f"NetBox lacks the custom field {STAMP_FIELD}: {DB_SYNC}"
+                ) from None
+            if (current := fields.values(OBJECT_TYPES[kind])) == known:
                 raise
-            return post(current, fitted)
+            return post(current)
 
     def _company_fields(self) -> CompanyFields:
         """Most NetBoxes require none, so they are not read until a write is refused."""
@@ -254,13 +257,6 @@ class Client:
 
 def _with_fields(body: Record, values: Record) -> Record:
     return body | {"custom_fields": values | body.get("custom_fields", {})} if values else body
-
-
-def _without_stamp(body: Record) -> Record:
-    if STAMP_FIELD not in body.get("custom_fields", ()):
-        return body
-    others = {name: value for name, value in body["custom_fields"].items() if name != STAMP_FIELD}
-    return body | {"custom_fields": others}
 
 
 def _page(call: Any) -> tuple[list[Record], bool]:

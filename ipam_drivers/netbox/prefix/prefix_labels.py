@@ -33,8 +33,6 @@ def draft_of(cloud: Cloud, prefix: Record, claim: Claim, omitted: Omitted) -> Dr
 
 def apply(cloud: Cloud, claimed: ClaimedPrefix, labels: SubnetLabels) -> ClaimedPrefix:
     """Returns `claimed` itself if nothing has changed."""
-    if not marks.has_label_fields(claimed.prefix):
-        return claimed
     details = claimed.claim.details
     wanted: Record = {}
     if lookups.tenants_of(cloud, [details.project_id]) or not claimed.prefix["tenant"]:

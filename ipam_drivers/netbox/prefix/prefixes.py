@@ -262,7 +262,8 @@ def _ids(claim: Claim) -> Record:
 
 
 def _stamp(prefix: Record, stamp: str) -> Record:
-    return {marks.CLOUD: stamp or None} if marks.can_be_stamped(prefix) else {}
+    marks.value_of(prefix, marks.CLOUD)  # Raises if NetBox lacks the field.
+    return {marks.CLOUD: stamp or None}
 
 
 def _network(prefix: Record) -> netaddr.IPNetwork:

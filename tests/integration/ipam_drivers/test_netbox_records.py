@@ -401,7 +401,7 @@ class TestAFirstSync:
         }
         [clash] = (d for d in plan.left if d.ip_address == "192.0.2.10")
         assert "(dhcp, 'web'); Neutron has (port 192.0.2.10)" in clash.detail
-        done = self.sync(shared, details, adopt=adopt).mend(details.network_id)
+        done = self.sync(shared, details, adopt=adopt).repair(details.network_id)
         assert actions(done.mended, done.left, done.foreign) == actions(plan.left, plan.foreign)
         assert held(shared.get_subnet(details.subnet_id)) == [
             f"192.0.2.{host}" for host in ((1, 10, 20) if adopt else (20,))
@@ -409,19 +409,19 @@ class TestAFirstSync:
 
     def test_an_adopted_record_is_never_deleted(self, shared, company, details):
         before = list(map(as_typed, company.all("ip_addresses")))
-        self.sync(shared, details, (1, 10), adopt=True).mend(details.network_id)
+        self.sync(shared, details, (1, 10), adopt=True).repair(details.network_id)
         subnet = shared.get_subnet(details.subnet_id)
         subnet.set_address_labels({"192.0.2.1": AddressLabels("192.0.2.1", "gw", MAC)})
         assert company.address("192.0.2.1").description == "Router"
         assert subnet.list_unused_adopted() == []
 
-        gone = self.sync(shared, details, ()).mend(details.network_id)
+        gone = self.sync(shared, details, ()).repair(details.network_id)
         assert brief(gone.mended) == [("stale", "192.0.2.1"), ("stale", "192.0.2.10")]
         assert (held(subnet), subnet.list_unused_adopted()) == ([], ["192.0.2.1", "192.0.2.10"])
         for address in subnet.list_unused_adopted():
             with pytest.raises(errors.AddressTaken):
                 subnet.allocate(SpecificAddressRequest(address))
-        assert self.sync(shared, details, (10,), adopt=True).mend(details.network_id).left == []
+        assert self.sync(shared, details, (10,), adopt=True).repair(details.network_id).left == []
 
         company.all("prefixes")[0].delete()
         assert shared.list_strays()[details.subnet_id] == ["192.0.2.1", "192.0.2.10"]
@@ -433,19 +433,19 @@ class TestAFirstSync:
     ):
         rules = {"ipam.ipaddress": [{"description": {"neq": "Router"}}]}
         with netbox.configured(CUSTOM_VALIDATORS=rules):
-            done = self.sync(shared, details, (1, 10, 20), adopt=True).mend(details.network_id)
+            done = self.sync(shared, details, (1, 10, 20), adopt=True).repair(details.network_id)
         assert actions(done.mended) == {"subnet": "adopt", "10": "adopt", "20": "create"}
         assert actions(done.left) == {"1": "leave"}
         assert "'Router') stays as it is: NetBox refuses" in caplog.text
 
     @pytest.mark.parametrize("adopt", [False, True])
     def test_an_adopted_record_goes_to_a_later_port_only_if_asked(self, shared, details, adopt):
-        self.sync(shared, details, ()).mend(details.network_id)
+        self.sync(shared, details, ()).repair(details.network_id)
         earlier = SpecificAddressRequest("192.0.2.10", owner=Owner("earlier"))
         subnet = shared.get_subnet(details.subnet_id)
         assert subnet.adopt_addresses([earlier]) == ["192.0.2.10"]
         plan = self.sync(shared, details, (10,), adopt=adopt).plan(details.network_id)
-        done = self.sync(shared, details, (10,), adopt=adopt).mend(details.network_id)
+        done = self.sync(shared, details, (10,), adopt=adopt).repair(details.network_id)
         assert [d.action for d in done.mended + done.left] == [d.action for d in plan.left]
         assert held_owners(subnet)["192.0.2.10"].port_id == ("192.0.2.10" if adopt else "earlier")
 
@@ -461,6 +461,6 @@ class TestAFirstSync:
 
         planning, mending = (Sync(shared, Cloud(), 0) for _ in range(2))
         plan = [d.action.value for key in clouds for d in planning.plan(key).left]
-        results = [mending.mend(key) for key in clouds]
+        results = [mending.repair(key) for key in clouds]
         assert plan == [d.action.value for r in results for d in r.mended + r.left]
         assert plan == ["create", "leave", "leave"]

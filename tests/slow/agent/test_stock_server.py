@@ -146,6 +146,10 @@ def test_the_twin_that_the_first_release_made_of_a_network_is_removed(cloud, tmp
 
     assert manage(*db_sync).returncode == 0
     agent = cloud.start_agent(host, more)
+    if network_id.upper() in cloud.networks_in_nsx():
+        assert "Run neutron-nsx-manage net-sync" in manage(*agent.config_arguments, "check").stdout
+    soon(lambda: manage(*agent.config_arguments, "net-sync").returncode == 0)
+    assert "upper case" not in manage(*agent.config_arguments, "check").stdout
     soon(lambda: cloud.networks_in_nsx() == [network_id])
     soon(lambda: cloud.identities(network_id) == {address_of(port): ("mine", TENANT)})
     soon(lambda: manage(*agent.config_arguments, "net-sync", "--dry-run").returncode == 0)

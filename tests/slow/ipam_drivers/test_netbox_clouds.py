@@ -194,5 +194,5 @@ class TestWhereASubnetGoes:
         details = subnet_request()
         sync = Sync(cloud, FrozenCloud(details, ["192.0.2.9"], is_provider=True), 0)
         assert [d.action for d in sync.plan(details.network_id).left] == ["create"] * 2
-        assert sync.mend(details.network_id).left == []
+        assert sync.repair(details.network_id).left == []
         assert company.all("ip_addresses") == []

@@ -82,22 +82,28 @@ def test_its_records_open_whole_and_are_stamped(netbox, neutron, tmp_path, relea
     listed = rows(run("ipam-list", "-f", "json", **released))
     written = {record.url for record in ours()}
 
-    # The account has lost the right to add custom fields, so nothing but claims can be stamped.
+    # The account has lost the right to add custom fields. Records are read, but none is made.
     use_account(add_account(netbox.api, RELEASED_PERMISSIONS | WITHOUT_DB_SYNC))
-    assert "are not ready" in succeed("db-sync")
+    refused = run("db-sync")
+    assert (refused.returncode, "extras/custom-fields" in refused.stderr) == (1, True)
     assert (rows(run("ipam-list", "-f", "json")), len(listed)) == (listed, 6)
     neutron.environment = {}
     neutron.start()
     rest = Rest(neutron.url)
-    ports["new"] = rest.add_port(subnets["public"])
-    rest.delete("subnet", rest.add_subnet("10.0.0.0/24"))
-    report = succeed("check")
-    assert "only prefix claims get the cloud's id" in report
-    assert f"subnet {subnets['flat']['id']} (203.0.113.0/24) of a provider network" in report
-    assert f"addresses that ports hold ({address_of(ports['flat'])})" in report
+    status, _ = rest.send("POST", "ports", {"port": {"network_id": edited["network_id"]}})
+    assert (status, {record.url for record in ours()}) == (503, written)
+    demanded = run("check")
+    assert (demanded.returncode, "run neutron-nsx-manage db-sync" in demanded.stdout) == (1, True)
 
     use_account(netbox.least_token)
     succeed("db-sync")
+    assert not netbox.api.extras.custom_fields.get(name="neutron_request").unique
+    ports["new"] = rest.add_port(subnets["public"])
+    rest.delete("subnet", rest.add_subnet("10.0.0.0/24"))
+    report = succeed("check")
+    assert f"subnet {subnets['flat']['id']} (203.0.113.0/24) of a provider network" in report
+    assert f"addresses that ports hold ({address_of(ports['flat'])})" in report
+
     tenant = add_tenant(netbox.api, PROJECT)
     ports["newer"] = rest.add_port(subnets["public"])
     stamp = record_of(ports["newer"]).custom_fields["neutron_cloud"]

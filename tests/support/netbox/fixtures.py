@@ -126,7 +126,7 @@ class FrozenCloud:
 
 
 def mend(driver, details, addresses=(), network_id=None):
-    return Sync(driver, FrozenCloud(details, addresses), 0).mend(network_id or details.network_id)
+    return Sync(driver, FrozenCloud(details, addresses), 0).repair(network_id or details.network_id)
 
 
 def sync_cloud(driver, *networks, **options):

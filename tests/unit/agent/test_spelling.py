@@ -4,13 +4,15 @@ import dataclasses
 
 import pytest
 
+from neutron_lsn.agent.sync import upper_case
+from neutron_lsn.agent.sync.net_sync import DriftCheck
 from neutron_lsn.model.lsn import PortSpec
 from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_port, parse_subnet
 from neutron_lsn.model.resources import Network
 from neutron_lsn.nsx.records import LsnRecords
-from neutron_lsn.rpc.lsn_api import ControlEndpoint
-from neutron_lsn.rpc.neutron import dhcp_device_id
+from neutron_lsn.rpc.lsn_api import AgentSilent, ControlEndpoint
+from neutron_lsn.rpc.neutron import NeutronClient, dhcp_device_id
 from tests.support.agent.inspection import differences
 from tests.support.payloads import mac, network, port, router_port, subnet
 
@@ -79,6 +81,18 @@ def test_a_deletion_by_a_url_in_another_spelling_withdraws_the_identity(world):
     assert (world.metadata(NET), world.agent.configurations()["malformed_events"]) == ({}, 0)
 
 
+def net_sync(world, *, confirm=False, silent=False):
+    def repair(network_id, host, *, may_delete):
+        if silent:
+            raise AgentSilent("it does not answer")
+        world.agent.control.sync(network_id, may_delete=may_delete)
+
+    check = DriftCheck(NeutronClient(world.neutron, "lsn-1"), world.agent.inspector(), print, list)
+    findings = check.run(None, repair, confirm_deletions=confirm)
+    world.settle()
+    return findings
+
+
 def leave_a_twin(world):
     """As the release did, when it heard of the network under an id in upper case."""
     lsns, twin = world.agent.backend.manager, NET.upper()
@@ -101,6 +115,8 @@ def test_what_the_release_held_under_another_spelling_is_merged_or_removed(world
         for spelling in (device_id, twin_device)  # As MySQL compares.
     ]
     world.start().settle()
+    [twin] = [each for each in net_sync(world) if "upper case" in each.detail]
+    assert (twin.network_id, twin.store, twin.is_repaired) == (NET, "nsx", True)
     assert (len(world.nsx.state.lsns), len(world.nsx.state.switches)) == (1, 1)
     assert LsnRecords(world.database).network_ids() == {NET}
     assert [each.details.subnet_id for each in world.driver.list_subnets(NET)] == [SUBNET]
@@ -112,7 +128,8 @@ def test_a_subnet_that_the_server_recorded_under_another_spelling_keeps_its_addr
     details, held = world.driver.get_subnet(SUBNET).details, world.ipam(SUBNET)
     changes = {"network_id": NET.upper(), "server_allocates": True}
     world.driver.update_subnet(dataclasses.replace(details, **changes))
-    world.start()
+    assert [each.network_id for each in upper_case.in_ipam(world.driver)] == [NET]
+    assert all(each.is_repaired for each in net_sync(world.start()))
     [stored] = world.driver.list_subnets(NET)
     assert (stored.details.server_allocates, world.ipam(SUBNET)) == (True, held)
 
@@ -122,7 +139,12 @@ def test_the_twin_of_a_network_that_is_gone_goes_too(world):
     world.stop()
     world.delete("network", NET)
     world.start().settle()
-    assert world.agent.control.sync(NET, may_delete=True) is None  # It had the only guests.
-    world.resync()
+    net_sync(world, confirm=True)  # It had the only guests.
     assert (world.nsx.state.lsns, world.nsx.state.switches) == ({}, {})
     assert (world.driver.list_subnets(), LsnRecords(world.database).network_ids()) == ([], set())
+
+
+def test_a_twin_stays_while_no_agent_could_build_the_right_lsn(world):
+    leave_a_twin(world)
+    assert {each.is_repaired for each in net_sync(world, silent=True)} == {False}
+    assert [each.network_id for each in upper_case.in_backend(world.agent.backend)] == [NET]

@@ -30,7 +30,7 @@ def sync(driver, neutron):
 
 @pytest.fixture
 def stored(driver, sync):
-    sync().mend(NET)
+    sync().repair(NET)
     return driver.get_subnet(SUBNET)
 
 
@@ -54,7 +54,7 @@ def test_a_cloud_that_predates_the_driver_is_recorded_once(sync, driver):
     expected = {("missing", None), ("missing", "192.0.2.10")}
     assert brief(sync().compare(NET)) == expected
     assert driver.list_subnets() == []
-    first, second = sync().mend(NET), sync().mend(NET)
+    first, second = sync().repair(NET), sync().repair(NET)
     assert (brief(first.mended), first.left) == (expected, [])
     assert (second.mended, second.left) == ([], [])
     assert ports_of(driver.get_subnet(SUBNET)) == {"192.0.2.10": "A"}
@@ -64,9 +64,9 @@ def test_stale_and_conflicting_records_are_mended_unless_they_are_young(sync, st
     stored.allocate(SpecificAddressRequest("192.0.2.11", owner=Owner("gone")))
     stored.set_owner("192.0.2.10", Owner("other"))
     patient = sync(grace=300)
-    assert (patient.mend(NET).mended, len(patient.too_young)) == ([], 2)
+    assert (patient.repair(NET).mended, len(patient.too_young)) == ([], 2)
     assert ports_of(stored) == {"192.0.2.10": "other", "192.0.2.11": "gone"}
-    assert brief(sync().mend(NET).mended) == {
+    assert brief(sync().repair(NET).mended) == {
         ("stale", "192.0.2.11"),
         ("conflicting", "192.0.2.10"),
     }
@@ -76,7 +76,7 @@ def test_stale_and_conflicting_records_are_mended_unless_they_are_young(sync, st
 def test_other_pools_conflict_and_the_servers_mark_survives_the_mend(sync, stored, driver):
     right = dataclasses.replace(stored.details, server_allocates=True)
     driver.update_subnet(dataclasses.replace(right, allocation_pools=[]))
-    assert brief(sync().mend(NET).mended) == {("conflicting", None)}
+    assert brief(sync().repair(NET).mended) == {("conflicting", None)}
     assert driver.get_subnet(SUBNET).details == right
 
 
@@ -85,19 +85,19 @@ def test_the_subnets_of_a_deleted_network_are_stale_unless_they_are_young(
 ):
     neutron.learn("network.delete.end", {"network_id": NET})
     assert sync(grace=300).compare(NET) == []
-    assert brief(sync().mend(NET).mended) == {("stale", None)}
+    assert brief(sync().repair(NET).mended) == {("stale", None)}
     assert driver.list_subnets() == []
 
 
 def test_a_subnet_that_the_reply_omits_is_kept_while_a_port_is_on_it(sync, stored, neutron):
     del neutron.subnets[SUBNET]
-    assert sync().mend(NET).mended == []
+    assert sync().repair(NET).mended == []
     assert ports_of(stored) == {"192.0.2.10": "A"}
 
 
 def test_an_address_scope_changes_only_on_the_word_of_someone_who_knows(sync, stored, driver):
     scoped = driver.update_subnet(dataclasses.replace(stored.details, address_scope_id="scope"))
-    sync().mend(NET)
+    sync().repair(NET)
     assert driver.get_subnet(SUBNET).details.address_scope_id == "scope"
     from_tables = Subnet(SUBNET, NET, "192.0.2.0/24", address_scope_id="")
     assert subnet_request(from_tables, Network(NET), scoped).address_scope_id is None
@@ -105,7 +105,7 @@ def test_an_address_scope_changes_only_on_the_word_of_someone_who_knows(sync, st
 
 def test_a_new_device_is_copied_and_is_no_fault(sync, stored, neutron):
     neutron.ports["A"]["device_id"] = "another"
-    assert sync().compare(NET) == sync().mend(NET).mended == []
+    assert sync().compare(NET) == sync().repair(NET).mended == []
     assert held_owners(stored)["192.0.2.10"].device_id == "another"
 
 
@@ -126,13 +126,13 @@ def test_an_address_that_changes_hands_during_the_comparison_is_kept(sync, store
         stored.allocate(SpecificAddressRequest("192.0.2.10", owner=Owner("B")))
 
     after_read(neutron, 1, give_it_to_a_port_that_is_not_committed_yet)
-    sync().mend(NET)
+    sync().repair(NET)
     assert ports_of(stored) == {"192.0.2.10": "B"}
 
 
 def test_a_port_that_is_deleted_while_it_is_copied_leaves_no_record(sync, driver, neutron):
     after_read(neutron, 2, lambda: neutron.learn("port.delete.end", {"port_id": "A"}))
-    assert sync(grace=300).mend(NET).left == []
+    assert sync(grace=300).repair(NET).left == []
     assert ports_of(driver.get_subnet(SUBNET)) == {}
 
 
@@ -141,7 +141,7 @@ def test_an_address_that_someone_else_holds_in_the_store_is_a_conflict(sync, mon
         raise errors.AddressTaken("192.0.2.10", SUBNET)
 
     monkeypatch.setattr(SqlSubnet, "bulk_allocate", refuse)
-    result = sync().mend(NET)
+    result = sync().repair(NET)
     assert (brief(result.mended), brief(result.left)) == (
         {("missing", None)},
         {("conflicting", "192.0.2.10")},
