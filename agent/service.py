@@ -69,10 +69,10 @@ class Service:
     def start(self) -> None:
         triggers, has_lsns = self.agent.triggers, self.agent.mode is not AgentMode.AGENT
         intake = Intake(on_loss=triggers.resync_at_once, on_refusal=triggers.resync_soon)
-        intake.install(self.bus.bounded_queues)
-        if self._conf.monitoring.enabled:  # First, so that it shows what the start waits for.
-            self._start_monitoring(intake)
         with startup.naming_the_option():
+            intake.install(self.bus.bounded_queues)
+            if self._conf.monitoring.enabled:  # Early, so that it shows what the start waits for.
+                self._start_monitoring(intake)
             startup.wait_for_database(self.database)
             startup.wait_for_backend(self.backend)
             self.bus.check_options()

@@ -9,8 +9,8 @@ from typing import Any
 import amqp.exceptions
 import oslo_messaging
 from oslo_config import cfg
-from oslo_messaging._drivers import amqpdriver
 
+from .broker import hooks
 from .broker.probe import QUEUE_OPTIONS, BrokerProbe, parse_url
 from .caller import BusCaller
 from .endpoints import CastReceiver, DhcpAgentEndpoint, NotificationEndpoint, NotificationReceiver
@@ -63,15 +63,11 @@ class Bus:
 
     def check_options(self) -> None:
         """Validate the messaging options without connecting."""
+        hooks.require_all()
         _ = self._rpc_probe, self._notification_probe
         _ = self.rpc_transport, self.notification_transport
-        rabbit = self._conf.oslo_messaging_rabbit
-        if self._rpc_probe and rabbit.use_queue_manager:
-            try:
-                amqpdriver.QManager(rabbit.hostname, rabbit.processname).get()
-            except OSError as error:
-                option = "[oslo_messaging_rabbit] use_queue_manager"
-                raise BusMisconfigured(option, f"it cannot keep its counter: {error}") from None
+        if self._rpc_probe and self._conf.oslo_messaging_rabbit.use_queue_manager:
+            hooks.require_queue_counter(self._conf)
 
     def probe(self) -> str:
         """Try to log in once, for callers that must not wait for the broker."""
@@ -182,7 +178,7 @@ class Bus:
     def _start(self, consumer: Any, threads: int = 1) -> None:
         """Start a consumer. One thread keeps events in order, and their handlers rarely block."""
         if threads == 1:
-            _handle_in_the_listener(consumer)
+            hooks.handle_in_the_listener(consumer)
         try:
             consumer.start(override_pool_size=threads)
         except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
@@ -195,19 +191,3 @@ class Bus:
             kind = BusMisconfigured if "ACCESS_REFUSED" in str(error) else BrokerUnreachable
             raise kind("transport_url", str(error)) from error
         self._consumers.append(consumer)
-
-
-def _handle_in_the_listener(consumer: Any) -> None:
-    """Handle messages in the listener's thread, so that a backlog stays in the broker.
-
-    Only one message at a time is then in memory. By default, oslo.messaging decodes all that the
-    broker sends, and queues it for its executor without a limit. No option changes that: it
-    acknowledges casts at once, which defeats the prefetch limit.
-    """
-    process = consumer._process_incoming
-
-    def handle(batch: list[Any]) -> None:
-        process(batch)
-        batch.clear()  # The listener keeps the list while it decodes the next message.
-
-    consumer._on_incoming = handle

@@ -12,7 +12,8 @@ import kombu.transport
 from amqp.method_framing import frame_handler
 from kombu.transport import pyamqp
 
-from .limits import LARGEST_BYTES, QUEUE_BYTES, queue_bound
+from . import hooks
+from .limits import LARGEST_BYTES, QUEUE_BOUND, QUEUE_BYTES
 from .pacing import Pacer
 from .screen import Screen
 from .truncation import Truncator
@@ -21,16 +22,13 @@ LOG = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(
-        self, on_loss: Callable[[], None], on_refusal: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, on_loss: Callable[[], None], on_refusal: Callable[[], None]) -> None:
         """`on_loss` is called whenever an event may have been lost.
 
         If a refused message is the cause, `on_refusal` is called instead. A tenant may be able to
         cause refusals at will, so `on_refusal` should rate-limit its work.
         """
-        self._on_loss = on_loss
-        self._on_refusal = on_refusal or on_loss
+        self._on_loss, self._on_refusal = on_loss, on_refusal
         self._screens: defaultdict[str, Screen] = defaultdict(Screen)
         self._consumed: set[str] = set()
         #: By bounded queue, since the last resync that it has caused.
@@ -39,7 +37,8 @@ class Intake:
         self.resubscriptions = 0
 
     def install(self, bounded_queues: Collection[str] = ()) -> None:
-        """Install the transport process-wide. Call this before the first connection."""
+        """Install the transport process-wide, before the first connection: kombu caches it."""
+        hooks.require_all()
         self._bytes_taken = dict.fromkeys(bounded_queues, 0)
         intake = self
 
@@ -49,7 +48,7 @@ class Intake:
 
             def queue_declare(self, queue: str = "", **options: Any) -> Any:
                 if queue in bounded_queues:  # oslo.messaging has no option for this.
-                    options["arguments"] = (options.get("arguments") or {}) | queue_bound()
+                    options["arguments"] = (options.get("arguments") or {}) | QUEUE_BOUND
                 return super().queue_declare(queue, **options)
 
             def basic_consume(self, queue: str, callback: Any, **options: Any) -> Any:

@@ -12,6 +12,10 @@ from ...model.messages.json_size import JsonSize
 LARGEST_BYTES = 16 * 2**20
 DEEPEST_LEVEL = 64
 LARGEST = JsonSize(LARGEST_BYTES, values=300_000)
+#: What one of our queues may hold while the agent is down. The resync at its start finds the rest.
+QUEUE_BYTES = 256 * 2**20
+BOUND_ARGUMENT = "x-max-length-bytes"
+QUEUE_BOUND = {BOUND_ARGUMENT: QUEUE_BYTES}
 
 _TOO_DEEP = f"it is nested deeper than {DEEPEST_LEVEL} levels"
 _DECOMPRESSORS: dict[object, Callable[[], Any]] = {
@@ -29,7 +33,7 @@ _WRAPPED_MEMBER = re.compile(rb'\\"(\w+)\\": ?(?:\\"([^"\\]*)\\"|null), ?')
 def unpack(body: bytes | str, compression: object, most: int = LARGEST_BYTES + 1) -> bytes:
     """Decompress the body, and return at most its first `most` bytes. Raises ValueError."""
     content = body.encode() if isinstance(body, str) else bytes(body)
-    if not compression:
+    if not compression or len(content) > LARGEST_BYTES:  # The latter was truncated on arrival.
         return content[:most]
     try:
         return bytes(_DECOMPRESSORS[compression]().decompress(content, most))
@@ -58,11 +62,9 @@ def heading(body: bytes | str, compression: object = None) -> dict[str, str]:
     return members
 
 
-def objection(body: bytes | str, compression: object = None) -> str | None:
-    """The reason to refuse the message, or None if it is acceptable."""
+def objection(content: bytes) -> str | None:
+    """The reason to refuse an unpacked message, or None if it is acceptable."""
     try:
-        # A body that is too large even when compressed was truncated on arrival: do not unpack it.
-        content = unpack(body, compression if len(body) <= LARGEST_BYTES else None)
         if reason := _oversize(content):
             return reason
         # Counting brackets settles nearly every message, unless a Unicode escape could hide one.
@@ -94,12 +96,3 @@ def _is_shallow(message: object) -> bool:
         children = (item.values() if isinstance(item, dict) else item for item in level)
         level = [child for group in children for child in group if isinstance(child, dict | list)]
     return not level
-
-
-#: What one of our queues may hold while the agent is down. The resync at its start finds the rest.
-QUEUE_BYTES = 256 * 2**20
-BOUND_ARGUMENT = "x-max-length-bytes"
-
-
-def queue_bound() -> dict[str, int]:
-    return {BOUND_ARGUMENT: QUEUE_BYTES}

@@ -12,6 +12,7 @@ from oslo_config import cfg
 from oslo_messaging._drivers import common, impl_rabbit
 
 from ..errors import BrokerUnreachable, BusMisconfigured
+from . import hooks
 
 _GROUP = "oslo_messaging_rabbit"
 _TLS_OPTIONS = f"transport_url or [{_GROUP}] ssl, ssl_ca_file, ssl_cert_file or ssl_key_file"
@@ -44,6 +45,8 @@ class BrokerLogin:
             named = [name for name in found if sum(name in other for other in found) == 1]
             option = f"[{_GROUP}] {' or '.join(named)}"
             raise BusMisconfigured(option.rstrip(), str(error)) from None
+        if not hasattr(unopened, "_url"):
+            raise hooks.missing("oslo_messaging._drivers.impl_rabbit:Connection._url")
         self._urls: list[str] = unopened._url.split(";")
         self._tls = unopened.connection.ssl
         self._check_files()

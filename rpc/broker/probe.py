@@ -10,7 +10,7 @@ import oslo_messaging
 from oslo_config import cfg
 
 from ..errors import BrokerUnreachable, BusMisconfigured
-from .limits import BOUND_ARGUMENT, queue_bound
+from .limits import BOUND_ARGUMENT, QUEUE_BOUND
 from .login import BrokerLogin, name_of
 
 QUEUE_OPTIONS = (
@@ -66,7 +66,7 @@ class BrokerProbe:
 
     def delete_if_unbounded(self, queue: str) -> None:
         """A queue's arguments cannot be changed, so its consumer must declare it anew."""
-        bounded = self._arguments() | queue_bound()
+        bounded = self._arguments() | QUEUE_BOUND
         with self._connected() as connection:
             if _refusal(connection, "queue_declare", queue, passive=True):
                 return

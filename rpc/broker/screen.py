@@ -1,6 +1,5 @@
 """Which messages of a queue oslo.messaging may decode."""
 
-import contextlib
 import gc
 from dataclasses import dataclass
 
@@ -51,34 +50,22 @@ class Screen:
         if is_suspect:
             return Verdict(refusal="it was in hand when the agent last stopped")
         # After subscribing, oslo.messaging reads one more message before it handles any.
-        joins_the_pile = piling_up or self._piled_up != JsonSize()
-        excess = self._pile_up(body, compression) if joins_the_pile else None
+        earlier = self._piled_up
         if not piling_up:
             self._piled_up = JsonSize()
-        if excess:
-            return Verdict(refusal=f"the backlog {excess}")
-        _make_room_for(body, compression)
-        refusal = limits.objection(body, compression)  # Last, since it may decode the message.
-        return Verdict(refusal is None, refusal)
-
-    def _pile_up(self, body: bytes | str, compression: object) -> str | None:
-        """Add the message to the backlog's size, unless that would exceed one message's limit."""
         try:
-            pile = self._piled_up + JsonSize.of(limits.unpack(body, compression))
+            content = limits.unpack(body, compression)
         except ValueError:
-            return None  # `limits.objection` will refuse a body that cannot be unpacked.
-        excess = pile.excess_over(limits.LARGEST)
-        if excess is None:
-            self._piled_up = pile
-        return excess
-
-
-def _make_room_for(body: bytes | str, compression: object) -> None:
-    """Collect garbage before a large message is decoded.
-
-    A read that timed out leaves its traceback in a reference cycle, which also holds the next
-    message. Python triggers collections by object count, so 100 MB of text could linger.
-    """
-    with contextlib.suppress(ValueError):
-        if len(limits.unpack(body, compression, _LARGE_BYTES)) == _LARGE_BYTES:
+            return Verdict(refusal="it cannot be decoded")
+        if piling_up or earlier.length:
+            pile = earlier + JsonSize.of(content)
+            if excess := pile.excess_over(limits.LARGEST):
+                return Verdict(refusal=f"the backlog {excess}")
+            if piling_up:
+                self._piled_up = pile
+        # A read that timed out leaves a reference cycle, which also holds the next message. Python
+        # triggers collections by object count, so 100 MB of text could linger.
+        if len(content) >= _LARGE_BYTES:
             gc.collect()
+        refusal = limits.objection(content)  # Last, since it may decode the message.
+        return Verdict(refusal is None, refusal)

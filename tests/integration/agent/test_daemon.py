@@ -9,7 +9,7 @@ import pytest
 
 from neutron_lsn.notifiers.base import NO_NOTIFICATIONS
 from neutron_lsn.nsx.client import path
-from neutron_lsn.rpc.broker.limits import QUEUE_BYTES, queue_bound
+from neutron_lsn.rpc.broker.limits import QUEUE_BOUND, QUEUE_BYTES
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import CallFailed, NeutronRefused
 from tests.support import payloads
@@ -366,7 +366,7 @@ def test_the_queues_of_an_earlier_release_are_declared_anew_with_a_bound(
                 agent.wait_for_log("Read 0 networks")
             assert "PRECONDITION_FAILED" not in agent.log
         for queue in queues:  # The broker refuses a declaration that differs from the queue.
-            assert declare(queue, arguments=arguments | queue_bound()).queue == queue
+            assert declare(queue, arguments=arguments | QUEUE_BOUND).queue == queue
 
 
 def test_a_backlog_that_may_have_overflowed_is_followed_by_a_resync(transport_url, nsx, tmp_path):

@@ -79,7 +79,9 @@ def test_a_server_that_restarts_is_refilled_without_an_event(world, backend):
     world.idle()
     assert backend.servers["two"] == {NET: {(mac("A"), A): ()}}
     registry = CollectorRegistry()
-    registry.register(AgentMetrics(world.agent, Intake(lambda: None), Health({}, 10)))
+    registry.register(
+        AgentMetrics(world.agent, Intake(lambda: None, on_refusal=lambda: None), Health({}, 10))
+    )
     assert registry.get_sample_value("neutron_lsn_repairs_total", {"store": "memory"}) == 1
 
 

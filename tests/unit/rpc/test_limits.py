@@ -42,8 +42,9 @@ def test_deeper_is_refused(levels):
     [(bytes, None), (zlib.compress, "application/x-gzip"), (bz2.compress, "application/x-bz2")],
 )
 def test_size_is_judged_unpacked(compress, header):
-    assert objection(compress(envelope("{}")), header) is None
-    assert objection(compress(b" " * (LARGEST_BYTES + 1)), header) == "it is larger than 16 MiB"
+    assert Screen().judge(compress(envelope("{}")), header).is_delivered
+    verdict = Screen().judge(compress(b" " * (LARGEST_BYTES + 1)), header)
+    assert verdict.refusal == "it is larger than 16 MiB"
 
 
 @pytest.mark.parametrize("body", [b"[" * 70 + b"\xff", envelope(5) + b"[" * 70])

@@ -19,7 +19,9 @@ from tools.lab.waiting import eventually
 
 @pytest.fixture
 def metrics(world):
-    return AgentMetrics(world.agent, Intake(lambda: None), health.Health({"nsx": str}, 10))
+    return AgentMetrics(
+        world.agent, Intake(lambda: None, on_refusal=lambda: None), health.Health({"nsx": str}, 10)
+    )
 
 
 @pytest.fixture
@@ -58,7 +60,11 @@ def test_a_disabled_agent_says_so_and_then_times_only_the_port_that_waited(make_
     world.neutron.plugin = PLUGIN if has_plugin else None
     world.start().add_network()
     registry = CollectorRegistry()
-    registry.register(AgentMetrics(world.agent, Intake(lambda: None), health.Health({}, 10)))
+    registry.register(
+        AgentMetrics(
+            world.agent, Intake(lambda: None, on_refusal=lambda: None), health.Health({}, 10)
+        )
+    )
 
     def enable(is_enabled):
         world.neutron.agent_enabled = is_enabled
