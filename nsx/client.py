@@ -14,10 +14,6 @@ import tenacity
 
 from ..http_client.connections import Reply
 from ..model.messages.json_size import JsonSize
-from .api import replies, tags
-from .api.controller import REDIRECTS, Controller, is_read_only
-from .api.generation import Generation
-from .api.redirects import Origin, destination, require_trust
 from .errors import (
     MalformedReply,
     NsxError,
@@ -28,6 +24,10 @@ from .errors import (
     UnsupportedVersion,
 )
 from .settings import ConnectionSettings
+from .wire import replies, tags
+from .wire.controller import REDIRECTS, Controller, is_read_only
+from .wire.generation import Generation
+from .wire.redirects import Origin, destination, require_trust
 
 LOG = logging.getLogger(__name__)
 

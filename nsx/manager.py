@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from ..model.lsn import LsnPort, PortSpec
 from ..model.resources import Network
-from .api import replies, tags
 from .api.creation import Creator
 from .api.dialects import Dialect, dialect_for, other_than
 from .api.services import LsnServices, lsn_path, port_path
@@ -15,6 +14,7 @@ from .client import Json, NsxClient, path
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
 from .network.state import LsnState
 from .settings import Placement
+from .wire import replies, tags
 
 _LSNS = path("lservices-node")
 

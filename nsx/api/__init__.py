@@ -1,1 +1,1 @@
-"""NSX's `/ws.v1` API: its objects, dialects and replies."""
+"""NSX's resources, on top of the client: switches, services and stamps."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ..client import Json, NsxClient
 from ..errors import NsxUnreachable, ReplyLost, ReplyTimedOut
-from .replies import is_resource
+from ..wire.replies import is_resource
 
 #: How long a create that timed out is assumed to be still running.
 _SETTLE_SECONDS = 60

@@ -10,7 +10,7 @@ from ...model.sharded_map import differing
 from ..client import Json, NsxClient, path
 from ..errors import NsxNotFound, NsxRefused, ReplyLost
 from ..network.state import DhcpConfig, PortState
-from . import replies
+from ..wire import replies
 from .dialects import Dialect, dialect_for
 
 LOG = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...model.cloud_id import CloudId
 from ..client import Json, NsxClient
-from . import replies, tags
+from ..wire import replies, tags
 
 
 class Stamps:

@@ -6,7 +6,7 @@ from ...model.resources import Network
 from ..client import Json, NsxClient, path
 from ..errors import MalformedReply, NsxNotFound, SwitchMissing
 from ..settings import Placement
-from . import replies, tags
+from ..wire import replies, tags
 from .creation import Creator
 from .stamps import Stamps
 

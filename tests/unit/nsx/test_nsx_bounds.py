@@ -12,11 +12,11 @@ import trustme
 from neutron_lsn.model.messages.json_size import JsonSize
 from neutron_lsn.nsx import client as client_module
 from neutron_lsn.nsx import errors
-from neutron_lsn.nsx.api.generation import Generation
-from neutron_lsn.nsx.api.redirects import Origin, destination, require_trust
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.settings import ConnectionSettings
 from neutron_lsn.nsx.simulator.cluster import Reply
+from neutron_lsn.nsx.wire.generation import Generation
+from neutron_lsn.nsx.wire.redirects import Origin, destination, require_trust
 from tests.support.raw_http import RawServer, after_login, trickle
 from tools.lab.nsx import PLACEMENT, client_for
 

@@ -1,0 +1,1 @@
+"""Below the client: one controller, redirects, and the form of replies and tags."""
