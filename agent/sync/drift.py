@@ -3,8 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from ...backend.contract import Backend, Desired, Keeps, Mode
-from ...backend.contract import Drift as Drift
+from ...backend.contract import Backend, Desired, Drift, Keeps, Mode
 from ...backend.optional import DhcpPortOwners, Reporting, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...ipam_drivers.sync.subnet_sync import Sync

@@ -15,7 +15,8 @@ from ...db.neutron.labels import NeutronLabels
 from ...db.neutron.offline_providers import OfflineProviders
 from ...db.neutron.tables import NeutronTables
 from ...ipam_drivers.sync.cloud_sync import CloudSync
-from ...ipam_drivers.sync.subnet_sync import Cloud, Difference, SyncResult
+from ...ipam_drivers.sync.differences import Difference, SyncResult
+from ...ipam_drivers.sync.subnet_sync import Cloud
 from ...model.resources import FloatingIp
 from ..ipam_command import IpamCommand
 from ..neutron_api import ApiError, list_floating_ips

@@ -20,7 +20,8 @@ from ..labels import AddressLabels, SubnetLabels
 from ..subnet_requests import SpecificSubnetRequest
 from . import stamps
 from .address import address_labels, loans
-from .address.addresses import Addresses, address_of, allocation_of, key_of
+from .address.address_records import address_of, allocation_of, key_of
+from .address.addresses import Addresses
 from .address.allocator import Allocator, Subnets
 from .api.client import Record
 from .api.races import until_settled

@@ -11,9 +11,9 @@ from ..contract import IPAMDriver
 from ..errors import InvalidSubnetRequest, RecordRefused, SubnetNotFound
 from ..labels import SubnetLabels, labels_by_address
 from ..subnet_requests import SpecificSubnetRequest
-from .differences import Action
+from .differences import Action, Difference, SyncResult
 from .spelling import misspelt, respell
-from .subnet_sync import Audit, Cloud, Difference, Sync, SyncResult, as_unstamped
+from .subnet_sync import Audit, Cloud, Sync, as_unstamped
 
 
 @dataclass

@@ -20,9 +20,7 @@ from ..contract import IPAMDriver, IPAMSubnet
 from ..labels import AddressLabels, labels_by_address
 from ..subnet_requests import SpecificSubnetRequest
 from .comparison import AddressDiff, apply_diff, diff_addresses
-from .differences import Action, Subject
-from .differences import Difference as Difference
-from .differences import SyncResult as SyncResult
+from .differences import Action, Difference, Subject, SyncResult
 from .recording import Owners, address_requests, owners_by_subnet, subnet_request
 from .survey import Survey
 

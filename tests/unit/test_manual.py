@@ -1,6 +1,9 @@
 """The manual's links, and those that lead to it."""
 
+import importlib.util
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,3 +50,16 @@ def test_each_alert_links_to_its_own_remedy():
         assert resolves(CLONE / "README.md", link)
     watched = " ".join(rule["expr"] for rule in group["rules"])
     assert ("_unreported_ports > 0" in watched, "_disabled == 1" in watched) == (True, True)
+
+
+def test_every_public_name_imports():
+    section = prose(CLONE / "docs/architecture.md").partition("## The public Python API")[2]
+    names = re.findall(r"`(\w+\.[\w.]+)`", section.partition("\n## ")[0])
+    assert len(names) > 30
+    if not importlib.util.find_spec("neutron"):
+        names = [name for name in names if not name.startswith("plugin.")]
+    names = [f"neutron_lsn.{name}" for name in names]
+    # In a process of its own, since importing Neutron changes cfg.CONF.
+    program = "import pkgutil, sys; list(map(pkgutil.resolve_name, sys.argv[1:]))"
+    result = subprocess.run([sys.executable, "-c", program, *names], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -23,10 +23,17 @@ from ..prefix.claims import ClaimedPrefix
 from ..refusals import Omitted, despite_refusals, logging_a_refusal, rewrite
 from . import loans
 from .address_drafts import AddressDraft, Holding, Tenants, blank_record
-from .address_records import ADDRESS_FIELDS, is_borrowed, is_kept, is_ours, is_unused_loan, name_of
-from .address_records import address_of as address_of
-from .address_records import allocation_of as allocation_of
-from .address_records import key_of as key_of
+from .address_records import (
+    ADDRESS_FIELDS,
+    address_of,
+    allocation_of,
+    is_borrowed,
+    is_kept,
+    is_ours,
+    is_unused_loan,
+    key_of,
+    name_of,
+)
 
 #: What must be known of a record before it is freed.
 FIELDS_FOR_REMOVAL = f"{ADDRESS_FIELDS},{notes.fields_of(Kind.ADDRESS)}"

@@ -19,7 +19,8 @@ from ..prefix.claims import ClaimedPrefix
 from ..refusals import Omitted, despite_refusals
 from . import loans
 from .address_drafts import Holding
-from .addresses import Addresses, address_of, key_of, remove
+from .address_records import address_of, key_of
+from .addresses import Addresses, remove
 
 _Create = Callable[[Sequence[Record], Callable[[], None]], list[Record]]
 

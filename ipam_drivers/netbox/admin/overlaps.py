@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 import netaddr
 
 from .. import marks
-from ..address.addresses import Addresses, address_of, key_of
+from ..address.address_records import address_of, key_of
+from ..address.addresses import Addresses
 from ..api.client import Kind
 from ..mapping import ExistingVrf, Mapping
 from ..marks import Cloud

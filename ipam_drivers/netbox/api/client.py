@@ -248,9 +248,6 @@ class Client:
         attempts = retrying(connection.timeout, before_resend)
         try:
             return attempts(exchange, Request(url, session, token=connection.token, **options))
-        except Rejected as rejection:
-            rejection.was_resent = attempts.statistics["attempt_number"] > 1
-            raise
         except pynetbox.ContentError:
             raise _not_netbox() from None
 

@@ -31,19 +31,10 @@ class Rejected(RecordRefused):
     Its error messages are localised, so callers reread the record to find the cause.
     """
 
-    #: Whether an earlier copy of the request got no reply, and so may have taken effect.
-    was_resent = False
-
     def __init__(self, message: str, reply: requests.Response) -> None:
         super().__init__(message)
         self.status = reply.status_code
         self._reply = reply
-
-    @property
-    def failed_count(self) -> int | None:
-        """How many of a bulk request's records were at fault, if NetBox says."""
-        content = self._reply.json()
-        return len(content["errors"]) if "errors" in content else None
 
     @property
     def faults(self) -> dict[int, Any] | None:
