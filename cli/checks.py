@@ -12,6 +12,7 @@ from ..agent.ownership.fence import fence_seconds
 from ..agent.sync import upper_case
 from ..backend.contract import Backend
 from ..backend.loader import open_backend
+from ..backend.optional import Recording, call
 from ..conf import lsn_options, our_lines, sources
 from ..conf.loading import ConfigError
 from ..conf.logging_setup import check_logging, require_directory
@@ -206,8 +207,9 @@ class Checks:
             raise Failed(f"It is degraded: {checked.degraded}.")
         if faults := list(self._parts.backend.config_faults(self._parts.conf)):
             raise Failed(f"{'. '.join(faults)}.")
-        if self._has_tables:
-            _require_lower_case(upper_case.in_backend(self._parts.backend))
+        if self._has_tables:  # The tables show it too, and listing the servers could take long.
+            recorded = call(self._parts.backend, Recording.recorded_network_ids)
+            _require_lower_case(upper_case.in_backend(self._parts.backend, recorded))
         return _with_warnings(checked.summary, checked.warnings)
 
     def _ipam(self) -> str:
@@ -215,7 +217,7 @@ class Checks:
         if driver.needs_schema and not self._has_tables:
             raise Skipped("its tables are not set up yet")
         found = driver.check()
-        _require_lower_case(upper_case.in_ipam(driver))
+        _require_lower_case(upper_case.in_ipam(driver, driver.list_subnets()))
         return found
 
 

@@ -2,14 +2,17 @@
 
 import functools
 import socket
+from typing import Any
 
 import oslo_messaging
+import stevedore
 from oslo_config import cfg, types
 
 from . import entry_points, lsn_options
 from .lsn_options import DOMAIN_NAME
 from .spellings import Groups, Options
 
+_GROUP = "oslo.config.opts"
 DEFAULT_CONNECTION = "sqlite:////var/lib/neutron-lsn/neutron-lsn.sqlite"
 
 
@@ -141,13 +144,16 @@ def list_opts() -> Groups:
 
 @functools.cache
 def published_by(kind: str) -> Groups:
-    """The options of the entry points `neutron_lsn.KIND.NAME` in the group oslo.config.opts.
+    """The options of the entry points `neutron_lsn.KIND.NAME` in `oslo.config.opts`.
 
     These name small modules, so the options are known without loading a back end or a driver.
     """
-    points = entry_points.installed("oslo.config.opts").values()
-    ours = [point for point in points if point.name.startswith(f"neutron_lsn.{kind}.")]
-    return [group for point in ours for group in point.load()()]
+    names = [
+        name for name in entry_points.installed(_GROUP) if name.startswith(f"neutron_lsn.{kind}.")
+    ]
+    # stevedore logs one that does not load, so a broken package that is not in use stops nothing.
+    loaded: Any = stevedore.NamedExtensionManager(_GROUP, names, name_order=True)
+    return [group for extension in loaded for group in extension.plugin()]
 
 
 def set_library_defaults() -> None:

@@ -7,7 +7,7 @@ from typing import Self
 from ...backend.contract import Backend
 from ...backend.errors import BackendError
 from ...backend.optional import Recording, Reporting, Surveying, call
-from ...ipam_drivers.contract import IPAMDriver
+from ...ipam_drivers.contract import IPAMDriver, IPAMSubnet
 from ...ipam_drivers.errors import SubnetNotFound
 from ...ipam_drivers.sync.recording import held_owners
 from ...model.messages.fields import canonical_id
@@ -27,6 +27,9 @@ class Inventory:
     in_ipam: set[str]
     #: Those for which something may be another cloud's. They are never deleted unasked.
     unstamped: set[str]
+    #: As they were listed, with their ids in any case.
+    subnets: list[IPAMSubnet]
+    backend_ids: set[str]
     #: If there is one, only the back end's own tables are counted.
     backend_error: BackendError | None
 
@@ -49,6 +52,8 @@ class Inventory:
             set(map(canonical_id, remnants)),
             set(map(canonical_id, in_ipam)),
             set(map(canonical_id, unstamped)),
+            stored,
+            with_lsn | remnants,
             failure,
         )
 

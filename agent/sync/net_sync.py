@@ -57,7 +57,8 @@ class DriftCheck:
         inventory = Inventory.take(driver, backend)
         if inventory.backend_error:
             raise inventory.backend_error
-        self._misspelt = upper_case.in_ipam(driver) + upper_case.in_backend(backend)
+        self._misspelt = upper_case.in_ipam(driver, inventory.subnets)
+        self._misspelt += upper_case.in_backend(backend, inventory.backend_ids)
         networks = self.neutron.networks()
         chosen = every = networks.keys() | inventory.network_ids
         if id_or_name is not None:

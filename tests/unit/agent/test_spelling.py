@@ -128,7 +128,8 @@ def test_a_subnet_that_the_server_recorded_under_another_spelling_keeps_its_addr
     details, held = world.driver.get_subnet(SUBNET).details, world.ipam(SUBNET)
     changes = {"network_id": NET.upper(), "server_allocates": True}
     world.driver.update_subnet(dataclasses.replace(details, **changes))
-    assert [each.network_id for each in upper_case.in_ipam(world.driver)] == [NET]
+    [misspelt] = upper_case.in_ipam(world.driver, world.driver.list_subnets())
+    assert misspelt.network_id == NET
     assert all(each.is_repaired for each in net_sync(world.start()))
     [stored] = world.driver.list_subnets(NET)
     assert (stored.details.server_allocates, world.ipam(SUBNET)) == (True, held)
@@ -147,4 +148,4 @@ def test_the_twin_of_a_network_that_is_gone_goes_too(world):
 def test_a_twin_stays_while_no_agent_could_build_the_right_lsn(world):
     leave_a_twin(world)
     assert {each.is_repaired for each in net_sync(world, silent=True)} == {False}
-    assert [each.network_id for each in upper_case.in_backend(world.agent.backend)] == [NET]
+    assert world.agent.backend.network_ids() == {NET, NET.upper()}
