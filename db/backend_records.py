@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from ..model.messages.fields import canonical_id
 from ..model.resources import Subnet
 from .database import Database
-from .neutron.tables import table
+from .neutron.schema import table
 from .statements import insert_if_absent
 from .tables import network_backend
 

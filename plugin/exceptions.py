@@ -2,11 +2,9 @@
 
 from neutron_lib import exceptions
 
-NO_LSN_AGENT = "no LSN agent in combined mode is alive"
-
 
 class Refusal(exceptions.NeutronException):
-    """Marks what our mechanism driver raises to decline a request. It is no fault of the server."""
+    """What a guard raises to decline a request. It is no fault of the server."""
 
 
 class LsnConflict(exceptions.Conflict):
@@ -19,9 +17,6 @@ class LsnUnsuitable(exceptions.BadRequest):
 
 class LsnAgentUnavailable(exceptions.ServiceUnavailable):
     message = "Network %(network)s cannot be moved: %(reason)s."
-
-    def __init__(self, *, reason: str = NO_LSN_AGENT, **kwargs: object) -> None:
-        super().__init__(reason=reason, **kwargs)
 
 
 class LsnMoveFailed(exceptions.ServiceUnavailable):

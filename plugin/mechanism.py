@@ -3,15 +3,14 @@
 from typing import Any
 
 from neutron_lib.api.definitions import portbindings, provider_net
-from neutron_lib.plugins import directory
 from neutron_lib.plugins.ml2 import api
 
 from ..db.side_records import SideRecords
 from ..model.resources import DHCP_OWNER
-from .exceptions import PortOfAnotherDriver
 from .feed import blocks
-from .guards import member_subnets, rights, served_networks
-from .placement import agents, cloud, new_networks
+from .guards import member_subnets, refusals, rights, served_networks
+from .placement import agents, new_networks
+from .placement.cloud import NetworkReader, read_network, records
 from .server.database import RequestDatabase
 from .server.settings import agent_mode, check_the_pilot
 
@@ -21,25 +20,24 @@ class LsnMechanismDriver(api.MechanismDriver):
         agent_mode()  # A wrong value stops the start, rather than the first request.
         check_the_pilot()
         new_networks.watch_for_provider_networks()
+        rights.watch_port_deletions()
 
     def create_network_precommit(self, context: Any) -> None:
-        new_networks.choose_side(context.plugin_context.elevated(), context.current)
+        new_networks.choose_side(_read(context))
 
     def update_network_precommit(self, context: Any) -> None:
-        new, old = context.current, context.original
-        rights.check_network(context.plugin_context, new, old)
-        if new.get("router:external") and not old.get("router:external"):
-            served_networks.check_external(context.plugin_context.elevated(), new["id"])
-        if new.get(provider_net.SEGMENTATION_ID) != old.get(provider_net.SEGMENTATION_ID):
-            _refuse_for_other_drivers(context.plugin_context.elevated(), new["id"])
+        network = _read(context)
+        with refusals.at_commit(context.plugin_context):
+            rights.check_network(context.plugin_context, network, context.original)
+            served_networks.check_network(network, context.original)
 
     def delete_network_precommit(self, context: Any) -> None:
         SideRecords(RequestDatabase(context.plugin_context)).remove(context.current["id"])
-        cloud.records(context.plugin_context).remove(context.current["id"])
+        records(context.plugin_context).remove(context.current["id"])
         member_subnets.forget(context.plugin_context, context.current["id"])
 
     def create_subnet_precommit(self, context: Any) -> None:
-        self._check_subnet(context, None)
+        _check_subnet(context, _read(context.network), None)
         member_subnets.note(context.plugin_context, context.network.current, context.current)
 
     def delete_subnet_precommit(self, context: Any) -> None:
@@ -47,37 +45,32 @@ class LsnMechanismDriver(api.MechanismDriver):
         member_subnets.forget(context.plugin_context, subnet["network_id"], subnet["id"])
 
     def update_subnet_precommit(self, context: Any) -> None:
-        self._check_subnet(context, context.original)
-
-    def _check_subnet(self, context: Any, before: Any) -> None:
-        rights.check_subnet(context.plugin_context, context.current, before)
-        served_networks.check_subnet(context.plugin_context.elevated(), context.current, before)
+        network = read_network(context.plugin_context.elevated(), context.current["network_id"])
+        _check_subnet(context, network, context.original)
 
     def create_port_precommit(self, context: Any) -> None:
-        caller, port = context.plugin_context, context.current
-        rights.check_port(caller, context.network.current, port, None)
-        if port["device_owner"] == DHCP_OWNER:
-            served_networks.check_dhcp_port(caller.elevated(), port)
-        blocks.follow(caller.elevated(), port)
+        network, port = _read(context.network), context.current
+        with refusals.at_commit(context.plugin_context):
+            rights.check_port(context.plugin_context, network, port, None)
+            served_networks.check_dhcp_port(network, port)
+        blocks.follow(network, port)
 
     def update_port_precommit(self, context: Any) -> None:
-        caller, port = context.plugin_context, context.current
-        rights.check_port(caller, context.network.current, port, context.original)
-        context.lsn_is_unblocked = blocks.follow(caller.elevated(), port, context.original)
+        network, port = _read(context.network), context.current
+        with refusals.at_commit(context.plugin_context):
+            rights.check_port(context.plugin_context, network, port, context.original)
+        context.lsn_is_unblocked = blocks.follow(network, port, context.original)
 
     def update_port_postcommit(self, context: Any) -> None:
         if getattr(context, "lsn_is_unblocked", False):
             blocks.finish(context.plugin_context.elevated(), [context.current["id"]])
-
-    def delete_port_precommit(self, context: Any) -> None:
-        rights.check_port(context.plugin_context, context.network.current, None, context.current)
 
     def bind_port(self, context: Any) -> None:
         """Bind an LSN's DHCP port. It needs no wiring, but ML2 would log a failed binding."""
         if context.current["device_owner"] != DHCP_OWNER or not context.segments_to_bind:
             return
         on_host = agents.registered(context.plugin_context.elevated(), host=[context.host])
-        if any(map(agents.is_lsn_agent, on_host)):
+        if any(agent.is_lsn_agent for agent in on_host):
             context.set_binding(context.segments_to_bind[0]["id"], portbindings.VIF_TYPE_OTHER, {})
 
     @staticmethod
@@ -102,12 +95,12 @@ class LsnMechanismDriver(api.MechanismDriver):
     check_vlan_qinq = check_vlan_transparency
 
 
-def _refuse_for_other_drivers(context: Any, network_id: str) -> None:
-    """Bare-metal drivers use our VIF type too, and we cannot vouch for their ports."""
-    for port in directory.get_plugin().get_ports(context, {"network_id": [network_id]}):
-        has_our_type = port[portbindings.VIF_TYPE] == portbindings.VIF_TYPE_OTHER
-        if has_our_type and port["device_owner"] != DHCP_OWNER:
-            raise PortOfAnotherDriver(
-                error_message=f"{provider_net.SEGMENTATION_ID} cannot be updated while port "
-                f"{port['id']} is bound with the VIF type {portbindings.VIF_TYPE_OTHER}"
-            )
+def _read(network: Any) -> NetworkReader:
+    """From ML2's `NetworkContext`."""
+    return read_network(network.plugin_context.elevated(), network.current["id"], network.current)
+
+
+def _check_subnet(context: Any, network: NetworkReader, before: Any) -> None:
+    with refusals.at_commit(context.plugin_context):
+        rights.check_subnet(context.plugin_context, network, context.current, before)
+        served_networks.check_subnet(network, context.current, before)

@@ -16,12 +16,12 @@ from ..db import schema
 from ..model.messages.fields import canonical_id
 from ..rpc.lsn_api import LsnAgentClient
 from ..rpc.neutron import LSN_PLUGIN_TOPIC
-from . import extensions, refusal_log
+from . import extensions
 from .api import listing, port_report
 from .feed import blocks
 from .feed.announcer import Announcer
 from .feed.endpoint import AgentEndpoint
-from .guards import served_networks
+from .guards import rbac, served_networks
 from .migration import MigrationManager
 from .moves import leftovers
 from .placement.failover import keep_bindings_without_successor, watch_for_failovers
@@ -38,8 +38,6 @@ from .server.settings import (
 
 LOG = logging.getLogger(__name__)
 
-PLUGIN_TYPE = "LSN"
-
 
 class LsnPlugin(base.ServicePluginBase):
     supported_extension_aliases: ClassVar[list[str]] = ["lsn"]
@@ -54,9 +52,8 @@ class LsnPlugin(base.ServicePluginBase):
         keep_bindings_without_successor()
         watch_for_failovers()
         ids.fold_new_subnets()
-        served_networks.watch_rbac_policies()
+        rbac.watch_policies()
         served_networks.watch_segments()
-        refusal_log.drop_tracebacks()
         rollback_timeout()  # A wrong value stops the start, rather than a rollback.
         interval = leftover_check_interval()
         for task in (leftovers.collect, blocks.sweep_periodically):
@@ -69,7 +66,7 @@ class LsnPlugin(base.ServicePluginBase):
 
     @classmethod
     def get_plugin_type(cls) -> str:
-        return PLUGIN_TYPE
+        return extensions.PLUGIN_TYPE
 
     def get_plugin_description(self) -> str:
         return "DHCP and metadata from Logical Services Nodes"

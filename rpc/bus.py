@@ -184,10 +184,11 @@ class Bus:
         except (amqp.exceptions.AccessRefused, amqp.exceptions.NotAllowed) as error:
             raise BusMisconfigured("transport_url", f"the broker refuses us: {error}") from error
         except oslo_messaging.MessageDeliveryFailure as error:
-            _, refused, detail = str(error).partition("PRECONDITION_FAILED - ")
-            if refused:
-                problem = f"the broker's queues differ; use neutron-server's settings ({detail})"
+            cause = error.__context__
+            if isinstance(cause, amqp.exceptions.PreconditionFailed):
+                problem = f"the broker's queues differ; use neutron-server's settings ({cause})"
                 raise BusMisconfigured(QUEUE_OPTIONS, problem) from error
-            kind = BusMisconfigured if "ACCESS_REFUSED" in str(error) else BrokerUnreachable
+            is_refused = isinstance(cause, amqp.exceptions.AccessRefused)
+            kind = BusMisconfigured if is_refused else BrokerUnreachable
             raise kind("transport_url", str(error)) from error
         self._consumers.append(consumer)

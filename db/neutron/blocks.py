@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from ...model.messages.fields import canonical_id
 from ..database import Database
 from ..statements import insert_if_absent
-from .tables import port_details
+from .schema import ports
 
 blocks = sa.Table(
     "provisioningblocks",
@@ -19,7 +19,7 @@ blocks = sa.Table(
     sa.Column("standard_attr_id", sa.BigInteger),
     sa.Column("entity", sa.String),
 )
-_port, _block = port_details.c, blocks.c
+_port, _block = ports.c, blocks.c
 
 
 class NeutronBlocks:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from . import tables as neutron
+from . import schema as neutron
 
 _subnets = neutron.table("ipamsubnets", "id neutron_subnet_id")
 _pools = neutron.table("ipamallocationpools", "id ipam_subnet_id first_ip last_ip")

@@ -5,16 +5,14 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from ...model.messages.fields import as_address, canonical_id
-from ...model.resources import FloatingIp, Network, Port, Subnet, Vlan
+from ...model.resources import FloatingIp, Network, Subnet, Vlan
 from ...model.snapshot import Snapshot
 from ..database import Database
-from .tables import NeutronTables, Providers, port_details, port_dns, table
+from .schema import segments, table
+from .tables import NeutronTables, Providers
 
 _networks = table("networks", "id name")
 _domains = table("networkdnsdomains", "network_id dns_domain")
-_segments = table(
-    "networksegments", "id network_id network_type physical_network segmentation_id is_dynamic"
-)
 _subnets = table("subnets", "id name network_id segment_id")
 _floating_ips = table(
     "floatingips",
@@ -28,16 +26,15 @@ class NeutronLabels:
     ) -> None:
         """`dns_domain` is neutron-server's option of that name, if it is known."""
         self._database = database
-        self._dns_domain = dns_domain
-        self._tables = NeutronTables(database, providers)
+        self._tables = NeutronTables(database, providers, dns_domain)
 
     def read_network(self, network_id: str) -> Snapshot | None:
-        """As `NeutronTables.read_network`, with the labels."""
+        """As `NeutronTables.read_network`, with the network's and its subnets' labels."""
         if (bare := self._tables.read_network(network_id)) is None:
             return None
         vlans = self.vlans(bare.network.id)
         network = replace(self.network(bare.network), vlans=tuple(vlans.values()))
-        return Snapshot(network, self._subnets(bare, vlans), self._ports(bare))
+        return Snapshot(network, self._subnets(bare, vlans), bare.ports)
 
     def network(self, bare: Network) -> Network:
         """With its name and its DNS domain."""
@@ -48,8 +45,8 @@ class NeutronLabels:
 
     def vlans(self, network_id: str) -> dict[str, Vlan]:
         """By segment id. A dynamic segment is left out, as it is from the network in the API."""
-        query = sa.select(_segments).where(
-            _segments.c.network_id == network_id, _segments.c.network_type == "vlan"
+        query = sa.select(segments).where(
+            segments.c.network_id == network_id, segments.c.network_type == "vlan"
         )
         return {
             row.id: Vlan(row.physical_network, row.segmentation_id)
@@ -84,19 +81,3 @@ class NeutronLabels:
                 vlans=tuple(vlan for key, vlan in vlans.items() if key == segment_id),
             )
         return subnets
-
-    def _ports(self, bare: Snapshot) -> dict[str, Port]:
-        port = port_details.c
-        query = sa.select(port.id, port.name, port_dns).where(port.network_id == bare.network.id)
-        query = query.outerjoin_from(port_details, port_dns, port_dns.c.port_id == port.id)
-        return dict(bare.ports) | {
-            row.id: replace(
-                bare.ports[row.id],
-                name=row.name or "",
-                dns_name=row.dns_name or "",
-                dns_domain=row.dns_domain or "",
-                assigned_domain=row.current_dns_domain or self._dns_domain,
-            )
-            for row in self._database.run(lambda db: db.execute(query).all())
-            if row.id in bare.ports
-        }

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from ..database import Database
 from .provider_networks import TenantVlans, provider_network_ids
-from .tables import table
+from .schema import table
 
 _vlans = table("ml2_vlan_allocations", "physical_network vlan_id allocated")
 

@@ -1,29 +1,30 @@
-"""Many of Neutron's ports in a few statements, with those fields of its API that we use.
+"""The reader of Neutron's ports: many in a few statements, with the API's fields that we use.
 
 Neutron's own listing builds every object that hangs on a port, and costs far more.
 """
 
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from ...model.messages.fields import canonical_id
-from ...model.resources import CLAIM_PREFIX
+from ...model.messages.fields import Fields, canonical_id
+from ...model.messages.parsing import parse_ports
+from ...model.resources import CLAIM_PREFIX, Port
 from ...model.rules.port_chain import READY_BLOCKS
 from ..database import Database
 from .blocks import blocks as _blocks
-from .tables import allocations, port_details, port_dns, standard_attributes, table
+from .schema import allocations, bindings, port_dns, standard_attributes, table
+from .schema import ports as _ports
 
 Json = dict[str, Any]
 
-_bindings = table("ml2_port_bindings", "port_id host vnic_type status")
 _options = table("extradhcpopts", "port_id opt_name opt_value ip_version")
 
-_port, _attribute, _binding = port_details.c, standard_attributes.c, _bindings.c
-_bound_ports = port_details.outerjoin(
-    _bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
+_port, _attribute, _binding = _ports.c, standard_attributes.c, bindings.c
+_bound_ports = _ports.outerjoin(
+    bindings, (_binding.port_id == _port.id) & (_binding.status == "ACTIVE")
 )
 _block = sa.exists().where(_blocks.c.standard_attr_id == _port.standard_attr_id)
 _is_blocked = _block.where(_blocks.c.entity.in_(READY_BLOCKS))
@@ -32,13 +33,18 @@ _is_blocked = _block.where(_blocks.c.entity.in_(READY_BLOCKS))
 _may_be_unfinished = sa.and_(_port.status == "DOWN", _binding.host != "", ~_block)
 
 
+class DescribedPort(NamedTuple):
+    id: str
+    network_id: str
+    device_id: str
+    device_owner: str
+    description: str
+
+
 class NeutronPorts:
-    def __init__(
-        self, database: Database, *, with_dns_names: bool = False, dns_domain: str = ""
-    ) -> None:
-        """`dns_domain` is neutron-server's option of that name."""
+    def __init__(self, database: Database, dns_domain: str | None = None) -> None:
+        """`dns_domain` is neutron-server's option of that name. With None, no DNS name is read."""
         self._database = database
-        self._with_dns_names = with_dns_names
         self._dns_domain = dns_domain
 
     def counts(self, network_ids: Collection[str]) -> dict[str, int]:
@@ -53,6 +59,31 @@ class NeutronPorts:
         for port in self._database.run(lambda db: self._read(db, condition)):
             by_network[port["network_id"]].append(port)
         return by_network
+
+    def parsed(self, db: sa.Connection, network_id: str) -> dict[str, Port]:
+        """One network's ports as the agent sees them, read in the caller's transaction."""
+        bodies = self._read(db, _port.network_id == network_id)
+        return parse_ports(Fields({"ports": bodies}, "network"), network_id)
+
+    def owned_by(self, *device_owners: str, network_id: str = "") -> list[DescribedPort]:
+        """The ports with these device owners, on one network or on all, in one statement."""
+        query = (
+            sa.select(_ports, _attribute.description)
+            .join_from(_ports, standard_attributes, _attribute.id == _port.standard_attr_id)
+            .where(_port.device_owner.in_(device_owners))
+        )
+        if network_id:
+            query = query.where(_port.network_id == canonical_id(network_id))
+        return [
+            DescribedPort(
+                row.id,
+                canonical_id(row.network_id),
+                row.device_id,
+                row.device_owner,
+                row.description or "",
+            )
+            for row in self._database.run(lambda db: db.execute(query).all())
+        ]
 
     def by_id(self, port_ids: Collection[str]) -> list[Json]:
         return self._database.run(lambda db: self._read(db, _port.id.in_(list(port_ids))))
@@ -117,7 +148,7 @@ class NeutronPorts:
                 ports[row.id]["fixed_ips"].append(fixed)
         if page is not None and ports:
             condition &= _port.id <= next(reversed(ports))
-        options = sa.select(_options).join(port_details, _options.c.port_id == _port.id)
+        options = sa.select(_options).join(_ports, _options.c.port_id == _port.id)
         options = options.where(condition).order_by(_options.c.opt_name, _options.c.ip_version)
         for option in map(dict, db.execute(options).mappings()):
             if port := ports.get(canonical_id(option.pop("port_id"))):
@@ -140,7 +171,7 @@ class NeutronPorts:
             "binding:vnic_type": row.vnic_type,
             "is_blocked": bool(row.is_blocked),
         }
-        if row.dns_name and self._with_dns_names:
+        if row.dns_name and self._dns_domain is not None:
             fqdn = f"{row.dns_name}.{row.current_dns_domain or self._dns_domain}"
             body |= {"dns_name": row.dns_name, "dns_domain": row.dns_domain}
             body["dns_assignment"] = [{"fqdn": fqdn}]

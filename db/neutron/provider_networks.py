@@ -8,15 +8,10 @@ import sqlalchemy as sa
 from ...model.messages.fields import canonical_id
 from ..database import Database
 from ..tables import network_backend
-from .tables import table
+from .schema import rbac_entries, segments
 
 #: By physical network, the first and last VLAN of each range from which members' networks get one.
 TenantVlans = Mapping[str, Sequence[tuple[int, int]]]
-
-_segments = table(
-    "networksegments", "network_id network_type physical_network segmentation_id is_dynamic"
-)
-_rbacs = table("networkrbacs", "object_id action target_project")
 
 
 def provider_network_ids(
@@ -26,13 +21,13 @@ def provider_network_ids(
 
     Only the plugin records who named a network. An older one counts if no member could have got it.
     """
-    ids, segment, rbac = list(map(canonical_id, network_ids)), _segments.c, _rbacs.c
+    ids, segment, rbac = list(map(canonical_id, network_ids)), segments.c, rbac_entries.c
     is_shared = sa.exists().where(
         rbac.object_id == segment.network_id,
         rbac.action == "access_as_shared",
         rbac.target_project == "*",
     )
-    query = sa.select(_segments, sa.case((is_shared, 1), else_=0).label("is_shared"))
+    query = sa.select(segments, sa.case((is_shared, 1), else_=0).label("is_shared"))
     query = query.where(segment.network_id.in_(ids))
     # Not joined to Neutron's tables, which may have another collation.
     record = network_backend.c

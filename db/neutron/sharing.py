@@ -10,23 +10,29 @@ from ...model.messages.fields import canonical_id
 from ...model.rules.prefixes import overlap
 from ...model.rules.spoofing import AddressPair, Sender
 from ..database import Database
-from .tables import allocations, networks, port_details, subnets, table
+from .schema import (
+    allocations,
+    bindings,
+    networks,
+    ports,
+    rbac_entries,
+    segments,
+    subnet_pools,
+    subnets,
+    table,
+)
 
-_network_rbacs = table("networkrbacs", "object_id target_project")
 _pool_rbacs = table("subnetpoolrbacs", "object_id target_project")
-_pools = table("subnetpools", "id project_id")
-_segments = table("networksegments", "network_id physical_network")
 _pairs = table("allowedaddresspairs", "port_id ip_address mac_address")
 _security = table("portsecuritybindings", "port_id port_security_enabled")
-_bindings = table("ml2_port_bindings", "port_id host status")
 _router_ports = table("routerports", "port_id")
 _routers = table("routers", "id")
 
-_port = port_details.c
+_port = ports.c
 #: Either action lets the other project see the network, and before Neutron 29 also use it.
 _is_shared = sa.exists().where(
-    _network_rbacs.c.object_id == networks.c.id,
-    _network_rbacs.c.target_project != networks.c.project_id,
+    rbac_entries.c.object_id == networks.c.id,
+    rbac_entries.c.target_project != networks.c.project_id,
 )
 
 
@@ -48,9 +54,9 @@ class NeutronSharing:
     def is_everyones_pool(self, pool_id: str, project_id: str) -> bool:
         """Only an administrator shares with all. A pool's own project could still add prefixes."""
         return self._exists(
-            _pools.c.id == pool_id,
-            _pools.c.project_id != project_id,
-            _pool_rbacs.c.object_id == _pools.c.id,
+            subnet_pools.c.id == pool_id,
+            subnet_pools.c.project_id != project_id,
+            _pool_rbacs.c.object_id == subnet_pools.c.id,
             _pool_rbacs.c.target_project == "*",
         )
 
@@ -71,8 +77,8 @@ class NeutronSharing:
         A gateway outside its subnet is a prefix of its own, since the link's relay is there.
         """
         is_there = sa.exists().where(
-            _segments.c.network_id == networks.c.id,
-            _segments.c.physical_network.in_(list(physical_networks)),
+            segments.c.network_id == networks.c.id,
+            segments.c.physical_network.in_(list(physical_networks)),
         )
         shared = sa.case((_is_shared, 1), else_=0)
         query = sa.select(
@@ -92,16 +98,14 @@ class NeutronSharing:
     def senders(self, network_id: str) -> list[Sender]:
         """Every port of the network."""
         on_network = _port.network_id == network_id
-        ports = (
+        query = (
             sa.select(
                 *(_port.id, _port.project_id, _port.mac_address, _port.device_id),
-                *(_port.device_owner, _bindings.c.host, _security.c.port_security_enabled),
+                *(_port.device_owner, bindings.c.host, _security.c.port_security_enabled),
                 _routers.c.id.label("router_id"),
                 _router_ports.c.port_id.label("attached_id"),
             )
-            .outerjoin(
-                _bindings, (_bindings.c.port_id == _port.id) & (_bindings.c.status == "ACTIVE")
-            )
+            .outerjoin(bindings, (bindings.c.port_id == _port.id) & (bindings.c.status == "ACTIVE"))
             .outerjoin(_security, _security.c.port_id == _port.id)
             .outerjoin(_routers, _routers.c.id == _port.device_id)
             .outerjoin(_router_ports, _router_ports.c.port_id == _port.id)
@@ -128,7 +132,7 @@ class NeutronSharing:
                     names_a_router=row.router_id is not None,
                     is_attached=row.attached_id is not None,
                 )
-                for row in db.execute(ports)
+                for row in db.execute(query)
             ]
 
         return self._database.run(read)

@@ -11,16 +11,16 @@ from neutron_lib.api.definitions import provider_net
 from neutron_lib.plugins import directory
 
 from ...model.messages.fields import canonical_id
+from ...model.rules.eligibility import Obstacle
 from ...rpc.lsn_api import LsnAgentClient
-from ..migration import MigrationManager, is_provider
 from ..moves import losses
-from ..placement import agents
-from ..server import providers, reads
+from ..placement.cloud import CloudReader, read_network
+from .network_report import NetworkReport
 
 Json = dict[str, Any]
 Filters = Mapping[str, Sequence[object]]
 
-#: Few enough to be reported before what was read ahead for them is forgotten.
+#: How many networks are read together, and so share one picture of the cloud.
 _NETWORKS_PER_QUERY = 50
 _SORTABLE = {"is_filter": True, "is_sort_key": True}
 _BOOLEAN = {"is_filter": True, "convert_to": converters.convert_to_boolean}
@@ -46,18 +46,17 @@ ATTRIBUTES = _OF_THE_NETWORK | _OF_THE_REPORT
 
 
 def show(context: Any, network_id: str, client: LsnAgentClient) -> Json:
-    with reads.remembering(context):
-        network = reads.network(context, network_id)
-        return _entry(network, MigrationManager(context, network_id, client).report())
+    return _entry(NetworkReport(read_network(context, network_id), client))
 
 
-def _entry(network: Mapping[str, Any], report: Json) -> Json:
+def _entry(report: NetworkReport, lost: Sequence[Obstacle] | None = None) -> Json:
+    network = report.network.body
     return {
         "id": network["id"],
         "network": network["id"],
         "name": network["name"],
         "project_id": network["project_id"],
-        "report": report,
+        "report": report.as_dict(lost),
     }
 
 
@@ -97,22 +96,20 @@ def _entries(
     """Reads `size` networks at a time, for as long as the caller takes more."""
     markers = [marker]
     # A short reply is not the end: under a provider filter, Neutron's limit counts segments.
-    while networks := _networks_after(context, filters, order, markers, size):
-        with reads.remembering(context):
-            _read_ahead(context, networks)
-            managers = {n["id"]: MigrationManager(context, n["id"], client) for n in networks}
-            lost = losses.ask(client, dict(_hosts_to_ask(managers)))
-            for network in networks:
-                with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted meanwhile.
-                    yield _entry(network, managers[network["id"]].report(lost.get(network["id"])))
-                    markers.append(network["id"])
+    while bodies := _networks_after(context, filters, order, markers, size):
+        reports = [NetworkReport(each, client) for each in CloudReader(context).networks(bodies)]
+        lost = losses.ask(client, dict(_hosts_to_ask(reports)))
+        for report in reports:
+            with contextlib.suppress(exceptions.NetworkNotFound):  # Deleted meanwhile.
+                yield _entry(report, lost.get(report.network.id))
+                markers.append(report.network.id)
 
 
-def _hosts_to_ask(managers: Mapping[str, MigrationManager]) -> Iterator[tuple[str, str]]:
-    for network_id, manager in managers.items():
+def _hosts_to_ask(reports: Sequence[NetworkReport]) -> Iterator[tuple[str, str]]:
+    for report in reports:
         with contextlib.suppress(exceptions.NetworkNotFound):
-            if manager.host_to_ask:
-                yield network_id, manager.host_to_ask
+            if agent := report.agent_to_ask:
+                yield report.network.id, agent.host
 
 
 def _networks_after(
@@ -131,15 +128,3 @@ def _networks_after(
             markers.pop()
             if not markers:
                 raise
-
-
-def _read_ahead(context: Any, networks: Sequence[Json]) -> None:
-    by_id = {network["id"]: network for network in networks}
-    subnets: dict[str, list[Json]] = {network_id: [] for network_id in by_id}
-    for subnet in directory.get_plugin().get_subnets(context, {"network_id": list(by_id)}):
-        subnets[canonical_id(subnet["network_id"])].append(subnet)
-    reads.remember(context, reads.network, by_id)
-    reads.remember(context, reads.subnets, subnets)
-    provider_ids = providers.among(context, by_id)
-    reads.remember(context, is_provider, {key: key in provider_ids for key in by_id})
-    agents.read_ahead(context, list(by_id))

@@ -13,7 +13,7 @@ from neutron_lib.plugins import directory
 
 from neutron_lsn.model.messages.fields import Fields, MalformedPayload, as_bool, as_text
 from neutron_lsn.plugin.api import listing
-from neutron_lsn.plugin.service import PLUGIN_TYPE
+from neutron_lsn.plugin.extensions import PLUGIN_TYPE
 
 _NOT_FILTERS = ("fields", "sort_key", "sort_dir", "limit", "marker", "page_reverse")
 

@@ -11,7 +11,8 @@ from oslo_config import cfg
 
 from ...rpc.lsn_api import DhcpAgentsClient, LsnAgentClient
 from ..placement import agents
-from ..placement.agents import Agent
+from ..placement.cloud import read_network
+from ..placement.picture import Agent
 from ..server.ids import with_canonical_ids
 from ..server.settings import runs_ovn
 
@@ -66,15 +67,14 @@ class Announcer:
         if payload.metadata.get("for_net_delete"):  # That transaction is still open.
             return
         context, network_id = payload.context.elevated(), payload.latest_state["network_id"]
-        if ours := agents.hosting(context, network_id, lsn=True):
+        if ours := read_network(context, network_id).lsn_agents:
             message = {"network": {"id": network_id}}
             self._send(context, "network.update.end", message, ours, server_has_cast=False)
 
     def _remember_hosts(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
         # The bindings are deleted along with the network.
-        payload.context.lsn_last_hosts = agents.hosting(
-            payload.context.elevated(), payload.resource_id
-        )
+        network = read_network(payload.context.elevated(), payload.resource_id)
+        payload.context.lsn_last_hosts = network.hosting
 
     def _after_change(self, resource: str, event: str, trigger: Any, payload: Any) -> None:
         context, body = payload.context.elevated(), with_canonical_ids(payload.latest_state)
@@ -98,27 +98,28 @@ class Announcer:
         if name == "network.delete.end":
             hosting = getattr(payload.context, "lsn_last_hosts", [])
         else:
-            hosting = agents.hosting(context, network_id)
+            hosting = read_network(context, network_id).hosting
         self._send(context, name, _message(resource, name, body), hosting, server_has_cast)
 
     def _announce_network(self, context: Any, network_id: str) -> None:
         # Schedule at once: Neutron blocks a port for DHCP only if its network has an agent.
-        if agents.side_of(context, network_id).takes_lsn_agent:
+        if read_network(context, network_id).side.takes_lsn_agent:
             self._schedule(context, network_id)
 
     def _schedule(self, context: Any, network_id: str) -> None:
         core = directory.get_plugin()
         if bound := core.schedule_network(context, core.get_network(context, network_id)):
             message = {"network": {"id": network_id}}
-            self._send(context, "network.create.end", message, bound, server_has_cast=False)
+            hosting = list(map(agents.parse, bound))
+            self._send(context, "network.create.end", message, hosting, server_has_cast=False)
 
     def _send(
         self, context: Any, name: str, message: object, hosting: list[Agent], server_has_cast: bool
     ) -> None:
         origin = _origin(context)
         hosting = list(filter(agents.is_enabled, hosting))
-        ours = [agent.host for agent in hosting if agents.is_lsn_agent(agent)]
-        legacy = [agent.host for agent in hosting if not agents.is_lsn_agent(agent)]
+        ours = [agent.host for agent in hosting if agent.is_lsn_agent]
+        legacy = [agent.host for agent in hosting if not agent.is_lsn_agent]
         if not server_has_cast:
             for host in ours:
                 DhcpAgentsClient(neutron_rpc.TRANSPORT).cast(origin, host, name, message)

@@ -23,10 +23,13 @@ from ...model.resources import Network, Port
 from ...model.rules.port_chain import DHCP_BLOCK, LSN_BLOCK, READY_BLOCKS
 from ...model.serving import is_left_to_us
 from ...model.sides import Side
-from ..placement import agents, capabilities, cloud
-from ..server import reads, snapshots
+from ..placement import agents
+from ..placement.cloud import NetworkReader, read_network, records
+from ..placement.picture import UNKNOWN_AGENT
+from ..server import snapshots
 from ..server.database import ReadingDatabase, RequestDatabase
 from ..server.settings import beside_ovn, runs_ovn
+from ..server.snapshots import Body
 
 LOG = logging.getLogger(__name__)
 
@@ -34,16 +37,16 @@ LOG = logging.getLogger(__name__)
 _NO_BLOCK = "LSN ready"
 
 
-def follow(context: Any, body: Mapping[str, Any], before: Mapping[str, Any] | None = None) -> bool:
+def follow(network: NetworkReader, body: Body, before: Body | None = None) -> bool:
     """Inside the transaction that creates or changes the port. True if it now needs `finish`."""
     if before is None and not _can_wait(body):
         return False
     if before is not None and _served_fields(body) == _served_fields(before):
         return False
-    if not _waits_for_an_lsn(context, body["network_id"]):
+    if not _waits_for_an_lsn(network):
         return False
-    port, blocks = snapshots.port(body), NeutronBlocks(RequestDatabase(context))
-    lease = _lease_test(context, port.network_id)
+    port, blocks = snapshots.port(body), NeutronBlocks(RequestDatabase(network.context))
+    lease = _lease_test(network.context, network.id)
     needs_lease = _can_wait(body) and lease(port)
     if before is None:
         must_wait = needs_lease
@@ -55,7 +58,7 @@ def follow(context: Any, body: Mapping[str, Any], before: Mapping[str, Any] | No
         if needs_lease:
             must_wait = is_reattached or is_moved or not had_lease
         else:
-            must_wait = is_reattached and _has_identity_without_dhcp(context, port)
+            must_wait = is_reattached and _has_identity_without_dhcp(network, port)
         if had_lease and not (needs_lease or must_wait):
             return blocks.remove(blocks.lock([port.id]).values(), [LSN_BLOCK])
     if must_wait:
@@ -127,45 +130,41 @@ def _hand_over(context: Any, network_id: str, port_ids: Collection[str]) -> None
         unserved = [keys[body["id"]] for body in bodies if lease(snapshots.port(body))]
         blocks.remove(keys.values(), READY_BLOCKS)
         blocks.add(unserved, DHCP_BLOCK)
-    if unserved and agents.hosting(context, network_id, lsn=False):
+    if unserved and read_network(context, network_id).dhcp_agents:
         agents.nudge(context, network_id)  # They report every port once they have read it again.
     finish(context, keys)
 
 
-def _can_wait(body: Mapping[str, Any]) -> bool:
+def _can_wait(body: Body) -> bool:
     owner = body["device_owner"]
     return owner not in NO_PBLOCKS_TYPES and not owner.startswith(constants.DEVICE_OWNER_PREFIXES)
 
 
-def _served_fields(body: Mapping[str, Any]) -> list[object]:
+def _served_fields(body: Body) -> list[object]:
     names = ["fixed_ips", "mac_address", "device_id", "device_owner"]
     return [
         body.get(name) for name in names + ["binding:vnic_type", "extra_dhcp_opts"] * runs_ovn()
     ]
 
 
-def _waits_for_an_lsn(context: Any, network_id: str) -> bool:
+def _waits_for_an_lsn(network: NetworkReader) -> bool:
     """During a move, Neutron's own block holds the ports as long as a DHCP agent hosts them."""
-    side = agents.side_of(context, network_id)
-    return side is Side.LSN or not (
-        side.is_on_agents or agents.hosting(context, network_id, lsn=False)
-    )
+    return network.side is Side.LSN or not (network.side.is_on_agents or network.dhcp_agents)
 
 
 def _lease_test(context: Any, network_id: str) -> Callable[[Port], bool]:
     """Tells whether a port of the network needs a DHCP server other than OVN."""
     network = Network(network_id, placement=beside_ovn())
-    subnets = cloud.records(context).dhcp_subnets([network_id])
+    subnets = records(context).dhcp_subnets([network_id])
     return lambda port: any(
         port.addresses_on(subnet.id) and is_left_to_us(network, port, subnet) for subnet in subnets
     )
 
 
-def _has_identity_without_dhcp(context: Any, port: Port) -> bool:
+def _has_identity_without_dhcp(network: NetworkReader, port: Port) -> bool:
     if runs_ovn() or all(":" in fixed.ip_address for fixed in port.fixed_ips):
         return False
-    agent = cloud.serving(context, port.network_id)
-    if agent is None or not (abilities := capabilities.of(agent)).has_metadata_on_every_link:
+    abilities = network.agent.capabilities
+    if network.agent is UNKNOWN_AGENT or not abilities.has_metadata_on_every_link:
         return False
-    is_external = reads.network(context, port.network_id).get("router:external")
-    return abilities.external_networks or not is_external
+    return abilities.external_networks or not network.is_external

@@ -13,7 +13,9 @@ from ...model.messages.fields import canonical_id
 from ...model.sides import Side
 from ...rpc.network_pages import Json, Pager
 from ...rpc.plugin_api import VERSION, CloudFacts, RegisteredAgent
-from ..placement import agents, cloud, writers
+from ..placement import agents, writers
+from ..placement.cloud import CloudReader
+from ..placement.picture import Agent
 from ..server import providers
 from ..server.database import ReadingDatabase, SeparateDatabase
 from ..server.settings import agent_mode, ovn_leaves_baremetal, runs_ovn
@@ -87,23 +89,25 @@ class AgentEndpoint:
             key: {"side": side.value, **ovn} for key, side in sides.items()
         }
         with db_api.CONTEXT_READER.using(context):
-            hosting = agents.lsn_agents_of(context, network_ids)
+            hosting = agents.hosting(context, network_ids)
             provider_ids = providers.among(context, network_ids)
+        cloud = CloudReader(context)
         for key, side in sides.items():
             if canonical_id(key) in provider_ids:
                 placements[key]["is_provider"] = True
-            if agent := hosting.get(canonical_id(key)):
-                placements[key] |= {"host": agent.host, "enabled": agents.is_enabled(agent)}
+            if ours := [agent for agent in hosting[canonical_id(key)] if agent.is_lsn_agent]:
+                # If another scheduler has bound two, every reply names the same one.
+                placements[key] |= {"host": ours[-1].host, "enabled": agents.is_enabled(ours[-1])}
             elif side is Side.MIGRATING:  # Or every back end would build an LSN for it.
-                placements[key]["candidates"] = _candidates(context, key)
+                placements[key]["candidates"] = _candidates(cloud, key)
         return placements
 
 
-def _registered(agent: agents.Agent) -> RegisteredAgent:
-    is_ours = agents.is_lsn_agent(agent)
-    return RegisteredAgent(agent.host, is_ours, agents.configurations_of(agent) if is_ours else {})
+def _registered(agent: Agent) -> RegisteredAgent:
+    told = agent.configurations if agent.is_lsn_agent else {}
+    return RegisteredAgent(agent.host, agent.is_lsn_agent, told)
 
 
-def _candidates(context: Any, network_id: str) -> list[str]:
-    found = directory.get_plugin().get_networks(context, {"id": [network_id]})
-    return [agent.host for network in found for agent in cloud.eligible(context, network)]
+def _candidates(cloud: CloudReader, network_id: str) -> list[str]:
+    found = directory.get_plugin().get_networks(cloud.context, {"id": [network_id]})
+    return [a.host for body in found for a in cloud.network(network_id, body).choice.eligible]

@@ -5,15 +5,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from neutron.objects import network as network_objects
-from neutron_lib.api import extensions
 from neutron_lib.plugins import directory
-from oslo_config import cfg
 
 from ...db.member_subnet_records import MemberSubnetRecords
-from ...db.neutron.ports import NeutronPorts
 from ...db.neutron.tables import NeutronTables
 from ...model.messages.fields import canonical_id
 from ...rpc.network_pages import Json
+from ..server import snapshots
 from ..server.database import ReadingDatabase
 
 _SEGMENT_FIELDS = ("id", "network_type", "physical_network", "segmentation_id")
@@ -23,10 +21,7 @@ class NetworkSource:
     def __init__(self, context: Any, host: str = "") -> None:
         """On a routed network, the subnets of the segments that `host` reaches are local."""
         self._context, self._host, self._core = context, host, directory.get_plugin()
-        has_dns = extensions.is_extension_supported(self._core, "dns-integration")
-        self._ports = NeutronPorts(
-            ReadingDatabase(context), with_dns_names=has_dns, dns_domain=cfg.CONF.dns_domain or ""
-        )
+        self._ports = snapshots.port_reader(context)
 
     def port_counts(self, network_ids: Collection[str]) -> Mapping[str, int]:
         return self._ports.counts(network_ids)

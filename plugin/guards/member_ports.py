@@ -4,39 +4,37 @@ Only what a request adds is refused, and only on a shared network whose guests g
 from us. From any other network, the proxy's replies go to the link that really has the address.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from neutron_lib.api.definitions import allowedaddresspairs, port_security, portbindings
 
 from ...db.neutron.sharing import NeutronSharing
 from ...model.rules.spoofing import TRUSTED_OWNER, AddressPair, Sender, SharedLink
 from ..exceptions import WouldAllowSpoofing
-from ..placement import agents, capabilities, cloud
-from ..placement.agents import Agent
-from ..placement.cloud import Network
+from ..placement.cloud import NetworkReader
+from ..placement.picture import Agent
+from ..server import snapshots
 from ..server.database import RequestDatabase
 from ..server.settings import runs_ovn
-
-Body = Mapping[str, Any]
+from ..server.snapshots import Body
 
 _NO_DEFAULT = "port security off for new ports"
 
 
-def check_port(context: Any, network: Network, body: Body | None, before: Body | None) -> None:
+def check_port(network: NetworkReader, body: Body | None, before: Body | None) -> None:
     """`body` is None for a deletion, and `before` for a creation."""
     new, old = (_sender(each) if each else None for each in (body, before))
-    port, tables = new or old, _tables(context)
+    port, tables = new or old, _tables(network)
     assert port is not None
     may_open = new != old and new and (new.is_trusted or new.pairs or not new.has_port_security)
     # Another project may get the address next, while a pair still allows it here.
     frees_address = old and old.addresses - (new.addresses if new else set())
-    if not (may_open or (frees_address and tables.has_pairs(network["id"]))):
+    if not (may_open or (frees_address and tables.has_pairs(network.id))):
         return
-    if not _is_guarded(context, network):
+    if not _is_guarded(network):
         return
-    link = _link(context, network)
+    link = _link(network)
     is_attached = any(sender.is_attached for sender in link.senders if sender.id == port.id)
     new, old = (
         each
@@ -56,68 +54,60 @@ def check_port(context: Any, network: Network, body: Body | None, before: Body |
     _refuse(network, added, port.id)
 
 
-def check_subnet(context: Any, network: Network, cidr: str) -> None:
+def check_subnet(network: NetworkReader, cidr: str) -> None:
     """A pair may be older than the subnet that it covers."""
-    if _tables(context).has_pairs(network["id"]) and _is_guarded(context, network):
-        link, owner = _link(context, network), network["project_id"]
+    if _tables(network).has_pairs(network.id) and _is_guarded(network):
+        link, owner = _link(network), network.body["project_id"]
         before = replace(link, cidrs=[other for other in link.cidrs if other != cidr])
         _refuse(network, _of_project(link, owner) - _of_project(before, owner))
 
 
-def check_network(context: Any, network: Network, before: Network) -> None:
-    if _has_security(before) and not _has_security(network) and _is_guarded(context, network):
-        raise WouldAllowSpoofing(network=network["id"], what=f"it would have {_NO_DEFAULT}")
+def check_network(network: NetworkReader, before: Body) -> None:
+    if _has_security(before) and not _has_security(network.body) and _is_guarded(network):
+        raise WouldAllowSpoofing(network=network.id, what=f"it would have {_NO_DEFAULT}")
 
 
-def check_sharing(context: Any, network: Network) -> None:
+def check_sharing(network: NetworkReader) -> None:
     """Before the owner lets another project in. Other projects' ports are not the owner's doing."""
-    if _has_lsn(context, network) and _gets_identities(network, _agent(context, network)):
-        if not _has_security(network):
-            raise WouldAllowSpoofing(network=network["id"], what=f"it has {_NO_DEFAULT}")
-        _refuse(network, _of_project(_link(context, network), network["project_id"]))
+    if not network.side.is_on_agents and _gets_identities(network, network.agent):
+        if not _has_security(network.body):
+            raise WouldAllowSpoofing(network=network.id, what=f"it has {_NO_DEFAULT}")
+        _refuse(network, _of_project(_link(network), network.body["project_id"]))
 
 
-def warnings(context: Any, network: Network, agent: Agent, port_id: str = "") -> Iterator[str]:
+def warnings(network: NetworkReader, agent: Agent, port_id: str = "") -> Iterator[str]:
     """What is already so, on the whole network or on one port."""
-    if not (_gets_identities(network, agent) and _tables(context).is_shared(network["id"])):
+    if not (_gets_identities(network, agent) and _tables(network).is_shared(network.id)):
         return
     risk = "can pose as another project's guest and read its metadata"
-    if not _has_security(network):
+    if not _has_security(network.body):
         yield f"a guest {risk}, since the network has {_NO_DEFAULT}"
-    link = replace(_link(context, network), spares_load_balancers=True)
+    link = replace(_link(network), spares_load_balancers=True)
     for sender in link.senders:
         if port_id in ("", sender.id) and (openings := link.openings(sender)):
             yield f"port {sender.id} {risk}, since it has {'; and '.join(sorted(openings))}"
 
 
-def _is_guarded(context: Any, network: Network) -> bool:
+def _is_guarded(network: NetworkReader) -> bool:
     return (
-        _tables(context).is_shared(network["id"])
-        and _has_lsn(context, network)
-        and _gets_identities(network, _agent(context, network))
+        _tables(network).is_shared(network.id)
+        and not network.side.is_on_agents
+        and _gets_identities(network, network.agent)
     )
 
 
-def _has_lsn(context: Any, network: Network) -> bool:
-    return not agents.side_of(context, network["id"]).is_on_agents
-
-
-def _agent(context: Any, network: Network) -> Agent | None:
-    return cloud.serving(context, network["id"])
-
-
-def _gets_identities(network: Network, agent: Agent | None) -> bool:
+def _gets_identities(network: NetworkReader, agent: Agent) -> bool:
     """Whatever its subnets are now, since the owner can change those."""
-    abilities = capabilities.of(agent)
+    abilities = agent.capabilities
     listed = abilities.metadata_physical_networks
-    is_listed = any(name in listed for _, name in cloud.segments_of(network))
+    is_listed = any(name in listed for _, name in snapshots.segments_of(network.body))
     return not runs_ovn() and (abilities.has_metadata_on_every_link or is_listed)
 
 
-def _link(context: Any, network: Network) -> SharedLink:
-    tables, hosts = _tables(context), {agent.host for agent in agents.registered(context)}
-    key = network["id"]
-    return SharedLink(tables.cidrs(key), tables.senders(key), hosts, _has_security(network))
+def _link(network: NetworkReader) -> SharedLink:
+    tables, hosts = _tables(network), {agent.host for agent in network.cloud.agents}
+    key = network.id
+    return SharedLink(tables.cidrs(key), tables.senders(key), hosts, _has_security(network.body))
 
 
 def _of_project(link: SharedLink, project_id: str) -> set[tuple[str, str]]:
@@ -126,11 +116,13 @@ def _of_project(link: SharedLink, project_id: str) -> set[tuple[str, str]]:
     return {(sender.id, opening) for sender in own for opening in link.openings(sender)}
 
 
-def _refuse(network: Network, openings: Collection[tuple[str, str]], this_port: str = "") -> None:
+def _refuse(
+    network: NetworkReader, openings: Collection[tuple[str, str]], this_port: str = ""
+) -> None:
     if openings:
         port_id, opening = min(openings)
         port = "the port" if port_id == this_port else f"port {port_id}"
-        raise WouldAllowSpoofing(network=network["id"], what=f"{port} would have {opening}")
+        raise WouldAllowSpoofing(network=network.id, what=f"{port} would have {opening}")
 
 
 def _sender(body: Body) -> Sender:
@@ -153,5 +145,5 @@ def _has_security(body: Body) -> bool:
     return bool(body.get(port_security.PORTSECURITY, True))
 
 
-def _tables(context: Any) -> NeutronSharing:
-    return NeutronSharing(RequestDatabase(context))
+def _tables(network: NetworkReader) -> NeutronSharing:
+    return NeutronSharing(RequestDatabase(network.context))

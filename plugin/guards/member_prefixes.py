@@ -4,19 +4,18 @@ Such a server knows a link only by its relay's address. With another link's pref
 answer that link's guests. With a wide one, it would keep everyone else out.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator
 
 from ...db.neutron.sharing import NeutronSharing, Prefix
 from ...model.capabilities import Capabilities
 from ...model.resources import Port, Subnet
 from ...model.rules.prefixes import UNDELEGATED, overlap
 from ..exceptions import PrefixNotForMembers
-from ..placement import agents, capabilities, cloud
-from ..placement.agents import Agent
-from ..placement.cloud import Network
-from ..server import providers, reads, snapshots
+from ..placement.cloud import NetworkReader, records
+from ..placement.picture import UNKNOWN_AGENT, Agent
+from ..server import providers, snapshots
 from ..server.database import RequestDatabase
+from ..server.snapshots import Body
 
 _Overlap = tuple[Subnet, Prefix]
 
@@ -27,110 +26,106 @@ _OWN_CHOICE = (
 _OVERLAP = "overlaps a subnet or a gateway that another project uses on the same physical networks"
 
 
-def check_subnet(context: Any, network: Network, subnet: Subnet, project_id: str) -> None:
+def check_subnet(network: NetworkReader, subnet: Subnet, project_id: str) -> None:
     """For a subnet that gains DHCP at the request of a member of `project_id`."""
-    if subnet.cidr == UNDELEGATED or not (abilities := _abilities(context, network)):
+    if subnet.cidr == UNDELEGATED or not (abilities := _abilities(network)):
         return
     # With `allowed_prefixes`, nobody gets a subnet outside them.
     if not abilities.allowed_prefixes and not (
         subnet.subnetpool_id
-        and _tables(context).is_everyones_pool(subnet.subnetpool_id, project_id)
+        and _tables(network).is_everyones_pool(subnet.subnetpool_id, project_id)
     ):
-        raise PrefixNotForMembers(network=network["id"], what=subnet.cidr, rule=_OWN_CHOICE)
-    if _rivals(context, network, abilities, [subnet]):
-        raise PrefixNotForMembers(network=network["id"], what=subnet.cidr, rule=f"it {_OVERLAP}")
+        raise PrefixNotForMembers(network=network.id, what=subnet.cidr, rule=_OWN_CHOICE)
+    if _rivals(network, abilities, [subnet]):
+        raise PrefixNotForMembers(network=network.id, what=subnet.cidr, rule=f"it {_OVERLAP}")
 
 
 def check_port(
-    context: Any,
-    network: Network,
-    body: Mapping[str, Any],
-    before: Mapping[str, Any] | None,
+    network: NetworkReader,
+    body: Body,
+    before: Body | None,
 ) -> None:
     """An overlap that is there already must not let a member name a guest of the other link."""
-    may_choose_mac = body["project_id"] == network["project_id"]
-    if not (may_choose_mac or body.get("extra_dhcp_opts")) or not cloud.physical_networks_of(
-        network
-    ):
+    may_choose_mac = body["project_id"] == network.body["project_id"]
+    is_physical = snapshots.physical_networks_of(network.body)
+    if not (is_physical and (may_choose_mac or body.get("extra_dhcp_opts"))):
         return
     port = snapshots.port(body)
     if before and _names(snapshots.port(before)) == _names(port):
         return
-    if not (abilities := _abilities(context, network)):
+    if not (abilities := _abilities(network)):
         return
-    subnets = cloud.records(context).dhcp_subnets([network["id"]])
-    rivals = _rivals(context, network, abilities, [s for s in subnets if port.addresses_on(s.id)])
-    if _may_name_anothers_guest(context, port, rivals):
+    subnets = records(network.context).dhcp_subnets([network.id])
+    rivals = _rivals(network, abilities, [s for s in subnets if port.addresses_on(s.id)])
+    if _may_name_anothers_guest(network, port, rivals):
         what = "a port with this MAC address or client-id"
         rule = f"it may name a guest of another link, since its subnet {_OVERLAP}"
-        raise PrefixNotForMembers(network=network["id"], what=what, rule=rule)
+        raise PrefixNotForMembers(network=network.id, what=what, rule=rule)
 
 
-def warnings(context: Any, network: Network, agent: Agent) -> Iterator[str]:
-    for subnet, rival in _rivals_with_a_relay(context, network, agent):
+def warnings(network: NetworkReader, agent: Agent) -> Iterator[str]:
+    for subnet, rival in _rivals_with_a_relay(network, agent):
         yield (
             f"subnet {subnet.cidr} overlaps {rival.cidr} of another project's network "
             f"{rival.network_id}; if both have a relay, the LSN cannot tell their guests apart"
         )
 
 
-def losses(context: Any, network: Network, agent: Agent) -> Iterator[str]:
+def losses(network: NetworkReader, agent: Agent) -> Iterator[str]:
     """What a migration would take from the guests of other networks."""
-    rivals = _rivals_with_a_relay(context, network, agent)
-    for port in snapshots.snapshot(context, network["id"]).ports.values() if rivals else ():
-        if _may_name_anothers_guest(context, port, rivals):
+    rivals = _rivals_with_a_relay(network, agent)
+    for port in network.snapshot.ports.values() if rivals else ():
+        if _may_name_anothers_guest(network, port, rivals):
             yield (
                 f"port {port.id}: another project's guest may get its answer, since their subnets "
                 "overlap, and it has that guest's MAC address or a client-id"
             )
 
 
-def _may_name_anothers_guest(context: Any, port: Port, rivals: Collection[_Overlap]) -> bool:
+def _may_name_anothers_guest(
+    network: NetworkReader, port: Port, rivals: Collection[_Overlap]
+) -> bool:
     ids = {rival.network_id for subnet, rival in rivals if port.addresses_on(subnet.id)}
-    return bool(ids and (_client_ids(port) or _tables(context).has_mac(ids, port.mac_address)))
+    return bool(ids and (_client_ids(port) or _tables(network).has_mac(ids, port.mac_address)))
 
 
-def _rivals_with_a_relay(context: Any, network: Network, agent: Agent) -> list[_Overlap]:
+def _rivals_with_a_relay(network: NetworkReader, agent: Agent) -> list[_Overlap]:
     """A VLAN that Neutron picked for a member has none, so it is not worth a report."""
-    abilities = capabilities.of(agent)
+    abilities = agent.capabilities
     if abilities.overlapping_subnets:
         return []
-    subnets = [each for each in snapshots.subnets(context, network["id"]) if each.needs_dhcp]
-    rivals = _rivals(context, network, abilities, subnets)
-    with_relay = providers.among(context, {r.network_id for _, r in rivals}) if rivals else ()
+    subnets = [each for each in network.subnets if each.needs_dhcp]
+    rivals = _rivals(network, abilities, subnets)
+    with_relay = (
+        providers.among(network.context, {r.network_id for _, r in rivals}) if rivals else ()
+    )
     return [(subnet, rival) for subnet, rival in rivals if rival.network_id in with_relay]
 
 
-def _abilities(context: Any, network: Network) -> Capabilities | None:
+def _abilities(network: NetworkReader) -> Capabilities | None:
     """Those of the network's back end, if that has, or may yet have, one address space."""
-    names = cloud.physical_networks_of(network)
-    if agents.side_of(context, network["id"]).is_on_agents:
+    if network.side.is_on_agents:
         return None
-    if agent := cloud.serving(context, network["id"]):
-        abilities = capabilities.of(agent)
-        return None if abilities.overlapping_subnets else abilities
-    record = cloud.records(context).get(network["id"])
-    return Capabilities(physical_networks=names) if record and record.is_provider else None
+    if (agent := network.agent) is not UNKNOWN_AGENT:
+        return None if agent.capabilities.overlapping_subnets else agent.capabilities
+    if network.record and network.record.is_provider:
+        return Capabilities(physical_networks=snapshots.physical_networks_of(network.body))
+    return None
 
 
 def _rivals(
-    context: Any, network: Network, abilities: Capabilities, subnets: Collection[Subnet]
+    network: NetworkReader, abilities: Capabilities, subnets: Collection[Subnet]
 ) -> list[_Overlap]:
     """Each of these subnets, with each prefix that overlaps it and that another project uses."""
-    names = abilities.physical_networks or cloud.physical_networks_of(network)
+    names = abilities.physical_networks or snapshots.physical_networks_of(network.body)
     return [
         (subnet, other)
-        for other in (_prefixes_on(context, names) if subnets else ())
-        if other.network_id != network["id"]
-        if other.is_shared or other.project_id != network["project_id"]
+        for other in (network.cloud.prefixes_on(names) if subnets else ())
+        if other.network_id != network.id
+        if other.is_shared or other.project_id != network.body["project_id"]
         for subnet in subnets
         if overlap(subnet.cidr, other.cidr) and UNDELEGATED not in (subnet.cidr, other.cidr)
     ]
-
-
-@reads.remembered
-def _prefixes_on(context: Any, physical_networks: tuple[str, ...]) -> list[Prefix]:
-    return _tables(context).prefixes_on(physical_networks)
 
 
 def _names(port: Port) -> tuple[object, ...]:
@@ -144,5 +139,5 @@ def _client_ids(port: Port) -> set[str]:
     return {o.value for o in port.dhcp_options if o.name.strip().lower().endswith(spellings)}
 
 
-def _tables(context: Any) -> NeutronSharing:
-    return NeutronSharing(RequestDatabase(context))
+def _tables(network: NetworkReader) -> NeutronSharing:
+    return NeutronSharing(RequestDatabase(network.context))

@@ -10,7 +10,7 @@ from neutron import policy
 
 from ...db.member_subnet_records import MemberSubnetRecords
 from ...db.neutron.sharing import NeutronSharing
-from ..placement import cloud
+from ..server import snapshots
 from ..server.database import RequestDatabase
 
 _RULE_IF_EXTERNAL = "create_network:router:external"
@@ -33,7 +33,7 @@ def note(caller: Any, network: Mapping[str, Any], subnet: Mapping[str, Any]) -> 
     """For the agent and `ipam-sync`, which see a subnet only after its request."""
     kind = {
         "is_external": bool(network.get("router:external")),
-        "is_physical": bool(cloud.physical_networks_of(network)),
+        "is_physical": bool(snapshots.physical_networks_of(network)),
     }
     if any(kind.values()) and not is_trusted(
         caller, network["project_id"], subnet.get("subnetpool_id"), **kind

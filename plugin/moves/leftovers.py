@@ -6,12 +6,13 @@ from typing import Any
 
 from neutron_lib import context as neutron_context
 
-from ...db.neutron.tables import DescribedPort
+from ...db.neutron.ports import DescribedPort
 from ...db.side_records import SideRecords
 from ...model.sides import Side
 from ...rpc.neutron import dhcp_device_id
 from ..exceptions import LsnConflict
 from ..placement import agents
+from ..placement.cloud import CloudReader, read_network
 from ..server.database import SeparateDatabase
 from . import spare_ports
 from .move import Move
@@ -37,7 +38,7 @@ def _suspect_networks(context: Any) -> set[str]:
     """The networks that may need tidying. It takes a few statements, however many there are."""
     ports = spare_ports.dhcp_ports()
     sides = agents.sides(context, {port.network_id for port in ports})
-    legacy_devices = tuple(dhcp_device_id(agent.host, "") for agent in agents.legacy(context))
+    legacy_devices = tuple(dhcp_device_id(a.host, "") for a in CloudReader(context).dhcp_agents)
     return {p.network_id for p in ports if _is_suspect(p, sides[p.network_id], legacy_devices)}
 
 
@@ -50,9 +51,8 @@ def _is_suspect(port: DescribedPort, side: Side, legacy_devices: tuple[str, ...]
 
 
 def _tidy(context: Any, network_id: str) -> None:
-    spares = spare_ports.SparePorts(context, network_id)
-    if spares.needs_tidying():
+    if spare_ports.SparePorts(read_network(context, network_id)).needs_tidying():
         # Holding the move keeps out other servers, and a move whose agent is about to claim a port.
         move = Move(SideRecords(SeparateDatabase()), network_id)
         with contextlib.suppress(LsnConflict), move.held():
-            spares.tidy()
+            spare_ports.SparePorts(read_network(context, network_id)).tidy()

@@ -20,3 +20,7 @@ def ask(client: LsnAgentClient, hosts: Mapping[str, str]) -> dict[str, list[Obst
             answers, why = {}, str(error)
         found |= {key: answers.get(key, [Obstacle.unknown(why)]) for key in network_ids}
     return found
+
+
+def of_one(client: LsnAgentClient, network_id: str, host: str) -> list[Obstacle]:
+    return ask(client, {network_id: host})[network_id]

@@ -1,6 +1,7 @@
 """The right to move one network, and the record of how far the move has come."""
 
 import contextlib
+import enum
 import logging
 import threading
 import uuid
@@ -15,6 +16,21 @@ LOG = logging.getLogger(__name__)
 HOLD_SECONDS = 10
 
 
+class Step(enum.StrEnum):
+    """The values are stored, and shown when a step fails."""
+
+    CHECK = "check"
+    BUILD = "build the LSN"
+    BIND_LSN_AGENT = "bind the LSN agent"
+    RELEASE_DHCP_AGENTS = "release the DHCP agents"
+    PLUG_IN = "plug in"
+    RELEASE_LSN_AGENT = "release the LSN agent"
+    START_DHCP_AGENTS = "start the DHCP agents"
+    SPARE_PORTS = "set spare ports aside"
+    DISCARD = "discard the LSN"
+    DONE = ""
+
+
 def busy(network_id: str) -> LsnConflict:
     reason = f"it is being moved already (if that server died, retry in {HOLD_SECONDS} s)"
     error: LsnConflict = LsnConflict(network=network_id, reason=reason)
@@ -24,7 +40,7 @@ def busy(network_id: str) -> LsnConflict:
 class Move:
     def __init__(self, records: SideRecords, network_id: str) -> None:
         self.network_id = network_id
-        self.step = ""
+        self.step = Step.DONE
         self._records = records
         self._holder = str(uuid.uuid4())
 
@@ -43,9 +59,9 @@ class Move:
             renewer.join()
             self._records.write(self.network_id, self._holder, held_until=0)
 
-    def begin(self, step: str, **values: object) -> None:
-        """Store the next step, or an empty one. Raises LsnConflict if our hold ran out."""
-        if not self._records.write(self.network_id, self._holder, step=step, **values):
+    def begin(self, step: Step, **values: object) -> None:
+        """Store the next step. Raises LsnConflict if our hold ran out."""
+        if not self._records.write(self.network_id, self._holder, step=step.value, **values):
             raise busy(self.network_id)
         LOG.info("Moving network %s: %s", self.network_id, step or "done")
         self.step = step

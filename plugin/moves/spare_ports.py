@@ -11,20 +11,18 @@ import datetime
 import functools
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from neutron_lib import constants, exceptions
 from neutron_lib.plugins import directory
-from oslo_config import cfg
 
-from ...db.neutron.tables import DescribedPort, NeutronTables
+from ...db.neutron.ports import DescribedPort, NeutronPorts
 from ...db.side_records import SideRecords
 from ...model.resources import DHCP_OWNER, RESERVED_DHCP_DEVICE
 from ...model.sides import Side
 from ...rpc.neutron import dhcp_device_id
-from ..placement import agents, capabilities, cloud
-from ..placement.agents import Agent
-from ..server import snapshots
+from ..placement import agents
+from ..placement.cloud import NetworkReader
+from ..placement.picture import Agent
 from ..server.database import SeparateDatabase
 
 LOG = logging.getLogger(__name__)
@@ -40,8 +38,8 @@ _Chore = Callable[[], None]
 
 def dhcp_ports(network_id: str = "") -> list[DescribedPort]:
     """The DHCP ports of one network or of all, including spare ones hidden from dnsmasq."""
-    tables = NeutronTables(SeparateDatabase())
-    found = tables.ports_owned_by(DHCP_OWNER, _HIDDEN["device_owner"], network_id=network_id)
+    ports = NeutronPorts(SeparateDatabase())
+    found = ports.owned_by(DHCP_OWNER, _HIDDEN["device_owner"], network_id=network_id)
     return [port for port in found if port.device_owner == DHCP_OWNER or _is_hidden(port)]
 
 
@@ -64,10 +62,14 @@ def is_unclaimed(port: DescribedPort) -> bool:
 class SparePorts:
     """One network's spare ports. Only the holder of its `Move` may tidy them."""
 
-    def __init__(self, context: Any, network_id: str) -> None:
-        self._context = context
-        self._network_id = network_id
+    def __init__(self, network: NetworkReader) -> None:
+        self._network, self._context = network, network.context
         self._core = directory.get_plugin()
+
+    @functools.cached_property
+    def all(self) -> list[DescribedPort]:
+        """The network's DHCP ports, spare or not."""
+        return dhcp_ports(self._network.id)
 
     def needs_tidying(self) -> bool:
         return any(self._chores())
@@ -78,26 +80,24 @@ class SparePorts:
                 chore()
 
     def warnings(self) -> list[str]:
-        ports = dhcp_ports(self._network_id)
         strays = [
             f"the DHCP agent on {agent.host} may answer beside the LSN, from port {port.id}, "
             "until the server's periodic worker tells it to stop"
-            for port, agent in self._strays(ports)
+            for port, agent in self._strays()
         ]
         return strays + [
             f"the spare DHCP port {port.id} is kept until {deadline.isoformat(timespec='seconds')}"
-            for port in self._spare(ports)
+            for port in self._spare()
             if (deadline := deadline_of(port))
         ]
 
     def _chores(self) -> Iterator[_Chore]:
-        ports = dhcp_ports(self._network_id)
-        for port in ports:
+        for port in self.all:
             if deadline_of(port) and not is_unclaimed(port):
                 yield functools.partial(self._update, port, description="")
-        for port, agent in self._strays(ports):
+        for port, agent in self._strays():
             yield functools.partial(self._evict, port, agent)
-        for port in self._spare(ports):
+        for port in self._spare():
             if is_overdue(port):
                 yield functools.partial(self._delete, port)
                 continue
@@ -106,75 +106,69 @@ class SparePorts:
             if not _is_hidden(port) and self._would_be_a_resolver():
                 yield functools.partial(self._hide, port)
 
-    def _spare(self, ports: list[DescribedPort]) -> list[DescribedPort]:
+    def _spare(self) -> list[DescribedPort]:
         """The unclaimed ports, less those that agents have yet to claim."""
-        reserved = [port for port in ports if port.device_id == RESERVED_DHCP_DEVICE]
+        reserved = [port for port in self.all if port.device_id == RESERVED_DHCP_DEVICE]
         reserved.sort(key=lambda port: (deadline_of(port) is not None, port.id))
-        awaited = self._claims_to_come(ports) if reserved else 0
-        return reserved[awaited:] + list(filter(_is_hidden, ports))
+        awaited = self._claims_to_come() if reserved else 0
+        return reserved[awaited:] + list(filter(_is_hidden, self.all))
 
-    def _claims_to_come(self, ports: list[DescribedPort]) -> int:
+    def _claims_to_come(self) -> int:
         """How many agents have yet to claim a port. A network without an agent will get one."""
-        on_lsn = self._side().takes_lsn_agent
-        subnets = snapshots.subnets(self._context, self._network_id)
+        on_lsn = self._network.side.takes_lsn_agent
+        subnets = self._network.subnets
         if not any(subnet.enable_dhcp and (subnet.is_ipv4 or not on_lsn) for subnet in subnets):
             return 0
-        if on_lsn and not self._lsn_needs_a_port():
+        if on_lsn and not self._network.agent.capabilities.needs_dhcp_port:
             return 0
-        hosting = agents.hosting(self._context, self._network_id)
-        held = {port.device_id for port in ports}
+        hosting = self._network.hosting
+        held = {port.device_id for port in self.all}
         return sum(self._device_id(agent) not in held for agent in hosting) if hosting else 1
 
-    def _lsn_needs_a_port(self) -> bool:
-        return capabilities.of(cloud.serving(self._context, self._network_id)).needs_dhcp_port
-
-    def _strays(self, ports: list[DescribedPort]) -> list[tuple[DescribedPort, Agent]]:
+    def _strays(self) -> list[tuple[DescribedPort, Agent]]:
         """The ports that DHCP agents hold on an LSN network which they do not host."""
-        if self._side() is not Side.LSN:
+        if self._network.side is not Side.LSN:
             return []
-        hosting = set(map(self._device_id, agents.hosting(self._context, self._network_id)))
-        legacy = {self._device_id(agent): agent for agent in agents.legacy(self._context)}
-        return [(p, legacy[p.device_id]) for p in ports if p.device_id in legacy.keys() - hosting]
+        hosting = set(map(self._device_id, self._network.hosting))
+        legacy = {self._device_id(agent): agent for agent in self._network.cloud.dhcp_agents}
+        return [
+            (p, legacy[p.device_id]) for p in self.all if p.device_id in legacy.keys() - hosting
+        ]
 
     def _would_be_a_resolver(self) -> bool:
-        return not self._side().takes_lsn_agent and any(
-            subnet.needs_dhcp and not subnet.dns_nameservers
-            for subnet in snapshots.subnets(self._context, self._network_id)
+        return not self._network.side.takes_lsn_agent and any(
+            subnet.needs_dhcp and not subnet.dns_nameservers for subnet in self._network.subnets
         )
 
     def _evict(self, port: DescribedPort, agent: Agent) -> None:
         """Stop the agent as Neutron would. Reserve its port first, or the agent would delete it."""
         LOG.warning(
             "Telling the DHCP agent on %s to stop serving network %s, which has an LSN",
-            *(agent.host, self._network_id),
+            *(agent.host, self._network.id),
         )
         self._update(port, device_id=RESERVED_DHCP_DEVICE, description=self._note(agent.host))
-        agents.notifier().network_removed_from_agent(self._context, self._network_id, agent.host)
+        agents.notifier().network_removed_from_agent(self._context, self._network.id, agent.host)
 
     def _keep(self, port: DescribedPort) -> None:
         self._update(port, description=self._note())
 
     def _hide(self, port: DescribedPort) -> None:
         self._update(port, **_HIDDEN)
-        agents.nudge(self._context, self._network_id)  # Neutron casts no change of a device.
+        agents.nudge(self._context, self._network.id)  # Neutron casts no change of a device.
 
     def _delete(self, port: DescribedPort) -> None:
         self._core.delete_port(self._context, port.id)
-        LOG.info("Deleted the spare DHCP port %s of network %s", port.id, self._network_id)
+        LOG.info("Deleted the spare DHCP port %s of network %s", port.id, self._network.id)
 
     def _update(self, port: DescribedPort, **changes: str) -> None:
         self._core.update_port(self._context, port.id, {"port": changes})
 
     def _note(self, *more_hosts: str) -> str:
         """A description whose deadline outlasts any lease that a DHCP agent has just given."""
-        hosts = {*SideRecords(SeparateDatabase()).get(self._network_id).legacy_hosts, *more_hosts}
-        # dhcp_agent.ini may override the server's duration, and its heartbeat reports that.
-        default = cfg.CONF.dhcp_lease_duration
-        durations = [
-            agent.configurations.get("dhcp_lease_duration", default)
-            for agent in agents.legacy(self._context)
-            if agent.host in hosts
-        ] or [default]
+        hosts = {*SideRecords(SeparateDatabase()).get(self._network.id).legacy_hosts, *more_hosts}
+        durations = agents.lease_durations(
+            [a for a in self._network.cloud.dhcp_agents if a.host in hosts]
+        )
         if min(durations) < 0:
             return _NEVER.strftime(_NOTE)
         # The note has whole seconds, so round up.
@@ -182,10 +176,7 @@ class SparePorts:
         return (datetime.datetime.now(datetime.UTC) + lease).strftime(_NOTE)
 
     def _device_id(self, agent: Agent) -> str:
-        return dhcp_device_id(agent.host, self._network_id)
-
-    def _side(self) -> Side:
-        return agents.side_of(self._context, self._network_id)
+        return dhcp_device_id(agent.host, self._network.id)
 
 
 def _is_hidden(port: DescribedPort) -> bool:

@@ -1,111 +1,220 @@
-"""Which LSN agents may have a network, by its physical networks and by its stored back end."""
+"""Readers of the cloud and of its networks, which give `decision.place` its pictures.
 
-from collections.abc import Iterator, Mapping, Sequence
+A reader reads each fact once, when it is first asked for, and never sees a later change. Make one
+for each decision or report, and a new one after each write.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
-from neutron_lib.api.definitions import multiprovidernet, provider_net
+from neutron_lib.plugins import directory
+from oslo_config import cfg
 
-from ...conf.lsn_options import DEFAULT_BACKEND
 from ...db.backend_records import BackendRecord, BackendRecords
-from ...model.capabilities import Segment
+from ...db.neutron.sharing import NeutronSharing, Prefix
+from ...db.writer_records import WriterRecords
+from ...model.messages.fields import canonical_id
 from ...model.resources import Subnet
-from ...model.rules.eligibility import NO_LSN_UNDER_OVN
 from ...model.rules.prefixes import overlap
-from ..server import reads
-from ..server.database import RequestDatabase
-from ..server.settings import runs_ovn
-from . import agents, capabilities
-from .agents import Agent
-
-#: A network, or a request for one, as Neutron's API spells it.
-Network = Mapping[str, Any]
-
-#: A migration is an administrator's choice, and may go to any back end.
-FOR_A_MIGRATION = BackendRecord(is_provider=True)
+from ...model.sides import Side
+from ...model.snapshot import Snapshot
+from ..server import providers, snapshots
+from ..server.database import ReadingDatabase, RequestDatabase
+from ..server.settings import agent_mode, runs_ovn
+from ..server.snapshots import Body
+from . import agents
+from .decision import Choice, place
+from .picture import Agent, CloudPicture, NetworkPicture
 
 
 def records(context: Any) -> BackendRecords:
     return BackendRecords(RequestDatabase(context))
 
 
-def backend_of(agent: Agent) -> str:
-    return str(agents.configurations_of(agent).get("backend") or DEFAULT_BACKEND)
+def read_network(context: Any, network_id: str, body: Body | None = None) -> "NetworkReader":
+    return CloudReader(context).network(network_id, body)
 
 
-def segments_of(network: Network) -> list[Segment]:
-    listed = network.get(multiprovidernet.SEGMENTS)
-    return [
-        (segment.get(provider_net.NETWORK_TYPE), segment.get(provider_net.PHYSICAL_NETWORK))
-        for segment in (listed if isinstance(listed, list) and listed else [network])
-    ]
+class CloudReader:
+    def __init__(self, context: Any) -> None:
+        """`context` has an administrator's rights."""
+        self.context = context
+        self._counts: dict[str, int] = {}
+        self._subnets_by_backend: dict[str, list[Subnet]] = {}
+        self._prefixes: dict[tuple[str, ...], list[Prefix]] = {}
 
+    @cached_property
+    def agents(self) -> list[Agent]:
+        """Of both kinds, including dead and disabled ones, as in the next two."""
+        return agents.registered(self.context)
 
-def physical_networks_of(network: Network) -> tuple[str, ...]:
-    return tuple(name for _, name in segments_of(network) if name)
+    @property
+    def lsn_agents(self) -> list[Agent]:
+        return [agent for agent in self.agents if agent.is_lsn_agent]
 
+    @property
+    def dhcp_agents(self) -> list[Agent]:
+        return [agent for agent in self.agents if not agent.is_lsn_agent]
 
-def objection(
-    context: Any, agent: Agent, network: Network, record: BackendRecord | None = None
-) -> str | None:
-    """Why the agent may never have the network. Without `record`, the stored one counts."""
-    record = record or records(context).get(network["id"]) or BackendRecord()
-    abilities = capabilities.of(agent)
-    if record.backend not in ("", backend_of(agent)):
-        return f"its back end is {record.backend}; use net-rollback, and migrate it again"
-    if runs_ovn() and not abilities.beside_ovn:
-        return NO_LSN_UNDER_OVN
-    if not abilities.reaches(segments_of(network)):
-        return "it is not a flat or VLAN network on that agent's physical networks"
-    if abilities.physical_networks and not record.is_provider:
-        return "no administrator has named its physical network, or has migrated it"
-    return None
+    @cached_property
+    def picture(self) -> CloudPicture:
+        has_groups = any(agent.capabilities.writer_group for agent in self.lsn_agents)
+        writers = WriterRecords(ReadingDatabase(self.context)).holders() if has_groups else {}
+        rivals = [agent for agent in self.lsn_agents if agent.is_available]
+        loads = {a.id: self.network_count(a) for a in rivals} if len(rivals) > 1 else {}
+        return CloudPicture(self.agents, agent_mode(), runs_ovn(), writers, loads)
 
+    def network(self, network_id: str, body: Body | None = None) -> "NetworkReader":
+        """`body` saves a read, if the caller has it."""
+        network = NetworkReader(self, canonical_id(network_id))
+        if body is not None:
+            network.body = body
+        return network
 
-def eligible(context: Any, network: Network, record: BackendRecord | None = None) -> list[Agent]:
-    """Dead agents count too, so that an outage does not send a network to another back end."""
-    record = record or records(context).get(network["id"]) or BackendRecord()
-    able = [a for a in agents.lsn_agents(context) if not objection(context, a, network, record)]
-    # An agent that names the physical network is meant for it, more than one that takes any.
-    zones = agents.zones_of(network)
-    named = [
-        a for a in able if capabilities.of(a).physical_networks and agents.is_in_zones(a, zones)
-    ]
-    return named or able
+    def networks(self, bodies: Sequence[Body]) -> list["NetworkReader"]:
+        """Read at once, for all these networks, what a report needs of each."""
+        ids, subnets = [body["id"] for body in bodies], defaultdict(list)
+        for subnet in directory.get_plugin().get_subnets(self.context, {"network_id": ids}):
+            subnets[canonical_id(subnet["network_id"])].append(subnet)
+        sides, hosting = agents.sides(self.context, ids), agents.hosting(self.context, ids)
+        provider_ids = providers.among(self.context, ids)
+        found = [self.network(body["id"], body) for body in bodies]
+        for each in found:
+            each.side, each.hosting = sides[each.id], hosting[each.id]
+            each.subnet_bodies, each.is_provider = subnets[each.id], each.id in provider_ids
+        return found
 
+    def network_count(self, agent: Agent) -> int:
+        if agent.id not in self._counts:
+            self._counts[agent.id] = agents.network_count(self.context, agent)
+        return self._counts[agent.id]
 
-def among(
-    context: Any, network: Network, candidates: Sequence[Agent], record: BackendRecord | None = None
-) -> list[Agent]:
-    """The eligible candidates, in their order."""
-    ids = {agent.id for agent in eligible(context, network, record)} if candidates else set()
-    return [agent for agent in candidates if agent.id in ids]
+    def writer_for(self, agent: Agent) -> Agent | None:
+        """The available agent that writes to this one's servers, if they need a single writer."""
+        host = self.picture.writers.get(agent.capabilities.writer_group)
+        return next((a for a in self.peers_of(agent) if a.host == host and a.is_available), None)
 
+    def peers_of(self, agent: Agent) -> list[Agent]:
+        """The agents of its `writer_group`, itself among them."""
+        group = agent.capabilities.writer_group
+        return [a for a in self.lsn_agents if group and a.capabilities.writer_group == group]
 
-def serving(context: Any, network_id: str) -> Agent | None:
-    """The network's LSN agent. While it has none, one that may get it."""
-    if hosting := agents.hosting(context, network_id, lsn=True):
-        return hosting[0]
-    network = reads.network(context, network_id)
-    live = among(context, network, capabilities.writers(context))
-    return next(
-        iter(capabilities.best_for(context, network_id, live or eligible(context, network))), None
-    )
+    def dead_dhcp_hosts(self, hosts: Collection[str]) -> list[str]:
+        """The hosts among these whose stock DHCP agent is registered, and is dead."""
+        return sorted(a.host for a in self.dhcp_agents if a.host in hosts and not a.is_alive)
 
-
-def subnets_in_the_way(context: Any, agent: Agent | None, subnet: Subnet) -> Iterator[Subnet]:
-    """The subnets that overlap this one, and that the agent's servers have or are about to get."""
-    abilities = capabilities.of(agent)
-    if agent is None or abilities.overlapping_subnets:
-        return
-    for other in _dhcp_subnets(context, backend_of(agent)):
-        if other.network_id == subnet.network_id or not overlap(subnet.cidr, other.cidr):
-            continue
-        if not agents.side_of(context, other.network_id).is_on_agents:
-            its_servers = capabilities.of(serving(context, other.network_id)).writer_group
-            if its_servers == abilities.writer_group:
+    def subnets_in_the_way(self, agent: Agent, subnet: Subnet) -> Iterator[Subnet]:
+        """The subnets that overlap this one, and that the agent's servers have or will get."""
+        if agent.capabilities.overlapping_subnets:
+            return
+        group = agent.capabilities.writer_group
+        for other in self._dhcp_subnets(agent.backend):
+            if other.network_id == subnet.network_id or not overlap(subnet.cidr, other.cidr):
+                continue
+            network = self.network(other.network_id)
+            if not network.side.is_on_agents and network.agent.capabilities.writer_group == group:
                 yield other
 
+    def prefixes_on(self, physical_networks: tuple[str, ...]) -> list[Prefix]:
+        if physical_networks not in self._prefixes:
+            tables = NeutronSharing(RequestDatabase(self.context))
+            self._prefixes[physical_networks] = tables.prefixes_on(physical_networks)
+        return self._prefixes[physical_networks]
 
-@reads.remembered
-def _dhcp_subnets(context: Any, backend: str) -> list[Subnet]:
-    return list(records(context).dhcp_subnets(records(context).network_ids(backend)))
+    def _dhcp_subnets(self, backend: str) -> list[Subnet]:
+        if backend not in self._subnets_by_backend:
+            stored = records(self.context)
+            self._subnets_by_backend[backend] = stored.dhcp_subnets(stored.network_ids(backend))
+        return self._subnets_by_backend[backend]
+
+
+class NetworkReader:
+    def __init__(self, cloud: CloudReader, network_id: str) -> None:
+        self.cloud, self.context, self.id = cloud, cloud.context, network_id
+
+    @cached_property
+    def body(self) -> Body:
+        """As Neutron's API spells it. Raises NetworkNotFound."""
+        return dict(directory.get_plugin().get_network(self.context, self.id))
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.body.get("router:external"))
+
+    @property
+    def zones(self) -> list[str]:
+        return list(self.body.get("availability_zone_hints") or cfg.CONF.default_availability_zones)
+
+    @property
+    def in_its_zones(self) -> str:
+        """A phrase for the end of a message, or empty text."""
+        return f" in the availability zone {' or '.join(self.zones)}" if self.zones else ""
+
+    @cached_property
+    def subnet_bodies(self) -> list[Body]:
+        return list(directory.get_plugin().get_subnets(self.context, {"network_id": [self.id]}))
+
+    @cached_property
+    def subnets(self) -> list[Subnet]:
+        return list(map(snapshots.subnet, self.subnet_bodies))
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        """This reads all its ports."""
+        return snapshots.snapshot(self.context, self.body, self.subnet_bodies)
+
+    @cached_property
+    def side(self) -> Side:
+        return agents.sides(self.context, [self.id])[self.id]
+
+    @cached_property
+    def record(self) -> BackendRecord | None:
+        return records(self.context).get(self.id)
+
+    @cached_property
+    def is_provider(self) -> bool:
+        """Unlike `record.is_provider`, this also judges networks that are older than the plugin."""
+        return self.id in providers.among(self.context, [self.id])
+
+    @cached_property
+    def hosting(self) -> list[Agent]:
+        """The agents that it is bound to, including dead and disabled ones, as in the next two."""
+        return agents.hosting(self.context, [self.id])[self.id]
+
+    @property
+    def lsn_agents(self) -> list[Agent]:
+        return [agent for agent in self.hosting if agent.is_lsn_agent]
+
+    @property
+    def dhcp_agents(self) -> list[Agent]:
+        return [agent for agent in self.hosting if not agent.is_lsn_agent]
+
+    @property
+    def is_served_by_lsn(self) -> bool:
+        ours, theirs = bool(self.lsn_agents), bool(self.dhcp_agents)
+        return self.side.is_served_by_lsn(has_lsn_agent=ours, has_dhcp_agent=theirs)
+
+    @property
+    def picture(self) -> NetworkPicture:
+        record = self.record or BackendRecord()
+        return NetworkPicture(
+            lambda: self.snapshot,
+            self.side,
+            snapshots.segments_of(self.body),
+            self.zones,
+            self.is_external,
+            record.backend,
+            record.is_provider,
+            [agent.id for agent in self.lsn_agents],
+        )
+
+    @cached_property
+    def choice(self) -> Choice:
+        return place(self.cloud.picture, self.picture)
+
+    @property
+    def agent(self) -> Agent:
+        """Its LSN agent. While it has none, the one that is likeliest to get it."""
+        return self.lsn_agents[0] if self.lsn_agents else self.choice.likeliest

@@ -1,7 +1,6 @@
 """Neutron's failover, in a cloud with two kinds of DHCP agent."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from neutron_lib import exceptions
@@ -10,10 +9,8 @@ from neutron_lib.plugins import directory
 
 from ...db.side_records import SideRecords
 from ...model.resources import RESERVED_DHCP_DEVICE
-from .. import scheduler
-from ..server import reads
 from ..server.database import RequestDatabase
-from . import agents
+from .cloud import CloudReader, NetworkReader
 
 
 def keep_bindings_without_successor() -> None:
@@ -26,14 +23,23 @@ def keep_bindings_without_successor() -> None:
     if not (stock_filter := getattr(core, "_filter_bindings", None)):
         raise SystemExit("The service plugin lsn does not know this Neutron's DHCP failover")
 
-    def with_a_successor(context: Any, bindings: Iterable[Any]) -> Iterator[Any]:
-        with reads.remembering(context):
-            for binding in stock_filter(context, bindings):
-                with contextlib.suppress(exceptions.NetworkNotFound):
-                    if scheduler.has_successor(context, binding.network_id):
-                        yield binding
+    def with_a_successor(context: Any, bindings: Iterable[Any]) -> list[Any]:
+        cloud, down = CloudReader(context), stock_filter(context, bindings)
+        return [binding for binding in down if _has_successor(cloud.network(binding.network_id))]
 
-    core._filter_bindings = lambda *arguments: list(with_a_successor(*arguments))
+    core._filter_bindings = with_a_successor
+
+
+def _has_successor(network: NetworkReader) -> bool:
+    """Whether a live agent of the network's own side could take it over from a dead one."""
+    if not network.side.takes_lsn_agent:
+        return any(agent.is_available for agent in network.cloud.dhcp_agents)
+    if not any(agent.is_available for agent in network.cloud.lsn_agents):
+        return False  # During an outage, this spares a read of every network.
+    try:
+        return bool(network.choice.agents)
+    except exceptions.NetworkNotFound:
+        return False
 
 
 def watch_for_failovers() -> None:
@@ -48,5 +54,5 @@ def _after_port_update(resource: str, event: str, trigger: Any, payload: Any) ->
         and before.get("device_id") != RESERVED_DHCP_DEVICE
     ):
         context, host = payload.context.elevated(), before.get("binding:host_id") or ""
-        if agents.dead_dhcp_hosts(context, [host]):
+        if CloudReader(context).dead_dhcp_hosts([host]):
             SideRecords(RequestDatabase(context)).add_legacy_host(after["network_id"], host)

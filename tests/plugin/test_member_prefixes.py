@@ -146,12 +146,13 @@ def test_an_overlap_that_came_later_is_reported_and_gives_no_hold_on_its_guests(
     cloud, alice, bob, own, allowed
 ):
     from neutron_lsn.plugin.guards import rights
-    from neutron_lsn.plugin.placement.cloud import serving
+    from neutron_lsn.plugin.placement.cloud import read_network
 
     hers, apart = alice.add_subnet_to(own, "10.7.7.0/24"), alice.add_subnet_to(own, "10.9.0.0/24")
     his = on_dhcp_agents(cloud, bob.project, "10.7.7.0/24")
     bob.add_port(his, mac_address=MAC)
-    [warning] = rights.warnings(cloud.context, own, serving(cloud.context, own))
+    network = read_network(cloud.context, own)
+    [warning] = rights.warnings(network, network.agent)
     assert ("10.7.7.0/24" in warning, his["network_id"] in warning) == (True, True)
 
     on_hers = {"fixed_ips": [{"subnet_id": hers["id"]}]}

@@ -24,3 +24,12 @@ def test_only_an_administrator_sees_a_report(cloud, alice):
     status, found = cloud.admin.send("GET", f"lsns/{subnet['network_id']}")
     assert (status, found["report"]["services"]) == (200, ["nsx-1"])
     assert alice.send("GET", f"lsns/{subnet['network_id']}")[0] == 403
+
+
+def test_the_log_says_why_each_agent_does_not_get_a_network(cloud, caplog):
+    cloud.add_kea_agent()
+    cloud.add_nsx_agent()
+    cloud.kill("kea-1")
+    assert cloud.hosts(cloud.add_vlan()) == []
+    assert "kea-1: the agent is not alive" in caplog.text
+    assert "nsx-1: another agent names its physical network" in caplog.text

@@ -50,10 +50,10 @@ def share(owner, subnet, target, **fields):
 
 def warnings(cloud, subnet):
     from neutron_lsn.plugin.guards import rights
-    from neutron_lsn.plugin.placement.cloud import serving
+    from neutron_lsn.plugin.placement.cloud import read_network
 
-    agent = serving(cloud.context, subnet["network_id"])
-    return rights.warnings(cloud.context, subnet["network_id"], agent)
+    network = read_network(cloud.context, subnet["network_id"])
+    return rights.warnings(network, network.agent)
 
 
 def assert_refused(reply, expected=409):
@@ -202,6 +202,27 @@ def test_so_is_turning_a_policy_towards_another_project(alice, bob, subnet):
     change = {"rbac_policy": {"target_tenant": bob.project}}
     assert_refused(alice.send("PUT", f"rbac-policies/{policy['id']}", change))
     assert bob.send("GET", "networks")[1] == []
+
+
+def test_a_refused_policy_leaves_an_external_network_external(cloud, alice, bob, subnet, hers):
+    assert alice.try_update("port", hers["id"], **pairs(FREE))[0] == 200
+    assert share(alice, subnet, alice.project, action="access_as_external")[0] == 201
+    assert_refused(share(alice, subnet, bob.project, action="access_as_external"), 400)
+    assert alice.send("GET", f"networks/{subnet['network_id']}")[1]["router:external"]
+
+
+def test_a_refusal_stores_nothing_and_logs_no_error(cloud, alice, subnet, hers, his, caplog):
+    """Port by port, in bulk, and for a subnet, which has no callback before its commit."""
+    network_id, before = subnet["network_id"], cloud.admin.send("GET", "ports")[1]
+    caplog.clear()
+    bulk = [{"network_id": network_id}, {"network_id": network_id, **pairs(HIS)}]
+    assert_refused(alice.send("POST", "ports", {"ports": bulk}))
+    assert_refused(alice.try_update("port", hers["id"], **pairs(HIS)))
+    own_choice = {"network_id": network_id, "cidr": "10.5.0.0/24", "ip_version": 4}
+    assert alice.try_create("subnet", **own_choice)[1]["type"] == "PrefixNotForMembers"
+    assert cloud.admin.send("GET", "ports")[1] == before
+    assert [each["id"] for each in cloud.admin.send("GET", "subnets")[1]] == [subnet["id"]]
+    assert [record.message for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 def test_a_dhcp_agents_port_does_not_stop_the_sharing(cloud, alice, bob, subnet):
