@@ -1,13 +1,40 @@
-import fcntl
-from pathlib import Path
+import itertools
 
 import pytest
 
+from tests.support.clouds.kea_cloud import KeaCloud
+from tests.support.clouds.proxied_cloud import CloudWithProxies
 from tests.support.documented import install_documented
+from tools import CLONE
 from tools.lab import servers
 from tools.lab.deployment import Simulator
 from tools.lab.netbox.server import netbox_server
 from tools.lab.neutron.server import neutron_server
+
+#: The files of a group share servers, so one worker runs them, in this order. The longest groups
+#: come first, so that all workers finish together. Any other file follows as a group of its own.
+GROUPS = (
+    ("test_combined",),
+    ("test_kea_guests", "test_kea_cloud"),
+    ("test_port_report", "test_metadata"),
+    ("test_netbox_driver", "test_netbox_records"),
+    ("test_netbox_in_neutron", "test_kea_failover"),
+    ("test_ipam_in_neutron",),
+    ("test_daemon",),
+    ("test_ipam_differential",),
+    ("test_outages",),
+    ("test_several_agents",),
+    ("test_with_neutron",),
+    ("test_two_backends",),
+    ("test_server_costs",),
+)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def thrifty_processes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(CLONE / "tests/support/site"), prepend=":")
+        yield
 
 
 @pytest.fixture
@@ -55,12 +82,33 @@ def neutron(tmp_path_factory):
         yield server
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_protocol(item):
-    """The other workers pause for a test that is marked `alone`. Any two files do as locks."""
-    is_alone = item.get_closest_marker("alone")
-    with Path(__file__).open() as running:
-        with Path(servers.__file__).open() as turnstile:
-            fcntl.flock(turnstile, fcntl.LOCK_EX)
-            fcntl.flock(running, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
-        return (yield)
+@pytest.fixture(scope="session")
+def kea_cloud(tmp_path_factory):
+    with KeaCloud(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud.start()
+
+
+@pytest.fixture(scope="session")
+def cloud_with_proxies(tmp_path_factory):
+    with CloudWithProxies(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud.start()
+
+
+def _group_of(item):
+    return next((group[0] for group in GROUPS if item.path.stem in group), item.path.stem)
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the marks in the same hook.
+def pytest_collection_modifyitems(items):
+    positions = {name: number for number, name in enumerate(itertools.chain(*GROUPS))}
+    items.sort(key=lambda item: positions.get(item.path.stem, len(positions)))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """An idle cloud's heartbeats take a tenth of a core, so it ends with its group."""
+    if nextitem and _group_of(nextitem) != _group_of(item):
+        for name in item.funcargs.keys() & {"kea_cloud", "cloud_with_proxies"}:
+            item.funcargs[name].close()

@@ -8,9 +8,9 @@ from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools, payloads
 from tests.support.agent.fake_server import l2_agent_on, server_on
 from tools.lab import servers
+from tools.lab.commands import manage_afresh
 from tools.lab.deployment import METADATA, AgentProcess, Simulator
 from tools.lab.nsx import ZONE
-from tools.lab.processes import manage
 
 
 @pytest.fixture
@@ -38,12 +38,14 @@ def test_a_port_is_served_on_the_tools_file(tool, transport_url, tmp_path):
             f"{METADATA}"
         )
         (tmp_path / "lock").rmdir()  # As on a machine without neutron-server.
-        assert manage("--config-file", files[0], "db-sync").returncode == 0
+        assert manage_afresh("--config-file", files[0], "db-sync").returncode == 0
         neutron.learn("subnet.create.end", {"subnet": payloads.subnet()})
         with AgentProcess(tmp_path, config_files=files) as agent:
             agent.wait_for_log("Read 1 networks")
             with ThreadPoolExecutor() as threads:
-                checks = threads.map(lambda _: manage(*agent.config_arguments, "check"), range(2))
+                checks = threads.map(
+                    lambda _: manage_afresh(*agent.config_arguments, "check"), range(2)
+                )
                 for check in checks:
                     assert (check.returncode, check.stderr) == (0, ""), check.stdout
             for port_id, address, route in (

@@ -3,7 +3,7 @@
 from neutron_lsn.db import tables
 from neutron_lsn.nsx.simulator.state import Lsn, Proxy
 from tests.simulation.neutron import is_guest
-from tests.support.rows import empty
+from tests.support.database import empty
 
 
 def momentary(parties):

@@ -1,3 +1,17 @@
-from tests.integration.conftest import database_url, documented_driver, netbox, nsx, transport_url
+from tests.integration.conftest import (
+    cloud_with_proxies,
+    database_url,
+    documented_driver,
+    netbox,
+    nsx,
+    transport_url,
+)
 
-__all__ = ["database_url", "documented_driver", "netbox", "nsx", "transport_url"]
+__all__ = [
+    "cloud_with_proxies",
+    "database_url",
+    "documented_driver",
+    "netbox",
+    "nsx",
+    "transport_url",
+]

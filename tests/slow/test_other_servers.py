@@ -2,9 +2,9 @@
 
 from tests.support import payloads
 from tests.support.agent.fake_server import server_on
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, write_config
 from tools.lab.private_servers import PrivateBroker, PrivateDatabase, PrivateMysql
-from tools.lab.processes import manage
 
 
 def test_a_port_is_served_and_recorded_on_mysql_9(transport_url, nsx, tmp_path):

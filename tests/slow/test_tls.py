@@ -5,9 +5,10 @@ import trustme
 
 from tests.support import payloads
 from tests.support.agent.fake_server import l2_agent_on, server_on
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, write_config
 from tools.lab.private_servers import PrivateBroker, PrivateDatabase
-from tools.lab.processes import free_port, is_listening, manage
+from tools.lab.processes import free_port, is_listening
 from tools.lab.waiting import soon
 
 

@@ -22,6 +22,7 @@ from tests.support.agent.fake_server import server_on
 from tests.support.clouds.deployed_cloud import DeployedCloud
 from tests.support.clouds.proxied_cloud import CloudWithProxies
 from tools.lab import haproxy
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, write_config
 from tools.lab.haproxy import signature_of
 from tools.lab.kea import daemon as kea_daemon
@@ -30,7 +31,6 @@ from tools.lab.neutron.rest import address_of
 from tools.lab.neutron.runbook import OLD_PLUGIN_CONFIG
 from tools.lab.neutron.server import PROJECT
 from tools.lab.nsx import client_for
-from tools.lab.processes import manage
 from tools.lab.waiting import soon
 
 #: A package is the variables with which a process runs it.

@@ -13,6 +13,7 @@ from tests.soak.wires import Wire
 from tests.support import last_release
 from tests.support.relay import Relay
 from tools import CLONE
+from tools.lab.commands import manage
 from tools.lab.haproxy import SECRET, HaproxyDaemon
 from tools.lab.kea.daemon import KeaDaemon
 from tools.lab.kea.lab import KeaLab
@@ -21,7 +22,7 @@ from tools.lab.neutron.counted_cloud import VLANS
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.runbook import PLUGIN_CONFIG
 from tools.lab.neutron.server import neutron_server
-from tools.lab.processes import SlowToStop, installed, manage
+from tools.lab.processes import SlowToStop, installed
 
 _LINKS = 3
 # Only two timers differ from the defaults, so that a failover and a lost call take 10 s each.

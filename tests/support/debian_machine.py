@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tools import CLONE
 from tools.lab import debian
+from tools.lab.cache import cache_folder
 from tools.lab.processes import Process
 from tools.lab.servers import program, require
 from tools.lab.waiting import soon
@@ -104,7 +105,7 @@ def _copy_source(root):
 
 def _image():
     """Kea is only downloaded here, since installing it would start it on this machine's network."""
-    with debian.cache_folder("debian-13") as folder:
+    with cache_folder("debian-13") as folder:
         root = folder / "root"
         if not (folder / "complete").exists():
             shutil.rmtree(root, ignore_errors=True)

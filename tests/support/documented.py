@@ -1,11 +1,10 @@
 """The examples that the manual builds, installed from outside the source tree."""
 
 import re
-import subprocess
-import sys
 import textwrap
 
 from tools import CLONE
+from tools.lab.processes import uv
 
 DOCS = CLONE / "docs"
 
@@ -24,6 +23,5 @@ def install_documented(page, directory):
     text = (DOCS / page).read_text()
     for name, code in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", text, re.M | re.S):
         (source / name).write_text(code)
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
-    subprocess.run([*install, source], check=True)
+    uv("pip", "install", "--no-deps", "--target", target, source)
     return target

@@ -30,16 +30,16 @@ def _versions():
 
 
 def main(name):
-    release, _, today = name.removeprefix("neutron").partition("-")
+    release, *factors = name.removeprefix("neutron").split("-")
     date, library = RELEASES[release]
-    if not today:
+    if "today" not in factors:
         limits = [f"--exclude-newer={date}"]
     else:
         limits = [f"neutron-lib=={library}.*"] if library else []
-    install = ["uv", "pip", "install", "--quiet", "--upgrade", "--compile-bytecode"]
+    install = ["uv", "pip", "install", "--quiet", "--upgrade"]
     _run(*install, f"neutron=={release}.*", *_BESIDE, *limits)
     before = _versions()
-    _run("pip", "install", "--quiet", ".[conformance,mysql,netbox,postgresql,test]")
+    _run("pip", "install", "--quiet", "--no-compile", ".[conformance,mysql,netbox,postgresql,test]")
     if changed := before - _versions():
         sys.exit(f"Installing neutron-lsn has replaced {sorted(changed)}")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tools import CLONE
+from tools.lab.processes import uv
 
 #: The commit of each release whose stored data must open, the oldest first.
 RELEASES = ("6f1b8f7", "2b724cb")
@@ -28,8 +29,7 @@ def install(directory, commit=RELEASES[0]):
     """Returns the variables with which a process runs the release instead of this package."""
     source, target = directory / "source", directory / "installed"
     source.mkdir()
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
-    subprocess.run([*pip, unpack(source, commit)], check=True)
+    uv("pip", "install", "--no-deps", "--target", target, unpack(source, commit))
     where = "import neutron_lsn.agent as package; print(package.__file__)"
     environment = {"PYTHONPATH": str(target)}
     found = subprocess.check_output([sys.executable, "-P", "-c", where], env=environment, text=True)

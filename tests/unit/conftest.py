@@ -1,13 +1,12 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.nsx.simulator.server import ControllerServer
 from tests.support.agent.world import World
+from tests.support.database import database_in_memory
 
 _ANY_PACE = {"database": None, "deadline": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("seeded", derandomize=True, max_examples=100, **_ANY_PACE)
@@ -51,8 +50,7 @@ def make_controller():
 
 @pytest.fixture
 def database():
-    database = EngineDatabase("sqlite://")
-    schema.upgrade(database)
+    database = database_in_memory()
     yield database
     database.close()
 

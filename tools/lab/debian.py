@@ -1,13 +1,10 @@
 """Programs of other Debian suites, unpacked under .cache."""
 
-import contextlib
-import fcntl
 import subprocess
 
-from tools import CLONE
+from tools.lab.cache import cached
 from tools.lab.servers import require
 
-_CACHE = CLONE / ".cache"
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -20,28 +17,17 @@ def command(root, name):
     return [loader, "--library-path", libraries, program]
 
 
-@contextlib.contextmanager
-def cache_folder(name):
-    """No other process has it meanwhile."""
-    folder = _CACHE / name
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield folder
-
-
 def mirror():
     uris = run("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
     return next((uri for uri in uris.split() if uri.endswith("/debian/")), None)
 
 
 def unpacked(name, suites, packages, remedy):
-    with cache_folder(name) as folder:
-        if not (folder / "complete").exists():
-            problem = _unpack(folder, suites, packages)
-            require(problem is None, f"{remedy} ({problem})")
-            (folder / "complete").touch()
-    return folder / "root"
+    def fill(folder):
+        problem = _unpack(folder, suites, packages)
+        require(problem is None, f"{remedy} ({problem})")
+
+    return cached(name, fill) / "root"
 
 
 def _unpack(folder, suites, packages):

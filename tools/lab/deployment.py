@@ -9,8 +9,9 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
+from tools.lab.commands import manage
 from tools.lab.nsx import ZONE
-from tools.lab.processes import Process, free_port, installed, is_listening, manage
+from tools.lab.processes import Process, free_port, installed, is_listening
 
 #: Settings that `check` accepts, under the name that every release reads. The simulator calls that
 #: address only when a guest asks for metadata, so a test whose guest asks must name loopback.

@@ -17,6 +17,10 @@ def installed(name):
     return str(Path(sys.executable).with_name(name))
 
 
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
 def free_port():
     """Kept from other callers for a minute, until a server binds it with SO_REUSEADDR."""
     return ephemeral_port_reserve.reserve()
@@ -27,11 +31,14 @@ def is_listening(port, host="127.0.0.1"):
         return probe.connect_ex((host, port)) == 0
 
 
-def manage(*arguments, **environment):
-    command = [installed("neutron-nsx-manage"), *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=300, env=os.environ | environment
-    )
+@contextlib.contextmanager
+def raised_priority():
+    """For this thread, and the threads and processes that it starts meanwhile. It needs root."""
+    os.nice(-10)
+    try:
+        yield
+    finally:
+        os.nice(10)
 
 
 class Process:

@@ -21,6 +21,14 @@ ADMIN_URLS = {
         "NEUTRON_LSN_TEST_POSTGRESQL", "postgresql+psycopg://postgres@127.0.0.1:5432/postgres"
     ),
 }
+# What add_vhost, add_user and the other commands call. Each rabbitmqctl costs 0.5 s of CPU.
+_ADD_VIRTUAL_HOST = """
+    ok = rabbit_vhost:add(N, By),
+    ok = rabbit_auth_backend_internal:add_user(N, <<"broker-hunter2">>, By),
+    ok = rabbit_auth_backend_internal:set_permissions(N, N, <<".*">>, <<".*">>, <<".*">>, By)"""
+_DELETE_VIRTUAL_HOST = """
+    ok = rabbit_vhost:delete(N, By),
+    ok = rabbit_auth_backend_internal:delete_user(N, By)"""
 
 
 def require(condition, remedy):
@@ -44,20 +52,18 @@ def virtual_host():
     """Yields a transport URL. Its user's password is `broker-hunter2`."""
     rabbitmqctl, name = program("rabbitmqctl", "rabbitmq-server"), unique_name()
 
-    def control(*arguments, check=True):
-        return subprocess.run([rabbitmqctl, *arguments], capture_output=True, check=check)
+    def evaluate(calls, *, check):
+        command = [rabbitmqctl, "eval", f'N = <<"{name}">>, By = <<"tests">>, {calls}.']
+        return subprocess.run(command, capture_output=True, check=check)
 
     require(
-        is_listening(5672) and control("add_vhost", name, check=False).returncode == 0,
+        is_listening(5672) and evaluate(_ADD_VIRTUAL_HOST, check=False).returncode == 0,
         "RabbitMQ on 127.0.0.1:5672, and the right to run rabbitmqctl: start it, and be root",
     )
     try:
-        control("add_user", name, "broker-hunter2")
-        control("set_permissions", "-p", name, name, ".*", ".*", ".*")
         yield f"rabbit://{name}:broker-hunter2@127.0.0.1:5672/{name}"
     finally:
-        control("delete_vhost", name)
-        control("delete_user", name)
+        evaluate(_DELETE_VIRTUAL_HOST, check=True)
 
 
 @contextlib.contextmanager

@@ -18,11 +18,12 @@ from tests.support.agent.messages import notification
 from tests.support.deployment_tools import remove_queue_counters
 from tools import CLONE
 from tools.lab import servers
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, Simulator, write_config
 from tools.lab.neutron.fake_neutron import PLUGIN, FakeNeutron
 from tools.lab.neutron.server import transport_for
 from tools.lab.nsx import client_for
-from tools.lab.processes import Process, free_port, installed, is_listening, manage
+from tools.lab.processes import Process, free_port, installed, is_listening
 from tools.lab.waiting import eventually
 
 UNIT = CLONE / "etc/neutron-lsn-agent.service"

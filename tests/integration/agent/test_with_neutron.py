@@ -10,13 +10,22 @@ import pytest
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.neutron import NeutronClient
 from tools.lab import servers
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, Simulator
 from tools.lab.network.guest import Guest, metadata_server, require_data_plane
 from tools.lab.neutron.server import COMPUTE_HOST, PROJECT, L2Agent, transport_for
-from tools.lab.processes import manage
+from tools.lab.processes import raised_priority
 from tools.lab.waiting import soon
 
 SECRET = "metadata-hunter2"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def first_in_line():
+    """A test here gives a change one second to reach the guest."""
+    require_data_plane()
+    with raised_priority():
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -152,13 +161,15 @@ def test_a_guest_gets_its_lease_and_its_metadata(start_agent, api, nsx, tmp_path
 
 def test_a_bound_port_turns_active_only_after_nsx_has_it(start_agent, api, nsx, l2_agent):
     agent = start_agent()
-    network, _ = add_network(api)
-    soon(lambda: nsx.plugged_port(network.id))
-    nsx.behave(busy=-1)
+    (network, _), (other, _) = add_network(api), add_network(api)
+    soon(lambda: nsx.plugged_port(network.id) and nsx.plugged_port(other.id))
+    nsx.behave(busy=-1, match=f"^(POST|PUT) .*{nsx.plugged_port(network.id)['uuid']}")
     port = add_port(api, network)
     l2_agent.wire(port.id)
     agent.wait_for_log(f"Network {network.id} waits")
-    time.sleep(2)
+    # A report of the first port would reach the server before that of a later one.
+    later = add_port(api, other)
+    soon(lambda: l2_agent.wire(later.id) or api.get_port(later.id).status == "ACTIVE")
     assert api.get_port(port.id).status == "DOWN"
 
     nsx.behave(busy=0)

@@ -8,11 +8,12 @@ from neutron_lsn.model.capabilities import Capabilities
 from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.agent.fake_server import server_on
 from tests.support.clouds.combined_cloud import CombinedCloud
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import Rest, address_of
 from tools.lab.neutron.server import COMPUTE_HOST, PROJECT
-from tools.lab.processes import free_port, manage
+from tools.lab.processes import free_port
 from tools.lab.servers import virtual_host
 from tools.lab.waiting import soon
 

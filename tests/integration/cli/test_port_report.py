@@ -9,22 +9,15 @@ import pytest
 
 from tests.support.clouds.kea_cloud import KEA_HOST
 from tests.support.clouds.port_report import as_admin
-from tests.support.clouds.proxied_cloud import CloudWithProxies
 from tools.lab.neutron.rest import address_of
 from tools.lab.neutron.server import COMPUTE_HOST, PROJECT
 from tools.lab.waiting import soon
 
 
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with CloudWithProxies(tmp_path_factory.mktemp("cloud")) as cloud:
-        yield cloud.start()
-
-
 @pytest.fixture
-def cloud(running):
-    yield running
-    running.clear()
+def cloud(cloud_with_proxies):
+    yield cloud_with_proxies
+    cloud_with_proxies.clear()
 
 
 @pytest.fixture

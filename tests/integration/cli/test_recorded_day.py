@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tools import CLONE
-from tools.lab.processes import manage
+from tools.lab.commands import manage_afresh
 
 DAY = CLONE / "examples/tenant-day"
 
@@ -28,7 +28,7 @@ def implied_by_final_state(final, network_id):
 
 @pytest.mark.parametrize("version", ["4.1", "4.2"])
 def test_a_tenants_day_ends_as_its_final_state_implies(version):
-    result = manage("replay", DAY / "events.jsonl", "--nsx-version", version, "-f", "json")
+    result = manage_afresh("replay", DAY / "events.jsonl", "--nsx-version", version, "-f", "json")
     assert (result.returncode, result.stderr) == (0, "")
     results = {row["network"]: row for row in json.loads(result.stdout)}
     final = json.loads((DAY / "final.json").read_text())

@@ -29,7 +29,8 @@ from neutron_lsn.model.lsn import LsnPort, PortSpec
 from neutron_lsn.nsx.network.state import METADATA_MAC
 from neutron_lsn.nsx.records import LsnRecords
 from tools.lab import servers
-from tools.lab.processes import free_port, manage
+from tools.lab.commands import manage
+from tools.lab.processes import free_port
 from tools.lab.waiting import soon
 
 

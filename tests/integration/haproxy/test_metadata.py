@@ -9,7 +9,7 @@ import time
 import pytest
 
 from neutron_lsn.nsx.simulator.namespaces import ip
-from tests.support.clouds.proxied_cloud import CloudWithProxies, ask
+from tests.support.clouds.proxied_cloud import ask
 from tools.lab.haproxy import MANUAL, Connection, signature_of
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import address_of
@@ -29,17 +29,11 @@ def within_10_s(condition):
     return eventually(condition, timeout=10, pause=0.1)
 
 
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with CloudWithProxies(tmp_path_factory.mktemp("cloud")) as cloud:
-        yield cloud.start()
-
-
 @pytest.fixture
-def cloud(running):
-    yield running
-    running.clear()
-    for proxy in running.proxies:
+def cloud(cloud_with_proxies):
+    yield cloud_with_proxies
+    cloud_with_proxies.clear()
+    for proxy in cloud_with_proxies.proxies:
         soon(lambda proxy=proxy: len(proxy.admin(f"show map {proxy.map}").split()) == 3)
 
 

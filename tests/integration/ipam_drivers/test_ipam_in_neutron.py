@@ -10,10 +10,10 @@ import pytest
 from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.db.tables import ipam_address
 from tests.support.deployment_tools import HELM_LOGGING
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import PROJECT, neutron_server
-from tools.lab.processes import manage
 from tools.lab.waiting import eventually
 
 NO_SUCH_GROUP = {"security_groups": ["00000000-0000-4000-8000-000000000000"]}

@@ -5,11 +5,11 @@ import pytest
 from tests.support.clouds.tenant import Tenant
 from tests.support.netbox.fixtures import rows
 from tests.support.netbox.proxy import Proxy
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.netbox.drivers import netbox_config
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import PROJECT
-from tools.lab.processes import manage
 from tools.lab.waiting import eventually
 
 SEED, STEPS = 1, 55

@@ -15,10 +15,11 @@ from neutron_lsn.rpc.plugin_api import UPGRADE_BOTH
 from tests.support.agent.fake_server import server_on
 from tests.support.clouds.kea_cloud import MANUAL
 from tests.support.kea.suite import KeaSuite
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.kea.daemon import KeaDaemon
 from tools.lab.neutron.fake_neutron import PLUGIN, AsPlugin
-from tools.lab.processes import free_port, is_listening, manage
+from tools.lab.processes import free_port, is_listening
 
 
 class TestKea(KeaSuite):

@@ -1,37 +1,49 @@
 """Which networks a real neutron-server gives to Kea, and the agent through its servers' faults."""
 
+import contextlib
 import json
-import signal
-import time
+import operator
 
 import pytest
 
+from neutron_lsn.backend.errors import BackendError
 from tests.support.clouds.both_reads import read_both_ways
-from tests.support.clouds.kea_cloud import KEA_HOST, KeaCloud
+from tests.support.clouds.kea_cloud import KEA_HOST
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import PROJECT
-from tools.lab.processes import manage
 from tools.lab.waiting import eventually, soon
 
 VXLAN = {"provider:network_type": "vxlan"}
 
 
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with KeaCloud(tmp_path_factory.mktemp("cloud")) as cloud:
-        yield cloud.start()
-
-
 @pytest.fixture
-def cloud(running):
-    yield running
-    running.clear()
+def cloud(kea_cloud):
+    yield kea_cloud
+    kea_cloud.clear()
 
 
 def reserved(daemon):
     return {host["hw-address"] for host in daemon.reservations()}
+
+
+def additions_and_repairs(cloud):
+    added = cloud.agent.metric("kea_requests_total", method="reservation-add", outcome="ok")
+    return added, cloud.agent.metric("repairs_total", store="kea")
+
+
+def wait_out_the_refills(*daemons):
+    """For two probes after a server's start, the agent refills it whatever else happens."""
+    soon(lambda: all(daemon.ask("status-get")["reload"] > 6 for daemon in daemons))
+
+
+def has_reloaded(daemon):
+    with contextlib.suppress(BackendError):  # Its socket is closed meanwhile.
+        status = daemon.ask("status-get")
+        return status["uptime"] - status["reload"] > 1
+    return False
 
 
 def refusal(cloud, network_id, cidr):
@@ -188,6 +200,7 @@ def test_a_server_that_stops_restarts_or_reloads_is_refilled_with_no_event(cloud
     subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")
     old, (first, second, *_) = cloud.add_ready_instance(subnet), cloud.lab.daemons
     soon(lambda: cloud.agent.unwell() == {})
+    added, repaired = additions_and_repairs(cloud)
     with first.cut_off():
         soon(lambda: f"degraded: {first.url}" in cloud.agent.unwell().get("kea", ""))
         assert cloud.agent.metric("healthy", part="kea") == 0
@@ -197,12 +210,13 @@ def test_a_server_that_stops_restarts_or_reloads_is_refilled_with_no_event(cloud
     eventually(lambda: reserved(first) == new, timeout=10, pause=0.1)
     second.restart()
     eventually(lambda: reserved(second) == new, timeout=10, pause=0.1)
-    second.process.send(signal.SIGHUP)
-    time.sleep(0.5)
+    wait_out_the_refills(second)
+    second.reload()
+    soon(lambda: has_reloaded(second))
     eventually(lambda: reserved(second) == new, timeout=10, pause=0.1)
     soon(lambda: cloud.agent.unwell() == {})
-    assert cloud.agent.metric("kea_requests_total", method="reservation-add", outcome="ok") >= 6
-    assert cloud.agent.metric("repairs_total", store="kea") >= 2
+    # The new port goes to both servers, and to the second twice more.
+    soon(lambda: all(map(operator.ge, additions_and_repairs(cloud), (added + 4, repaired + 2))))
     assert not any(daemon.file.read_text().startswith("{") for daemon in (first, second))
 
 
@@ -227,8 +241,7 @@ def test_check_and_net_sync(cloud):
     assert result.returncode == 0, result.stdout
     assert f"{kea.url} is kea-dhcp4 3." in result.stdout
     assert cloud.manage("net-sync", "--dry-run").returncode == 0
-    # For two probes after a server's start, the agent's own refill could do the repair.
-    soon(lambda: all(daemon.ask("status-get")["reload"] > 6 for daemon in cloud.lab.daemons))
+    wait_out_the_refills(*cloud.lab.daemons)
     kea.unreserve(*kea.reservations())
     result = cloud.manage("net-sync", "-f", "json")
     [row] = json.loads(result.stdout)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.dhcp_table.cloud import extra_dhcp_opts as options
 from tests.dhcp_table.option_rows import IRONIC, IRONIC_6, SCRIPT
-from tests.support.clouds.kea_cloud import KEA_HOST, KeaCloud
+from tests.support.clouds.kea_cloud import KEA_HOST
 from tools.lab.kea.lab import lease_ipv6
 from tools.lab.network.dhcp_client import ask_ipv4, ask_ipv6
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
@@ -21,16 +21,10 @@ def address_of(port, version=4):
     return next(address for address in addresses if (":" in address) == (version == 6))
 
 
-@pytest.fixture(scope="module")
-def running(tmp_path_factory):
-    with KeaCloud(tmp_path_factory.mktemp("cloud")) as cloud:
-        yield cloud.start()
-
-
 @pytest.fixture
-def cloud(running):
-    yield running
-    running.clear()
+def cloud(kea_cloud):
+    yield kea_cloud
+    kea_cloud.clear()
 
 
 @pytest.fixture

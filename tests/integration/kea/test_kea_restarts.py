@@ -10,8 +10,6 @@ import pytest
 
 from neutron_lsn.backend.conformance.harness import FakeAgent
 from neutron_lsn.backend.errors import BackendRefused
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.api import review
 from neutron_lsn.kea.api.server import Server
 from neutron_lsn.kea.api.transport import connect
@@ -19,6 +17,7 @@ from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.upkeep.saving import savers
 from neutron_lsn.model.resources import DhcpOption
+from tests.support.database import database_in_memory
 from tools.lab.kea.daemon import KeaDaemon
 from tools.lab.waiting import soon
 
@@ -149,8 +148,7 @@ def test_all_that_the_back_end_writes_outlives_a_restart_and_the_reload_of_an_ed
 
     with contextlib.ExitStack() as stack:
         daemons = [stack.enter_context(KeaDaemon(v, prepared=True)).start() for v in (4, 6)]
-        database = stack.enter_context(contextlib.closing(EngineDatabase("sqlite://")))
-        schema.upgrade(database)
+        database = stack.enter_context(contextlib.closing(database_in_memory()))
         settings = KeaSettings({kea.version: [kea.url] for kea in daemons}, ("rack1",))
         network = FakeAgent(KeaBackend(settings, database)).add_network("192.0.2")
         typed = {"tag:ipxe,67": 'é "a", \\b', "tag:!ipxe,67": "a.efi", "66": "ü", "43": "text"}

@@ -1,6 +1,7 @@
 """neutron-server with the plugin, the stock DHCP agent, our agent and the simulator."""
 
 import contextlib
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,25 +9,33 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 
+from neutron_lsn import plugin
 from tests.support.clouds.combined_cloud import CombinedCloud
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.api_process import STEPS, STEPS_BACK
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import INSTANCE, address_of
 from tools.lab.neutron.runbook import RUNBOOK_COMMANDS
 from tools.lab.neutron.server import COMPUTE_HOST
-from tools.lab.processes import manage
+from tools.lab.processes import raised_priority
 from tools.lab.waiting import soon
 
 LSN_ADDRESS = "192.0.2.0"
 #: What udhcpc waits, by default, before it asks again.
 DHCP_RETRY_SECONDS = 3
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
+#: A frame of the plugin in a traceback from a callback or an RPC cast, which Neutron only logs.
+SWALLOWED_BY_NEUTRON = re.compile(
+    r"ERROR (?:neutron_lib.callbacks.manager|oslo_messaging.rpc.server) +"
+    f'File "{re.escape(plugin.__path__[0])}/.*'
+)
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with CombinedCloud(tmp_path_factory.mktemp("cloud")) as cloud:
+    """Its processes go first, since a test times a real DHCP client on it."""
+    with CombinedCloud(tmp_path_factory.mktemp("cloud")) as cloud, raised_priority():
         yield cloud.start("dhcp_agents_per_network = 2\nnetwork_auto_schedule = false")
 
 
@@ -36,9 +45,7 @@ def cloud(running):
     running.nsx.behave(busy=0, read_only=False, delay=0)
     running.clear()
     assert "Traceback" not in running.agent.log
-    # Neutron only logs what goes wrong in a callback, or in an RPC cast.
-    for name in ("api.log", "rpc-server.log"):
-        assert "neutron_lsn.plugin.feed.announcer" not in (running.directory / name).read_text()
+    assert SWALLOWED_BY_NEUTRON.findall(running.neutron.log) == []
 
 
 @pytest.fixture
@@ -94,7 +101,6 @@ def asking_again_and_again(guest):
         asking.result()
 
 
-@pytest.mark.alone
 def test_a_guest_keeps_its_address_through_a_migration_and_a_rollback(cloud):
     subnet = cloud.add_served_legacy_network(name="web")
     network_id, port = subnet["network_id"], cloud.add_instance(subnet)

@@ -1,100 +1,19 @@
-"""Faults amid a stream of changes. No resync comes by the clock: each must be earned."""
+"""More faults amid a stream of changes than tests/integration/agent/test_outages.py has."""
 
-import contextlib
 import json
-import random
 import time
 
 import pytest
 
-from neutron_lsn.db import tables
-from tests.support.clouds.changes import Changes
-from tests.support.clouds.watched_cloud import AGENTLESS_PLUGIN, WatchedCloud
-from tests.support.relay import Relay
-from tests.support.rows import empty
-from tools.lab.neutron.server import neutron_server
-from tools.lab.private_servers import PrivateBroker, PrivateDatabase
-from tools.lab.processes import manage
+from tests.support.clouds.faulty_cloud import cloud, whole_cloud
 from tools.lab.waiting import soon
 
-
-class FaultyCloud(WatchedCloud):
-    def __init__(self, neutron, broker, database_server):
-        super().__init__(neutron, database_server.url)
-        self.broker, self.database_server = broker, database_server
-        self.controllers = [self.add_controller() for _ in range(3)]
-        self.relay = self.enter_context(contextlib.closing(Relay(broker.port)))
-        self.changes = Changes(self.rest, seed=5)
-        self.agent = None
-
-    def restart_agent(self, more="", **arguments):
-        if self.agent:
-            self.agent.kill()
-        url = self.broker.url.replace(str(self.broker.port), str(self.relay.port))
-        more = f"resync_interval = 0\nhttp_timeout = 1\n{more}"
-        self.agent = self.start_agent("lsn-1", self.controllers, more, url, **arguments)
-        self.agent.wait_until_ready()
-
-    def change_for(self, seconds):
-        with self.changes.streaming():
-            time.sleep(seconds)
-
-    def empty_our_tables(self):
-        empty(self.database, *reversed(tables.metadata.sorted_tables))
-
-
-@pytest.fixture(scope="module")
-def whole_cloud(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("faults")
-    with (
-        PrivateBroker(directory / "broker") as broker,
-        PrivateDatabase(directory / "database") as database,
-        neutron_server(directory, broker.url) as neutron,
-    ):
-        (directory / "ours.conf").write_text(f"[database]\nconnection = {database.url}")
-        for config_file in (neutron.config_file, directory / "ours.conf"):
-            assert manage("--config-file", config_file, "db-sync").returncode == 0
-        neutron.configure(AGENTLESS_PLUGIN)
-        neutron.start()
-        with FaultyCloud(neutron, broker, database) as cloud:
-            cloud.restart_agent()
-            cloud.agent.wait_for_log("Read 0 networks")
-            for _ in range(3):
-                cloud.changes.add_port(cloud.changes.add_network())
-            yield cloud
-
-
-@pytest.fixture
-def cloud(whole_cloud):
-    whole_cloud.wait_until_right()
-    soon(lambda: not whole_cloud.agent.unwell())
-    yield whole_cloud
-    assert "Unexpected failure" not in whole_cloud.agent.log
+__all__ = ["cloud", "whole_cloud"]
 
 
 def test_twenty_kills(cloud):
-    chance = random.Random(20)
-    with cloud.changes.streaming(pause=0.5):
-        for round_number in range(20):
-            # Slow writes, so that many kills fall between two of them.
-            cloud.nsx.behaviour.update({"match": "^(POST|PUT|DELETE)", "delay": 0.05})
-            time.sleep(chance.uniform(0, 1.2))
-            cloud.restart_agent(concurrency=("threading", "eventlet")[round_number % 2])
-    cloud.nsx.behaviour.update({"match": "", "delay": 0})
+    cloud.kill_amid_changes(times=20)
     cloud.wait_until_right()
-
-
-def test_a_broker_that_restarts_and_loses_what_was_queued(cloud):
-    cloud.relay.cut()
-    cloud.changes.make(4)
-    cloud.changes.add_port()
-    cloud.broker.stop()
-    soon(lambda: "broker" in cloud.agent.unwell())
-    cloud.relay.restore()
-    cloud.broker.start()
-    cloud.change_for(2)
-    cloud.wait_until_right()
-    assert cloud.agent.metric("resubscriptions_total") > 0
 
 
 def test_a_connection_that_is_cut_in_silence(cloud):
@@ -105,15 +24,6 @@ def test_a_connection_that_is_cut_in_silence(cloud):
         cloud.relay.restore()
     cloud.wait_until_right()
     soon(lambda: cloud.agent.metric("resyncs_total") > resyncs)
-
-
-def test_a_database_that_restarts(cloud):
-    with cloud.changes.streaming():
-        cloud.database_server.stop()
-        soon(lambda: "database" in cloud.agent.unwell())
-        time.sleep(2)
-        cloud.database_server.start()
-    cloud.wait_until_right()
 
 
 @pytest.mark.parametrize("sync_on_missing_data", [True, False])
@@ -158,15 +68,6 @@ def test_sessions_that_expire(cloud):
             cloud.nsx.expire_sessions()
             time.sleep(0.3)
     cloud.wait_until_right()
-
-
-def test_losing_each_of_three_controllers(cloud):
-    for position, controller in enumerate(cloud.controllers):
-        controller.stop()
-        cloud.changes.make(3)
-        cloud.wait_until_right()
-        assert cloud.agent.unwell() == {}
-        cloud.controllers[position] = cloud.add_controller(controller.server_port)
 
 
 def net_sync(cloud, *arguments):

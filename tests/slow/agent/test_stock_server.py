@@ -8,10 +8,10 @@ import pytest
 from neutron_lsn.rpc.caller import BusCaller
 from tests.support import last_release
 from tools.lab import servers
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, Simulator
 from tools.lab.neutron.rest import Rest, address_of
 from tools.lab.neutron.server import PROJECT, neutron_server, report_state, transport_for
-from tools.lab.processes import manage
 from tools.lab.waiting import soon
 
 TENANT = "b2" * 16

@@ -2,13 +2,13 @@
 
 import re
 
-from tests.integration.cli.test_port_report import cloud, link, port, running, subnet
+from tests.integration.cli.test_port_report import cloud, link, port, subnet
 from tests.support.clouds.port_report import as_admin, as_member
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import address_of
 from tools.lab.waiting import soon
 
-__all__ = ["cloud", "link", "port", "running", "subnet"]
+__all__ = ["cloud", "link", "port", "subnet"]
 
 
 def test_a_port_is_found_as_people_type_it(cloud, subnet, port):

@@ -11,13 +11,13 @@ from neutron_lsn.ipam_drivers.conformance.helpers import new_id
 from tests.support.netbox.fixtures import as_typed, rows
 from tests.support.netbox.proxy import Proxy
 from tools import CLONE
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, Simulator
 from tools.lab.netbox.accounts import add_tenant
 from tools.lab.netbox.drivers import netbox_config
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.runbook import PLUGIN_CONFIG
 from tools.lab.neutron.server import PROJECT, neutron_server
-from tools.lab.processes import manage
 from tools.lab.waiting import eventually
 
 OTHER_PROJECT = "b2" * 16

@@ -4,12 +4,12 @@ import pytest
 
 from tests.support import last_release
 from tests.support.netbox.fixtures import rows
+from tools.lab.commands import manage
 from tools.lab.netbox.accounts import RELEASED_PERMISSIONS, WITHOUT_DB_SYNC, add_account, add_tenant
 from tools.lab.netbox.drivers import netbox_config
 from tools.lab.netbox.server import netbox_server
 from tools.lab.neutron.rest import Rest, address_of
 from tools.lab.neutron.server import PROJECT, neutron_server
-from tools.lab.processes import manage
 
 KINDS = ("ip_addresses", "ip_ranges", "prefixes", "vrfs")
 

@@ -7,12 +7,13 @@ import sys
 
 from tests.soak.judge import RULES
 from tests.support import last_release
+from tools import CLONE
 
 
 def soak(*arguments):
     return subprocess.run(
         [sys.executable, "-W", "ignore", "-m", "tests.soak", "1", "--minutes", "1", *arguments],
-        cwd=last_release.CLONE,
+        cwd=CLONE,
         capture_output=True,
         text=True,
     )

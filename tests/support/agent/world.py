@@ -5,9 +5,7 @@ import dataclasses
 from neutron_lsn.agent.core import Agent, AgentSettings
 from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.agent.runtime.work_queue import Backoff
-from neutron_lsn.db import schema
 from neutron_lsn.db.cloud_records import CloudRecords
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.model.lsn import MetadataProxy
@@ -20,6 +18,7 @@ from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.nsx.simulator.server import ControllerServer
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support import payloads
+from tests.support.database import database_in_memory
 from tests.support.payloads import NET, SUBNET
 from tools.lab.neutron.fake_neutron import PLUGIN, FakeNeutron
 from tools.lab.nsx import PLACEMENT, client_for
@@ -34,8 +33,7 @@ class World:
         self.neutron = FakeNeutron()
         self.nsx = Cluster(nsx_version)
         self.controller = ControllerServer(self.nsx)
-        self.database = EngineDatabase("sqlite://")
-        schema.upgrade(self.database)
+        self.database = database_in_memory()
         self.driver = NeutronIPAM(DriverContext(None, self.database))
         self.cloud_records = CloudRecords(self.database)
         self.agent = None

@@ -7,6 +7,7 @@ import shlex
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.simulator.data_plane import bridge_name
 from tests.support.clouds.port_report import port_report
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess, Simulator
 from tools.lab.network.guest import Guest, require_data_plane
 from tools.lab.neutron.dhcp_agents import STOCK_HOST, ListeningDhcpAgent, StockDhcpAgent
@@ -14,7 +15,6 @@ from tools.lab.neutron.rest import INSTANCE, RESOLVER, Rest
 from tools.lab.neutron.runbook import PLUGIN_CONFIG
 from tools.lab.neutron.server import L2Agent, neutron_server
 from tools.lab.nsx import ZONE, client_for
-from tools.lab.processes import manage
 from tools.lab.waiting import soon
 
 

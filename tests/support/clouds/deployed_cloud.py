@@ -6,10 +6,10 @@ import json
 from neutron_lsn.nsx.simulator.cluster import DEFAULT_CLUSTER_ID
 from tests.support import deployment_tools
 from tests.support.clouds.combined_cloud import CombinedCloud
+from tools.lab.commands import manage
 from tools.lab.deployment import METADATA, AgentProcess, Simulator
 from tools.lab.neutron.dhcp_agents import STOCK_HOST, StockDhcpAgent
 from tools.lab.neutron.server import L2Agent, neutron_server
-from tools.lab.processes import manage
 from tools.lab.waiting import soon
 
 #: What the tests' neutron-server, which is not under uWSGI or systemd, cannot take from a tool.

@@ -6,12 +6,13 @@ import re
 
 from tests.support.clouds.combined_cloud import CombinedCloud
 from tools import CLONE
+from tools.lab.commands import manage
 from tools.lab.deployment import METADATA, AgentProcess
 from tools.lab.kea.lab import KeaLab
 from tools.lab.neutron.counted_cloud import provider_vlan
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.server import COMPUTE_HOST
-from tools.lab.processes import free_port, manage
+from tools.lab.processes import free_port
 from tools.lab.waiting import soon
 
 MANUAL = (CLONE / "docs/kea.md").read_text()

@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from tools.lab.processes import manage
+from tools.lab.commands import manage
 
 
 class PortReport(NamedTuple):

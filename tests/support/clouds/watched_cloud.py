@@ -12,11 +12,12 @@ from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.simulator.cluster import Cluster
 from neutron_lsn.nsx.simulator.server import ControllerServer
+from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.runbook import PLUGIN_CONFIG
 from tools.lab.neutron.server import L2Agent
-from tools.lab.processes import free_port, manage
+from tools.lab.processes import free_port
 from tools.lab.waiting import eventually, soon
 
 AGENTLESS_PLUGIN = f"{PLUGIN_CONFIG}[lsn]\nagent_mode = agentless\n[DEFAULT]\n"

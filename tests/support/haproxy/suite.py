@@ -14,8 +14,8 @@ from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.conformance.metadata import MetadataConformance
 from neutron_lsn.backend.contract import Authority, Mode
 from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
-from neutron_lsn.db import schema, tables
-from neutron_lsn.db.database import DatabaseUnreachable, EngineDatabase
+from neutron_lsn.db import tables
+from neutron_lsn.db.database import DatabaseUnreachable
 from neutron_lsn.db.server_records import ServerRecords
 from neutron_lsn.haproxy.records import IdentityRecords
 from neutron_lsn.haproxy.settings import HaproxySettings
@@ -26,8 +26,8 @@ from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.model.sides import Placement
+from tests.support.database import database_in_memory, empty
 from tests.support.kea.model import KeaModel
-from tests.support.rows import empty
 from tools.lab.haproxy import SECRET, signature_of
 
 BESIDE_OVN = Placement(runs_ovn=True, ovn_leaves_baremetal=True)
@@ -101,8 +101,7 @@ class HaproxySuite(MetadataConformance):
     @pytest.fixture
     def servers(self, proxies, monkeypatch):
         monkeypatch.setattr(harness, "ServiceSettings", signing_with(SECRET))
-        database = EngineDatabase("sqlite://")
-        schema.upgrade(database)
+        database = database_in_memory()
         yield Site(proxies, database)
         database.close()
 

@@ -13,8 +13,6 @@ import pytest
 from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.contract import Mode
 from neutron_lsn.backend.errors import BackendError, BackendUnreachable
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.addresses.former_records import FormerRecords
 from neutron_lsn.kea.api.trial import naming
@@ -23,6 +21,7 @@ from neutron_lsn.kea.encoding.records import Identifier
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.kea.upkeep.declines import Declines
 from neutron_lsn.model.resources import DhcpOption, FixedIp
+from tests.support.database import database_in_memory
 from tests.support.haproxy.model import HaproxyModel
 from tests.support.kea.answers import DECLINE, DISCOVER, NAK, REBIND, REBOOT
 from tools.lab.waiting import soon
@@ -104,8 +103,7 @@ class GuestSuite:
 
     @pytest.fixture
     def site(self, version, make_kea):
-        database = EngineDatabase("sqlite://")
-        schema.upgrade(database)
+        database = database_in_memory()
         yield Site(version, make_kea, database)
         database.close()
 

@@ -12,8 +12,6 @@ from neutron_lsn.backend.conformance import BackendConformance
 from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.contract import Mode
 from neutron_lsn.backend.errors import BackendRefused, BackendUnreachable
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.replicas.leases import SEEDED
 from neutron_lsn.kea.settings import KeaSettings
@@ -21,6 +19,7 @@ from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.dhcp_options import DhcpSettings
 from neutron_lsn.model.resources import DhcpOption, FixedIp
 from neutron_lsn.model.serving import ServiceSettings
+from tests.support.database import database_in_memory
 
 A, B = "192.0.2.10", "192.0.2.11"
 _READS = ("get", "get-all", "get-page", "list", "list-commands")
@@ -84,8 +83,7 @@ def notice(backend):
 class KeaSuite(BackendConformance):
     @pytest.fixture
     def servers(self, daemons):
-        database = EngineDatabase("sqlite://")
-        schema.upgrade(database)
+        database = database_in_memory()
         yield Pairs(daemons, database)
         database.close()
 

@@ -6,8 +6,6 @@ import types
 
 import pytest
 
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.ipam_drivers.address_requests import AnyAddressRequest
 from neutron_lsn.ipam_drivers.conformance.helpers import add_subnet, new_id
 from neutron_lsn.ipam_drivers.subnet_requests import AnySubnetRequest
@@ -15,6 +13,7 @@ from neutron_lsn.ipam_drivers.sync.cloud_sync import CloudSync
 from neutron_lsn.ipam_drivers.sync.subnet_sync import Sync
 from neutron_lsn.model.resources import FixedIp, Network, Port, Subnet
 from neutron_lsn.model.snapshot import Snapshot
+from tests.support.database import database_in_memory
 from tests.support.netbox.proxy import Proxy
 from tools.lab.netbox.accounts import WITHOUT_DB_SYNC, add_account, documented_permissions
 from tools.lab.netbox.drivers import open_driver
@@ -44,8 +43,7 @@ def make_driver(proxy, token, tmp_path):
 
     def make(database=None, **options):
         if database is None:
-            database = stack.enter_context(contextlib.closing(EngineDatabase("sqlite://")))
-            schema.upgrade(database)
+            database = stack.enter_context(contextlib.closing(database_in_memory()))
         return open_driver(tmp_path, database, **({"url": proxy.url, "token": token} | options))
 
     with contextlib.ExitStack() as stack:

@@ -28,6 +28,7 @@ from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_port
 from neutron_lsn.plugin.feed.endpoint import AgentEndpoint
 from neutron_lsn.plugin.feed.network_source import NetworkSource
+from neutron_lsn.plugin.moves import move
 from neutron_lsn.plugin.server.database import SeparateDatabase
 from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.plugin.recording_bus import RecordingBus, through_the_wire
@@ -117,6 +118,8 @@ class EmbeddedNeutron:
         self.bus = neutron_rpc.TRANSPORT._driver = RecordingBus()
         # Only L2 agents read these pushes, which take a third of each request.
         ovo_rpc._ObjectChangeHandler.handle_event = lambda *arguments, **options: None
+        # On SQLite, the thread that renews the hold of a slow move would lock the move out.
+        move.HOLD_SECONDS = 3600
         self.engine = db_api.CONTEXT_WRITER.get_engine()
         head.get_metadata().create_all(self.engine)
         schema.upgrade(SeparateDatabase())

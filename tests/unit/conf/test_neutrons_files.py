@@ -9,8 +9,9 @@ from neutron_lsn.agent import settings
 from neutron_lsn.agent.service import Service
 from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.conf.loading import ConfigError, load, naming_the_file
+from tools.lab.commands import manage
 from tools.lab.neutron.fake_neutron import cloud_facts
-from tools.lab.processes import installed, manage
+from tools.lab.processes import installed
 
 OURS = """\
 [DEFAULT]

@@ -6,12 +6,11 @@ import pytest
 
 from neutron_lsn.backend.conformance.harness import FakeAgent
 from neutron_lsn.backend.errors import BackendRefused, BackendUnreachable
-from neutron_lsn.db import schema
-from neutron_lsn.db.database import EngineDatabase
 from neutron_lsn.model.findings import Link, State
 from neutron_lsn.model.lsn import MetadataProxy
 from neutron_lsn.model.resources import HostRoute
 from neutron_lsn.model.serving import ServiceSettings
+from tests.support.database import database_in_memory
 from tests.support.haproxy.model import HaproxyModel
 from tests.support.haproxy.suite import Site, change_subnet
 from tests.support.kea.suite import with_options
@@ -22,8 +21,7 @@ SIGNED = ServiceSettings(proxy=MetadataProxy(secret="secret"))
 
 @pytest.fixture
 def site():
-    database = EngineDatabase("sqlite://")
-    schema.upgrade(database)
+    database = database_in_memory()
     yield Site([HaproxyModel(f"/run/haproxy/{n}.sock") for n in (1, 2)], database)
     database.close()
 

@@ -9,8 +9,8 @@ import pytest
 from neutron_lsn.db import tables
 from neutron_lsn.nsx.simulator.state import Lsn
 from tests.support.agent.world import SETTINGS
+from tests.support.database import empty
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
-from tests.support.rows import empty
 from tools.lab.neutron.fake_neutron import PLUGIN
 from tools.lab.waiting import eventually
 

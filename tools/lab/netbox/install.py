@@ -1,6 +1,5 @@
 """NetBox in a virtual environment of its own, since it pins its libraries and needs Python 3.12."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -9,37 +8,32 @@ from importlib import metadata
 from pathlib import Path
 
 from tools import CLONE
+from tools.lab.cache import cached
+from tools.lab.processes import uv
 from tools.lab.servers import require
 
 VERSION = "4.7.3"
-_CACHE = CLONE / ".cache"
 #: Optional, or only for building NetBox's manual. They are half of the time to install.
 _NOT_NEEDED = ("extra ==", "mkdocs", "zensical")
 
 
 def installed_netbox():
     """The environment's bin folder. The first call makes it."""
-    environment = _CACHE / f"netbox-{VERSION}"
-    _CACHE.mkdir(exist_ok=True)
-    with (_CACHE / "netbox.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (environment / "complete").exists():
-            _install(environment)
-            (environment / "complete").touch()
-    return environment / "bin"
+    return cached(f"netbox-{VERSION}-venv", _install) / "venv/bin"
 
 
-def _install(environment):
-    subprocess.run([_python(), "-m", "venv", "--clear", environment], check=True)
-    pip = [environment / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile"]
-    subprocess.run([*pip, "--no-deps", f"netbox=={VERSION}"], check=True)
+def _install(folder):
+    environment = folder / "venv"
+    uv("venv", "--clear", "--python", _python(), environment)
+    install = ["pip", "install", "--python", environment]
+    uv(*install, "--no-deps", f"netbox=={VERSION}")
     [package] = environment.glob("lib/*/site-packages/netbox-*.dist-info")
     needed = [
         requirement.replace("psycopg[c,", "psycopg[binary,")  # It then needs no compiler.
         for requirement in metadata.Distribution.at(package).requires
         if not any(word in requirement for word in _NOT_NEEDED)
     ]
-    subprocess.run([*pip, "--no-warn-conflicts", *needed], check=True)
+    uv(*install, *needed)
 
 
 def _python():
@@ -54,7 +48,7 @@ def _interpreters():
     yield from (f"python3.{minor}" for minor in (12, 13, 14))
     # Before pyenv, whose builds are not optimised: NetBox takes a fifth longer on them.
     if micromamba := shutil.which("micromamba"):
-        prefix = _CACHE / "python"
+        prefix = CLONE / ".cache/python"
         create = ["create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
         subprocess.run([micromamba, *create, "python=3.12"], check=False)
         yield prefix / "bin/python"

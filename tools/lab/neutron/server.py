@@ -3,8 +3,11 @@
 import contextlib
 import datetime
 import importlib.util
+import json
+import os
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import openstack
@@ -15,15 +18,14 @@ from oslo_config import cfg
 from neutron_lsn.conf.releases import register_messaging_groups
 from neutron_lsn.rpc.caller import BusCaller
 from neutron_lsn.rpc.errors import NeutronUnreachable
-from tools.lab.processes import SlowToStop, free_port, installed, is_listening, manage
+from tools.lab.cache import cached
+from tools.lab.commands import manage
+from tools.lab.processes import SlowToStop, free_port, installed, is_listening
 from tools.lab.servers import empty_database, require, virtual_host
 from tools.lab.waiting import soon
 
 PROJECT = "a1" * 16
 COMPUTE_HOST = "compute-1"
-
-#: By name, a table's definition and the rows that Neutron's migrations put into it.
-_EMPTY_TABLES = {}
 
 _CONFIG = """\
 [DEFAULT]
@@ -151,7 +153,8 @@ class NeutronServer:
 
     def use_ipam_driver(self, name, *, rpc=False, installed_in="", more=""):
         self.stop()
-        self.environment = {"PYTHONPATH": str(installed_in)} if installed_in else {}
+        path = ":".join(filter(None, [str(installed_in), os.environ.get("PYTHONPATH")]))
+        self.environment = {"PYTHONPATH": path} if installed_in else {}
         file_ipam = f"[file_ipam]\npath = {self.directory}/ipam.json"
         self.configure(f"ipam_driver = {name}\n{more}\n{file_ipam}")
         self.start(rpc=rpc)
@@ -209,22 +212,35 @@ class L2Agent:
         self._transport.cleanup()
 
 
-def _create_tables(server):
-    """Neutron's migrations are slow, so later servers get a copy of what they left the first."""
-    with sa.create_engine(server.database_url, poolclass=sa.NullPool).begin() as connection:
-        run = connection.exec_driver_sql
-        if _EMPTY_TABLES:
-            run("SET foreign_key_checks = 0")
-            for name, (definition, rows) in _EMPTY_TABLES.items():
-                run(definition)
-                for row in rows:
-                    run(f"INSERT INTO `{name}` VALUES %s", (tuple(row),))
-            return
-        upgrade = [installed("neutron-db-manage"), "--config-file", server.config_file]
-        subprocess.run([*upgrade, "upgrade", "heads"], check=True, capture_output=True)
-        for name in run("SHOW TABLES").scalars().all():
-            definition = run(f"SHOW CREATE TABLE `{name}`").one()[1]
-            _EMPTY_TABLES[name] = definition, run(f"SELECT * FROM `{name}`").all()
+def empty_tables():
+    """By name, each table's definition and rows. The migrations are slow, so they run once."""
+    folder = cached(f"neutron-{metadata.version('neutron')}-tables", _migrate)
+    return json.loads((folder / "tables.json").read_text())
+
+
+def _migrate(folder):
+    with empty_database("mariadb") as url:
+        upgrade = [installed("neutron-db-manage"), "--database-connection", url, "upgrade", "heads"]
+        subprocess.run(upgrade, check=True, capture_output=True)
+        with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+            run = connection.exec_driver_sql
+            tables = {
+                name: (
+                    run(f"SHOW CREATE TABLE `{name}`").one()[1],
+                    [list(row) for row in run(f"SELECT * FROM `{name}`")],
+                )
+                for name in run("SHOW TABLES").scalars().all()
+            }
+    (folder / "tables.json").write_text(json.dumps(tables, default=str))
+
+
+def _create_tables(database_url):
+    with sa.create_engine(database_url, poolclass=sa.NullPool).begin() as connection:
+        connection.exec_driver_sql("SET foreign_key_checks = 0")
+        for name, (definition, rows) in empty_tables().items():
+            connection.exec_driver_sql(definition)
+            for row in rows:
+                connection.exec_driver_sql(f"INSERT INTO `{name}` VALUES %s", (tuple(row),))
 
 
 @contextlib.contextmanager
@@ -237,7 +253,7 @@ def neutron_server(directory, transport_url=None):
     broker = contextlib.nullcontext(transport_url) if transport_url else virtual_host()
     with empty_database("mariadb") as database_url, broker as transport_url:
         server = NeutronServer(directory, transport_url, database_url)
-        _create_tables(server)
+        _create_tables(database_url)
         try:
             yield server
         finally:

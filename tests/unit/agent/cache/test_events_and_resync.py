@@ -242,7 +242,10 @@ def test_a_revived_agent_resyncs(world):
 
 
 def test_resyncs_repeat_by_themselves(world):
-    world.start(settings=dataclasses.replace(SETTINGS, resync_interval=0.1))
+    world.stop()
+    # On a busy machine this agent is never idle, which `start` would wait for.
+    agent = world.start_agent("lsn-1", settings=dataclasses.replace(SETTINGS, resync_interval=0.1))
+    eventually(lambda: agent.resyncs.completed)
     world.put(port("A"), tell=False)
     assert eventually(world.hosts) == {"192.0.2.10": mac("A")}
 

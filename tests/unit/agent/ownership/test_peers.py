@@ -19,9 +19,9 @@ from neutron_lsn.kea.addresses.former_records import FormerRecords
 from neutron_lsn.rpc.errors import NeutronUnreachable
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.agent.world import SETTINGS
+from tests.support.database import empty
 from tests.support.kea.world import KeaWorld
 from tests.support.payloads import NET, mac, network, port, router_port, subnet
-from tests.support.rows import empty
 from tools.lab.neutron.fake_neutron import PLUGIN
 from tools.lab.waiting import eventually
 

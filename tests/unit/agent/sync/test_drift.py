@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-import time
+from unittest import mock
 
 import pytest
 
@@ -11,8 +11,8 @@ from neutron_lsn.ipam_drivers.address_requests import Owner, SpecificAddressRequ
 from neutron_lsn.nsx.simulator.state import Lsn
 from tests.support.agent.inspection import differences
 from tests.support.agent.world import SETTINGS
+from tests.support.database import empty
 from tests.support.payloads import NET, SUBNET, mac, network, port, router_port, subnet
-from tests.support.rows import empty
 from tools.lab.waiting import eventually
 
 
@@ -106,9 +106,11 @@ def test_a_resync_is_paced_and_what_it_found_changed_does_not_wait(world, eight)
     last = {"network_id": eight[-1], "subnet_id": f"subnet-of-{eight[-1]}"}
     world.put(port("A", **last), tell=False)
     world.lsn(eight[1]).dhcp_enabled = False
+    triggers = world.agent.triggers
+    triggers.hurry.wait = pause = mock.Mock(wraps=triggers.hurry.wait)
     world.agent.resync()
-    eventually(lambda: "A" in world.neutron.ready)
-    time.sleep(0.1)
+    eventually(lambda: pause.called and "A" in world.neutron.ready and triggers.passes.is_idle())
+    pause.assert_called_once_with(100)
     assert not world.lsn(eight[1]).dhcp_enabled
     world.agent.resync_at_once()
     eventually(lambda: world.lsn(eight[1]).dhcp_enabled)

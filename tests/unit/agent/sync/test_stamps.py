@@ -6,9 +6,9 @@ import pytest
 
 from neutron_lsn.db import tables
 from neutron_lsn.model.cloud_id import CloudId
+from tests.support.database import empty
 from tests.support.kea.world import KeaWorld
 from tests.support.payloads import NET, port
-from tests.support.rows import empty
 from tools.lab.neutron.fake_neutron import PLUGIN
 from tools.lab.waiting import eventually
 

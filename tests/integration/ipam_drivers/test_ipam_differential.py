@@ -21,7 +21,7 @@ def servers(tmp_path_factory, documented_driver):
         for name in ("internal", *OURS):
             server = stack.enter_context(neutron_server(tmp_path_factory.mktemp(name)))
             assert server.manage("db-sync").returncode == 0
-            server.use_ipam_driver(name, installed_in=documented_driver)
+            server.use_ipam_driver(name, installed_in=documented_driver if name == "file" else "")
             servers[name] = server
         yield servers
 
