@@ -43,7 +43,7 @@ class Metadata(Protocol):
     """For an `Lsn` that serves metadata. These calls may come while another call is running."""
 
     def withdraw_identities(self) -> None:
-        """Remove the identities that `AgentLink.latest` lacks. `kit.withdrawal` says which.
+        """Remove the identities that `AgentLink.latest` lacks. `kit.identities` says which.
 
         A stale identity gives one tenant another's secrets, so this must not wait for a database.
         An `apply` that runs meanwhile must check `latest` before it writes an identity.

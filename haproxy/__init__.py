@@ -1,1 +1,1 @@
-"""Metadata for Kea's networks: identities in the run-time map of each HAProxy."""
+"""The metadata service on HAProxy: identities in each proxy's run-time map. Start with lsn.py."""

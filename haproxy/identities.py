@@ -8,56 +8,33 @@ agent's cache under the proxy's lock, so none brings back what another has withd
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from ..backend.contract import AgentLink, Authority, Desired, Drift, Mode
+from ..backend.contract import Authority, Desired, Drift, Mode
 from ..backend.errors import BackendError, BackendUnreachable
-from ..model.capabilities import Capabilities
-from ..model.lsn import Identity
-from ..model.port_index import BySubnet
-from ..model.resources import Subnet
+from ..backend.kit.identities import Coverage, Verdict, Withdrawal
+from ..backend.kit.services import summary
+from ..backend.kit.threads import side_by_side
 from ..model.sharded_map import not_in
 from .desired import Wanted, identities_on, wanted_entries
 from .entries import Changes, Entries, Entry, Holdings
+from .fleet import Fleet
 from .ledger import Ledger, record_of
 from .proxy import Holder, Proxy
-from .records import IdentityRecords
-
-
-class HasAgent(Protocol):
-    agent: AgentLink
-
-
-@dataclass(frozen=True)
-class Fleet:
-    """What all networks share."""
-
-    proxies: Sequence[Proxy]
-    backend: HasAgent
-    capabilities: Capabilities
-    #: Whether a network, by its id, has a prefix to itself.
-    has_prefix: Callable[[str, str], bool]
-    records: IdentityRecords
-    #: The proxies that the options no longer list, until their last deadline has passed.
-    removed: list[Holder] = field(default_factory=list)
-    #: The networks that the watchers keep in step between passes, by id.
-    tended: dict[str, "Identities"] = field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
     #: By address, a proxy that cannot be reached and may serve an old identity for it.
     at_risk: Mapping[str, str] = {}
     corrected: Sequence[str] = ()
-    #: Why no proxy has the network's identities.
-    failure: BackendError | None = None
 
 
 class Identities:
     def __init__(self, network_id: str, fleet: Fleet) -> None:
         self._network_id = network_id
-        self.fleet = fleet
+        self._fleet = fleet
         self._ledger = Ledger(network_id, fleet.records)
         #: None before the first pass, and once another agent may have had the network.
         self._wanted: Wanted | None = None
@@ -66,16 +43,13 @@ class Identities:
         self._vouched: dict[Proxy, tuple[int, float]] = {}
         #: The proxies whose return a port, or the network's deletion, waits for.
         self._awaited: set[Holder] = set()
-        #: The cache's identities at the last withdrawal.
-        self._last_seen: BySubnet[Identity] = BySubnet()
+        self._withdrawal = Withdrawal(network_id, fleet.backend)
 
-    def apply(self, desired: Desired, subnets: Iterable[Subnet], *, takes_new: bool) -> Outcome:
-        """Without `takes_new`, proxies get only identities that they have been given before."""
-        capabilities, last = self.fleet.capabilities, self._wanted or Wanted()
-        wanted = wanted_entries(desired, subnets, capabilities, last)
+    def apply(self, desired: Desired, coverage: Coverage) -> Outcome:
+        wanted = self._wanted_for(desired, coverage, self._wanted or Wanted())
         # Another agent may host the network by now, and rely on records that we think have ended.
         keeps_records = desired.mode is Mode.IDENTITIES_ONLY
-        return self._converge(wanted, keeps_records=keeps_records, takes_new=takes_new)
+        return self._converge(wanted, keeps_records=keeps_records, takes_new=coverage.is_known)
 
     def remove(self) -> bool:
         self.invalidate()
@@ -85,19 +59,17 @@ class Identities:
         self._stop_tending()
         return bool(outcome.corrected)
 
-    def diff(self, desired: Desired | None, subnets: Iterable[Subnet]) -> Iterator[Drift]:
-        wanted, capabilities = Wanted(), self.fleet.capabilities
-        if desired:
-            wanted = wanted_entries(desired, subnets, capabilities, wanted)
+    def diff(self, desired: Desired | None, coverage: Coverage) -> Iterator[Drift]:
+        wanted = self._wanted_for(desired, coverage, Wanted()) if desired else Wanted()
 
         def differences(held: Holdings) -> Iterator[str]:
             return _describe(held.compare(self._network_id, wanted.entries))
 
-        for proxy in self.fleet.proxies:
+        for proxy in self._fleet.proxies:
             with contextlib.suppress(BackendError):  # `check` names it.
                 if any(differences(proxy.read())):
                     for each in differences(proxy.read(fresh=True)):
-                        yield Drift("kea", f"{proxy.name}: {each}")
+                        yield Drift(self._fleet.backend.name, f"{proxy.name}: {each}")
 
     def may_exist(self) -> bool:
         return bool(self._awaited)
@@ -112,25 +84,23 @@ class Identities:
         self._ledger.invalidate(others_may_have_written=True)
 
     def withdraw_stale(self) -> None:
-        agent = self.fleet.backend.agent
-        if not (self.fleet.proxies and (authority := agent.authority(self._network_id))):
-            return
-        seen, has_had_a_pass = agent.latest(self._network_id).index.identities, bool(self._wanted)
-        is_sure = authority is Authority.OWNER or (
-            authority is Authority.STALE_OWNER and has_had_a_pass
-        )
-        ended = {} if is_sure else self._ended(seen)
-        for proxy in self.fleet.proxies:
-            with contextlib.suppress(BackendError):  # Its watcher catches up when it is back.
-                if is_sure:
-                    proxy.update(self._withdrawals, audit=not has_had_a_pass)
-                elif ended:
-                    proxy.withdraw_exactly(ended)
-        self._last_seen = seen
+        has_had_a_pass = bool(self._wanted)
+
+        def withdraw(verdict: Verdict) -> None:
+            """A proxy that fails is left to its watcher, which catches up when it is back."""
+            proxies = self._fleet.proxies
+            if verdict.is_complete:
+                audit = not has_had_a_pass
+                side_by_side(lambda proxy: proxy.update(self._withdrawals, audit=audit), proxies)
+            elif ended := self._ended(verdict):
+                side_by_side(lambda proxy: proxy.withdraw_exactly(ended), proxies)
+
+        if self._fleet.proxies:
+            self._withdrawal.run(withdraw, knows_servers=has_had_a_pass)
 
     def tend(self, proxy: Proxy) -> None:
         """Refill the proxy if it has restarted or is back, and vouch for it when that is due."""
-        agent = self.fleet.backend.agent
+        agent = self._fleet.backend.agent
         if proxy in self._awaited and (not proxy.failure or self._ledger.has_outlasted(proxy)):
             self._awaited.discard(proxy)
             agent.audit(self._network_id)
@@ -141,6 +111,10 @@ class Identities:
         else:
             self._update(proxy, may_change=authority is not Authority.BYSTANDER)
 
+    def _wanted_for(self, desired: Desired, coverage: Coverage, last: Wanted) -> Wanted:
+        desired = replace(desired, left_out=[*desired.left_out, *coverage.contested])
+        return wanted_entries(desired, coverage.subnets, self._fleet.backend.capabilities, last)
+
     def _converge(
         self,
         wanted: Wanted,
@@ -149,34 +123,32 @@ class Identities:
         takes_new: bool = True,
         is_removal: bool = False,
     ) -> Outcome:
-        proxies, removed = self.fleet.proxies, self.fleet.removed.copy()
+        """Without `takes_new`, proxies get only identities that they have been given before."""
+        proxies, removed = self._fleet.proxies, self._fleet.removed
         if not (proxies or removed):
             return Outcome()
         self._wanted, records = wanted, wanted.records
-        self.fleet.tended[self._network_id] = self
+        self._fleet.tended[self._network_id] = self
         audit, self._audit_due = self._audit_due, False
-        corrected, failures = [], {}
+        corrected: dict[Proxy, str] = {}
+
+        def update(proxy: Proxy) -> None:
+            made = self._update(proxy, audit=audit, is_removal=is_removal)
+            if audit and (faults := [*_describe(made)]):
+                corrected[proxy] = summary(proxy.name, faults)
+
         try:
             self._ledger.load(set(wanted.cidrs.values()))
             if takes_new:
                 self._ledger.add(records, (*proxies, *removed))
         finally:  # What must go does not depend on the database.
-            for proxy in proxies:
-                try:
-                    made = self._update(proxy, audit=audit, is_removal=is_removal)
-                except BackendError as error:
-                    failures[proxy] = error
-                    continue
-                if audit and (found := [*_describe(made)]):
-                    more = f", and {len(found) - 1} more" * (len(found) > 1)
-                    corrected.append(f"{proxy.name}: {found[0]}{more}")
+            failures = side_by_side(update, proxies)
         risks = {proxy: self._ledger.at_risk(proxy, records) for proxy in (*failures, *removed)}
         self._awaited = {proxy for proxy in risks if risks[proxy]}
         if not keeps_records:
             self._ledger.keep_only(records, set().union(*risks.values()))
         at_risk = {each.address: proxy.name for proxy in risks for each in risks[proxy]}
-        is_cut_off = 0 < len(failures) == len(proxies) and bool(records)
-        return Outcome(at_risk, corrected, failures[proxies[0]] if is_cut_off else None)
+        return Outcome(at_risk, [corrected[proxy] for proxy in proxies if proxy in corrected])
 
     def _update(
         self,
@@ -193,7 +165,7 @@ class Identities:
             epoch, is_due, wanted = proxy.epoch, self._is_due(proxy), self._wanted
             if is_removal:  # Even if another thread has just given up on the network.
                 wanted = Wanted()
-            elif wanted is None or self.fleet.tended.get(self._network_id) is not self:
+            elif wanted is None or self._fleet.tended.get(self._network_id) is not self:
                 is_due = False
                 return Changes()
             if audit:  # Another network may have had one of our prefixes for a while.
@@ -209,16 +181,16 @@ class Identities:
         if made.vouch_for:
             self._ledger.vouched_on.add(proxy)
         if differs and not may_change:  # Another agent may know more. A pass finds out.
-            self.fleet.backend.agent.audit(self._network_id)
+            self._fleet.backend.agent.audit(self._network_id)
         elif is_due:
             self._vouched[proxy] = epoch, began
         return made
 
     def _changes(self, wanted: Wanted, held: Holdings) -> Changes:
-        network_id, is_ours = self._network_id, self.fleet.has_prefix
+        network_id, is_ours = self._network_id, self._fleet.has_prefix
         if not wanted.cidrs:
             return held.compare(network_id, {}, held.inherited(network_id, {}))
-        snapshot = self.fleet.backend.agent.latest(network_id)
+        snapshot = self._fleet.backend.agent.latest(network_id)
         ours = [key for key, cidr in wanted.cidrs.items() if is_ours(network_id, cidr)]
         standing = wanted.still_true(identities_on(snapshot, ours))
         inherited = held.inherited(network_id, {key: snapshot.index.holders[key] for key in ours})
@@ -227,7 +199,7 @@ class Identities:
         return replace(changes, additions=additions)
 
     def _withdrawals(self, held: Holdings) -> Changes:
-        snapshot = self.fleet.backend.agent.latest(self._network_id)
+        snapshot = self._fleet.backend.agent.latest(self._network_id)
         true = identities_on(snapshot, snapshot.index.identities)
         entries = held.of(self._network_id)
         doubtful = not_in(entries, (self._wanted or Wanted()).still_true(true))
@@ -237,21 +209,20 @@ class Identities:
 
         return Changes(sorted(filter(is_stale, doubtful)))
 
-    def _ended(self, seen: BySubnet[Identity]) -> Entries:
-        old = self._last_seen
+    def _ended(self, verdict: Verdict) -> Entries:
         return {
-            address: Entry(old[key][address], "", self._network_id)
-            for key in old
-            for address in sorted(not_in(old[key], seen[key]))
+            address: Entry(identity, "", self._network_id)
+            for subnet_id in verdict.before
+            for address, identity in verdict.ended(subnet_id).items()
         }
 
     def _is_due(self, proxy: Proxy) -> bool:
         epoch, vouched_at = self._vouched.get(proxy, (None, -math.inf))
-        return epoch != proxy.epoch or time.monotonic() >= vouched_at + proxy.vouch_interval
+        return epoch != proxy.epoch or time.monotonic() >= vouched_at + proxy.expiry.renewal_seconds
 
     def _stop_tending(self) -> None:
-        if self.fleet.tended.get(self._network_id) is self:
-            self.fleet.tended.pop(self._network_id, None)
+        if self._fleet.tended.get(self._network_id) is self:
+            self._fleet.tended.pop(self._network_id, None)
 
 
 def _describe(changes: Changes) -> Iterator[str]:

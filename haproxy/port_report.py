@@ -12,14 +12,14 @@ from ..model.rules.unserved import unusable_proxy
 from ..model.serving import has_router
 from .desired import Wanted, wanted_entries
 from .entries import Entry
-from .identities import Fleet
+from .fleet import Fleet
 from .proxy import Proxy
 
 
 def on_proxies(
     fleet: Fleet, desired: Desired, port: Port, served: Collection[Subnet]
 ) -> Iterator[Finding]:
-    snapshot, capabilities = desired.snapshot, fleet.capabilities
+    snapshot, capabilities = desired.snapshot, fleet.backend.capabilities
     wanted = wanted_entries(desired, served, capabilities, Wanted())
     for fixed in port.fixed_ips:
         subnet = snapshot.subnets.get(fixed.subnet_id)

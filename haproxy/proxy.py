@@ -6,42 +6,27 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
+from ..backend.contract import Backend
 from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
-from ..model.cloud_id import CloudId
+from ..backend.kit.health import Health
+from ..backend.kit.identities import Expiry
 from .entries import Changes, Entries, Entry, Holdings
 from .runtime_api import Mark, RuntimeApi, in_lines
 
 #: The highest deadline that HAProxy can store.
 _FOR_EVER = 2**32 - 1
-#: How far a proxy's clock may be behind ours.
-CLOCK_SKEW_SECONDS = 5
 #: A resync audits each network, and need not read a large map for each. This is about twenty
 #: times what the reading takes.
 _REUSE_SECONDS_PER_ENTRY = 0.0002
 _ROUNDS = 3
 
 
-class Tenancy(NamedTuple):
-    """Whose proxy it is. One proxy serves one cloud, so its mark carries the stamp for all."""
-
-    cloud_id: Callable[[], CloudId]
-    #: Whether our Neutron has the network with this id.
-    is_confirmed: Callable[[str], bool]
-
-
-class Holder:
+class Holder(Health):
     """Whatever may hold identities, as the ledger sees it."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        #: Why it is not used.
-        self.failure: BackendError | None = None
-        #: Grows whenever it may have lost or missed writes.
-        self.epoch = 0
-        #: The last deadline that it was given under earlier options, by the monotonic clock.
-        self.serves_until: float | None = None
+    #: The last deadline that it was given under earlier options, by the monotonic clock.
+    serves_until: float | None = None
 
     @property
     def lingers(self) -> bool:
@@ -65,21 +50,13 @@ class RemovedProxy(Holder):
 
 
 class Proxy(Holder):
-    def __init__(
-        self,
-        api: RuntimeApi,
-        ttl: int,
-        mark: Mark,
-        before_write: Callable[[], None],
-        tenancy: Tenancy,
-    ) -> None:
+    """One proxy serves one cloud, so its mark carries the cloud's stamp for all entries."""
+
+    def __init__(self, api: RuntimeApi, expiry: Expiry, mark: Mark, backend: Backend) -> None:
         super().__init__(api.name)
-        self._tenancy = tenancy
         self.api = api
-        self._ttl = ttl
-        #: Each time, the map is also compared. So this goes on even if nothing expires.
-        self.vouch_interval = min(self._ttl / 10, 60) or 60
-        self._before_write = before_write
+        self.expiry = expiry
+        self._backend = backend
         #: Held from a comparison to the write that relies on it.
         self._lock = threading.Lock()
         #: What the mark is while nobody else has written since we read the map.
@@ -114,7 +91,7 @@ class Proxy(Holder):
         with contextlib.suppress(BackendError), self._lock, self._noting_failure():
             self._look()
             if self.failure:
-                self.epoch, self.failure = self.epoch + 1, None
+                self.begin_epoch()
         try:
             self.nova_failure = self.why_nova_fails()
         except BackendError:  # The proxy's own failure says more.
@@ -122,13 +99,12 @@ class Proxy(Holder):
 
     def why_nova_fails(self) -> str | None:
         """Without the lock, so that no write waits for this."""
-        self._require_up()
+        self.require_up()
         why = self.api.why_nova_fails()
         return why and f"{self.name} gets no metadata from Nova: {why}"
 
     def may_still_serve(self, inherited_at: float) -> bool:
-        deadline = max(self._vouched_at, inherited_at) + self._ttl + CLOCK_SKEW_SECONDS
-        return not self._ttl or time.monotonic() < deadline
+        return not self.expiry.has_passed(max(self._vouched_at, inherited_at))
 
     def read(self, *, fresh: bool = False) -> Holdings:
         """For a caller that writes nothing. Unless `fresh`, a large map may be some seconds old."""
@@ -173,9 +149,9 @@ class Proxy(Holder):
 
     @contextlib.contextmanager
     def _in_use(self) -> Iterator[None]:
-        self._require_up()
+        self.require_up()
         with self._lock:
-            self._require_up()  # After one failure, no other worker waits for a timeout of its own.
+            self.require_up()  # It may have failed while we waited for the lock.
             with self._noting_failure():
                 yield
 
@@ -187,10 +163,6 @@ class Proxy(Holder):
             self.failure, self._held, self._is_vetted = error, None, False
             raise
 
-    def _require_up(self) -> None:
-        if failure := self.failure:
-            raise type(failure)(str(failure))  # A copy, since threads share the original.
-
     def _look(self) -> None:
         if self._is_vetted:
             self._is_ours(self.api.mark())
@@ -201,7 +173,7 @@ class Proxy(Holder):
 
     def _is_ours(self, found: Mark) -> bool:
         """Take note of a reply's mark. Returns whether what we know of the map still holds."""
-        cloud_id = self._tenancy.cloud_id()
+        cloud_id = self._backend.cloud_id
         self._mark, self.stamp = self._mark._replace(cloud_id=cloud_id.value), found.cloud_id
         if others := found.whose_if_foreign(self._mark):
             raise self._shared_with(others)
@@ -225,9 +197,9 @@ class Proxy(Holder):
         """Put our mark on the map, so that another writer reads it again. Then read it."""
         self._look()
         is_new = not self._mark.generation
-        if not (is_new or self._tenancy.cloud_id().owns(self.stamp)):
+        if not (is_new or self._backend.cloud_id.owns(self.stamp)):
             networks = self._read_map()[0].by_network
-            if networks and not any(map(self._tenancy.is_confirmed, networks)):
+            if networks and not any(map(self._backend.agent.is_confirmed, networks)):
                 raise self._shared_with("networks that this cloud lacks")
         if is_new:
             self._mark = self._mark._replace(generation=secrets.token_hex(8))
@@ -248,7 +220,7 @@ class Proxy(Holder):
         commands = list(map(self.api.to_remove, changes.removals))
         commands += (self.api.to_add(*item) for item in changes.additions.items())
         if changes.vouch_for:
-            deadline = int(time.time()) + self._ttl if self._ttl else _FOR_EVER
+            deadline = self.expiry.deadline() or _FOR_EVER
             commands.append(self.api.to_vouch(changes.vouch_for, deadline))
             self._vouched_at = time.monotonic()
         self._held = None  # The agent may lose its right to write between two lines.
@@ -263,7 +235,7 @@ class Proxy(Holder):
 
     def _write(self, commands: Sequence[str]) -> bool:
         for batch in in_lines(commands):
-            self._before_write()
+            self._backend.agent.require_write_access()
             self._last_read = None
             if not self._is_ours(self.api.write(batch)):
                 return False

@@ -1,14 +1,14 @@
-"""A thread for each proxy, which notices its reload or return, and vouches for it."""
+"""A thread for each proxy, which notices its reload or return, and renews its deadlines."""
 
 import contextlib
 import logging
 import math
-import threading
 import time
 
 from ..backend.errors import BackendError, RetryLater
+from ..backend.kit.threads import Watcher
 from .entries import Changes
-from .identities import Fleet
+from .fleet import Fleet
 from .proxy import Proxy
 
 LOG = logging.getLogger(__name__)
@@ -18,35 +18,18 @@ _POLL_SECONDS = 1
 _STRANGERS = "strangers"
 
 
-class ProxyWatcher:
+class ProxyWatcher(Watcher):
     def __init__(self, proxy: Proxy, fleet: Fleet) -> None:
+        super().__init__("metadata proxy", proxy, _POLL_SECONDS)
         self._proxy = proxy
         self._fleet = fleet
-        self._was_up = True
+        self._had_nova = True
         #: The proxy's epoch when we last vouched for its whole map, and when that is next due.
         self._vouched = (-1, -math.inf)
-        self._stopping = threading.Event()
 
-    def start(self) -> None:
-        name = f"watcher of {self._proxy.name}"
-        threading.Thread(target=self._loop, name=name, daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-
-    def look(self) -> None:
-        proxy = self._proxy
-        had_nova = not proxy.nova_failure
-        proxy.probe()
-        if proxy.nova_failure and had_nova:
-            LOG.warning("The metadata proxy %s", proxy.nova_failure)
-        elif not (proxy.nova_failure or had_nova or proxy.failure):
-            LOG.info("The metadata proxy %s reaches Nova again", proxy.name)
-        if proxy.failure and self._was_up:
-            LOG.warning("A metadata proxy is left out until it works again: %s", proxy.failure)
-        elif not (proxy.failure or self._was_up):
-            LOG.info("The metadata proxy %s is back", proxy.name)
-        self._was_up, epoch = not proxy.failure, proxy.epoch
+    def upkeep(self) -> None:
+        self._log_nova()
+        proxy, epoch = self._proxy, self._proxy.epoch
         # Before the networks, so that one which has its first pass meanwhile is among them.
         has_caught_up = self._fleet.backend.agent.has_caught_up()
         for identities in self._fleet.tended.copy().values():
@@ -56,11 +39,12 @@ class ProxyWatcher:
         if has_caught_up and is_due and epoch == proxy.epoch:
             with contextlib.suppress(BackendError, RetryLater):
                 proxy.update(lambda held: Changes(vouch_for=_STRANGERS))
-                self._vouched = epoch, time.monotonic() + proxy.vouch_interval
+                self._vouched = epoch, time.monotonic() + proxy.expiry.renewal_seconds
 
-    def _loop(self) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
-            try:
-                self.look()
-            except Exception:  # Without this thread, every guest would lose metadata.
-                LOG.exception("Watching %s failed", self._proxy.name)
+    def _log_nova(self) -> None:
+        proxy = self._proxy
+        if proxy.nova_failure and self._had_nova:
+            LOG.warning("The metadata proxy %s", proxy.nova_failure)
+        elif not (proxy.nova_failure or self._had_nova or proxy.failure):
+            LOG.info("The metadata proxy %s reaches Nova again", proxy.name)
+        self._had_nova = not proxy.nova_failure

@@ -1,57 +1,33 @@
-"""What agents have done under earlier options: a changed list of servers must forget none of it."""
+"""Recording which servers the options name, so that a changed list inherits the old one's state."""
 
 import threading
-import time
 
-from ..backend.errors import RetryLater
+from ..backend.kit.identities import Expiry
 from ..db.server_records import ServerRecords
-from ..haproxy.identities import Fleet
-from ..haproxy.proxy import CLOCK_SKEW_SECONDS, RemovedProxy
 from .addresses.claims import Claims
 from .settings import KeaSettings
 
 
 class Roster:
-    def __init__(
-        self, records: ServerRecords, settings: KeaSettings, claims: Claims, fleet: Fleet
-    ) -> None:
+    def __init__(self, records: ServerRecords, settings: KeaSettings, claims: Claims) -> None:
         self._records = records
         self._settings = settings
         self._claims = claims
-        self._fleet = fleet
         self._lock = threading.Lock()
         self._is_registered = False
 
-    def load(self) -> None:
-        """Only a writer's pass calls this. It reads again while `proxy-forget` could help."""
-        proxies = (*self._fleet.proxies, *self._fleet.removed)
-        if self._is_registered and not any(p.failure and p.lingers for p in proxies):
-            return
+    def register(self) -> None:
+        """Only a writer's pass calls this. The first call writes."""
         with self._lock:
             if not self._is_registered:
                 settings = self._settings
-                names, ttl = settings.server_ids | settings.proxy_ids, settings.haproxy.identity_ttl
-                self._records.register(
-                    settings.server_set, names, settings.proxy_ids, ttl and ttl + CLOCK_SKEW_SECONDS
-                )
-                self._claims.forget()
-            self._read_deadlines()
-            self._is_registered = True
+                names = settings.server_ids | settings.proxy_ids
+                life = Expiry(settings.haproxy.identity_ttl).longest_life
+                self._records.register(settings.server_set, names, settings.proxy_ids, life)
+                self._claims.forget()  # A report may have read them before they were inherited.
+                self._is_registered = True
 
-    def why_waiting(self) -> RetryLater | None:
-        """No watcher looks after a removed proxy, so the pass itself comes back."""
-        for proxy in self._fleet.removed:
-            return RetryLater(str(proxy.failure))
-        return None
-
-    def _read_deadlines(self) -> None:
-        lingering, fleet = self._records.lingering(self._settings.server_set), self._fleet
-        listed = {proxy.name for proxy in fleet.proxies}
-        known = {proxy.name: proxy for proxy in fleet.removed}
-        removed = [
-            known.get(name) or RemovedProxy(name) for name in sorted(lingering.keys() - listed)
-        ]
-        for proxy in (*fleet.proxies, *removed):
-            seconds = lingering.get(proxy.name)
-            proxy.serves_until = time.monotonic() + seconds if seconds else None
-        fleet.removed[:] = removed
+    def lingering(self) -> dict[str, int]:
+        """By proxy, for how many more seconds it may serve what earlier options gave it."""
+        self.register()
+        return self._records.lingering(self._settings.server_set)

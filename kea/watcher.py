@@ -1,11 +1,11 @@
 """A thread for each server, which notices its restart or return. Kea announces neither."""
 
 import logging
-import threading
 import time
 
 from ..backend.contract import AgentLink, Authority
 from ..backend.errors import BackendError, RetryLater
+from ..backend.kit.threads import Watcher
 from .network.shared import Shared
 from .upkeep.declines import Declines
 from .upkeep.parts import Upkeep
@@ -21,8 +21,9 @@ _REFILLING_SECONDS = 8
 _OWNERS = Authority.OWNER, Authority.STALE_OWNER
 
 
-class Watcher:
+class KeaWatcher(Watcher):
     def __init__(self, upkeep: Upkeep, shared: Shared, agent: AgentLink) -> None:
+        super().__init__("Kea server", upkeep.catalogue.server, _POLL_SECONDS)
         self._upkeep = upkeep
         self._catalogue = upkeep.catalogue
         self._server = upkeep.catalogue.server
@@ -31,27 +32,16 @@ class Watcher:
         self._agent = agent
         self._declines = Declines(upkeep.catalogue)
         self._epoch = self._server.epoch
-        self._was_up = True
         self._review_at = 0.0
         #: The networks that the server lacked at the last look.
         self._lacking: set[str] = set()
-        self._stopping = threading.Event()
-
-    def start(self) -> None:
-        threading.Thread(
-            target=self._loop, name=f"watcher of {self._server.url}", daemon=True
-        ).start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        super().stop()
         self._upkeep.saver.save()
 
-    def look(self) -> None:
+    def upkeep(self) -> None:
         server, upkeep = self._server, self._upkeep
-        server.probe()
-        if server.failure and self._was_up:
-            LOG.warning("Kea is left out until it works again: %s", server.failure)
-        self._was_up = server.failure is None
         for step in (
             self._notice_hearing,
             self._audit_if_back,
@@ -67,13 +57,6 @@ class Watcher:
             except (BackendError, RetryLater) as error:  # Health names it, or a peer is the writer.
                 LOG.debug("Watching %s: %s", server.url, error)
         self._shared.formers.settle(server)
-
-    def _loop(self) -> None:
-        while not self._stopping.wait(_POLL_SECONDS):
-            try:
-                self.look()
-            except Exception:  # Without this thread, a restarted server would stay empty.
-                LOG.exception("Watching %s failed", self._server.url)
 
     def _notice_hearing(self) -> None:
         if self._upkeep.hearing.has_recovered():  # Ports have waited for that.

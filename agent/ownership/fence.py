@@ -4,9 +4,10 @@ The server gives a silent agent's networks to others, and does not tell it. So a
 paused or cut off writes to no network until it has read again who owns that network.
 """
 
-import threading
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
+from typing import NamedTuple
 
 from ...backend.errors import RetryLater
 
@@ -20,6 +21,11 @@ def fence_seconds(report_interval: float) -> float:
     return 3 * report_interval + 2
 
 
+class _Pass(NamedTuple):
+    term: int
+    only_withdraws: bool
+
+
 class WriteFence:
     def __init__(self, seconds: float, clock: Callable[[], float] = _uptime) -> None:
         self.clock = clock
@@ -28,7 +34,8 @@ class WriteFence:
         self._was_renewed = False
         #: Counts the lapses. A pass that began before a lapse may not write after it.
         self._term = 0
-        self._worker = threading.local()
+        #: The caller's pass. The threads that a back end starts for the pass inherit it.
+        self._pass: ContextVar[_Pass | None] = ContextVar("pass", default=None)
 
     @property
     def has_lapsed(self) -> bool:
@@ -45,13 +52,15 @@ class WriteFence:
         self._open_until, self._was_renewed = heartbeat_sent_at + self.seconds, True
 
     def begin_pass(self, *, only_withdraws: bool = False) -> None:
-        self._worker.term, self._worker.only_withdraws = self._term, only_withdraws
+        self._pass.set(_Pass(self._term, only_withdraws))
 
     @property
     def only_withdraws(self) -> bool:
         """Whether the calling thread does nothing but withdraw stale identities."""
-        return getattr(self._worker, "only_withdraws", False)
+        current = self._pass.get()
+        return bool(current and current.only_withdraws)
 
     def require(self) -> None:
-        if self.has_lapsed or getattr(self._worker, "term", self._term) != self._term:
+        current = self._pass.get()
+        if self.has_lapsed or (current and current.term != self._term):
             raise RetryLater("neutron-server has missed our heartbeats, and may have given it away")

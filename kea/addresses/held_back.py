@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 
-from ...backend.contract import Desired, Result
 from ...model.capabilities import Capabilities
 from ...model.findings import Finding, Link, State
 from ...model.lsn import Unserved
 from ...model.metadata import why_no_identities
-from ...model.resources import Port
+from ...model.resources import FixedIp, Port
 from ...model.snapshot import Snapshot
 from ..api.server import Server
 from ..desired.planner import Plan
@@ -26,6 +25,9 @@ class Hold:
     why_unsaved: str | None
     #: Those that another guest could get. With none, its own guest could get another address.
     contested: set[str] = field(default_factory=set)
+
+    def is_contested(self, fixed: FixedIp) -> bool:
+        return fixed.ip_address in self.contested
 
     @property
     def reason(self) -> str:
@@ -71,23 +73,12 @@ def holds(
     return found
 
 
-def applied_to(result: Result, held: Mapping[str, Hold]) -> Result:
-    if not (held and (is_served := result.is_served)):
-        return result
-    return replace(
-        result,
-        is_served=lambda port: port.id not in held and is_served(port),
-        unserved=[*result.unserved, *(held[key].as_unserved() for key in sorted(held))],
-    )
-
-
-def without_identities(desired: Desired, held: Mapping[str, Hold]) -> Desired:
-    """For the proxies, which know a guest by its address alone."""
-    left_out = list(desired.left_out)
-    for hold in held.values():
-        contested = tuple(each for each in hold.port.fixed_ips if each.ip_address in hold.contested)
-        left_out.append(replace(hold.port, fixed_ips=contested))
-    return replace(desired, left_out=left_out)
+def contested(held: Mapping[str, Hold]) -> list[Port]:
+    """Each port with only those of its addresses that another guest could get."""
+    return [
+        replace(hold.port, fixed_ips=tuple(filter(hold.is_contested, hold.port.fixed_ips)))
+        for hold in held.values()
+    ]
 
 
 def _at_risk(

@@ -37,7 +37,7 @@ class Relays:
     def take(self, network_id: str, posts: Iterable[Signpost], attempt: Attempt) -> Verdicts:
         """The servers are asked only about new signposts, and at an audit."""
         before = self._verdicts.get(network_id, {})
-        known = {} if any(replica.is_fresh for replica in attempt.replicas) else before
+        known = {} if attempt.is_fresh else before
         found = {
             post: known[post] if post in known else self._why_not(network_id, post, attempt)
             for post in posts

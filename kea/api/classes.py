@@ -1,25 +1,18 @@
 """The client classes that our subnets and reservations name, on one server."""
 
-import functools
 import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection
 
-from ..desired.port_classes import Census
-from ..desired.reservations import Tables
 from ..desired.subnets import link_name
-from ..encoding.fixed_classes import ASKS_NOTHING, BODIES, TESTS
-from ..encoding.records import KeaSubnet, digest_of
-from ..replicas.hosts import Change
+from ..encoding.fixed_classes import BODIES, TESTS
 from .server import CommandRefused, Server
 from .transport import Json
 
 LOG = logging.getLogger(__name__)
 
-_NAMED = "evaluate-additional-classes"
-_ONLY_IF_NAMED = {"only-in-additional-list": True}
 #: A resync audits every network, and reads the fixed classes' tests only this often.
 _TRUSTED_SECONDS = 10
 
@@ -67,18 +60,17 @@ class Classes:
         # A pass may delete one while the listing is on its way.
         return bool(before and (before - self._list()) & self._seen)
 
-    def corrections(self, present: Collection[str]) -> Iterator[Change]:
-        """For fixed classes whose test someone has changed."""
-        began, read_at, is_right = time.monotonic(), self._tests_read_at, True
+    def with_changed_tests(self, present: Collection[str]) -> dict[str, str]:
+        """By name, the right test of each fixed class whose test someone has changed."""
+        began, read_at, changed = time.monotonic(), self._tests_read_at, {}
         if read_at is not None and began - read_at < _TRUSTED_SECONDS:
-            return
+            return {}
         for name, test in TESTS[self.server.version].items():
             found = name in present and self.server.read("class-get", {"name": name})
             if found and found["client-classes"][0].get("test") != test:
-                is_right, body = False, {"client-classes": [{"name": name, "test": test}]}
-                make = functools.partial(self.server.write, "class-update", body)
-                yield Change(f"class {name} differs", make)
-        self._tests_read_at = began if is_right else None
+                changed[name] = test
+        self._tests_read_at = None if changed else began
+        return changed
 
     def was_refused(self, name: str) -> bool:
         return name in self._refused
@@ -113,72 +105,3 @@ class Classes:
     def _follow_epoch(self) -> None:
         if self._epoch != (epoch := self.server.epoch):
             self._epoch, self._seen, self._refused, self._tests_read_at = epoch, set(), set(), None
-
-
-class NetworkClasses:
-    """One network's part. A class is named by its network and its content, so it never changes."""
-
-    def __init__(self, classes: Classes, network_id: str) -> None:
-        self._classes = classes
-        self._prefix = classes.prefix_of(network_id)
-        self._since: object = None
-        self._census = Census()
-        #: By name, and their names by subnet id.
-        self._wanted: dict[str, Json] = {}
-        self._named: dict[str, list[str]] = {}
-        self._held: set[str] | None = None
-        self._has_read_tests = False
-
-    def forget(self, since: object) -> None:
-        """`since` is as for `Classes.names`."""
-        self._since, self._held, self._has_read_tests = since, None, False
-
-    def named_in(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> dict[str, KeaSubnet]:
-        """Works out the classes that are wanted, and returns the subnets with their names."""
-        options = {key: s.options if s.version == 4 else frozenset() for key, s in subnets.items()}
-        if self._census.update({key: tables.get(key, {}) for key in subnets}, options):
-            self._wanted, self._named = {}, {}
-            for key, bodies in self._census.bodies().items():
-                named = {self._prefix + digest_of(b, 24): {**b, **_ONLY_IF_NAMED} for b in bodies}
-                self._wanted |= named
-                self._named[key] = [ASKS_NOTHING, *sorted(named)]
-        return {
-            key: subnet._replace(parameters={**subnet.parameters, _NAMED: self._named[key]})
-            for key, subnet in subnets.items()
-        }
-
-    def additions(self, subnets: Mapping[str, KeaSubnet]) -> Iterator[Change]:
-        if not subnets:
-            return
-        held = self._read()
-        if not self._has_read_tests:
-            yield from self._classes.corrections(held)
-            self._has_read_tests = True
-        for name, body in (BODIES[self._classes.server.version] | self._wanted).items():
-            if name not in held and not self._classes.was_refused(name):
-                make = functools.partial(self._add, held, name, body)
-                yield Change(f"class {name} is missing", make)
-
-    def removals(self, staying: Iterable[Json]) -> Iterator[Change]:
-        """Before the network's links go, which lead to it after a crash.
-
-        `staying` are the subnets that are not wanted, and are left as they are.
-        """
-        held = self._read()
-        kept = {name for body in staying for name in body.get(_NAMED, ())}
-        for name in sorted(held - {*BODIES[self._classes.server.version], *self._wanted, *kept}):
-            yield Change(f"class {name} is left over", functools.partial(self._delete, held, name))
-
-    def _read(self) -> set[str]:
-        if self._held is None:
-            self._held, self._since = self._classes.names(self._prefix, self._since), None
-        return self._held
-
-    def _add(self, held: set[str], name: str, body: Json) -> bool:
-        if self._classes.add(name, body):
-            held.add(name)
-        return name in held
-
-    def _delete(self, held: set[str], name: str) -> None:
-        self._classes.delete(name)
-        held.discard(name)

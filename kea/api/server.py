@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...backend.errors import BackendError, BackendRefused
+from ...backend.kit.health import Health
 from ..settings import KeaSettings
 from .transport import Json, Transport
 from .working_copy import COPY, SAVED, SPARE, WorkingCopy, context_of
@@ -32,7 +33,7 @@ class CommandRefused(BackendRefused):
         self.reason = reason
 
 
-class Server:
+class Server(Health):
     def __init__(
         self,
         url: str,
@@ -41,6 +42,7 @@ class Server:
         settings: KeaSettings,
         before_write: Callable[[], None],
     ) -> None:
+        super().__init__(url)
         self.url = url
         #: The IP version. It stands for the braces in a command's name.
         self.version = version
@@ -49,10 +51,6 @@ class Server:
         self.require_write_access = before_write
         self._probing = threading.Lock()
         self._probed_at: float | None = None
-        #: Why the server is not used. Only a probe clears this.
-        self.failure: BackendError | None = None
-        #: Grows whenever the server may have lost or missed writes. All that was read is then void.
-        self.epoch = 0
         self.status: Json = {}
         self.release = ""
         #: None if it runs on the operator's own file. It is read at each new epoch.
@@ -63,18 +61,12 @@ class Server:
         self.accepted_options: set[object] = set()
         self.counts: Counter[tuple[str, str]] = Counter()
 
-    def require_up(self) -> None:
-        """After one failure, no other worker waits for a timeout of its own."""
-        if not self.is_up() and (failure := self.failure):
-            raise type(failure)(str(failure))  # A copy, since threads share the original.
-
     def is_up(self) -> bool:
         if self._probed_at is None and self.failure is None:
             self.probe()
         return self.failure is None
 
     def probe(self) -> None:
-        """Update `failure` and `epoch`."""
         with self._probing:
             began, was_down = time.monotonic(), self.failure is not None
             try:
@@ -84,7 +76,7 @@ class Server:
                     self._require_hooks()
                     self.working_copy = self._find_working_copy()
                     self.accepted_options = set()
-                    self.epoch, self.failure = self.epoch + 1, None
+                    self.begin_epoch()
                 self.status, self._probed_at = status, began
             except BackendError as error:
                 self.failure = error

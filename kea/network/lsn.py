@@ -1,163 +1,237 @@
-"""One network's LSN: its DHCP in Kea, and its identities on the proxies."""
+"""One network's DHCP, behind the contract: the same subnets and reservations on each server.
 
-import functools
-from collections.abc import Iterable, Iterator
+A pass claims the network's prefixes, has `desired` work out its reservations, and lets each server
+make the changes that `replicas.plan` finds for it.
+"""
+
+import contextlib
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...backend.contract import Desired, Drift, Lsn, Mode, Result
-from ...backend.errors import BackendError, RetryLater
+from ...backend.errors import IncompleteSnapshot, RetryLater
+from ...backend.kit.identities import Coverage
+from ...backend.kit.services import combined, holding_back
 from ...db.database import DatabaseError
-from ...haproxy import unserved as metadata
-from ...haproxy.identities import Identities
-from ...haproxy.port_report import on_proxies
-from ...haproxy.result import with_identities
-from ...model.findings import Finding, Link, State
+from ...model.findings import Finding
 from ...model.lsn import Unserved
-from ...model.resources import Port, Subnet
+from ...model.resources import Port
+from ...model.rules.eligibility import OVERLAPS
 from ..addresses import held_back
 from ..addresses.held_back import Hold
-from ..api.trial import why_refused_anywhere
-from ..desired import losses, unserved
-from ..desired.planner import Plan
-from ..desired.subnets import version_of
-from ..encoding.records import PortOption
+from ..addresses.sent import Sent
+from ..api.catalogue import Entry
+from ..api.server import CommandRefused, Server
+from ..desired import auxiliary
+from ..encoding.records import KeaSubnet
+from ..replicas import unconfirmed
 from ..replicas.attempt import Attempt
-from . import port_report, readiness
-from .network_dhcp import NOTHING, NetworkDhcp
+from ..replicas.plan import subnet_removals
+from ..replicas.replica import ForeignNetwork, Replica
+from . import reports
+from .cache import NOTHING, NetworkCache, Target
+from .outcome import Outcome
 from .shared import Shared
 
 
-class KeaLsn(Lsn):
-    def __init__(self, network_id: str, shared: Shared, identities: Identities) -> None:
+class DhcpLsn(Lsn):
+    def __init__(self, network_id: str, shared: Shared) -> None:
         self._network_id = network_id
         self._shared = shared
-        self._dhcp = NetworkDhcp(network_id, shared)
-        self._identities = identities
+        self._cache = NetworkCache(network_id, shared)
+        self._replicas, self._prefixes = self._cache.replicas, self._cache.prefixes
+        self._sent = Sent(network_id, shared.formers)
+        #: Held while Kea is written, since a watcher may refill a server between two passes.
+        self._writing = threading.Lock()
+        #: What a refill writes: the last pass's target, unless another agent may have written.
+        self._target: Target | None = None
+        #: By server, its epoch in which it was last brought up to date.
+        self._filled_in: dict[Server, int] = {}
 
     def apply(self, desired: Desired) -> Result:
-        shared, is_unowned = self._shared, desired.mode is Mode.IDENTITIES_ONLY
-        if is_unowned and not shared.settings.haproxy.sockets:
+        if desired.mode is Mode.IDENTITIES_ONLY:
+            self._target = None
             return Result()
-        shared.load()
-        result, error = Result(), None
-        if is_unowned:
-            shared.claims.reload(self._network_id)
-            self._dhcp.stop_refilling()
-        else:
-            result, error = self._apply_dhcp(desired)
-        held = self._holds(desired, self._dhcp.last_plan)
-        subnets = desired.snapshot.subnets.values()
-        outcome = self._identities.apply(
-            held_back.without_identities(desired, held),
-            [subnet for subnet in subnets if shared.claims.has(self._network_id, subnet.cidr)],
-            # Until a server has been read, any address may still go to an earlier guest.
-            takes_new=is_unowned or self._dhcp.sent.has_read_ipv4,
-        )
-        if error:  # Only now, so that no stale identity waits for Kea.
+        self._shared.load()
+        with self._writing:
+            for is_retry in (False, True):
+                with self._attempting(self._replicas, fresh_listing=is_retry) as attempt:
+                    outcome = self._converge(desired, attempt)
+                # A refusal may only show that someone has changed the server since we read it.
+                if not any(isinstance(e, CommandRefused) for e in attempt.failures.values()):
+                    break
+        unstored = None
+        try:
+            self._shared.store(self._network_id)
+        except DatabaseError as failure:
+            unstored = RetryLater(str(failure))
+        holds = self._cache.holds(desired, self._cache.planner.last)
+        self._cache.coverage = self._covering(desired, holds, outcome.refusals)
+        if error := outcome.error():
             raise error
-        if any(desired.snapshot.has_guest(address, "") for address in outcome.at_risk):
-            result = replace(result, retry=result.retry or shared.roster.why_waiting())
-        return with_identities(held_back.applied_to(result, held), outcome, desired)
+        result = outcome.result(self._shared.settings.capabilities)
+        if holds and result.is_served:
+            waiting = [holds[port_id].as_unserved() for port_id in sorted(holds)]
+            result = combined([result, holding_back(waiting)])
+        return replace(result, retry=result.retry or unstored)
 
-    def diff(self, desired: Desired | None) -> Iterator[Drift]:
-        if desired and desired.mode is Mode.IDENTITIES_ONLY:
-            return
-        self.invalidate()
-        attempt, target = Attempt.begin(self._dhcp.replicas, fresh_listing=True), NOTHING
-        subnets: dict[str, Subnet] = {}
-        if failure := attempt.failure_for([4]):
-            raise failure
-        if desired:
-            subnets, _ = self._dhcp.prefixes.servable(desired, attempt)
-            target = self._dhcp.target(desired, subnets, attempt)
-            self._shared.formers.load()
-            desired = held_back.without_identities(desired, self._holds(desired, target.plan))
-        for replica in attempt.replicas:
-            for change in target.changes(replica):
-                yield Drift("kea", f"{replica.server.url}: {change.description}")
-        yield from self._identities.diff(desired, subnets.values())
-        self.invalidate()
-
-    def inspect_port(self, desired: Desired, port: Port) -> Iterator[Finding]:
-        attempt = Attempt.begin(self._dhcp.replicas, fresh_listing=True)
-        subnets, refusals = self._dhcp.prefixes.servable(desired, attempt)
-        _, wanted, plan, relays = self._dhcp.target(desired, subnets, attempt)
-        planned = plan.ports.get(port.id)
-        yield from port_report.findings(desired.snapshot, port, planned, wanted, refusals, attempt)
-        yield from port_report.of_relays(port, relays, attempt)
-        own = (subnets[fixed.subnet_id] for fixed in port.fixed_ips if fixed.subnet_id in subnets)
-        for _, why in readiness.unheard(own, attempt, self._dhcp.deaf(attempt)):
-            yield Finding(Link.DHCP, State.BROKEN, why, "See Kea's log, and its interfaces-config.")
-        self._shared.formers.load()
-        if hold := self._holds(desired, plan).get(port.id):
-            yield hold.as_finding()
-        yield from on_proxies(self._identities.fleet, desired, port, subnets.values())
-
-    def losses(self, desired: Desired) -> Iterator[Unserved]:
-        attempt = Attempt.begin(self._dhcp.replicas, fresh_listing=False)
-        attempt.reuses_listings = True
-        subnets, refusals = self._dhcp.prefixes.servable(desired, attempt)
-        target = self._dhcp.target(desired, subnets, attempt)
-        plan, capabilities = target.plan, self._shared.settings.capabilities
-        yield from losses.of_subnets(desired, refusals, capabilities)
-        failures = [each.failure or each.nova_failure for each in self._identities.fleet.proxies]
-        yield from metadata.losses(desired, refusals, capabilities, failures)
-        if failure := attempt.failure_for(set(map(version_of, subnets.values())) or [4]):
-            raise failure
-
-        @functools.cache
-        def why_rejected(version: int, option: PortOption) -> list[str | None]:
-            return [why_refused_anywhere(r.server, option) for r in attempt.of_version(version)]
-
-        yield from unserved.of_ports(plan, attempt.rejections, attempt.crowded_out(plan.tables))
-        yield from losses.of_ports(plan, subnets, why_rejected)
-        yield from unserved.of_relays(target.relays)
-
-    def guests(self) -> set[str] | None:
-        attempt = Attempt.begin(self._dhcp.replicas, fresh_listing=False)
-        tables = [table for replica in attempt.replicas for table in replica.tables.values()]
-        found = {a for table in tables for each in table.values() for a in each.addresses}
-        return None if attempt.failures and not found else found  # Another server may have some.
+    def coverage(self, desired: Desired) -> Coverage:
+        """For the metadata service, after a pass or a report with the same `desired`."""
+        if desired.mode is not Mode.IDENTITIES_ONLY:
+            return self._cache.coverage
+        self._shared.load()
+        self._shared.claims.reload(self._network_id)  # Another agent may have the network.
+        holds = self._cache.holds(desired, self._cache.planner.last)
+        return self._covering(desired, holds, ())._replace(is_known=True)
 
     def remove(self) -> bool:
-        self._shared.roster.load()
-        try:
-            had_identities = self._identities.remove()
-        finally:  # A proxy that is cut off must not leave Kea answering.
-            had_subnets = self._dhcp.remove()
-        return had_subnets or had_identities
+        self._shared.load()
+        with self._writing:
+            self._target = None
+            self.invalidate()
+            with self._attempting(self._replicas, fresh_listing=False) as attempt:
+                self._announce(NOTHING, attempt)
+                attempt.write(NOTHING.changes)
+            self._sent.after_writing(attempt)
+            self._shared.relays.take(self._network_id, (), attempt)
+        self._prefixes.keep_only((), has_deleted=bool(attempt.made))
+        for replica in attempt.replicas:
+            replica.catalogue.network_ids.discard(self._network_id)
+        self._shared.store(self._network_id)
+        # A server that is only cut off from us goes on answering guests.
+        for replica, error in attempt.failures.items():
+            if isinstance(error, ForeignNetwork):
+                continue
+            if self._network_id in replica.catalogue.network_ids or not attempt.replicas:
+                replica.catalogue.missed.add(self._network_id)
+                raise error
+        return bool(attempt.made)
+
+    def needs_refill(self, server: Server) -> bool:
+        return self._target is not None and self._filled_in.get(server) != server.epoch
+
+    def refill(self, server: Server) -> None:
+        """Give the server what the last pass wanted. Unlike a pass, this needs no database."""
+        if self._writing.locked():
+            return
+        with self._writing:
+            if not ((last := self._target) and last.desired):
+                return
+            # Only a pass may claim a prefix, or decide that a guest is gone.
+            subnets = {k: s for k, s in last.subnets.items() if self._prefixes.may_put_back(s.cidr)}
+            has_guest = last.desired.snapshot.has_guest
+            desired = replace(last.desired, keeps=lambda *guest: not has_guest(*guest))
+            target = last._replace(desired=desired, subnets=subnets)
+            self._filled_in[server] = server.epoch
+            replicas = [replica for replica in self._replicas if replica.server is server]
+            with self._attempting(replicas, fresh_listing=False) as attempt:
+                self._announce(target, attempt)
+                attempt.write(target.changes)
 
     def invalidate(self) -> None:
-        self._dhcp.invalidate()
-        self._identities.invalidate()
-
-    def withdraw_identities(self) -> None:
-        self._identities.withdraw_stale()
+        self._cache.invalidate()
 
     def invalidate_identities(self) -> None:
-        self._dhcp.stop_refilling()
-        self._dhcp.sent.forget()
-        self._identities.disown()
+        """Another agent may have written reservations too."""
+        self._target = None
+        self._sent.forget()
 
     def may_exist(self) -> bool:
-        listed = (replica.catalogue.network_ids for replica in self._dhcp.replicas)
-        return any(self._network_id in each for each in listed) or self._identities.may_exist()
+        return any(self._network_id in each.catalogue.network_ids for each in self._replicas)
 
     def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
         ports = list(ports)
         inactive = (port for port in ports if not port.is_active)
-        return [*(port for port in ports if port.is_active), *self._dhcp.reserved(inactive)]
+        return [*(port for port in ports if port.is_active), *self._cache.reserved(inactive)]
 
-    def _apply_dhcp(self, desired: Desired) -> tuple[Result, BackendError | None]:
-        outcome = self._dhcp.apply(desired)
-        error = outcome.error()
-        result = Result() if error else outcome.result(self._shared.settings.capabilities)
+    def diff(self, desired: Desired | None) -> Iterable[Drift]:
+        is_unowned = desired and desired.mode is Mode.IDENTITIES_ONLY
+        return () if is_unowned else reports.drift(self._cache, desired)
+
+    def inspect_port(self, desired: Desired, port: Port) -> Iterable[Finding]:
+        return reports.findings(self._cache, desired, port)
+
+    def losses(self, desired: Desired) -> Iterable[Unserved]:
+        return reports.losses(self._cache, desired)
+
+    def guests(self) -> set[str] | None:
+        return reports.guests(self._cache)
+
+    @contextlib.contextmanager
+    def _attempting(self, replicas: Sequence[Replica], *, fresh_listing: bool) -> Iterator[Attempt]:
+        attempt = Attempt.begin(replicas, fresh_listing=fresh_listing)
         try:
-            self._shared.store(self._network_id)
-        except DatabaseError as failure:
-            result = replace(result, retry=result.retry or RetryLater(str(failure)))
-        return result, error
+            attempt.on_each(lambda replica: self._shared.servers[replica.server].silence.ensure())
+            yield attempt
+        except RetryLater:  # It may have come between two writes that belong together.
+            self.invalidate()
+            raise
+        finally:
+            for replica in replicas:
+                replica.end_pass()
+            for replica in attempt.failures if attempt.made else ():
+                replica.catalogue.missed.add(self._network_id)
 
-    def _holds(self, desired: Desired, plan: Plan) -> dict[str, Hold]:
-        shared = self._shared
-        return held_back.holds(desired.snapshot, plan, shared.formers, shared.settings.capabilities)
+    def _converge(self, desired: Desired, attempt: Attempt) -> Outcome:
+        if desired.snapshot.may_lack_ports:
+            held = (t.values() for replica in attempt.replicas for t in replica.tables.values())
+            if any(each.port_id not in desired.snapshot.ports for table in held for each in table):
+                raise IncompleteSnapshot
+        self._target = None
+        candidates, refusals = self._prefixes.candidates(desired, attempt)
+        possible = self._cache.kea_subnets(desired, candidates)
+        cidrs = self._make_room(desired, attempt, possible)
+        subnets = {key: s for key, s in candidates.items() if self._prefixes.claim(attempt, s)}
+        refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
+        was_held = any(map(attempt.holds, refusals))
+
+        plan = self._cache.reservations(desired, subnets, attempt)
+        posts = auxiliary.signposts(desired.snapshot, subnets)
+        relays = self._shared.relays.take(self._network_id, posts, attempt)
+        wanted = auxiliary.added_to({key: possible[key] for key in subnets}, relays, plan.tables)
+        self._target = target = Target(desired, wanted, plan, relays)
+        self._shared.written[self._network_id] = self
+        self._announce(target, attempt)
+        attempt.write(target.changes)
+
+        self._sent.after_writing(attempt)
+        self._filled_in |= {replica.server: attempt.epochs[replica] for replica in attempt.replicas}
+        self._prefixes.keep_only(cidrs, has_deleted=was_held)
+        for replica in attempt.replicas:
+            for obstacle in replica.obstacles.values():
+                if isinstance(obstacle, Entry):
+                    self._shared.claims.wait_for(obstacle.network_id or "", self._network_id)
+        deaf = self._cache.deaf(attempt)
+        return Outcome(desired, attempt, candidates, refusals, plan, relays, deaf)
+
+    def _make_room(
+        self, desired: Desired, attempt: Attempt, possible: Mapping[str, KeaSubnet]
+    ) -> set[str]:
+        """Delete the subnets that are gone, since a new one may have the prefix of one.
+
+        Returns the prefixes that the network still wants or has.
+        """
+        cidrs = {subnet.cidr for subnet in possible.values()}
+        lost = {r: unconfirmed.of_lost_subnets(desired, r, cidrs) for r in attempt.replicas}
+        # Auxiliary subnets are in nobody's way, and which are wanted is not known yet.
+        later = {k: t for r in attempt.replicas for k, t in r.tables.items() if auxiliary.is_key(k)}
+        self._sent.before_removing_subnets(attempt, {*possible, *later})
+        attempt.write(lambda r: subnet_removals(r, possible, {**lost[r], **later}))
+        cidrs |= {replica.cidr_of(key) for replica in attempt.replicas for key in lost[replica]}
+        self._prefixes.keep_only(cidrs, has_deleted=bool(attempt.made))
+        return cidrs
+
+    def _announce(self, target: Target, attempt: Attempt) -> None:
+        """Before a write: record the reservations that end, and have the class DROP follow."""
+        cidrs = {key: subnet.cidr for key, subnet in target.subnets.items()}
+        self._sent.before_writing(attempt, target.plan.tables, cidrs)
+        servers, subnets = self._shared.servers, target.subnets.values()
+        attempt.on_each(lambda replica: servers[replica.server].silence.expect(subnets))
+
+    def _covering(
+        self, desired: Desired, holds: Mapping[str, Hold], refused: Collection[str]
+    ) -> Coverage:
+        claims, subnets = self._shared.claims, desired.snapshot.subnets.values()
+        claimed = [subnet for subnet in subnets if claims.has(self._network_id, subnet.cidr)]
+        return Coverage(claimed, refused, held_back.contested(holds), self._sent.has_read_ipv4)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from ...backend.contract import Desired, Mode, Result
 from ...backend.errors import BackendError, BackendRefused, RetryLater
-from ...haproxy import unserved as metadata
 from ...model.capabilities import Capabilities
 from ...model.lsn import Unserved
 from ...model.resources import Subnet
@@ -59,7 +58,6 @@ class Outcome:
         misrouted = list(readiness.misrouted(desired.snapshot, self.refusals))
         lacks = [
             *unserved.of_subnets(desired, self.refusals, attempt.rejections, capabilities),
-            *metadata.of_network(desired, self.refusals, capabilities),
             *unserved.of_ports(
                 self.plan, attempt.rejections, attempt.crowded_out(self.plan.tables)
             ),

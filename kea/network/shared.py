@@ -1,7 +1,7 @@
 """What the LSNs of all networks have in common."""
 
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,7 +9,6 @@ from ..addresses.claims import Claims
 from ..addresses.formers import Formers
 from ..addresses.relays import Relays
 from ..api.server import Server
-from ..roster import Roster
 from ..settings import KeaSettings
 from ..upkeep.parts import Upkeep
 
@@ -24,8 +23,9 @@ class Refillable(Protocol):
 class Shared:
     settings: KeaSettings
     servers: Mapping[Server, Upkeep]
+    #: Records which servers the options name. Stored claims may pass to them then.
+    register: Callable[[], None]
     claims: Claims
-    roster: Roster
     formers: Formers
     relays: Relays
     #: The networks that have been written, by id, for as long as the agent keeps them.
@@ -35,7 +35,7 @@ class Shared:
 
     def load(self) -> None:
         """This reads the database only at first, and after another agent has been the writer."""
-        self.roster.load()
+        self.register()
         self.claims.load()
         self.sweep(self.formers.load())
 

@@ -1,14 +1,19 @@
 """One attempt to bring a network's servers up to date. A server that fails drops out of it."""
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
 from ...backend.errors import BackendError
+from ...backend.kit.services import summary
+from ...backend.kit.threads import side_by_side
 from ..api.catalogue import Entry
+from ..api.traits import traits_of
 from ..desired.reservations import Tables
 from ..desired.unserved import Rejections
-from .hosts import Change
+from . import writer
+from .changes import Change
 from .replica import Replica
 
 
@@ -17,7 +22,7 @@ class Attempt:
     replicas: list[Replica]
     failures: dict[Replica, BackendError] = field(default_factory=dict)
     #: The changes that were made, by server.
-    made: dict[Replica, list[str]] = field(default_factory=dict)
+    made: dict[Replica, list[Change]] = field(default_factory=dict)
     #: Each server's epoch before it was read.
     epochs: dict[Replica, int] = field(default_factory=dict)
     #: For a report of many networks, which adds no subnet and so can do with a recent listing.
@@ -33,25 +38,53 @@ class Attempt:
             attempt.epochs[replica] = replica.server.epoch
             replica.begin_pass(fresh_listing=fresh_listing)
 
-        attempt.on_each(read)
+        if any(
+            replica.needs_reading and not replica.server.failure for replica in attempt.replicas
+        ):
+            attempt._side_by_side(read, attempt.replicas)
+        else:
+            attempt.on_each(read)
         return attempt
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it has read any server."""
+        return any(replica.is_fresh for replica in self.replicas)
+
     def on_each(self, step: Callable[[Replica], object]) -> None:
+        """For a step that seldom sends anything."""
         for replica in list(self.replicas):
             try:
                 step(replica)
             except BackendError as error:
-                replica.forget()
-                self.replicas.remove(replica)
-                self.failures[replica] = error
+                self._drop(replica, error)
 
-    def make(self, changes: Callable[[Replica], Iterable[Change]]) -> None:
-        def make_all(replica: Replica) -> None:
-            for change in changes(replica):
-                if change.make() is not False:
-                    self.made.setdefault(replica, []).append(change.description)
+    def write(self, plan: Callable[[Replica], Iterator[Change]]) -> None:
+        """Each server that needs changes gets a writer, so that none waits for another."""
+        pending: dict[Replica, Iterator[Change]] = {}
 
-        self.on_each(make_all)
+        def look(replica: Replica) -> None:
+            if first := next(changes := plan(replica), None):
+                pending[replica] = itertools.chain([first], changes)
+
+        def write(replica: Replica) -> None:
+            for change in pending[replica]:
+                if writer.make(replica, change):
+                    self.made.setdefault(replica, []).append(change)
+
+        self.on_each(look)
+        self._side_by_side(write, list(pending))
+
+    def reserves_twice(self, version: int) -> bool:
+        """Whether all servers take two reservations of an address: by client id, and by MAC."""
+        found: list[bool] = []
+
+        def ask(replica: Replica) -> None:
+            if replica.server.version == version:
+                found.append(traits_of(replica.server).reserves_twice)
+
+        self.on_each(ask)
+        return all(found)
 
     def holds(self, subnet_id: str) -> bool:
         return any(replica.hosts(subnet_id) for replica in self.replicas)
@@ -86,7 +119,16 @@ class Attempt:
 
     def corrections(self) -> list[str]:
         return [
-            f"{replica.server.url}: {made[0]}" + f", and {len(made) - 1} more" * (len(made) > 1)
-            for replica, made in self.made.items()
-            if replica.is_fresh
+            summary(replica.server.url, self.made[replica])
+            for replica in (*self.replicas, *self.failures)
+            if replica.is_fresh and replica in self.made
         ]
+
+    def _side_by_side(self, step: Callable[[Replica], None], replicas: list[Replica]) -> None:
+        for replica, error in side_by_side(step, replicas).items():
+            self._drop(replica, error)
+
+    def _drop(self, replica: Replica, error: BackendError) -> None:
+        replica.forget()
+        self.replicas.remove(replica)
+        self.failures[replica] = error

@@ -18,6 +18,7 @@ from ..api.transport import Json
 from ..encoding.records import stamp_of
 from ..replicas.hosts import Hosts
 from ..replicas.leases import is_keyed_by_mac, is_live
+from ..replicas.reservations import delete_lease
 
 _COUNTERS = {4: "v4-reservation-conflicts", 6: "v6-allocation-fail-no-pools"}
 #: For one link at a time. The client that still fails asks again, and so brings on the next.
@@ -87,7 +88,7 @@ class Unblocker:
             hosts.read()
         leases = sorted(self._in_the_way(link), key=lambda lease: -lease["cltt"])
         for lease in leases[:_MOST_LEASES]:
-            link[0].delete_lease(lease["ip-address"])
+            delete_lease(link[0], lease["ip-address"])
 
     def _in_the_way(self, link: list[Hosts]) -> Iterator[Json]:
         """Kea does not say who has failed, so each port that could have is left one address."""

@@ -12,9 +12,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ...backend.contract import Authority, Backend
+from ...backend.contract import Backend
+from ...backend.kit.identities import Verdict, Withdrawal
 from ...model.lsn import Identity, LsnPort, MetadataHosts
-from ...model.port_index import BySubnet
 from ...model.sharded_map import not_in, without
 from ..errors import NsxNotFound
 from ..manager import LsnManager
@@ -51,27 +51,16 @@ class Identities:
         #: None until NSX has been read.
         self._lists: dict[LsnPort, _HostList] | None = None
         self._writes = 0
-        #: The cache's identities at the last withdrawal.
-        self._last_seen: BySubnet[Identity] = BySubnet()
+        self._withdrawal = Withdrawal(network_id, backend)
 
     def withdraw_stale(self) -> None:
         """Remove or replace each identity that the cache no longer has."""
         with self._lock:
-            if (authority := self._backend.agent.authority(self._network_id)) is None:
-                return
-            seen = self._backend.agent.latest(self._network_id).index.identities
-            has_read = self._lists is not None
             try:
-                if authority is Authority.OWNER or (
-                    authority is Authority.STALE_OWNER and has_read
-                ):
-                    self._withdraw_as_owner(seen)
-                elif self._lists != {}:
-                    self._withdraw_as_bystander(seen)
+                self._withdrawal.run(self._withdraw, knows_servers=self._lists is not None)
             except NsxNotFound:  # The LSN has changed since it was read.
                 self._lists = None
                 raise
-            self._last_seen = seen
 
     def correct(self, port: LsnPort) -> None:
         """As `withdraw_stale`, for a pass that has read the port and may write to it."""
@@ -118,20 +107,25 @@ class Identities:
     def invalidate(self) -> None:
         self._lists = None
 
-    def _withdraw_as_owner(self, seen: BySubnet[Identity]) -> None:
+    def _withdraw(self, verdict: Verdict) -> None:
+        if verdict.is_complete:
+            self._withdraw_all_stale(verdict)
+        elif self._lists != {} and any(map(verdict.ended, verdict.before)):
+            self._withdraw_exactly(verdict)
+
+    def _withdraw_all_stale(self, verdict: Verdict) -> None:
         lists = self._lists
         if lists is None:
             lists = self._lists = self._read_lists()
         for port, hosts in lists.items():
             # A list that NSX does not show is left to the pass, unless it is known to be wrong.
-            if hosts.held is not None or self._gone_stale(seen, port) or not any(seen):
+            is_shown = hosts.held is not None
+            if is_shown or verdict.ended(port.spec.subnet_id) or not any(verdict.latest):
                 self._correct(port, hosts)
 
-    def _withdraw_as_bystander(self, seen: BySubnet[Identity]) -> None:
-        if not any(not_in(self._last_seen[key], seen[key]) for key in self._last_seen):
-            return
+    def _withdraw_exactly(self, verdict: Verdict) -> None:
         for port, hosts in self._read_lists().items():
-            stale = self._gone_stale(seen, port)
+            stale = verdict.ended(port.spec.subnet_id).items()
             for address, identity in stale if hosts.held is None else stale & hosts.held.items():
                 self._writes += 1
                 if remembered := (self._lists or {}).get(port):
@@ -188,7 +182,3 @@ class Identities:
         if port not in lists:
             lists = self._lists = {**lists, port: _HostList()}
         return lists[port]
-
-    def _gone_stale(self, seen: BySubnet[Identity], port: LsnPort) -> set[tuple[str, Identity]]:
-        old, new = self._last_seen[port.spec.subnet_id], seen[port.spec.subnet_id]
-        return {(address, old[address]) for address in not_in(old, new)}

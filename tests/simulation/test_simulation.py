@@ -50,7 +50,7 @@ def test_the_fixed_seeds_pass_with_kea():
 @pytest.mark.parametrize(
     ("part", "stand_in", "complaint"),
     [
-        ("kea.watcher.Watcher.look", lambda self: None, "in the end"),
+        ("kea.watcher.KeaWatcher.look", lambda self: None, "in the end"),
         ("kea.addresses.held_back.holds", lambda *_: {}, " offers "),
         ("kea.api.catalogue.Listing.overlapping", lambda *_, **__: [], ", over "),
         ("haproxy.ledger.Ledger.at_risk", lambda *_: set(), "despite"),

@@ -221,7 +221,7 @@ def test_on_the_supplied_file_another_duid_needs_no_agent(start):
 
 
 def unblocker_of(server, version):
-    upkeeps = server.backend.shared.servers.items()
+    upkeeps = server.backend.dhcp.shared.servers.items()
     return next(Unblocker(upkeep.catalogue) for kea, upkeep in upkeeps if kea.version == version)
 
 

@@ -206,7 +206,7 @@ def test_a_saved_configuration_holds_it_all(played):
     for daemon in played.server.daemons.values():
         daemon.ask("config-write")
         daemon.restart()
-    for server in played.server.backend.shared.servers:
+    for server in played.server.backend.dhcp.shared.servers:
         server.probe()  # As the watcher would have.
     for key, network in played.server.networks.items():
         assert list(network.lsn.diff(played.server.desired(key))) == []

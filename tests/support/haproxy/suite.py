@@ -74,7 +74,7 @@ def identity(port, secret=SECRET):
 
 
 def watch(backend):
-    for watcher in backend.proxy_watchers:
+    for watcher in backend.metadata.watchers:
         watcher.look()
 
 

@@ -61,7 +61,7 @@ class Site:
             settings, self.database, lambda url, _: daemons[url], lambda *_: self.proxy
         )
         self.agent = FakeAgent(self.backend)
-        self._watchers = self.backend.watchers()
+        self._watchers = self.backend.dhcp.watchers()
         if network := getattr(self, "network", None):
             self.agent.networks[network.id], network.lsn = network, self.backend.lsn(network.id)
 
@@ -70,7 +70,7 @@ class Site:
             watcher.look()
 
     def catalogue(self):
-        servers = self.backend.shared.servers
+        servers = self.backend.dhcp.shared.servers
         return next(servers[each].catalogue for each in servers if each.url == self.first.url)
 
     def address(self, host, link=1):
@@ -242,7 +242,7 @@ class GuestSuite:
         assert all(is_served(result, port) for port in ports)
         assert site.has_identity(20) == (site.version == 4)
         assert site.ask(site.first, DISCOVER, moved) == site.address(30)
-        site.backend.shared.formers.store()
+        site.backend.dhcp.shared.formers.store()
         assert FormerRecords(site.database, "kea").read() == set()
 
     def test_a_deleted_ports_guest_gets_no_identity_from_its_old_address(self, site):
@@ -495,8 +495,8 @@ class GuestSuite:
         site.give(port, 30)
         site.network.apply()
         site.first.restart()
-        formers = site.backend.shared.formers
-        for server, upkeep in site.backend.shared.servers.items():
+        formers = site.backend.dhcp.shared.formers
+        for server, upkeep in site.backend.dhcp.shared.servers.items():
             server.probe()
             upkeep.saver.save()
             formers.settle(server)

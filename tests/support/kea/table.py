@@ -37,7 +37,7 @@ def kea_server(directory, prepare=lambda daemon: None, *, is_watched=True):
         backend = KeaBackend(KeaSettings(urls, (PHYSICAL_NETWORK,), timeout=60), database)
 
         def path_to(info):
-            for upkeep in backend.shared.servers.values():  # A watcher would, within seconds.
+            for upkeep in backend.dhcp.shared.servers.values():  # A watcher would, within seconds.
                 upkeep.silence.mend()
             return path
 

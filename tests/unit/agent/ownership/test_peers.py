@@ -97,7 +97,10 @@ def test_kea_is_not_refilled_from_before_a_peer_had_the_network(has_had_a_pass):
     with contextlib.closing(KeaWorld()) as world:
         world.add_network()
         cache = world.start().agent.cache
-        [server], dhcp = world.agent.backend.shared.servers, world.agent.backend.shared.written[NET]
+        [server], dhcp = (
+            world.agent.backend.dhcp.shared.servers,
+            world.agent.backend.dhcp.shared.written[NET],
+        )
         world.neutron.move(NET, "lsn-2")
         if has_had_a_pass:
             world.cast("network.delete.end", {"network_id": NET})
