@@ -115,9 +115,9 @@ class HaproxySuite(MetadataConformance):
         clock = types.SimpleNamespace(ahead=0)
         clock.time = lambda: time.time() + clock.ahead
         clock.monotonic = lambda: time.monotonic() + clock.ahead
-        for module in ("identities", "ledger", "proxy", "watcher"):
+        for module in ("fleet", "identities", "ledger", "proxy", "watcher"):
             monkeypatch.setattr(f"neutron_lsn.haproxy.{module}.time", clock)
-        monkeypatch.setattr("neutron_lsn.kea.roster.time", clock)
+        monkeypatch.setattr("neutron_lsn.backend.kit.identities.time", clock)
         return clock
 
     def test_a_stranger_gets_503_until_the_agent_has_caught_up_and_then_404(

@@ -4,6 +4,7 @@ A subclass gives the fixture `daemons`: two for IPv4, then two for IPv6.
 """
 
 import contextlib
+import threading
 from dataclasses import replace
 
 import pytest
@@ -90,6 +91,21 @@ class KeaSuite(BackendConformance):
     @pytest.fixture
     def backend(self, servers):
         return servers.backend()
+
+    def test_a_slow_server_holds_up_no_write_to_another(self, network, servers, monkeypatch):
+        network.apply()
+        both = threading.Barrier(2, timeout=30)
+        for daemon in (servers.first, servers.second):
+
+            def send(request, timeout, send_now=daemon.send):
+                if request["command"] == "reservation-add":
+                    both.wait()
+                return send_now(request, timeout)
+
+            monkeypatch.setattr(daemon, "send", send)
+        port = network.add_port(A)
+        assert network.apply().is_served(port)
+        assert servers.addresses(network.id, port.mac_address) == {A}
 
     @pytest.mark.parametrize("others", [1, 200])
     def test_a_port_event_costs_three_requests_a_server(self, network, servers, others):

@@ -18,7 +18,7 @@ class Saving:
         #: Called in the middle of each write. It may return a reply.
         self.meanwhile = lambda number, file: None
         clock = types.SimpleNamespace(monotonic=lambda: self.now, sleep=self.wait)
-        for module in ("saving", "server"):
+        for module in ("upkeep.saving", "api.server"):
             monkeypatch.setattr(f"neutron_lsn.kea.{module}.time", clock)
 
     def start(self, persist, versions=(4,), *, on_copy=False):

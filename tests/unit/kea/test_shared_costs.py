@@ -23,7 +23,7 @@ def test_networks_share_a_listing_of_classes_until_one_is_written():
 
 
 def test_a_signpost_that_stands_is_not_compared_with_others_again(monkeypatch):
-    attempt = Mock(replicas=[], **{"overlapping.return_value": []})
+    attempt = Mock(is_fresh=False, **{"overlapping.return_value": []})
     shared = relays.Relays(Mock(**{"rival.return_value": None}), (), Mock())
     posts = [Signpost(f"10.{n}.0.0/24", "subnet", None, False, False) for n in range(2)]
     for n, post in enumerate(posts):
