@@ -23,10 +23,10 @@ from .network.desired import (
     without_ports,
 )
 from .network.identities import Identities
-from .network.state import Applied, LsnConfig, LsnState
 from .network.unserved import is_served, refused_ports, unserved
 from .network.writer import DhcpConfigRefused, LsnWriter
 from .records import LsnRecords
+from .state import Applied, LsnConfig, LsnState
 
 _SUBNET_HIDDEN = Unserved.of_network(
     "neutron-server no longer shows its subnet, so its LSN serves what it has"

@@ -12,8 +12,8 @@ from .api.stamps import Stamps
 from .api.switches import Switches
 from .client import Json, NsxClient, path
 from .errors import ClusterNotFound, NsxNotFound, NsxRefused
-from .network.state import LsnState
 from .settings import Placement
+from .state import LsnState
 from .wire import replies, tags
 
 _LSNS = path("lservices-node")

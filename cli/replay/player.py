@@ -17,9 +17,9 @@ from ...agent.service import Service
 from ...model.messages.events import PortChanged, parse_events
 from ...model.messages.fields import MalformedPayload
 from ...nsx.backend import NsxBackend
-from ...nsx.network.state import LsnState
 from ...nsx.simulator.cluster import Cluster
 from ...nsx.simulator.server import ControllerServer
+from ...nsx.state import LsnState
 from ...rpc.neutron import DHCP_AGENT_TOPIC, LSN_PLUGIN_TOPIC, PLUGIN_TOPIC, REPORTS_TOPIC
 from .recording import Message
 from .stand_in import NoPlugin, StandInServer

@@ -9,7 +9,7 @@ from ...model.messages.fields import Fields, as_bool, as_int, as_text
 from ...model.sharded_map import differing
 from ..client import Json, NsxClient, path
 from ..errors import NsxNotFound, NsxRefused, ReplyLost
-from ..network.state import DhcpConfig, PortState
+from ..state import DhcpConfig, PortState
 from ..wire import replies
 from .dialects import Dialect, dialect_for
 

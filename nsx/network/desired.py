@@ -10,7 +10,7 @@ from ...model.resources import Port, Subnet
 from ...model.serving import ServiceSettings, wants_metadata
 from ...model.sharded_map import ShardedMap, without
 from ...model.snapshot import Snapshot
-from .state import METADATA_MAC, DhcpConfig, LsnConfig, LsnState
+from ..state import METADATA_MAC, DhcpConfig, LsnConfig, LsnState
 
 MTU_OPTION = "interface_mtu"
 

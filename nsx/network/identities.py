@@ -18,8 +18,8 @@ from ...model.lsn import Identity, LsnPort, MetadataHosts
 from ...model.sharded_map import not_in, without
 from ..errors import NsxNotFound
 from ..manager import LsnManager
+from ..state import LsnState, PortState
 from .host_lists import Refusals
-from .state import LsnState, PortState
 
 State = TypeVar("State", bound=LsnState | None)
 

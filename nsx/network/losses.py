@@ -9,8 +9,8 @@ from ...model.resources import Port
 from ...model.rules.losses import on_subnet, without_metadata
 from ...model.rules.unserved import NO_LEASE
 from ...model.serving import served_subnet
+from ..state import LsnState
 from .desired import MTU_OPTION, lsn_config, without_mtu
-from .state import LsnState
 from .unserved import is_served, left_out_of_subnet, why_proxy_fails
 
 

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from ...model.lsn import LsnPort, MetadataHosts, MetadataProxy, PortSpec
 from ...model.sharded_map import differing
-from .state import DhcpConfig, LsnConfig, LsnState, PortState
+from ..state import DhcpConfig, LsnConfig, LsnState, PortState
 
 STILL_SERVING = "it is administratively down, and its LSN serves"
 

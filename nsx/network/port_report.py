@@ -6,8 +6,8 @@ from ...model.findings import Finding, Link, State, identity_finding
 from ...model.resources import Port
 from ...model.rules.unserved import unusable_proxy
 from ...model.snapshot import Snapshot
+from ..state import LsnConfig, LsnState, PortState
 from .desired import MTU_OPTION, without_mtu
-from .state import LsnConfig, LsnState, PortState
 from .unserved import why_proxy_fails
 
 _UNREADABLE = "this controller does not let us read {} back"

@@ -18,8 +18,8 @@ from ...model.rules.unserved import (
 )
 from ...model.serving import ServiceSettings, needs_lease, wants_metadata
 from ...model.snapshot import Snapshot
+from ..state import Applied, LsnConfig
 from .desired import MTU_OPTION
-from .state import Applied, LsnConfig
 
 
 def unserved(snapshot: Snapshot, config: LsnConfig, settings: ServiceSettings) -> list[Unserved]:

@@ -14,11 +14,11 @@ from ...model.resources import Network, Port
 from ...model.snapshot import Snapshot
 from ..errors import NsxNotFound, NsxRefused
 from ..manager import LsnManager
+from ..state import Applied, DhcpConfig, LsnConfig, LsnState, PortState
 from . import plan
 from .desired import without_ports
 from .host_lists import Refusals, blames_the_content
 from .identities import Identities
-from .state import Applied, DhcpConfig, LsnConfig, LsnState, PortState
 
 LOG = logging.getLogger(__name__)
 

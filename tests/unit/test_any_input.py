@@ -28,8 +28,8 @@ from neutron_lsn.model.resources import Network
 from neutron_lsn.nsx import client
 from neutron_lsn.nsx.errors import NsxError
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.nsx.network.state import DhcpConfig
 from neutron_lsn.nsx.simulator.cluster import Cluster
+from neutron_lsn.nsx.state import DhcpConfig
 from neutron_lsn.rpc.broker.screen import Screen, Verdict
 from tests.support import payloads
 from tests.support.agent.messages import notification

@@ -26,8 +26,8 @@ from neutron_lsn.db.writer_records import WriterRecords
 from neutron_lsn.haproxy.records import IdentityRecord, IdentityRecords
 from neutron_lsn.kea.addresses.prefix_records import PrefixRecords
 from neutron_lsn.model.lsn import LsnPort, PortSpec
-from neutron_lsn.nsx.network.state import METADATA_MAC
 from neutron_lsn.nsx.records import LsnRecords
+from neutron_lsn.nsx.state import METADATA_MAC
 from tools.lab import servers
 from tools.lab.commands import manage
 from tools.lab.processes import free_port

@@ -4,7 +4,7 @@ import pytest
 
 from neutron_lsn.model.dhcp_options import DhcpSettings
 from neutron_lsn.model.lsn import MetadataProxy
-from neutron_lsn.nsx.network.state import METADATA_MAC
+from neutron_lsn.nsx.state import METADATA_MAC
 from tests.support.payloads import (
     PROJECT,
     SUBNET,

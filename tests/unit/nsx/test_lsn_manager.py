@@ -6,10 +6,10 @@ from neutron_lsn.model.lsn import Identity, MetadataProxy, PortSpec
 from neutron_lsn.model.resources import Network
 from neutron_lsn.nsx.errors import NsxRefused
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.nsx.network.state import METADATA_MAC, DhcpConfig
 from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.nsx.simulator.cluster import Cluster, Reply
+from neutron_lsn.nsx.state import METADATA_MAC, DhcpConfig
 from tests.support import payloads
 from tools.lab.nsx import PLACEMENT, client_for
 

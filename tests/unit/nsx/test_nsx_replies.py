@@ -5,8 +5,8 @@ import pytest
 from neutron_lsn.model.lsn import MetadataProxy, PortSpec
 from neutron_lsn.nsx.errors import MalformedReply
 from neutron_lsn.nsx.manager import LsnManager
-from neutron_lsn.nsx.network.state import DhcpConfig
 from neutron_lsn.nsx.simulator.cluster import Reply
+from neutron_lsn.nsx.state import DhcpConfig
 from tests.support import payloads
 from tools.lab.nsx import PLACEMENT, client_for
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...model.lsn import LsnPort, MetadataHosts, MetadataProxy, PortSpec
+from ..model.lsn import LsnPort, MetadataHosts, MetadataProxy, PortSpec
 
 #: Marks an LSN port that serves metadata alone. Every such port has it, so it is never a key.
 METADATA_MAC = "fa:15:73:74:d4:74"
