@@ -34,6 +34,7 @@ GROUPS = (
 def thrifty_processes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(CLONE / "tests/support/site"), prepend=":")
+        patch.setenv("NEUTRON_LSN_TEST_QUICK_NETBOX", "1")
         yield
 
 

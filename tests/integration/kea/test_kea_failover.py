@@ -7,7 +7,7 @@ from tools.lab.waiting import soon
 
 def test_the_standby_takes_over_and_writes_only_what_is_new(tmp_path, netbox):
     ipam = netbox_config(url=netbox.url, token=netbox.least_token)
-    ipam += "[database]\nconnection = {}"
+    ipam += "[agent]\nreport_interval = 1\n[database]\nconnection = {}"
     with KeaCloud(tmp_path) as cloud:
         cloud.start()
         ipam = ipam.format(cloud.neutron.database_url)

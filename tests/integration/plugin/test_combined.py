@@ -585,7 +585,7 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
     cloud.sql("UPDATE agents SET started_at = '2020-01-01'")
     # The L2 agents here report only once, so their hearts are set to beat in the future.
     cloud.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
-    cloud.restart_server("agent_down_time = 6", periodic=True)
+    cloud.restart_server("agent_down_time = 8", periodic=True)
     soon(lambda: cloud.hosts(legacy) == [STOCK_HOST])
     cloud.rest.create("port", network_id=served, **INSTANCE)
     assert cloud.hosts(served) == ["lsn-1"]  # It has no successor.

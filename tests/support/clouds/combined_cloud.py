@@ -61,7 +61,7 @@ class CombinedCloud(contextlib.ExitStack):
         self.neutron.start(**processes)
 
     def start_agent(self, mode="combined"):
-        more = f"default_tz_uuid =\n[lsn]\nagent_mode = {mode}"
+        more = f"default_tz_uuid =\n[agent]\nreport_interval = 2\n[lsn]\nagent_mode = {mode}"
         self.agent = AgentProcess(self.directory, self.neutron.transport_url, self.nsx.url, more)
         self.agent.wait_for_log(" networks; we host")
 

@@ -69,13 +69,13 @@ transport_url = {self.neutron.transport_url}
 dns_domain = cloud.example.org.
 dhcp_lease_duration = 600
 [agent]
-report_interval = 1
+report_interval = 2
 [database]
 connection = sqlite:///{self.directory}/agents.sqlite
 [monitoring]
 enabled = true
 bind_port = {port}
-probe_interval = 0.5
+probe_interval = 1
 {METADATA}
 [kea]
 dhcp4_urls = {", ".join(self.lab.urls(4))}
