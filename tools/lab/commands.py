@@ -18,12 +18,14 @@ _FORKS.set_forkserver_preload(["tools.lab.preloaded"])
 
 def manage(*arguments, **environment):
     """In a fork of a process that has done the imports, which are most of a command's time."""
-    if "PYTHONPATH" in environment:  # Only a new interpreter reads it.
+    environment = os.environ | environment
+    added = [folder for folder in environment.get("PYTHONPATH", "").split(":") if folder]
+    if list(metadata.distributions(path=added)):  # Only a new interpreter would find them.
         return manage_afresh(*arguments, **environment)
     command = [_COMMAND, *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder, _FORKS.Pool(1) as fork:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")
-        running = fork.apply_async(_run, (command, os.environ | environment, outputs))
+        running = fork.apply_async(_run, (command, environment, outputs))
         status = running.get(_TIMEOUT)
         return subprocess.CompletedProcess(command, status, *map(Path.read_text, outputs))
 
