@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .contenders import Contender, Run, floor, kea, ours, running, stock, tuned
+from .setups.contenders import Contender, Run, floor, kea, ours, running, stock, tuned
 from .tables import heading, judge, ratios, row, spread, verdict
 
 ROUNDS = 3

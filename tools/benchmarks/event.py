@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tools.lab import usage
 
-from .contenders import Contender, Run, kea_and_haproxy, ours, running
+from .setups.contenders import Contender, Run, kea_and_haproxy, ours, running
 from .tables import heading, judge, ratios, row, spread
 
 SIZES = (10, 50_000)

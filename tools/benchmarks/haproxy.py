@@ -10,8 +10,8 @@ from tools.lab.haproxy import HaproxyDaemon
 from tools.lab.kea.install import installed_haproxy
 from tools.lab.waiting import eventually
 
-from .contenders import Run, kea_and_haproxy, running
 from .kea import NEW_PORTS, PORTS_A_SUBNET, time_one_port
+from .setups.contenders import Run, kea_and_haproxy, running
 from .tables import heading, row, verdict
 
 _NOTICE_SECONDS = 10

@@ -17,7 +17,7 @@ from neutron_lib.db import api as db_api
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import NeutronServer, neutron_server
 
-from .loaded_neutron import LoadedNeutron
+from .setups.loaded_neutron import LoadedNeutron
 from .tables import heading, ratios, row, spread, verdict
 
 ROUNDS = 5

@@ -11,7 +11,7 @@ from timeit import timeit
 from neutron_lsn.kea.api.working_copy import SAVED
 from tools.lab.kea.daemon import KeaDaemon
 
-from .contenders import Run, kea, running
+from .setups.contenders import Run, kea, running
 from .tables import heading, row, verdict
 
 PORTS_A_SUBNET = 100

@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 
-from .contenders import Contender, floor, kea, ours, running, stock, tuned
+from .setups.contenders import Contender, floor, kea, ours, running, stock, tuned
 from .tables import heading, judge, ratios, row, spread
 
 ROUNDS = 3

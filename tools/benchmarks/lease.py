@@ -16,7 +16,7 @@ from tools.lab import usage
 from tools.lab.kea.daemon import KeaDaemon
 from tools.lab.kea.lab import KeaLab
 
-from .clouds import PORTS, Cloud, KeaCloud, OvnCloud, StockCloud
+from .setups.clouds import PORTS, Cloud, KeaCloud, OvnCloud, StockCloud
 from .tables import heading, judge, ratios, row, spread
 
 ROUNDS, PORTS_A_ROUND = 3, 11

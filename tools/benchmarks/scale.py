@@ -5,7 +5,7 @@ import sys
 import time
 from dataclasses import dataclass
 
-from .contenders import ours, running
+from .setups.contenders import ours, running
 from .tables import heading, row, verdict
 
 PORTS_A_NETWORK = 100

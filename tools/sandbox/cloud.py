@@ -9,7 +9,7 @@ from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import COMPUTE_HOST, L2Agent
 from tools.lab.waiting import soon
 
-from .backend import Backend
+from .backends.backend import Backend
 from .parts import Parts, starting
 from .servers import PHYSICAL_NETWORK, SHARED_SETTINGS, Neutron, prepare_neutron, run_to_end
 

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from neutron_lsn.model.text import escaped
 from tools.lab.neutron.rest import Rest
 
-from .backend import Attachment, Backend, Resource
+from .backends.backend import Attachment, Backend, Resource
 
 MAX_PORTS = 10
 #: How often a port is looked at before the sandbox waits for a change in Neutron.

@@ -12,15 +12,15 @@ from pathlib import Path
 
 import requests
 
-from .backend import Backend
+from .backends.backend import Backend
+from .backends.with_kea import WithKea
+from .backends.with_simulator import WithSimulator
 from .cloud import Cloud
 from .parts import Failure, Parts
 from .places import RC_FILE
 from .ports import PortWatcher
 from .servers import PHYSICAL_NETWORK
 from .shell import write_rc
-from .with_kea import WithKea
-from .with_simulator import WithSimulator
 
 _GREETING = """
 The sandbox is ready, after {seconds:.0f} s. In a second terminal, run:

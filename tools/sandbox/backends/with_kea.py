@@ -16,11 +16,11 @@ from tools.lab.network.guest import Guest
 from tools.lab.neutron.dhcp_agents import StockDhcpAgent
 from tools.lab.processes import Process
 
+from ..needs import GET_KEA, USE_SIMULATOR
+from ..parts import Failure, Parts, starting
+from ..servers import PHYSICAL_NETWORK, SHARED_SETTINGS
+from ..switch import add_switch, bridge_of, in_switch, plug
 from .backend import Attachment, Finding, Resource
-from .needs import GET_KEA, USE_SIMULATOR
-from .parts import Failure, Parts, starting
-from .servers import PHYSICAL_NETWORK, SHARED_SETTINGS
-from .switch import add_switch, bridge_of, in_switch, plug
 
 _CORE = ipaddress.ip_network("198.18.0.0/24")
 _KEA = str(_CORE[2])

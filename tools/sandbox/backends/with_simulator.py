@@ -10,9 +10,9 @@ from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.nsx import ZONE
 from tools.lab.processes import Process
 
+from ..parts import Parts, starting
+from ..servers import SHARED_SETTINGS
 from .backend import Attachment, Finding, Resource
-from .parts import Parts, starting
-from .servers import SHARED_SETTINGS
 
 
 class WithSimulator:

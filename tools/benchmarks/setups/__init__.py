@@ -1,0 +1,1 @@
+"""The clouds, agents and stand-ins that the benchmarks measure."""
