@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 from ...backend.contract import Drift
 from ...backend.errors import BackendNotFound, BackendRefused
 from ...model.messages.fields import MalformedPayload
-from ...model.names import id_of
 from ...model.resources import Network
 from ...model.rules import deletions
+from ...model.rules.names import id_of
 from ...rpc.errors import NeutronRefused
 from ...rpc.lsn_api import AgentFailed, AgentSilent
 from ...rpc.neutron import NeutronClient

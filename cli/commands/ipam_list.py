@@ -10,7 +10,7 @@ from ...ipam_drivers.address_requests import Owner
 from ...ipam_drivers.contract import IPAMSubnet
 from ...ipam_drivers.errors import SubnetNotFound
 from ...model.messages.fields import canonical_id
-from ...model.names import id_of
+from ...model.rules.names import id_of
 from ..ipam_command import IpamCommand
 
 

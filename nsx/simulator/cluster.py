@@ -11,14 +11,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
+from .api.lsns import LsnApi
+from .api.options import Dialect
+from .api.routing import Request, Router
+from .api.services import ServiceApi
+from .api.switches import SwitchApi
 from .behaviour import Behaviour
 from .checks import Json, Refusal
-from .lsn_api import LsnApi
-from .options import Dialect
-from .routing import Request, Router
-from .service_api import ServiceApi
 from .state import State
-from .switch_api import SwitchApi
 
 LOG = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .options import SECRET
+from .api.options import SECRET
 from .state import Lsn, LsnPort
 
 LOG = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from .messages.fields import canonical_id
+from ..messages.fields import canonical_id
 
 
 def id_of(kind: str, wanted: str, names: Mapping[str, str]) -> str:

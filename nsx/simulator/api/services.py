@@ -3,12 +3,12 @@
 import functools
 import ipaddress
 
-from . import checks
-from .behaviour import Behaviour
-from .checks import Check, Json, Refusal
+from .. import checks
+from ..behaviour import Behaviour
+from ..checks import Check, Json, Refusal
+from ..state import LsnPort, Proxy, State
 from .options import Dialect
 from .routing import Handler, Request, Router, look_up
-from .state import LsnPort, Proxy, State
 
 _ATTACHMENT = checks.shape(
     {"type": checks.one_of("PatchAttachment"), "peer_port_uuid": checks.uuid}

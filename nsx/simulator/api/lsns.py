@@ -1,11 +1,11 @@
 """Logical Services Nodes and their ports."""
 
-from . import checks
-from .behaviour import Behaviour
-from .checks import Json, Refusal
+from .. import checks
+from ..behaviour import Behaviour
+from ..checks import Json, Refusal
+from ..state import Lsn, LsnPort, State
 from .options import Dialect
 from .routing import Request, Router, look_up, page, retag, store
-from .state import Lsn, LsnPort, State
 
 _PORT = checks.shape(
     {

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import checks
-from .checks import Check, Json
+from .. import checks
+from ..checks import Check, Json
 
 SECRET = "metadata_proxy_shared_secret"
 

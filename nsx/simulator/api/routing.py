@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from . import checks
-from .checks import Json, Refusal
-from .state import Resource
+from .. import checks
+from ..checks import Json, Refusal
+from ..state import Resource
 
 R = TypeVar("R", bound=Resource)
 

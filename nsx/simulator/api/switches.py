@@ -1,10 +1,10 @@
 """Logical switches and their ports."""
 
-from . import checks
-from .behaviour import Behaviour
-from .checks import Json
+from .. import checks
+from ..behaviour import Behaviour
+from ..checks import Json
+from ..state import Resource, State, Switch
 from .routing import Request, Router, look_up, page, retag, store
-from .state import Resource, State, Switch
 
 _TRANSPORT = checks.one_of("stt", "gre", "vxlan", "bridge", "ipsec_gre", "ipsec_stt")
 _ZONE = checks.shape({"zone_uuid": checks.uuid, "transport_type": _TRANSPORT})
