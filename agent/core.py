@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ..backend.contract import Backend
 from ..backend.null import NullBackend
 from ..backend.optional import Running, call
+from ..db.cloud_records import CloudRecords
 from ..ipam_drivers.contract import IPAMDriver
 from ..model.cloud_id import CloudId
 from ..model.serving import ServiceSettings
@@ -73,25 +74,23 @@ class Agent:
         settings: AgentSettings,
         neutron: NeutronClient,
         driver: IPAMDriver,
-        backend: Backend | None,
+        backend: Backend,
+        cloud_records: CloudRecords,
         forward: combined.Forward | None = None,
         admit: Callable[[], None] = lambda: None,
-        cloud: Cloud | None = None,
     ) -> None:
-        """Without a `backend`, the agent only keeps IPAM in step.
+        """With a `NullBackend`, the agent only keeps IPAM in step.
 
         `forward` reaches DHCP agents. Without it there are none, as in agentless mode.
         `admit` runs before the agent registers with Neutron, and may raise to put that off.
-        Without `cloud`, objects are stamped only if our plugin reports the cloud's id.
         """
         self._settings, self._admit = settings, admit
         self._knows_its_peers = False
-        self.backend = backend = backend or NullBackend()
+        self.backend = backend
         self.mode = AgentMode.AGENT if isinstance(backend, NullBackend) else neutron.mode
         registers = self.mode is not AgentMode.AGENT
-        self.cloud = cloud = cloud or Cloud(neutron)
-        cloud.requires_plugin |= backend.capabilities.needs_plugin
-        cloud.on_change = self._take_cloud_id
+        needs_plugin = backend.capabilities.needs_plugin
+        self.cloud = cloud = Cloud(neutron, cloud_records, self._take_cloud_id, needs_plugin)
         self._services: tuple[CloudFacts | None, ServiceSettings] = None, settings.services
         self.triggers = triggers = Triggers(
             settings.workers, settings.backoff, with_labels=driver.keeps_labels
@@ -162,15 +161,10 @@ class Agent:
 
     def start(self) -> None:
         call(self.backend, Running.start)
-        self.start_workers()
-        for task in self._tasks:
-            task.start()
-
-    def start_workers(self) -> None:
-        """Called alone, this gives an agent that does only what `control` asks of it."""
         for workers in (*self._workers, *self._reports.workers):
             workers.start()
-        self._retrier.start()
+        for task in (self._retrier, *self._tasks):
+            task.start()
 
     def stop(self) -> None:
         """Finish what events have asked for, and report its ports. Resyncs are dropped."""
@@ -182,13 +176,6 @@ class Agent:
         call(self.backend, Running.stop)
         self._reports.stop()
         self._report_ready()
-
-    def resync(self) -> None:
-        self.triggers.resync.fire()
-
-    def resync_at_once(self) -> None:
-        """Without the limit of `resync_rate`."""
-        self.triggers.resync_at_once()
 
     def sync_here(self, network_id: str, *, scheduled: bool, may_delete: bool) -> str | None:
         """As `control.sync`, on the caller's thread, for an agent that is not started."""

@@ -23,7 +23,6 @@ from .monitoring.health import Health
 from .monitoring.metrics import AgentMetrics
 from .monitoring.probes import probes
 from .monitoring.server import MonitoringServer
-from .ownership.cloud import Cloud
 
 LOG = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Service:
         with startup.naming_the_option():
             self.database = startup.open_database(conf)
             self.backend = open_backend(conf, self.database)
-            ipam = startup.open_ipam(conf, self.database, lambda: self.cloud.id())
+            ipam = startup.open_ipam(conf, self.database, lambda: self.agent.cloud.id())
         if mode is not AgentMode.AGENT:
             admission.require_no_ovn(conf, self.backend.capabilities)
         self.bus = Bus(conf, conf.host, bus_url)
@@ -61,9 +60,9 @@ class Service:
         # Or an event that comes before the first resync would be served as on a stock server.
         self.neutron.has_plugin |= self.backend.capabilities.needs_plugin
         forward = None if mode is AgentMode.AGENTLESS else self.bus.cast_to_dhcp_agent
-        self.cloud = Cloud(self.neutron, CloudRecords(self.database))
+        records = CloudRecords(self.database)
         self.agent = Agent(
-            agent_settings, self.neutron, ipam, self.backend, forward, self._admit, self.cloud
+            agent_settings, self.neutron, ipam, self.backend, records, forward, self._admit
         )
 
     def start(self) -> None:
@@ -98,7 +97,7 @@ class Service:
 
     def _admit(self) -> None:
         try:
-            database_id = self.cloud.own_id.value
+            database_id = self.agent.cloud.own_id.value
             facts = admission.admit(self._conf, self.bus, self.neutron, self.backend, database_id)
         except (admission.PluginAbsent, BusMisconfigured) as error:  # Both may only be starting.
             raise RetryLater(str(error)) from None

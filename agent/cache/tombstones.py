@@ -11,9 +11,6 @@ class Tombstones:
     def __contains__(self, resource_id: str) -> bool:
         return resource_id in self._deleted_at
 
-    def __len__(self) -> int:
-        return len(self._deleted_at)
-
     def add(self, resource_id: str, now: int) -> None:
         self._deleted_at.pop(resource_id, None)
         self._deleted_at[resource_id] = now

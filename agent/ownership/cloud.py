@@ -17,10 +17,18 @@ from ...rpc.plugin_api import CloudFacts
 class Cloud:
     """Nothing is written before `id` is known, since every object carries it."""
 
-    def __init__(self, neutron: NeutronClient, records: CloudRecords | None = None) -> None:
-        """`records` are in the agent's database. Their id counts without our plugin."""
+    def __init__(
+        self,
+        neutron: NeutronClient,
+        records: CloudRecords,
+        on_change: Callable[[CloudId, CloudId | None], None],
+        needs_plugin: bool,
+    ) -> None:
+        """The id in `records` counts without our plugin. `on_change` gets a new id and the last."""
         self._neutron = neutron
         self._records = records
+        self._on_change = on_change
+        self._needs_plugin = needs_plugin or neutron.mode is AgentMode.COMBINED
         self._lock = threading.Lock()
         self._id: CloudId | None = None
         #: As our plugin has last reported them.
@@ -28,13 +36,10 @@ class Cloud:
         #: Whether the server has since reported another id, as on a new database.
         self.is_another = False
         self._has_served = False
-        self.requires_plugin = neutron.mode is AgentMode.COMBINED
-        #: Is called with each new id, and with the one before it.
-        self.on_change: Callable[[CloudId, CloudId | None], None] = lambda new, old: None
 
     @functools.cached_property
     def own_id(self) -> CloudId:
-        return self._records.get() if self._records else CloudId()
+        return self._records.get()
 
     def id(self) -> CloudId:
         if self._id is None:
@@ -62,8 +67,7 @@ class Cloud:
             )
 
     def record(self) -> None:
-        if self._records:
-            self._records.note_served(self.id())
+        self._records.note_served(self.id())
 
     def _confirm(self, read_under: CloudId) -> None:
         """The server may have had another database when we started."""
@@ -76,17 +80,15 @@ class Cloud:
 
     def _read(self) -> CloudId:
         self.facts = self._ask_plugin() or self.facts
-        old, new = self._id, self.facts.cloud_id if self.facts else self._id or self._last_served()
+        old = self._id
+        # A plugin that is late or was removed changes nothing about which cloud this is.
+        new = self.facts.cloud_id if self.facts else old or self._records.served()
         self.is_another = bool(old and old != new and self._has_served and not old.is_local)
         if old and (old == new or self.is_another):
             return old
-        self.on_change(new, old)
+        self._on_change(new, old)
         self._id = new
         return new
-
-    def _last_served(self) -> CloudId:
-        """A plugin that is late or was removed changes nothing about which cloud this is."""
-        return self._records.served() if self._records else self.own_id
 
     def _ask_plugin(self) -> CloudFacts | None:
         try:
@@ -94,12 +96,12 @@ class Cloud:
         except NeutronUnreachable:
             if self.facts:  # It may only be busy.
                 return None
-            if self.requires_plugin:
+            if self._needs_plugin:
                 raise
             # If the server answers, a plugin that was removed has left its queue behind.
             self._neutron.networks(str(uuid.uuid4()))
             return None
-        if facts is None and self.requires_plugin:
+        if facts is None and self._needs_plugin:
             raise RetryLater("our plugin does not answer; is lsn among the service_plugins?")
         if facts or not self.facts:  # After the broker's restart, its queue may only be late.
             is_used = self._neutron.mode is not AgentMode.AGENT

@@ -25,10 +25,6 @@ class StatusBoard:
         """Why each network's last pass failed, by network id."""
         return {state.network_id: state.waiting for state in self.states() if state.waiting}
 
-    @property
-    def unserved(self) -> dict[str, list[Unserved]]:
-        return {state.network_id: list(state.unserved) for state in self.states() if state.unserved}
-
     def states(self) -> Iterator[NetworkState]:
         return (cached.state for cached in self._cache.all().values())
 

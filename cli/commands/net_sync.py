@@ -56,4 +56,4 @@ def _connect(service: Service) -> None:
         raise ConfigError(f"[database] connection: no agent has made {service.database.name}")
     schema.require_current(service.database)
     service.bus.compare_settings()
-    service.cloud.refresh()
+    service.agent.cloud.refresh()

@@ -86,7 +86,7 @@ class Faults:
         self._world.checks.once_absent |= neutron.networks.keys()
         for node in self._world.nodes.values():
             if node.agent:
-                node.agent.resync_at_once()
+                node.agent.triggers.resync_at_once()
         self._world.scheduler.run_for(seconds)
         neutron.is_emptied, neutron.cloud_id = False, "ours"
         for network_id in neutron.networks:

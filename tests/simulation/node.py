@@ -6,7 +6,6 @@ from collections import deque
 from urllib3 import HTTPHeaderDict
 
 from neutron_lsn.agent.core import Agent, AgentSettings
-from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.db.database import DatabaseUnreachable
 from neutron_lsn.http_client.connections import Reply
@@ -154,8 +153,8 @@ class Node:
         is_combined = setup.mode == "combined"
         neutron = NeutronClient(self, self.host, side=None if is_combined else Side.LSN)
         forward = (lambda *cast: None) if is_combined else None
-        cloud = Cloud(neutron, CloudRecords(world.database))  # The daemon reads it as it starts.
-        self.agent = Agent(settings, neutron, driver, backend, forward, cloud=cloud)
+        records = CloudRecords(world.database)  # The daemon reads them as it starts.
+        self.agent = Agent(settings, neutron, driver, backend, records, forward)
         self._consumers = {}
         for feed in self._queues:
             self._consume(feed)

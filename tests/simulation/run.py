@@ -112,7 +112,7 @@ def _resync(world, times, is_periodic=False):
         for number in range(times):
             goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
             for agent in () if is_periodic and not number else agents:
-                agent.resync()
+                agent.triggers.resync.fire()
             with world.idling():
                 _wait_until(
                     world,

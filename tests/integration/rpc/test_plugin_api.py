@@ -51,7 +51,8 @@ def serving(transport, topic, endpoint):
 @each_other_release
 def test_an_agent_does_not_learn_the_clouds_id_from_a_plugin_of_another_release(transport, version):
     """The agent writes nothing before it has that id."""
-    cloud = Cloud(NeutronClient(BusCaller(transport), "lsn-1"))
+    neutron = NeutronClient(BusCaller(transport), "lsn-1")
+    cloud = Cloud(neutron, records=None, on_change=lambda new, old: None, needs_plugin=False)
     with serving(transport, LSN_PLUGIN_TOPIC, OtherRelease(version)) as plugin:
         with pytest.raises(PluginMismatch, match="install the same release"):
             cloud.id()

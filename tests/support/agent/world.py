@@ -3,8 +3,8 @@
 import dataclasses
 
 from neutron_lsn.agent.core import Agent, AgentSettings
-from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.agent.runtime.work_queue import Backoff
+from neutron_lsn.backend.null import NullBackend
 from neutron_lsn.db.cloud_records import CloudRecords
 from neutron_lsn.ipam_drivers.contract import DriverContext
 from neutron_lsn.ipam_drivers.sql.driver import NeutronIPAM
@@ -65,9 +65,8 @@ class World:
             self.neutron.plugin = self.neutron.plugin or PLUGIN
         neutron = NeutronClient(self.neutron, host, side=side)
         forward = None if mode == "agentless" else lambda *cast: self.forwarded.append(cast[1:])
-        backend = None if mode == "agent" else NsxBackend(manager)
-        cloud = Cloud(neutron, self.cloud_records)
-        agent = Agent(settings, neutron, self.driver, backend, forward, cloud=cloud)
+        backend = NullBackend() if mode == "agent" else NsxBackend(manager)
+        agent = Agent(settings, neutron, self.driver, backend, self.cloud_records, forward)
         return agent, client
 
     def run(self, agent, *clients):
@@ -102,7 +101,7 @@ class World:
         eventually(settled)
 
     def resync(self):
-        self.agent.resync()
+        self.agent.triggers.resync.fire()
         self.idle()
 
     def put(self, *resources, tell=True):
@@ -189,7 +188,8 @@ class World:
         self.nsx, self.controller = other.nsx, ControllerServer(other.nsx)
 
     def unserved(self, network_id=NET):
-        return "\n".join(map(str, self.agent.status.unserved.get(network_id, ())))
+        cached = self.agent.cache.get(network_id)
+        return "\n".join(map(str, cached.state.unserved if cached else ()))
 
     def _resources(self):
         parents = [*self.nsx.state.lsns.values(), *self.nsx.state.switches.values()]

@@ -1,7 +1,6 @@
 """The real agent between a fake Neutron with our plugin, and the models of Kea and HAProxy."""
 
 from neutron_lsn.agent.core import Agent
-from neutron_lsn.agent.ownership.cloud import Cloud
 from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
 from neutron_lsn.kea.settings import KeaSettings
@@ -25,8 +24,7 @@ class KeaWorld(World):
         options = KeaSettings({4: [self.kea.url]}, ("rack1",), haproxy=haproxy)
         backend = KeaBackend(options, self.database, lambda *_: self.kea, lambda *_: self.proxy)
         neutron = NeutronClient(self.neutron, host)
-        cloud = Cloud(neutron, self.cloud_records)
-        return (Agent(SETTINGS, neutron, self.driver, backend, cloud=cloud),)
+        return (Agent(SETTINGS, neutron, self.driver, backend, self.cloud_records),)
 
     def add_network(self, network_id=NET, subnet_id=SUBNET, **subnet_fields):
         network = payloads.network(network_id, **{"provider:physical_network": "rack1"})

@@ -35,7 +35,8 @@ def agent_with_kea(world):
     haproxy = HaproxySettings((proxy.name,), ("rack1",), 600)
     settings = KeaSettings({4: [kea.url]}, ("rack1",), haproxy=haproxy)
     backend = KeaBackend(settings, world.database, lambda *_: kea, lambda *_: proxy)
-    return Agent(SETTINGS, NeutronClient(world.neutron, "lsn-1", side=None), world.driver, backend)
+    neutron = NeutronClient(world.neutron, "lsn-1", side=None)
+    return Agent(SETTINGS, neutron, world.driver, backend, world.cloud_records)
 
 
 def lines_run(work):

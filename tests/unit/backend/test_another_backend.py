@@ -22,6 +22,11 @@ from tools.lab.neutron.fake_neutron import PLUGIN
 A = "192.0.2.10"
 
 
+def agent_on(world, host, backend):
+    neutron = NeutronClient(world.neutron, host)
+    return Agent(SETTINGS, neutron, world.driver, backend, world.cloud_records)
+
+
 @pytest.fixture
 def backend():
     return MemoryBackend()
@@ -32,7 +37,7 @@ def world(make_world, backend):
     world = make_world()
     world.neutron.plugin = PLUGIN
     world.put(network(), subnet(), port("A"))
-    world.agent = Agent(SETTINGS, NeutronClient(world.neutron, "lsn-1"), world.driver, backend)
+    world.agent = agent_on(world, "lsn-1", backend)
     world.run(world.agent)
     world.idle()
     return world
@@ -135,7 +140,7 @@ def test_a_passive_agent_writes_nothing_until_it_is_the_writer(world, backend):
 def test_an_agent_has_caught_up_after_its_passes_and_never_while_it_stands_by(world, backend):
     assert backend.agent.has_caught_up()
     other = MemoryBackend()
-    peer = Agent(SETTINGS, NeutronClient(world.neutron, "lsn-2"), world.driver, other)
+    peer = agent_on(world, "lsn-2", other)
     assert not other.agent.has_caught_up()
     world.neutron.passive_hosts = {"lsn-2"}
     world.run(peer)

@@ -107,7 +107,7 @@ def test_a_resync_withdraws_an_identity_while_the_database_hangs(world, plugin):
         tell(world, "port.create.end", {"port": port("C", "192.0.2.12")})
         assert entered.wait(10)
         world.delete("port", "A", tell=False)
-        world.agent.resync()
+        world.agent.triggers.resync.fire()
         eventually(lambda: world.metadata() == {})
 
 

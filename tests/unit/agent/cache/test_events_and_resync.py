@@ -102,8 +102,7 @@ def test_the_memory_of_deleted_ids_is_bounded():
     tombstones = Tombstones(capacity=100)
     for number in range(1000):
         tombstones.add(f"port-{number}", number)
-    assert len(tombstones) == 100
-    assert "port-999" in tombstones
+    assert [n for n in range(1000) if f"port-{n}" in tombstones] == list(range(900, 1000))
 
 
 def test_a_router_port_that_outlives_its_deletion_event_stays_in_ipam(world):
@@ -212,7 +211,7 @@ def test_a_listing_that_times_out_deletes_nothing(world):
     world.put(port("A"))
     world.neutron.on_the_way_back["get_active_networks_info"] = time_out
     listings = world.neutron.calls["get_active_networks_info"]
-    world.agent.resync()
+    world.agent.triggers.resync.fire()
     eventually(lambda: world.neutron.calls["get_active_networks_info"] > listings + 2)
     assert world.hosts() == {"192.0.2.10": mac("A")}
     assert world.ipam() == {"192.0.2.10": "A"}
@@ -275,7 +274,7 @@ def test_heartbeats_and_events_go_on_during_a_long_resync(world):
         listing.set(),
         finish.wait(10),
     )
-    world.agent.resync()
+    world.agent.triggers.resync.fire()
     assert listing.wait(10)
     beats = len(world.neutron.reports)
     world.neutron.learn("port.create.end", {"port": port("A")})

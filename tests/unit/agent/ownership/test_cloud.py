@@ -10,11 +10,10 @@ from neutron_lsn.model.sides import AgentMode
 
 def test_a_pass_that_began_under_another_id_neither_writes_nor_settles_the_id():
     reported = CloudId("ours")
-    cloud = Cloud(
-        types.SimpleNamespace(
-            mode=AgentMode.COMBINED, cloud_facts=lambda: types.SimpleNamespace(cloud_id=reported)
-        )
+    neutron = types.SimpleNamespace(
+        mode=AgentMode.COMBINED, cloud_facts=lambda: types.SimpleNamespace(cloud_id=reported)
     )
+    cloud = Cloud(neutron, records=None, on_change=lambda new, old: None, needs_plugin=True)
     read_under, reported = cloud.id(), CloudId("of an empty database")
     cloud.refresh()
     with pytest.raises(RetryLater, match="has changed"):

@@ -79,7 +79,7 @@ def test_identities_stay_right_while_the_database_is_down(world, monkeypatch):
 
     world.put(router_port(), port("A"))
     monkeypatch.setattr(world.database, "run", fail)
-    world.agent.resync()
+    world.agent.triggers.resync.fire()
     eventually(lambda: world.agent.status.waiting)
     world.agent.notifier.observe(
         {}, {"port": port("A", revision=2, device_id="i")}, "port.update.end"

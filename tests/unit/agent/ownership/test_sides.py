@@ -202,4 +202,4 @@ def test_an_lsn_from_agentless_days_survives_a_network_with_no_stored_side(make_
 def test_a_clash_on_a_network_of_dhcp_agents_is_not_reported_as_unserved(world):
     world.put(port("B", "192.0.2.11"), port("C", "192.0.2.11"), tell=False)
     world.resync()
-    assert world.agent.status.unserved == {}
+    assert not any(state.unserved for state in world.agent.status.states())

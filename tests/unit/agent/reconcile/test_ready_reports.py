@@ -100,10 +100,10 @@ def test_a_restarts_backlog_holds_up_no_new_port_and_running_guests_go_last(make
 def test_a_port_that_a_read_has_found_first_leaves_the_backlog_at_its_event(world, revision_read):
     with hanging(world, lambda port_id: port_id != "A") as calls:
         world.put(*guests(range(20, 30)), tell=False)
-        world.agent.resync()
+        world.agent.triggers.resync.fire()
         eventually(lambda: calls)
         world.put(port("A", revision=revision_read), tell=False)
-        world.agent.resync()
+        world.agent.triggers.resync.fire()
         eventually(lambda: world.agent.configurations()["unreported_ports"] == 11)
         tell(world, port("A"))
         eventually(lambda: "A" in world.neutron.ready, timeout=5)

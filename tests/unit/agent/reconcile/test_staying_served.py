@@ -57,7 +57,7 @@ def test_agents_in_two_racks_serve_one_subnet_and_write_nothing_when_idle(make_w
     world.idle()
     writes = world.nsx.generation
     for agent in (world.agent, peer) * 2:
-        agent.resync()
+        agent.triggers.resync.fire()
         world.idle()
     assert (world.hosts(), world.nsx.generation) == ({A: mac("A")}, writes)
     assert "subnet 10.0.0.0/24: its segment is not reachable" in world.unserved()

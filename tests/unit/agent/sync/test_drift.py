@@ -108,11 +108,11 @@ def test_a_resync_is_paced_and_what_it_found_changed_does_not_wait(world, eight)
     world.lsn(eight[1]).dhcp_enabled = False
     triggers = world.agent.triggers
     triggers.hurry.wait = pause = mock.Mock(wraps=triggers.hurry.wait)
-    world.agent.resync()
+    world.agent.triggers.resync.fire()
     eventually(lambda: pause.called and "A" in world.neutron.ready and triggers.passes.is_idle())
     pause.assert_called_once_with(100)
     assert not world.lsn(eight[1]).dhcp_enabled
-    world.agent.resync_at_once()
+    world.agent.triggers.resync_at_once()
     eventually(lambda: world.lsn(eight[1]).dhcp_enabled)
 
 

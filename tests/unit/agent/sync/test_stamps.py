@@ -105,7 +105,7 @@ def test_a_server_on_a_new_database_is_another_cloud_until_the_old_one_is_back(m
     cloud.resync()
     assert (cloud.leases(), cloud.identities()) == (cloud.guests, set())
     cloud.neutron.networks = networks
-    cloud.agent.resync()
+    cloud.agent.triggers.resync.fire()
     assert "restart the agent" in eventually(lambda: cloud.agent.status.waiting.get("net-1"))
     assert cloud.stamps() == {plugin["cloud_id"]}
     cloud.neutron.plugin = plugin
