@@ -5,9 +5,9 @@ import logging
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent import futures
 from types import FrameType
 from typing import NoReturn
 
@@ -16,8 +16,8 @@ from oslo_config import cfg
 from ..conf import sources
 from ..conf.loading import ConfigError, load, naming_the_file
 from ..conf.logging_setup import set_up_logging
+from ..rpc.deadline import in_background
 from .monitoring import systemd
-from .monitoring.watchdog import Watchdog
 from .service import Service
 from .startup import Outage
 
@@ -48,22 +48,6 @@ class _StopSignal:
         self.received = True
 
 
-class _Background(threading.Thread):
-    """oslo.messaging waits for a broker without end, so the main thread never calls it."""
-
-    def __init__(self, action: Callable[[], None]) -> None:
-        super().__init__(daemon=True)
-        self._action = action
-        self.error: Exception | None = None
-        self.start()
-
-    def run(self) -> None:
-        try:
-            self._action()
-        except Exception as error:  # noqa: BLE001 (the main thread raises it again)
-            self.error = error
-
-
 def run(arguments: Sequence[str], concurrency: str) -> NoReturn:
     stop = _StopSignal()
     try:
@@ -85,8 +69,11 @@ def run(arguments: Sequence[str], concurrency: str) -> NoReturn:
 def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
     gc.freeze()  # What is loaded by now stays, and no collection need walk it again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    start = _Background(service.start)
-    watchdog = Watchdog(lambda seconds: start.is_alive() or service.agent.makes_progress(seconds))
+    # oslo.messaging waits for a broker without end, so the main thread never calls it.
+    start = in_background(service.start)
+    watchdog = systemd.Watchdog(
+        lambda limit: not start.done() or service.agent.makes_progress(limit)
+    )
 
     def wait_while(condition: Callable[[], bool]) -> None:
         while condition() and not stop.received:
@@ -94,26 +81,24 @@ def _serve(service: Service, stop: _StopSignal, concurrency: str) -> None:
             time.sleep(_POLL_SECONDS)
 
     deadline = time.monotonic() + _START_SECONDS
-    wait_while(lambda: start.is_alive() and time.monotonic() < deadline)
-    if start.is_alive() and not stop.received:
+    wait_while(lambda: not start.done() and time.monotonic() < deadline)
+    if not (start.done() or stop.received):
         systemd.notify("STATUS=Waiting for the database, the back end or the broker", "READY=1")
-    wait_while(start.is_alive)
-    if start.error:
-        raise start.error
-    if start.is_alive():
+    wait_while(lambda: not start.done())
+    if not start.done():
         LOG.info("Stopped while waiting to start")
         return
+    start.result()
     LOG.info("Running, on %s", concurrency)
     systemd.notify("STATUS=Running", "READY=1")
     wait_while(lambda: service.refusal is None)
     if service.refusal:
         raise service.refusal
     LOG.info("Finishing the work in hand")
-    finish = _Background(service.stop)
-    finish.join(_STOP_SECONDS)
-    if finish.error:
-        raise finish.error
-    if finish.is_alive():
+    finish = in_background(service.stop)
+    if futures.wait([finish], _STOP_SECONDS).done:
+        finish.result()
+    else:
         LOG.warning("Some work did not finish in %d s; the next start does it", _STOP_SECONDS)
     LOG.info("Stopped")
 

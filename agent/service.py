@@ -72,10 +72,11 @@ class Service:
             intake.install(self.bus.bounded_queues)
             if self._conf.monitoring.enabled:  # Early, so that it shows what the start waits for.
                 self._start_monitoring(intake)
-            startup.wait_for_database(self.database)
+            startup.wait_for("the database", lambda: startup.prepare_schema(self.database))
             startup.wait_for_backend(self.backend)
             self.bus.check_options()
-            startup.wait_for_broker(self.bus)
+            # oslo.messaging would wait too, but also for a certificate that it can never accept.
+            startup.wait_for("the broker", self.bus.probe)
             if has_lsns:
                 admission.require_own_host(self.bus, self._conf.host)
                 # Without LSNs these queues are the DHCP agents', and we would take their casts.

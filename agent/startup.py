@@ -19,7 +19,6 @@ from ..ipam_drivers.contract import DriverContext, IPAMDriver
 from ..ipam_drivers.errors import DriverMisconfigured, UnknownDriver
 from ..ipam_drivers.loader import load_driver_class
 from ..model.cloud_id import CloudId
-from ..rpc.bus import Bus
 from ..rpc.errors import BrokerUnreachable, BusMisconfigured
 
 LOG = logging.getLogger(__name__)
@@ -72,17 +71,8 @@ def prepare_schema(database: EngineDatabase) -> None:
         schema.require_current(database)
 
 
-def wait_for_database(database: EngineDatabase) -> None:
-    _wait_for("the database", lambda: prepare_schema(database))
-
-
-def wait_for_broker(bus: Bus) -> None:
-    """oslo.messaging would wait too, but also for a certificate that can never be accepted."""
-    _wait_for("the broker", bus.probe)
-
-
 def wait_for_backend(backend: Backend) -> None:
-    checked = _wait_for(backend.name.upper(), backend.check)
+    checked = wait_for(backend.name.upper(), backend.check)
     for warning in filter(None, (*checked.warnings, checked.degraded)):
         LOG.warning(warning)
 
@@ -93,7 +83,9 @@ def _is_outage(error: BaseException) -> bool:
     return isinstance(error, BrokerUnreachable | DatabaseUnreachable)
 
 
-def _wait_for(name: str, check: Callable[[], T]) -> T:
+def wait_for(name: str, check: Callable[[], T]) -> T:
+    """Repeat `check` for as long as it fails with an outage."""
+
     def log(state: tenacity.RetryCallState) -> None:
         LOG.warning("Waiting for %s: %s", name, state.outcome and state.outcome.exception())
 
