@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -113,7 +112,7 @@ def admit(
     conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend, database_id: str
 ) -> CloudFacts | None:
     """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
-    neutron.networks(str(uuid.uuid4()))  # Or a server that is down would pass for a stock one.
+    neutron.ping()  # Or a server that is down would pass for a stock one.
     facts, needs_plugin = None, backend.capabilities.needs_plugin
     try:
         facts = neutron.cloud_facts()

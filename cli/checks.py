@@ -1,7 +1,6 @@
 """What `check` tries."""
 
 import contextlib
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -133,7 +132,7 @@ class Checks:
         if not self._has_broker:
             raise Skipped("it needs the broker")
         neutron, mode = NeutronClient(self._parts.bus, conf.host), lsn_options.agent_mode(conf)
-        neutron.networks(str(uuid.uuid4()))
+        neutron.ping()
         try:
             plugin = neutron.cloud_facts()
         except NeutronUnreachable:

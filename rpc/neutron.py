@@ -69,6 +69,10 @@ class NeutronClient:
     def mode(self) -> AgentMode:
         return next(mode for mode in AgentMode if mode.side is self.side)
 
+    def ping(self) -> None:
+        """Raises NeutronError unless the server answers, with or without our plugin."""
+        self.networks(str(uuid.uuid4()))
+
     def cloud_facts(self) -> CloudFacts | None:
         """None if the server has never loaded our plugin. Raises PluginMismatch."""
         try:

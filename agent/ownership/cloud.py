@@ -2,7 +2,6 @@
 
 import functools
 import threading
-import uuid
 from collections.abc import Callable
 
 from ...backend.errors import RetryLater
@@ -99,7 +98,7 @@ class Cloud:
             if self._needs_plugin:
                 raise
             # If the server answers, a plugin that was removed has left its queue behind.
-            self._neutron.networks(str(uuid.uuid4()))
+            self._neutron.ping()
             return None
         if facts is None and self._needs_plugin:
             raise RetryLater("our plugin does not answer; is lsn among the service_plugins?")
