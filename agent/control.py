@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field
 
 from ..backend.contract import Backend
 from ..backend.optional import Recording, call
@@ -19,35 +20,24 @@ from .sync.port_inspection import PortInspection
 from .sync.resync import Resync
 
 
+@dataclass
 class AgentControl:
-    def __init__(
-        self,
-        cache: NetworkCache,
-        resync: Resync,
-        status: StatusBoard,
-        backend: Backend,
-        ports: PortInspection,
-        losses: Losses,
-        poller: Poller,
-    ) -> None:
-        self._cache = cache
-        self._resync = resync
-        self._status = status
-        self._backend = backend
-        self._ports = ports
-        self._losses = losses
-        self._poller = poller
-        #: What the agent has registered with.
-        self.registered_as: Mapping[str, object] | None = None
-        self._lock = threading.Lock()
-        #: The callers that wait for each network's next pass.
-        self._waiting: dict[str, list[Future[WorkResult]]] = {}
+    cache: NetworkCache
+    resync: Resync
+    status: StatusBoard
+    backend: Backend
+    ports: PortInspection
+    move_losses: Losses
+    poller: Poller
+    #: What the agent has registered with.
+    registered_as: Mapping[str, object] | None = field(default=None, init=False)
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+    #: The callers that wait for each network's next pass.
+    _waiting: dict[str, list[Future[WorkResult]]] = field(default_factory=dict, init=False)
 
     def catch_up(self, network_id: str, *, scheduled: bool | None = None) -> str | None:
-        problem = self._await_pass(
-            network_id, lambda: self._cache.invalidate(network_id, scheduled)
-        )
-        if problem is None and scheduled is not False and self._cache.is_released(network_id):
+        problem = self._await_pass(network_id, lambda: self.cache.invalidate(network_id, scheduled))
+        if problem is None and scheduled is not False and self.cache.is_released(network_id):
             return "another LSN agent hosts the network"
         return problem
 
@@ -58,34 +48,34 @@ class AgentControl:
 
         def request() -> None:
             if may_delete:
-                self._cache.mark_deleted(network_id)
-                self._cache.permit_deletions(network_id)
-            self._cache.mark_stale(network_id)
-            self._cache.audit(network_id)
+                self.cache.mark_deleted(network_id)
+                self.cache.permit_deletions(network_id)
+            self.cache.mark_stale(network_id)
+            self.cache.audit(network_id)
 
-        if not (may_delete or self._cache.has_lsn_agent(network_id)):
+        if not (may_delete or self.cache.has_lsn_agent(network_id)):
             try:
-                self._resync.list_scheduled()
+                self.resync.list_scheduled()
             except NeutronError as error:
                 return str(error)
         problem = self._await_pass(network_id, request, run_here)
-        return problem or "; ".join(self._status.describe(network_id)) or None
+        return problem or "; ".join(self.status.describe(network_id)) or None
 
     def report(self, network_id: str) -> LsnReport:
-        held = call(self._backend, Recording.report, network_id)
-        return LsnReport(held.lsn_id, list(held.port_ids), self._status.describe(network_id))
+        held = call(self.backend, Recording.report, network_id)
+        return LsnReport(held.lsn_id, list(held.port_ids), self.status.describe(network_id))
 
     def losses(self, network_ids: Sequence[str]) -> dict[str, list[Obstacle]]:
-        return self._losses.of(network_ids)
+        return self.move_losses.of(network_ids)
 
     def lacks_notifications(self) -> bool:
-        return self._poller.lacks_notifications
+        return self.poller.lacks_notifications
 
     def registration(self) -> Mapping[str, object] | None:
         return self.registered_as
 
     def inspect_port(self, network_id: str, port_id: str, *, with_backend: bool) -> list[Finding]:
-        return self._ports.run(network_id, port_id, with_backend=with_backend)
+        return self.ports.run(network_id, port_id, with_backend=with_backend)
 
     def answering(self, run_pass: Callable[[str], WorkResult], network_id: str) -> WorkResult:
         """Run a pass, and answer those who waited at its start. Later callers need a later read."""

@@ -152,10 +152,8 @@ class NetworkCache:
     def holders(self, resource_ids: Collection[str]) -> set[str]:
         """The known networks that are, or that hold, any of these resources."""
         with self._lock:
-            networks = (self._table.networks.keys() | self._table.released.keys()) & set(
-                resource_ids
-            )
-            return networks | self._table.holders(resource_ids)
+            known = self._table.networks.keys() | self._table.released.keys()
+            return known.intersection(resource_ids) | self._table.holders(resource_ids)
 
     def mark_all_stale(self) -> None:
         """For when any network may have gone to a peer unnoticed, and come back. Resync after."""

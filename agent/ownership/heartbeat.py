@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ...backend.errors import RetryLater
 from ...rpc.neutron import AgentState, NeutronClient
@@ -13,39 +14,32 @@ from .writer import WriterLease
 LOG = logging.getLogger(__name__)
 
 
+@dataclass
 class Heartbeat:
-    def __init__(
-        self,
-        neutron: NeutronClient,
-        fence: WriteFence,
-        writer: WriterLease,
-        cache: NetworkCache,
-        triggers: Triggers,
-    ) -> None:
-        self._writer = writer
-        self._neutron = neutron
-        self._fence = fence
-        self._cache = cache
-        self._triggers = triggers
-        self.is_first = True
-        self._was_away = False
+    neutron: NeutronClient
+    fence: WriteFence
+    writer: WriterLease
+    cache: NetworkCache
+    triggers: Triggers
+    is_first: bool = field(default=True, init=False)
+    _was_away: bool = field(default=False, init=False)
 
     def beat(self, availability_zone: str, configurations: Mapping[str, object]) -> None:
-        sent_at = self._fence.clock()
+        sent_at = self.fence.clock()
         state = AgentState(availability_zone, configurations, self.is_first)
-        status = self._neutron.report_state(state)
+        status = self.neutron.report_state(state)
         if status is None:
             raise RetryLater("neutron-server took the report for stale: compare the two clocks")
-        is_back = self._fence.has_lapsed or (status != "alive" and not self.is_first)
+        is_back = self.fence.has_lapsed or (status != "alive" and not self.is_first)
         if is_back:
-            self._cache.mark_all_stale()
-            self._fence.begin_term()
-        self._fence.renew(sent_at)
+            self.cache.mark_all_stale()
+            self.fence.begin_term()
+        self.fence.renew(sent_at)
         self._was_away |= is_back  # In case the next call fails.
-        self._writer.renew()
+        self.writer.renew()
         if self.is_first or is_back:
-            LOG.info("Registered as the DHCP agent on %s (%s)", self._neutron.host, status)
+            LOG.info("Registered as the DHCP agent on %s (%s)", self.neutron.host, status)
         # Resync twice after an absence: a failover that is under way takes networks without a cast.
         if self.is_first or is_back or self._was_away:
-            self._triggers.resync_at_once()
+            self.triggers.resync_at_once()
         self.is_first, self._was_away = False, is_back or status == "revived"

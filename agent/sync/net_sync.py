@@ -29,7 +29,7 @@ class Repair(Protocol):
         """Have the agent on `host` audit the network. Raises AgentFailed."""
 
 
-class Finding(NamedTuple):
+class Outcome(NamedTuple):
     network_id: str
     store: str
     detail: str
@@ -51,10 +51,10 @@ class DriftCheck:
 
     def run(
         self, id_or_name: str | None, repair: Repair | None, *, confirm_deletions: bool
-    ) -> list[Finding]:
+    ) -> list[Outcome]:
         """Of one network or of all. Without `repair`, nothing is written."""
         driver, backend = self.inspector.driver, self.inspector.backend
-        inventory = Inventory.take(driver, backend)
+        inventory = Inventory(driver, backend)
         if inventory.backend_error:
             raise inventory.backend_error
         self._misspelt = upper_case.in_ipam(driver, inventory.subnets)
@@ -68,16 +68,16 @@ class DriftCheck:
         spared = (
             set() if confirm_deletions else self._spared(inventory, networks, found, every - chosen)
         )
-        findings = []
+        outcomes = []
         for key, drifts in found.items():
             left = None
             if repair and not (key in gone and key in spared):
                 left = self._repair(repair, key, may_delete=key not in spared)
-            findings += [
-                Finding(key, drift.store, drift.detail, left is not None and drift not in left)
+            outcomes += [
+                Outcome(key, drift.store, drift.detail, left is not None and drift not in left)
                 for drift in drifts
             ]
-        return findings
+        return outcomes
 
     def _spared(
         self,
@@ -87,7 +87,6 @@ class DriftCheck:
         unchosen: Collection[str],
     ) -> set[str]:
         """The networks in which nothing may be deleted without `--confirm-deletions`."""
-        driver, backend = self.inspector.driver, self.inspector.backend
         unstamped = inventory.unstamped.intersection(drifting).difference(networks)
         if unstamped:
             self.complain(f"Not deleting {len(unstamped)} networks that Neutron lacks: {UNSTAMPED}")
@@ -95,7 +94,7 @@ class DriftCheck:
         def doomed_in(network_id: str) -> Collection[str]:
             if snapshot := self.neutron.read_network(network_id):
                 return self.inspector.doomed_guests(snapshot)
-            return inventory.guests_of(network_id, driver, backend)
+            return inventory.guests_of(network_id)
 
         doomed = sum(len(doomed_in(key)) for key in drifting if key not in unstamped)
         # Or network by network, the guests of an old database would each pass for a few.

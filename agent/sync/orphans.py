@@ -1,7 +1,6 @@
 """Finding what we hold for networks that Neutron no longer has."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
@@ -12,6 +11,7 @@ from ..cache.store import NetworkCache
 from ..ownership.cloud import Cloud
 from .guard import DeletionGuard
 from .inventory import UNSTAMPED, Inventory
+from .resync import Resync
 
 LOG = logging.getLogger(__name__)
 
@@ -26,8 +26,7 @@ class OrphanCollector:
     driver: IPAMDriver
     backend: Backend
     guard: DeletionGuard
-    #: How many resyncs have ended.
-    resyncs: Callable[[], int]
+    resync: Resync
     _judged_resyncs: int = field(default=0, init=False)
     _unstamped: set[str] = field(default_factory=set, init=False)
 
@@ -41,9 +40,9 @@ class OrphanCollector:
         self.cloud.id()
         self.cloud.record()
         call(self.backend, DhcpPortOwners.register_agent)
-        resyncs = self.resyncs()
+        resyncs = self.resync.completed
         self.guard.await_audits()
-        inventory = Inventory.take(self.driver, self.backend)
+        inventory = Inventory(self.driver, self.backend)
         gone = (inventory.network_ids | self.cache.all().keys()) - self.neutron.network_ids()
         announced = set(filter(self.cache.is_marked_deleted, gone))
         orphans = gone - announced
@@ -87,4 +86,4 @@ class OrphanCollector:
         """A pass that is under way may have yet to write those that it knows."""
         view = self.cache.view(network_id)
         known = view.snapshot.guest_addresses() if view else ()
-        return inventory.guests_of(network_id, self.driver, self.backend).union(known)
+        return inventory.guests_of(network_id).union(known)

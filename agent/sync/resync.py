@@ -93,11 +93,7 @@ class Resync:
         if self._neutron.mode is AgentMode.AGENT:
             return _Listing(networks, set(), set())
         if self._neutron.has_plugin:
-            ours = {
-                key
-                for key, network in networks.items()
-                if network.placement.owner is NetworkOwner.OURS
-            }
+            ours = {n.id for n in networks.values() if n.placement.owner is NetworkOwner.OURS}
             return _Listing(networks, set(), self._cache.merge_schedule(ours, began))
         hosted = self._neutron.hosted_networks(networks)
         changed = {key for key, snapshot in hosted.items() if self._merge(key, snapshot, began)}

@@ -40,15 +40,15 @@ class NetSync(ListCommand):
                 *(service.neutron, inspector, self.app.LOG.error, self.progress),
                 before_write=lambda: fence.renew(fence.clock()),
             )
-            findings = check.run(
+            outcomes = check.run(
                 parsed_args.network,
                 None if parsed_args.dry_run else Repairer(service).repair,
                 confirm_deletions=parsed_args.confirm_deletions,
             )
-        left = sum(not finding.is_repaired for finding in findings)
+        left = sum(not outcome.is_repaired for outcome in outcomes)
         self.failed = bool(left or check.skipped)
-        self.app.LOG.info("%d differences mended, %d left", len(findings) - left, left)
-        return _COLUMNS, findings
+        self.app.LOG.info("%d differences mended, %d left", len(outcomes) - left, left)
+        return _COLUMNS, outcomes
 
 
 def _connect(service: Service) -> None:
