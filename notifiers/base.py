@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..model.messages.events import Event, PortChanged, mentioned_ids, parse_events
+from ..model.messages.events import Event, NetworkRemoved, PortChanged, mentioned_ids, parse_events
 from ..model.messages.fields import MalformedPayload
 from ..model.resources import Cause
 
@@ -82,7 +82,8 @@ class Notifier:
             is_by_api = isinstance(event, PortChanged) and event.port.is_guest
             if is_by_api and cause.heard_at > self._notified_at + _NOTIFICATION_SECONDS:
                 self._unmatched_at = min(self._unmatched_at, cause.heard_at)
-            self._on_cast(event, cause)
+            # The server casts only to a network's agents, so any cast but a removal makes it ours.
+            self._sink.apply(event, cause, scheduled=not isinstance(event, NetworkRemoved))
 
         self._take(context, data, methodname, self.casts, handle)
 
@@ -100,9 +101,6 @@ class Notifier:
         LOG.info("The agent was %s; resyncing", "disabled" if self.is_disabled else "enabled")
         self._sink.request_resync()
         self.casts.handled += 1
-
-    def _on_cast(self, event: Event, cause: Cause) -> None:
-        self._sink.apply(event, cause)
 
     def _on_notification(self, event: Event, cause: Cause) -> None:
         self._sink.apply(event, cause)

@@ -3,11 +3,9 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from ..model.messages.events import Event, mentioned_ids, parse_events
+from ..model.messages.events import mentioned_ids, parse_events
 from ..model.messages.fields import MalformedPayload
-from ..model.resources import Cause
-from . import nvp
-from .base import EventSink
+from .base import EventSink, Notifier
 
 LOG = logging.getLogger(__name__)
 
@@ -15,11 +13,12 @@ LOG = logging.getLogger(__name__)
 Forward = Callable[[object, str, str, object], None]
 
 
-class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
-    """It treats an LSN network's events as `nvp` does. A legacy network's only update IPAM.
+class DhcpAgentNotifyAPI(Notifier):
+    """An LSN network's events update its LSN and IPAM. A legacy network's only update IPAM.
 
     Each network's side is read along with the network, and its worker waits for that read. So
-    whatever an event suggests, a legacy network gets no LSN.
+    whatever an event suggests, a legacy network gets no LSN. Unlike `nvp`, this prompts no listing:
+    the plugin schedules LSN networks as they are created.
     """
 
     def __init__(self, sink: EventSink, forward: Forward) -> None:
@@ -35,10 +34,6 @@ class DhcpAgentNotifyAPI(nvp.DhcpAgentNotifyAPI):
         for host in hosts:
             self._forward(context, host, methodname, data)
         super().relay(context, data, methodname, hosts)
-
-    def _on_notification(self, event: Event, cause: Cause) -> None:
-        # No listing is prompted: the plugin schedules LSN networks as they are created.
-        self._sink.apply(event, cause)
 
 
 def _network_ids(methodname: str, data: object) -> set[str]:

@@ -1,17 +1,13 @@
 """The notifier for networks that LSNs serve."""
 
-from ..model.messages.events import Event, NetworkRemoved, SubnetChanged
+from ..model.messages.events import Event, SubnetChanged
 from ..model.resources import Cause
 from .base import Notifier
 
 
 class DhcpAgentNotifyAPI(Notifier):
-    def _on_cast(self, event: Event, cause: Cause) -> None:
-        # The server casts only to a network's agents, so any cast but a removal means it is ours.
-        self._sink.apply(event, cause, scheduled=not isinstance(event, NetworkRemoved))
-
     def _on_notification(self, event: Event, cause: Cause) -> None:
-        self._sink.apply(event, cause)
+        super()._on_notification(event, cause)
         # A stock server offers networks only to hosts with an L2 agent. Listing binds them to us.
         if (
             isinstance(event, SubnetChanged)
