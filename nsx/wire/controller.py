@@ -36,11 +36,7 @@ class Controller:
     def __init__(self, url: str, settings: ConnectionSettings) -> None:
         self.url = url
         self._settings = settings
-        self._connections = Connections(
-            *(url, settings.connections, LARGEST_REPLY.length),
-            cert_reqs="CERT_REQUIRED" if settings.verify else "CERT_NONE",
-            ca_certs=certifi.where() if settings.verify is True else settings.verify or None,
-        )
+        self._connections = self._new_connections()
         self._cookies: dict[str, str] = {}
         self._login_lock = threading.Lock()
         self._logins = 0
@@ -60,7 +56,20 @@ class Controller:
         return self._send(method, target, text, headers)
 
     def close(self) -> None:
-        self._connections.close()
+        """Close the open connections. A later request makes a new one."""
+        closing = self._connections
+        self._connections = self._new_connections()
+        closing.close()
+
+    def _new_connections(self) -> Connections:
+        verify = self._settings.verify
+        return Connections(
+            self.url,
+            self._settings.connections,
+            LARGEST_REPLY.length,
+            cert_reqs="CERT_REQUIRED" if verify else "CERT_NONE",
+            ca_certs=certifi.where() if verify is True else verify or None,
+        )
 
     def _log_in(self, target: str, replacing: int) -> Reply | None:
         """Log in. If that redirects to another controller, return a redirect for `target`."""
@@ -121,7 +130,8 @@ class Controller:
         """Keep it only if printable. Any other would fail every later request, even a login."""
         name, _, value = cookie.partition("=")
         if name and cookie.isprintable():
-            self._cookies = dict([*self._cookies.items(), (name, value)][-_MOST_COOKIES:])
+            cookies = self._cookies | {name: value}
+            self._cookies = dict(list(cookies.items())[-_MOST_COOKIES:])
 
     def _as_nsx_error(self, error: http_errors.NoReply) -> NsxUnreachable:
         match error:

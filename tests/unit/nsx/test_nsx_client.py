@@ -206,3 +206,28 @@ def test_versions_after_4_1_are_accepted_with_a_warning(make_controller, caplog,
     manager = LsnManager(client_for(make_controller(Cluster(version)).url), PLACEMENT)
     wait_for_backend(NsxBackend(manager))
     assert (f"NSX is version {version}" in caplog.text) == warned
+
+
+def test_a_closed_client_connects_again(controller):
+    client = client_for(controller.url, retries=0)
+    client.get(NODE)
+    client.close()
+    client.post(LSNS, BODY)
+    assert len(controller.cluster.state.lsns) == 1
+
+
+def test_a_renewed_cookie_takes_no_other_cookies_place(controller, monkeypatch):
+    handle, names, sent = controller.cluster.handle, iter(range(15)), []
+
+    def with_a_cookie(url, method, target, headers, body):
+        reply = handle(url, method, target, headers, body)
+        if method == "POST":
+            return reply
+        sent.append(headers["cookie"])
+        return Reply(reply.status, reply.body, {"Set-Cookie": f"c{next(names, 14)}=x"})
+
+    monkeypatch.setattr(controller.cluster, "handle", with_a_cookie)
+    client = client_for(controller.url, retries=0)
+    for _ in range(17):
+        client.get(NODE)
+    assert all("nvp_sessionid=" in cookies for cookies in sent)
