@@ -11,11 +11,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
-from .api.lsns import LsnApi
 from .api.options import Dialect
+from .api.resources import add_lsns, add_switches
 from .api.routing import Request, Router
 from .api.services import ServiceApi
-from .api.switches import SwitchApi
 from .behaviour import Behaviour
 from .checks import Json, Refusal
 from .state import State
@@ -54,10 +53,10 @@ class Cluster:
         self._sessions: dict[str, str] = {}
         self._router = Router()
         self._router.add("control-cluster/node", GET=lambda request: {"results": []})
-        SwitchApi(self._router, self.state, self.behaviour)
+        add_switches(self._router, self.state, self.behaviour)
         if numbers >= (4, 1):
             dialect = Dialect(numbers)
-            LsnApi(self._router, self.state, self.behaviour, dialect, cluster_id)
+            add_lsns(self._router, self.state, self.behaviour, dialect, cluster_id)
             ServiceApi(self._router, self.state, self.behaviour, dialect)
 
     def expire_sessions(self) -> None:

@@ -3,13 +3,14 @@
 import contextlib
 import logging
 import os
+import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from .dhcp_server import DhcpServer
 from .metadata_proxy import MetadataProxy
-from .namespaces import bring_up_silently, ip, listen_in, program
+from .namespaces import bring_up_silently, call_in, ip, program
 from .state import Lsn, LsnPort, State
 
 LOG = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class _Node:
     def follow(self) -> None:
         if self._lsn.proxy.enabled and self._proxy is None:
             address = self._port.body["ip_address"].partition("/")[0]
-            listener = listen_in(self._namespace, (address, 80))
+            listener = call_in(self._namespace, lambda: socket.create_server((address, 80)))
             self._proxy = MetadataProxy(listener, self._lsn, self._port)
         elif not self._lsn.proxy.enabled:
             self._stop_proxy()

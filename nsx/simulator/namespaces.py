@@ -3,7 +3,6 @@
 import ctypes
 import os
 import shutil
-import socket
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -33,7 +32,7 @@ def bring_up_silently(device: str, *namespace: str) -> None:
 
 
 def call_in(namespace: str, function: Callable[[], T]) -> T:
-    """Call the function in a namespace, on a thread that ends with it."""
+    """Call the function in a namespace, on a thread that ends with it. Its sockets stay there."""
 
     def enter_and_call() -> T:
         with Path("/run/netns", namespace).open() as handle:
@@ -43,8 +42,3 @@ def call_in(namespace: str, function: Callable[[], T]) -> T:
 
     with ThreadPoolExecutor(1) as disposable_thread:
         return disposable_thread.submit(enter_and_call).result()
-
-
-def listen_in(namespace: str, address: tuple[str, int]) -> socket.socket:
-    """Listen in a namespace. The socket stays in that namespace, whichever thread uses it."""
-    return call_in(namespace, lambda: socket.create_server(address))

@@ -13,6 +13,7 @@ from .routing import Handler, Request, Router, look_up
 _ATTACHMENT = checks.shape(
     {"type": checks.one_of("PatchAttachment"), "peer_port_uuid": checks.uuid}
 )
+_ACTION = checks.shape({"action": checks.one_of("add_host", "remove_host")})
 _DHCP_HOST = checks.shape({"mac_address": checks.mac, "ip_address": checks.ipv4})
 _METADATA_HOST = checks.shape(
     {
@@ -120,9 +121,8 @@ class ServiceApi:
         options = functools.partial(
             self._dialect.parse_dhcp_options, knows_mtu=self._behaviour.knows_mtu
         )
-        body = checks.shape({}, {"options": options, "hosts": checks.list_of(_DHCP_HOST)})(
-            request.body
-        )
+        optional: dict[str, Check] = {"options": options, "hosts": checks.list_of(_DHCP_HOST)}
+        body = checks.shape({}, optional)(request.body)
         merges = self._behaviour.put_merges
         if "hosts" in body or not merges:
             port.dhcp_hosts = _by_address(port, body.get("hosts", []))
@@ -147,9 +147,7 @@ class ServiceApi:
     def _change_host(
         self, request: Request, port: LsnPort, hosts: dict[str, Json], host: Json
     ) -> Json:
-        action = checks.shape({"action": checks.one_of("add_host", "remove_host")})(
-            dict(request.query)
-        )["action"]
+        action = _ACTION(dict(request.query))["action"]
         address, mac = host["ip_address"], host.get("mac_address")
         if (hosts.get(address) == host) == (action == "add_host"):
             if self._behaviour.repeat_status != 200:
