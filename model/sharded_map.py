@@ -6,15 +6,7 @@ dicts, both would take a walk over all ports for each event.
 
 import itertools
 import operator
-from collections.abc import (
-    ItemsView,
-    Iterable,
-    Iterator,
-    KeysView,
-    Mapping,
-    MutableMapping,
-    ValuesView,
-)
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping, ValuesView
 from typing import Any, TypeVar
 
 K = TypeVar("K")
@@ -94,9 +86,6 @@ class ShardedMap(MutableMapping[K, V]):
     def values(self) -> ValuesView[V]:
         return _Values(self)
 
-    def keys(self) -> KeysView[K]:
-        return _Keys(self)
-
 
 class TrackedMap(ShardedMap[K, V]):
     """What a server or a store holds, while it is brought into line with what is wanted.
@@ -156,13 +145,6 @@ def without(mapping: Mapping[K, V], keys: Iterable[K]) -> ShardedMap[K, V]:
 
 
 # The standard views would look up each key again, in Python.
-class _Keys(KeysView[K]):
-    _mapping: ShardedMap[K, Any]
-
-    def __iter__(self) -> Iterator[K]:
-        return iter(self._mapping)
-
-
 class _Items(ItemsView[K, V]):
     _mapping: ShardedMap[K, V]
 

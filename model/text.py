@@ -1,4 +1,6 @@
-"""Showing text that a user chose."""
+"""Putting names into messages."""
+
+from collections.abc import Sequence
 
 
 def escaped(text: str) -> str:
@@ -6,3 +8,9 @@ def escaped(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 7 more"."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

@@ -18,8 +18,7 @@ def needs_confirmation(doomed: int, held: int) -> bool:
 def objection(doomed: int, remaining: Iterable[int]) -> str | None:
     """`remaining` counts the guests of each network that Neutron has. It is read only as needed."""
     totals = itertools.accumulate(remaining, initial=doomed)
-    if needs_confirmation(doomed, sys.maxsize) or all(
-        needs_confirmation(doomed, t) for t in totals
-    ):
+    is_many_for_any_cloud = needs_confirmation(doomed, sys.maxsize)
+    if is_many_for_any_cloud or all(needs_confirmation(doomed, total) for total in totals):
         return f"neutron-server lacks {doomed} of our guests, and no event has announced that"
     return None

@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ..capabilities import DEFAULT_CAPABILITIES, Capabilities
+from ..capabilities import Capabilities
 from ..lsn import Unserved
 from ..resources import Subnet
 from ..serving import ServiceSettings, has_guests, wants_metadata
 from ..snapshot import Snapshot
 from . import losses
 from .prefixes import UNDELEGATED, is_allowed
+from .unserved import subnets_by_cidr
 
 NO_LSN_UNDER_OVN = "OVN answers DHCP and metadata itself, and an LSN would be a second server"
 
@@ -55,10 +56,7 @@ class Obstacle:
 
 
 def why_unservable(
-    subnet: Subnet,
-    others: Iterable[Subnet],
-    external: bool,
-    capabilities: Capabilities = DEFAULT_CAPABILITIES,
+    subnet: Subnet, others: Iterable[Subnet], external: bool, capabilities: Capabilities
 ) -> str | None:
     """Why the LSN of a network that has the subnets `others` cannot give DHCP to this one."""
     if not subnet.needs_dhcp:
@@ -125,7 +123,7 @@ def why_not_external(
 
 def why_unfit(snapshot: Snapshot, capabilities: Capabilities) -> Obstacle | None:
     """Why the network cannot move, whatever its guests may lose. Its ports do not matter."""
-    subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+    subnets = subnets_by_cidr(snapshot)
     if snapshot.network.external and not capabilities.external_networks:
         return Obstacle(Severity.UNSUITABLE, "it is an external network")
     if any(subnet.cidr == _METADATA_ACCESS_CIDR for subnet in subnets):
@@ -140,7 +138,7 @@ def why_unfit(snapshot: Snapshot, capabilities: Capabilities) -> Obstacle | None
 
 
 def migration_obstacles(
-    snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities = DEFAULT_CAPABILITIES
+    snapshot: Snapshot, settings: ServiceSettings, capabilities: Capabilities
 ) -> list[Obstacle]:
     """What stands in the way of a move to any back end that has these capabilities."""
     if unfit := why_unfit(snapshot, capabilities):
@@ -151,7 +149,7 @@ def migration_obstacles(
 
 def _relied_on(snapshot: Snapshot, settings: ServiceSettings) -> list[Subnet]:
     """The subnets that have DHCP. If none has, those whose guests may get metadata from the LSN."""
-    subnets = sorted(snapshot.subnets.values(), key=lambda subnet: subnet.cidr)
+    subnets = subnets_by_cidr(snapshot)
     servable = [subnet for subnet in subnets if subnet.is_ipv4 and not subnet.segment_id]
     return [subnet for subnet in servable if subnet.enable_dhcp] or [
         subnet

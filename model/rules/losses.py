@@ -25,6 +25,7 @@ from ..serving import (
     wants_metadata,
 )
 from ..snapshot import Snapshot
+from ..text import first_few
 from .unserved import subnets_by_cidr
 
 _NO_METADATA = "guests would get no metadata from the LSN"
@@ -53,7 +54,7 @@ def by_capabilities(
         for reason in _of_port(snapshot, port, capabilities):
             yield Unserved.of_port(port.id, reason)
     if not capabilities.host_names:
-        yield from _of_host_names([p.id for p in guests if p.dns_name and needs_lease(snapshot, p)])
+        yield from _of_host_names(snapshot, guests)
 
 
 def on_subnet(snapshot: Snapshot, subnet: Subnet, reason: str) -> Unserved:
@@ -132,10 +133,8 @@ def _of_port(snapshot: Snapshot, port: Port, capabilities: Capabilities) -> Iter
             yield "it would get no metadata, since its device_id cannot stand in an HTTP header"
 
 
-def _of_host_names(port_ids: list[str]) -> Iterator[Unserved]:
+def _of_host_names(snapshot: Snapshot, guests: list[Port]) -> Iterator[Unserved]:
     """In one line, since Nova gives every instance's port a `dns_name`."""
-    if port_ids:
-        more = f" and {len(port_ids) - _PORTS_NAMED} more" if len(port_ids) > _PORTS_NAMED else ""
-        listed = ", ".join(port_ids[:_PORTS_NAMED]) + more
-        reason = f"these ports would lose their dns_name as host name: {listed}"
-        yield Unserved.of_network(reason)
+    if port_ids := [port.id for port in guests if port.dns_name and needs_lease(snapshot, port)]:
+        listed = first_few(port_ids, _PORTS_NAMED)
+        yield Unserved.of_network(f"these ports would lose their dns_name as host name: {listed}")

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from ...model.lsn import LsnPort, MetadataHosts, MetadataProxy, PortSpec
 from ...model.sharded_map import differing
+from ...model.text import first_few
 from ..state import DhcpConfig, LsnConfig, LsnState, PortState
 
 STILL_SERVING = "it is administratively down, and its LSN serves"
@@ -152,6 +153,4 @@ def _changes(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
 
 
 def _some_keys(present: Mapping[str, object] | None, wanted: Mapping[str, object]) -> str:
-    keys = sorted(differing(present or {}, wanted))
-    rest = f" and {len(keys) - _NAMED_KEYS} more" if len(keys) > _NAMED_KEYS else ""
-    return ", ".join(keys[:_NAMED_KEYS]) + rest
+    return first_few(sorted(differing(present or {}, wanted)), _NAMED_KEYS)

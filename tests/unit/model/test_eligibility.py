@@ -34,7 +34,7 @@ def snapshot_of(subnets, ports):
 
 def obstacles(subnets, ports, settings=None):
     snapshot = snapshot_of(subnets, [port("A"), AGENT, *ports])
-    found = migration_obstacles(snapshot, settings or NO_METADATA)
+    found = migration_obstacles(snapshot, settings or NO_METADATA, NsxBackend.capabilities)
     return [f"{obstacle.severity.name} {obstacle.reason}" for obstacle in found]
 
 
