@@ -69,9 +69,28 @@ Change = (
 )
 
 
-def plan(state: LsnState, wanted: LsnConfig) -> list[Change]:
+def plan(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
     """The changes, in order. A port is plugged in last, when it can answer every guest."""
-    return list(_changes(state, wanted))
+    kept = next((held for held in state.ports if held.port.spec == wanted.port), None)
+    surplus = [held.port for held in state.ports if held is not kept]
+    yield from map(DeleteDouble, state.doubles)
+    yield from map(DeletePort, surplus)
+    if wanted.port:
+        if kept is None:
+            yield CreatePort(wanted.port)
+        dhcp = kept.dhcp if kept else DhcpConfig()
+        if dhcp != wanted.dhcp:
+            yield SetDhcp(wanted.dhcp, dhcp)
+        metadata_hosts = kept.metadata_hosts if kept else {}
+        if metadata_hosts != wanted.metadata_hosts:
+            yield SetMetadataHosts(wanted.metadata_hosts, metadata_hosts)
+    if state.dhcp_enabled != wanted.dhcp_enabled:
+        yield SwitchDhcp(wanted.dhcp_enabled)
+    if state.proxy != wanted.proxy:
+        yield SetProxy(wanted.proxy)
+    # Deleting any port clears our switch ports, so the kept one is plugged in again.
+    if wanted.port and (surplus or state.doubles or kept is None or not kept.plugged):
+        yield Plug(wanted.dhcp_port_id)
 
 
 def fault_behind(change: Change) -> str:
@@ -114,42 +133,7 @@ def known_faults(state: LsnState, wanted: LsnConfig) -> list[Change]:
     )
     enabled = wanted.dhcp_enabled if state.dhcp_enabled is None else state.dhcp_enabled
     proxy = state.proxy or wanted.proxy
-    return plan(replace(state, dhcp_enabled=enabled, proxy=proxy, ports=ports), wanted)
-
-
-def contradicts(state: LsnState, wanted: LsnConfig) -> bool:
-    """Whether anything that could be read differs, apart from being plugged in."""
-    pairs: list[tuple[object, object]] = [
-        ([held.port.spec for held in state.ports], [wanted.port] if wanted.port else []),
-        (state.dhcp_enabled, wanted.dhcp_enabled),
-        (state.proxy, wanted.proxy),
-    ]
-    for held in state.ports:
-        pairs += [(held.dhcp, wanted.dhcp), (held.metadata_hosts, wanted.metadata_hosts)]
-    return any(present is not None and present != expected for present, expected in pairs)
-
-
-def _changes(state: LsnState, wanted: LsnConfig) -> Iterator[Change]:
-    kept = next((held for held in state.ports if held.port.spec == wanted.port), None)
-    surplus = [held.port for held in state.ports if held is not kept]
-    yield from map(DeleteDouble, state.doubles)
-    yield from map(DeletePort, surplus)
-    if wanted.port:
-        if kept is None:
-            yield CreatePort(wanted.port)
-        dhcp = kept.dhcp if kept else DhcpConfig()
-        if dhcp != wanted.dhcp:
-            yield SetDhcp(wanted.dhcp, dhcp)
-        metadata_hosts = kept.metadata_hosts if kept else {}
-        if metadata_hosts != wanted.metadata_hosts:
-            yield SetMetadataHosts(wanted.metadata_hosts, metadata_hosts)
-    if state.dhcp_enabled != wanted.dhcp_enabled:
-        yield SwitchDhcp(wanted.dhcp_enabled)
-    if state.proxy != wanted.proxy:
-        yield SetProxy(wanted.proxy)
-    # Deleting any port clears our switch ports, so the kept one is plugged in again.
-    if wanted.port and (surplus or state.doubles or kept is None or not kept.plugged):
-        yield Plug(wanted.dhcp_port_id)
+    return list(plan(replace(state, dhcp_enabled=enabled, proxy=proxy, ports=ports), wanted))
 
 
 def _some_keys(present: Mapping[str, object] | None, wanted: Mapping[str, object]) -> str:

@@ -9,6 +9,7 @@ from typing import assert_never
 
 from ...backend.errors import RetryLater
 from ...model.cloud_id import CloudId
+from ...model.guest.identities import without_ports
 from ...model.lsn import LsnPort, MetadataProxy
 from ...model.resources import Network, Port
 from ...model.snapshot import Snapshot
@@ -16,7 +17,6 @@ from ..errors import NsxNotFound, NsxRefused
 from ..manager import LsnManager
 from ..state import Applied, DhcpConfig, LsnConfig, LsnState, PortState
 from . import plan
-from .desired import without_ports
 from .host_lists import Refusals, blames_the_content
 from .identities import Identities
 
@@ -97,7 +97,9 @@ class LsnWriter:
         applied, found = self._without_refusals(wanted), self.ensure_lsn()
         written = applied.config.metadata_hosts
         lacks_identities = any(self._identities.lacks(held, written) for held in found.ports)
-        if lacks_identities or plan.contradicts(_without_identities(found), applied.config):
+        faults = plan.known_faults(_without_identities(found), applied.config)
+        differs = any(not isinstance(fault, plan.Plug | plan.DeleteDouble) for fault in faults)
+        if lacks_identities or differs:
             raise RetryLater("NSX does not show what was written to its LSN")
         return applied
 
@@ -132,7 +134,7 @@ class LsnWriter:
         with self._invalidating_on_failure():
             for held in state.ports:
                 known = snapshot.index.identities[held.port.spec.subnet_id]
-                wanted = without_ports(LsnConfig(metadata_hosts=known), left_out).metadata_hosts
+                wanted = without_ports(known, left_out)
                 self._identities.assign(held.port, wanted)
                 written = self._identities.refusals.accepted(wanted)
                 if held.metadata_hosts not in (None, written):
