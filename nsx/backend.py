@@ -14,16 +14,14 @@ from .manager import LsnManager
 from .network.identities import WRITE_CHECK, Identities
 from .network.writer import LsnWriter
 from .persistent import PersistentLsnManager
-from .records import LsnRecords
 
 
 class NsxBackend(Backend):
     name = "nsx"
 
-    def __init__(self, manager: LsnManager, records: LsnRecords | None = None) -> None:
-        """`records` is for a manager that has no tables of its own, and is only read."""
+    def __init__(self, manager: LsnManager) -> None:
         self.manager = manager
-        self._records = manager.records if isinstance(manager, PersistentLsnManager) else records
+        self._records = manager.records if isinstance(manager, PersistentLsnManager) else None
         self._nsx = manager.without_tables()
         manager.stamps.cloud_id = lambda: self.cloud_id
 

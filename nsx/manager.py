@@ -77,9 +77,7 @@ class LsnManager(LsnServices):
         """Put the cloud's id on all that we hold for a network which Neutron confirms."""
         self._switches.stamp(network_id)
         for lsn in filter(self.stamps.is_due, self._tagged_lsns(network_id)):
-            for port in self.client.find(lsn_path(lsn["uuid"], "lport")):
-                self.stamps.stamp(lsn_path(lsn["uuid"], "lport", port["uuid"]), port)
-            self.stamps.stamp(lsn_path(lsn["uuid"]), lsn)  # Last, so that a rerun comes back here.
+            self.stamps.stamp_with_ports("lservices-node", lsn)
 
     def lsn_ids(self, network_id: str) -> list[str]:
         """The network's LSNs in NSX. Two agents, or a late request, can have made several."""
@@ -95,7 +93,7 @@ class LsnManager(LsnServices):
     def create_lsn(self, network_id: str) -> str:
         """An LSN that is already tagged with the network is adopted instead."""
         body = {
-            self.dialect.cluster_field: self._placement.service_cluster_id,
+            self.dialect.cluster_field: self.cluster_id,
             "tags": self.stamps.tags_for({tags.NETWORK: network_id}),
         }
         lsn = self._creator.find_or_create(lambda: self._find_lsn(network_id), _LSNS, body)
@@ -176,7 +174,7 @@ class LsnManager(LsnServices):
 
     def _find_dialect(self) -> Dialect:
         """The dialect under whose URL our cluster exists. Some 4.1 controllers speak like 4.2."""
-        version, cluster_id = self.client.version, self._placement.service_cluster_id
+        version, cluster_id = self.client.version, self.cluster_id
         usual = dialect_for(version)
         first = self._dialects.get(version, usual)
         for dialect in (first, other_than(first)):
@@ -196,7 +194,7 @@ class LsnManager(LsnServices):
 
     def _marked(self, collection: str, scope: str) -> set[str]:
         marked = self.client.find(collection, tags.OWNER, self._placement.deployment_id)
-        listed = list(replies.readable(marked, collection))
+        listed = replies.readable(marked, collection)
         unsure = replies.tagged_ids(filter(self.stamps.is_unsure, listed), scope)
         self._unsure[collection] = unsure
         return replies.tagged_ids(filter(self.stamps.is_stamped, listed), scope) | unsure
@@ -224,9 +222,7 @@ def first_match(
     ports: list[LsnPort], subnet_id: str | None, mac_address: str | None
 ) -> LsnPort | None:
     for port in ports:
-        if subnet_id in (None, port.spec.subnet_id) and mac_address in (
-            None,
-            port.spec.mac_address,
-        ):
+        spec = port.spec
+        if subnet_id in (None, spec.subnet_id) and mac_address in (None, spec.mac_address):
             return port
     return None

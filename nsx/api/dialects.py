@@ -1,23 +1,13 @@
-"""The two dialects of the LSN API: NSX 4.1, and 4.2 or later."""
+"""The two dialects of the LSN API: NSX 4.1, and 4.2 or later.
+
+The readers raise MalformedPayload, for `replies.configuration` to handle.
+"""
 
 from collections.abc import Mapping
-from typing import Protocol
 
 from ...model.messages.fields import Fields, as_text
 from ..client import Json
 from ..errors import UnsupportedVersion
-
-
-class Dialect(Protocol):
-    """The readers raise MalformedPayload, for `replies.configuration` to handle."""
-
-    cluster_collection: str
-    cluster_field: str
-
-    def write_dhcp_options(self, options: Mapping[str, str]) -> Json: ...
-    def read_dhcp_options(self, body: Json) -> dict[str, str]: ...
-    def write_proxy_options(self, options: Mapping[str, str]) -> Json: ...
-    def read_proxy_options(self, body: Json) -> dict[str, str]: ...
 
 
 class Nsx41:
@@ -29,14 +19,15 @@ class Nsx41:
     def write_dhcp_options(self, options: Mapping[str, str]) -> Json:
         return {"options": {"options": self._joined(options)}}
 
-    def read_dhcp_options(self, body: Json) -> dict[str, str]:
-        return self._split(Fields(body.get("options") or {}, "reply.options"), "options")
+    def read_dhcp_options(self, body: Fields) -> dict[str, str]:
+        holder = Fields(body.unchecked().get("options") or {}, "reply.options")
+        return self._split(holder, "options")
 
     def write_proxy_options(self, options: Mapping[str, str]) -> Json:
         return {"misc_options": self._joined(options)}
 
-    def read_proxy_options(self, body: Json) -> dict[str, str]:
-        return self._split(Fields(body, "reply"), "misc_options")
+    def read_proxy_options(self, body: Fields) -> dict[str, str]:
+        return self._split(body, "misc_options")
 
     @staticmethod
     def _joined(options: Mapping[str, str]) -> list[str]:
@@ -57,14 +48,17 @@ class Nsx42:
     def write_dhcp_options(self, options: Mapping[str, str]) -> Json:
         return {"options": [{"name": name, "value": value} for name, value in options.items()]}
 
-    def read_dhcp_options(self, body: Json) -> dict[str, str]:
-        options = Fields(body, "reply").children("options")
+    def read_dhcp_options(self, body: Fields) -> dict[str, str]:
+        options = body.children("options")
         return {
             each.required("name", as_text): each.required("value", _as_value) for each in options
         }
 
     write_proxy_options = write_dhcp_options
     read_proxy_options = read_dhcp_options
+
+
+Dialect = Nsx41 | Nsx42
 
 
 def _as_value(value: object) -> str:

@@ -1,5 +1,6 @@
 """Reading and writing the DHCP and metadata configuration of LSNs and their ports."""
 
+import abc
 import logging
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -11,7 +12,7 @@ from ..client import Json, NsxClient, path
 from ..errors import NsxNotFound, NsxRefused, ReplyLost
 from ..state import DhcpConfig, PortState
 from ..wire import replies
-from .dialects import Dialect, dialect_for
+from .dialects import Dialect
 
 LOG = logging.getLogger(__name__)
 
@@ -32,15 +33,15 @@ def port_path(port: LsnPort, *rest: str) -> str:
     return lsn_path(port.lsn_id, "lport", port.id, *rest)
 
 
-class LsnServices:
+class LsnServices(abc.ABC):
     """The read methods give None if the controller disallows the GET, or returns malformed data."""
 
     def __init__(self, client: NsxClient) -> None:
         self.client = client
 
     @property
-    def dialect(self) -> Dialect:
-        return dialect_for(self.client.version)
+    @abc.abstractmethod
+    def dialect(self) -> Dialect: ...
 
     def set_dhcp_enabled(self, lsn_id: str, enabled: bool) -> None:
         self.client.put(lsn_path(lsn_id, "dhcp"), {"enabled": enabled})
@@ -95,7 +96,7 @@ class LsnServices:
                 enabled=True,
                 server_address=body.optional("metadata_server_ip", as_text) or "",
                 server_port=body.optional("metadata_server_port", as_int) or 0,
-                secret=self.dialect.read_proxy_options(body.unchecked()).get(_SECRET_OPTION, ""),
+                secret=self.dialect.read_proxy_options(body).get(_SECRET_OPTION, ""),
             )
 
         return self._read(lsn_path(lsn_id, "metadata-proxy"), parse)
@@ -109,8 +110,7 @@ class LsnServices:
 
     def _read_dhcp(self, port: LsnPort) -> DhcpConfig | None:
         def parse(body: Fields) -> DhcpConfig:
-            options = self.dialect.read_dhcp_options(body.unchecked())
-            return DhcpConfig(options, replies.dhcp_hosts(body))
+            return DhcpConfig(self.dialect.read_dhcp_options(body), replies.dhcp_hosts(body))
 
         return self._read(port_path(port, "dhcp"), parse)
 

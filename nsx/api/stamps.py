@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...model.cloud_id import CloudId
-from ..client import Json, NsxClient
+from ..client import Json, NsxClient, path
 from ..wire import replies, tags
 
 
@@ -36,7 +36,13 @@ class Stamps:
     def is_due(self, resource: Json) -> bool:
         return self.is_ours(resource) and not self.is_stamped(resource)
 
-    def stamp(self, target: str, resource: Json) -> None:
+    def stamp_with_ports(self, collection: str, parent: Json) -> None:
+        """Stamp a switch or an LSN after its ports, so that a rerun finds it still due."""
+        for port in self._client.find(path(collection, parent["uuid"], "lport")):
+            self._stamp(path(collection, parent["uuid"], "lport", port["uuid"]), port)
+        self._stamp(path(collection, parent["uuid"]), parent)
+
+    def _stamp(self, target: str, resource: Json) -> None:
         if self.is_due(resource):  # NSX replaces all tags, so the others are sent again.
             others = [tag for tag in resource["tags"] if tag.get("scope") != tags.CLOUD]
             stamp = {"scope": tags.CLOUD, "tag": self.cloud_id().value}

@@ -24,13 +24,11 @@ class Switches:
         self._client = client
         self._creator = creator
         self._placement = placement
-        self._left: set[str] = set()
+        self._warned_of: set[str] = set()
 
     def stamp(self, network_id: str) -> None:
         if switch := self._find_switch(network_id):
-            for port in self._client.find(path("lswitch", switch["uuid"], "lport")):
-                self._stamps.stamp(path("lswitch", switch["uuid"], "lport", port["uuid"]), port)
-            self._stamps.stamp(path("lswitch", switch["uuid"]), switch)
+            self._stamps.stamp_with_ports("lswitch", switch)
 
     def ensure_port(self, network: Network, neutron_port_id: str | None) -> str:
         """Find or create the switch port of a Neutron port, preferring the L2 plugin's."""
@@ -59,10 +57,10 @@ class Switches:
             others = self._delete_our_ports(switch["uuid"])
             if self._stamps.is_ours(switch) and not others:
                 self._client.delete(path("lswitch", switch["uuid"]))
-                self._left.discard(switch["uuid"])
-            elif self._stamps.is_ours(switch) and switch["uuid"] not in self._left:
+                self._warned_of.discard(switch["uuid"])
+            elif self._stamps.is_ours(switch) and switch["uuid"] not in self._warned_of:
                 LOG.warning("Leaving switch %s in NSX: others have ports on it", switch["uuid"])
-                self._left.add(switch["uuid"])
+                self._warned_of.add(switch["uuid"])
 
     def _delete_our_ports(self, switch_id: str) -> list[Json]:
         """Delete our ports on the switch, and return the ports that remain."""

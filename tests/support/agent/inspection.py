@@ -3,7 +3,7 @@
 from neutron_lsn.agent.sync.drift import Inspector
 from neutron_lsn.model.serving import ServiceSettings
 from neutron_lsn.nsx.backend import NsxBackend
-from neutron_lsn.nsx.manager import LsnManager
+from neutron_lsn.nsx.persistent import PersistentLsnManager
 from neutron_lsn.nsx.records import LsnRecords
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.agent.world import PROXY
@@ -12,9 +12,9 @@ from tools.lab.nsx import PLACEMENT, client_for
 
 
 def differences(world, network_id=NET):
-    nsx = LsnManager(client_for(world.controller.url), PLACEMENT)
-    inspector = Inspector(
-        world.driver, NsxBackend(nsx, LsnRecords(world.database)), ServiceSettings(proxy=PROXY)
+    nsx = PersistentLsnManager(
+        client_for(world.controller.url), PLACEMENT, LsnRecords(world.database)
     )
+    inspector = Inspector(world.driver, NsxBackend(nsx), ServiceSettings(proxy=PROXY))
     snapshot = NeutronClient(world.neutron, "lsn-1").read_network(network_id)
     return "\n".join(f"{d.store}: {d.detail}" for d in inspector.inspect(network_id, snapshot))
