@@ -132,3 +132,15 @@ def test_a_wrong_switch_is_named_and_changes_nothing(api, change):
     assert reply.status_code == 400
     assert next(iter(change)) in reply.text
     assert not api.send("GET", "/simulator/behaviour").json()["read_only"]
+
+
+@pytest.mark.parametrize("deleted", ["{switch}", "{peer}"])
+def test_deleting_a_switch_or_its_port_unplugs_the_lsn_port(api, deleted):
+    zones = [{"zone_uuid": ZONE, "transport_type": "stt"}]
+    switch = api.create("/ws.v1/lswitch", {"display_name": "s", "transport_zones": zones})
+    peer = api.create(f"{switch}/lport", {"display_name": "p", "admin_status_enabled": True})
+    body = {"type": "PatchAttachment", "peer_port_uuid": peer.rpartition("/")[2]}
+    assert api.send("PUT", f"{api.port}/attachment", body).status_code == 200
+    assert api.send("DELETE", deleted.format(switch=switch, peer=peer)).status_code == 204
+    assert api.send("GET", peer).status_code == 404
+    assert api.send("GET", f"{api.port}/attachment").json() == {"type": "NoAttachment"}
