@@ -13,10 +13,11 @@ import tqdm
 from cliff import app, command, commandmanager
 from oslo_config import cfg
 
-from ..agent.startup import naming_the_option
+from ..agent.startup import naming_the_option, open_database
 from ..conf.libraries import fit_to_a_command
 from ..conf.loading import PROJECT, ConfigError, load, naming_the_file
 from ..conf.log_escaping import escape_log_lines
+from ..db.database import EngineDatabase
 
 T = TypeVar("T")
 
@@ -117,8 +118,15 @@ class ManageCommand(command.Command):
     failed = False
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        with self.app.naming_option_and_file():
+        with contextlib.ExitStack() as self._opened, self.app.naming_option_and_file():
             return super().run(parsed_args) or int(self.failed)
+
+    @functools.cached_property
+    def database(self) -> EngineDatabase:
+        """Opened at its first use, and closed when the command ends."""
+        database = open_database(self.app.conf)
+        self._opened.callback(database.close)
+        return database
 
     def progress(self, networks: Iterable[T]) -> Iterable[T]:
         stream = self.app.stderr

@@ -1,12 +1,9 @@
 """The base class of the `ipam-*` commands."""
 
-import argparse
-import contextlib
 import functools
 
-from ..agent.startup import open_database, open_ipam
+from ..agent.startup import open_ipam
 from ..db import schema
-from ..db.database import EngineDatabase
 from ..db.neutron.tables import NeutronTables
 from ..ipam_drivers.contract import IPAMDriver
 from ..rpc.bus import Bus
@@ -15,16 +12,6 @@ from .listing import ListCommand
 
 
 class IpamCommand(ListCommand):
-    def run(self, parsed_args: argparse.Namespace) -> int:
-        with contextlib.ExitStack() as self._opened:
-            return super().run(parsed_args)
-
-    @functools.cached_property
-    def database(self) -> EngineDatabase:
-        database = open_database(self.app.conf)
-        self._opened.callback(database.close)
-        return database
-
     @functools.cached_property
     def driver(self) -> IPAMDriver:
         driver = open_ipam(self.app.conf, self.database)

@@ -1,10 +1,8 @@
 """The `new-cloud-id` command."""
 
 import argparse
-import contextlib
 from typing import Any
 
-from ...agent.startup import open_database
 from ...db import schema
 from ...db.cloud_records import CloudRecords
 from ...model.cloud_id import CloudId
@@ -29,8 +27,7 @@ class NewCloudId(ManageCommand):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         known = None if parsed_args.restore is None else CloudId.parse(parsed_args.restore)
-        with contextlib.closing(open_database(self.app.conf)) as database:
-            schema.require_current(database)
-            records = CloudRecords(database)
-            old, new = records.get(), records.replace(known)
-            self.app.stdout.write(f"The cloud's id was {old.value}, and is now {new.value}.\n")
+        schema.require_current(self.database)
+        records = CloudRecords(self.database)
+        old, new = records.get(), records.replace(known)
+        self.app.stdout.write(f"The cloud's id was {old.value}, and is now {new.value}.\n")
