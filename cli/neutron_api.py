@@ -10,7 +10,7 @@ import keystoneauth1.exceptions
 import openstack
 
 from ..conf.lsn_options import LONGEST_ROLLBACK_TIMEOUT
-from ..model.messages.fields import Fields
+from ..model.messages.fields import Fields, canonical_id
 from ..model.messages.parsing import parse_floating_ip
 from ..model.resources import FloatingIp
 
@@ -133,6 +133,10 @@ class NeutronApi(Rest):
         return sorted(refs, key=lambda ref: (ref.name, ref.id))
 
     def find(self, id_or_name: str) -> NetworkRef:
+        """Ids match case-insensitively. Names match as typed, even if they look like ids."""
+        folded = canonical_id(id_or_name)
+        if folded != id_or_name and (by_id := self.networks(id=folded)):
+            return by_id[0]
         # An empty filter would match every network.
         found = id_or_name and (self.networks(id=id_or_name) or self.networks(name=id_or_name))
         if not found:

@@ -8,7 +8,6 @@ from typing import Any
 
 from .. import selection
 from ..listing import ListCommand
-from ..lookup import find_network
 from ..neutron_api import ApiError, NetworkRef, NeutronApi
 from ..output import cell
 
@@ -70,7 +69,7 @@ class _Move(ListCommand):
         network, report = _as_far_as_known(wanted), None
         try:
             if isinstance(wanted, str):
-                network = find_network(api, wanted)
+                network = api.find(wanted)
             else:
                 report = api.report(network)  # The listing may be hours old.
                 if not self._is_due(network, report):

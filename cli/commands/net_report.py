@@ -6,7 +6,6 @@ from typing import Any
 
 from .. import selection
 from ..listing import ListCommand
-from ..lookup import find_network
 from ..neutron_api import NeutronApi
 from ..output import cell
 
@@ -29,7 +28,7 @@ class NetReport(ListCommand):
             selection.refuse(self, parsed_args, "NETWORK")
         api = NeutronApi(self.app.options.os_cloud)
         if named:
-            network = find_network(api, parsed_args.network)
+            network = api.find(parsed_args.network)
             reports = [(network, api.report(network))]
         else:
             reports = selection.reports(self, api, parsed_args)

@@ -19,7 +19,6 @@ from neutron_lsn.cli.commands import net_move, net_report
 from neutron_lsn.cli.commands.ipam_sync import IpamSync
 from neutron_lsn.cli.ipam_command import IpamCommand
 from neutron_lsn.cli.listing import ListCommand
-from neutron_lsn.cli.lookup import find_network
 from neutron_lsn.cli.neutron_api import NetworkRef, NeutronApi
 from neutron_lsn.cli.output import csv_field, plain
 from neutron_lsn.conf.loading import ConfigError
@@ -208,11 +207,10 @@ def test_an_id_is_folded_and_a_name_that_looks_like_one_is_not():
     refs = [NetworkRef(UUID, OTHER.upper(), False), NetworkRef("net-2", OTHER, False)]
     api = types.SimpleNamespace(
         networks=lambda **wanted: [ref for ref in refs if wanted.items() <= vars(ref).items()],
-        find=lambda text: NeutronApi.find(api, text),
     )
     networks = {ref.id: Network(ref.id, name=ref.name) for ref in refs}
     for typed in (UUID.upper(), OTHER.upper()):
-        assert find_network(api, typed).id == _network_id(typed, networks, networks) == UUID
+        assert NeutronApi.find(api, typed).id == _network_id(typed, networks, networks) == UUID
 
 
 def test_ipam_sync_deletes_nothing_on_the_word_of_an_empty_neutron(manage, driver):
