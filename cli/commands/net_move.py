@@ -9,7 +9,6 @@ from typing import Any
 from .. import selection
 from ..listing import ListCommand
 from ..neutron_api import ApiError, NetworkRef, NeutronApi
-from ..output import cell
 
 _COLUMNS = ("network", "name", "result", "detail")
 
@@ -19,6 +18,8 @@ Row = tuple[str, str, str, str]
 
 
 class _Move(ListCommand):
+    wraps_cells = True
+
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         which = parser.add_mutually_exclusive_group(required=True)
@@ -58,9 +59,6 @@ class _Move(ListCommand):
         summary = ", ".join(f"{count} {result}" for result, count in sorted(results.items()))
         self.app.LOG.info("%s", summary or "Nothing to move")
         return _COLUMNS, rows
-
-    def table_cell(self, value: object) -> object:
-        return cell(value)
 
     def _one(
         self, api: NeutronApi, wanted: NetworkRef | str, arguments: argparse.Namespace

@@ -7,7 +7,6 @@ from typing import Any
 from .. import selection
 from ..listing import ListCommand
 from ..neutron_api import NeutronApi
-from ..output import cell
 
 _SUMMARY = ("network", "name", "type", "can_migrate", "why_not", "unfinished", "warnings")
 _DETAIL = ("services", "ports", "unserved", "can_force", "why_not_back")
@@ -15,6 +14,8 @@ _DETAIL = ("services", "ports", "unserved", "can_force", "why_not_back")
 
 class NetReport(ListCommand):
     """Show who serves a network, or every network, and whether it can migrate."""
+
+    wraps_cells = True
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -38,6 +39,3 @@ class NetReport(ListCommand):
 
     def is_too_wide(self, parsed_args: argparse.Namespace) -> bool:
         return parsed_args.network is not None
-
-    def table_cell(self, value: object) -> object:
-        return cell(value)

@@ -10,7 +10,6 @@ from ...model.text import escaped
 from ...rpc.neutron import AGENT_BINARY
 from ..listing import ListCommand
 from ..neutron_api import ApiError, Rest
-from ..output import cell
 from ..port_lookup import Json, SeveralPorts, find_port
 
 #: Longer than the plugin waits for an agent.
@@ -20,6 +19,8 @@ _CHECK_THE_SERVER = "Check OS_* or --os-cloud, and that neutron-server runs; the
 
 class PortReport(ListCommand):
     """Follow a port from Neutron to its guest's lease, and name the first broken link."""
+
+    wraps_cells = True
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -52,9 +53,6 @@ class PortReport(ListCommand):
         is_brief = parsed_args.formatter == "table" and not parsed_args.columns
         columns = ["link", "state", "detail", *["remedy"] * (not is_brief)]
         return columns, [[each.as_dict()[name] for name in columns] for each in self._findings]
-
-    def table_cell(self, value: object) -> object:
-        return cell(value)
 
 
 def _findings(api: Rest, port: Json) -> list[Finding]:
