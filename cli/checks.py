@@ -58,14 +58,16 @@ class Checks:
     """Each check returns what it found. It is skipped if one that it needs has failed."""
 
     def __init__(self, load_conf: Callable[[], cfg.ConfigOpts]) -> None:
-        self._load_conf = load_conf
-        self._conf: cfg.ConfigOpts | ConfigError | None = None
+        try:  # Before the first check, since the files name the back end.
+            self._conf: cfg.ConfigOpts | ConfigError = load_conf()
+        except ConfigError as error:
+            self._conf = error
         self._loaded: _Configured | None = None
         self._has_broker = self._has_tables = False
         self._cloud_id = CloudId()
 
     def in_order(self) -> dict[str, Callable[[], str]]:
-        conf = self._read_files()
+        conf = self._conf
         backend = lsn_options.DEFAULT_BACKEND if isinstance(conf, ConfigError) else conf.lsn.backend
         return {
             "configuration": self._configuration,
@@ -86,17 +88,8 @@ class Checks:
             raise Skipped("it needs the configuration")
         return self._loaded
 
-    def _read_files(self) -> cfg.ConfigOpts | ConfigError:
-        """The files are read once, and before the first check, since they name the back end."""
-        if self._conf is None:
-            try:
-                self._conf = self._load_conf()
-            except ConfigError as error:
-                self._conf = error
-        return self._conf
-
     def _configuration(self) -> str:
-        if isinstance(conf := self._read_files(), ConfigError):
+        if isinstance(conf := self._conf, ConfigError):
             raise conf
         files, mode = sources.describe_files(conf), lsn_options.agent_mode(conf)
         if not sources.files_read(conf):
@@ -198,17 +191,17 @@ class Checks:
     def _backend(self) -> str:
         if lsn_options.agent_mode(self._parts.conf) is AgentMode.AGENT:
             raise Skipped("agent mode does not use it")
-        if self._parts.backend is None:
+        if (backend := self._parts.backend) is None:
             raise Skipped("without its options, these files suit neutron-server but no agent")
-        self._parts.backend.cloud_id = self._cloud_id
-        checked = self._parts.backend.check()
+        backend.cloud_id = self._cloud_id
+        checked = backend.check()
         if checked.degraded:
             raise Failed(f"It is degraded: {checked.degraded}.")
-        if faults := list(self._parts.backend.config_faults(self._parts.conf)):
+        if faults := list(backend.config_faults(self._parts.conf)):
             raise Failed(f"{'. '.join(faults)}.")
         if self._has_tables:  # The tables show it too, and listing the servers could take long.
-            recorded = call(self._parts.backend, Recording.recorded_network_ids)
-            _require_lower_case(upper_case.in_backend(self._parts.backend, recorded))
+            recorded = call(backend, Recording.recorded_network_ids)
+            _require_lower_case(upper_case.in_backend(backend, recorded))
         return _with_warnings(checked.summary, checked.warnings)
 
     def _ipam(self) -> str:
