@@ -28,8 +28,8 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
         cloud.restart_agent()
     with cloud.costing() as resync:
         cloud.resync()
-    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 118)
-    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 90)
+    assert (restart.calls, restart.statements.total()) == (RESTART_CALLS, 109)
+    assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 81)
 
 
 def test_a_new_port_costs_one_call(cloud):
