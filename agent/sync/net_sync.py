@@ -15,6 +15,7 @@ from ...model.rules.names import id_of
 from ...rpc.errors import NeutronRefused
 from ...rpc.lsn_api import AgentFailed, AgentSilent
 from ...rpc.neutron import NeutronClient
+from ..runtime.errors import EXPECTED_ERRORS
 from . import upper_case
 from .drift import Inspector
 from .inventory import CONFIRM, UNSTAMPED, Inventory
@@ -140,8 +141,12 @@ class DriftCheck:
                 raise
         for each in due:
             self.before_write()
-            each.correct()
-            self._misspelt.remove(each)
+            try:
+                each.correct()
+            except EXPECTED_ERRORS as error:
+                self.complain(f"Network {network_id}: {each.drift.detail}: {error}")
+            else:
+                self._misspelt.remove(each)
 
     def _why_left(self, network_id: str) -> str:
         subnets = self.inspector.driver.list_subnets(network_id)

@@ -6,6 +6,8 @@ import pytest
 
 from neutron_lsn.agent.sync import upper_case
 from neutron_lsn.agent.sync.net_sync import DriftCheck
+from neutron_lsn.ipam_drivers.errors import IPAMError
+from neutron_lsn.ipam_drivers.sync import spelling
 from neutron_lsn.model.lsn import PortSpec
 from neutron_lsn.model.messages.fields import Fields
 from neutron_lsn.model.messages.parsing import parse_port, parse_subnet
@@ -149,3 +151,16 @@ def test_a_twin_stays_while_no_agent_could_build_the_right_lsn(world):
     leave_a_twin(world)
     assert {each.is_repaired for each in net_sync(world, silent=True)} == {False}
     assert world.agent.backend.network_ids() == {NET, NET.upper()}
+
+
+def test_a_refused_correction_is_listed_and_holds_up_no_other(world, monkeypatch, capsys):
+    def refuse(driver, subnet_id):
+        raise IPAMError("the store refuses it")
+
+    monkeypatch.setattr(spelling, "respell", refuse)
+    details = world.driver.get_subnet(SUBNET).details
+    world.driver.update_subnet(dataclasses.replace(details, subnetpool_id=NET.upper()))
+    world.agent.backend.manager.create_lsn(NET.upper())
+    repaired = {d.store: d.is_repaired for d in net_sync(world) if "upper case" in d.detail}
+    assert repaired == {"ipam": False, "nsx": True}
+    assert "the store refuses it" in capsys.readouterr().out
