@@ -112,7 +112,7 @@ def admit(
     conf: cfg.ConfigOpts, bus: Bus, neutron: NeutronClient, backend: Backend, database_id: str
 ) -> CloudFacts | None:
     """Run every check, and return the plugin's facts. Raises NeutronError during an outage."""
-    neutron.ping()  # Or a server that is down would pass for a stock one.
+    neutron.ping()  # Otherwise a server that is down would look like one without our plugin.
     facts, needs_plugin = None, backend.capabilities.needs_plugin
     try:
         facts = neutron.cloud_facts()

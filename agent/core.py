@@ -62,9 +62,9 @@ class AgentSettings:
     report_interval: float = 30
     availability_zone: str = "nova"
     backoff: Backoff = field(default_factory=Backoff)
-    #: Gives what replaces `services`, once our plugin has reported the server's own values.
+    #: Builds `services` anew from the server's own values, once our plugin has reported them.
     services_under: Callable[[CloudFacts], ServiceSettings] | None = None
-    #: Between two reads of a stock server that sends no notifications.
+    #: Seconds between two reads of a stock server that sends no notifications.
     poll_interval: float = 15
 
 
@@ -154,7 +154,7 @@ class Agent:
         ]
         if self.mode is AgentMode.AGENTLESS:
             self._tasks.append(task("polling", poller.run, None, settings.poll_interval))
-        if registers:  # It starts the first resync: a stock server lists nothing for a stranger.
+        if registers:  # A stock server lists nothing for an unregistered agent, so resync later.
             self._tasks.insert(0, task("heartbeat", self._beat, None, settings.report_interval))
         (self._tasks[0].trigger if registers else triggers.resync).fire()
 
@@ -177,7 +177,7 @@ class Agent:
         self._report_ready()
 
     def sync_here(self, network_id: str, *, scheduled: bool, may_delete: bool) -> str | None:
-        """As `control.sync`, on the caller's thread, for an agent that is not started."""
+        """Like `control.sync`, but on the caller's thread, for an agent that is not started."""
         self.fence.renew(self.fence.clock())  # The pass begins by reading who owns the network.
         self.cache.mark_stale(network_id, scheduled)
 

@@ -57,7 +57,7 @@ class Service:
             services_under=functools.partial(settings.service_settings, conf),
         )
         self.neutron = NeutronClient(self.bus, conf.host, side=mode.side)
-        # Or an event that comes before the first resync would be served as on a stock server.
+        # Otherwise an event before the first resync would be handled as if there were no plugin.
         self.neutron.has_plugin |= self.backend.capabilities.needs_plugin
         forward = None if mode is AgentMode.AGENTLESS else self.bus.cast_to_dhcp_agent
         records = CloudRecords(self.database)

@@ -35,7 +35,7 @@ class Heartbeat:
             self.cache.mark_all_stale()
             self.fence.begin_term()
         self.fence.renew(sent_at)
-        self._was_away |= is_back  # In case the next call fails.
+        self._was_away |= is_back  # Noted now, since renewing the lease may raise.
         self.writer.renew()
         if self.is_first or is_back:
             LOG.info("Registered as the DHCP agent on %s (%s)", self.neutron.host, status)

@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
 class DriftCheck:
     neutron: NeutronClient
     inspector: Inspector
-    #: Is told why a network is skipped, or stays as it is.
+    #: Called with the reason why a network is skipped or stays unrepaired.
     complain: Callable[[str], None]
     progress: Callable[[Collection[str]], Iterable[str]]
     #: Called before this process itself writes to the back end.
@@ -98,7 +98,7 @@ class DriftCheck:
             return inventory.guests_of(network_id)
 
         doomed = sum(len(doomed_in(key)) for key in drifting if key not in unstamped)
-        # Or network by network, the guests of an old database would each pass for a few.
+        # Count the unchosen networks too, or runs on single networks would get past the limit.
         for key in set(unchosen) - inventory.unstamped if doomed else ():
             with contextlib.suppress(*_UNREADABLE):
                 doomed += len(doomed_in(key))

@@ -1,4 +1,4 @@
-"""`net-sync`."""
+"""The `net-sync` command."""
 
 import argparse
 import contextlib
