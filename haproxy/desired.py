@@ -12,7 +12,7 @@ from ..model.metadata import why_no_identities
 from ..model.resources import Subnet
 from ..model.sharded_map import ShardedMap, not_in, without
 from ..model.snapshot import Snapshot
-from .entries import Entry
+from .api.entries import Entry
 from .ledger import Records, record_of
 
 #: By subnet id, and then by address.

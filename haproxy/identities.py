@@ -18,8 +18,8 @@ from ..backend.kit.identities import Coverage, Verdict, Withdrawal
 from ..backend.kit.services import summary
 from ..backend.kit.threads import side_by_side
 from ..model.sharded_map import not_in
+from .api.entries import Changes, Entries, Entry, Holdings
 from .desired import Wanted, identities_on, wanted_entries
-from .entries import Changes, Entries, Entry, Holdings
 from .fleet import Fleet
 from .ledger import Ledger, record_of
 from .proxy import Holder, Proxy

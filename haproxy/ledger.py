@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 
 from ..model.sharded_map import TrackedMap, not_in
-from .entries import Entry
+from .api.entries import Entry
 from .proxy import Holder
 from .records import IdentityRecord, IdentityRecords
 

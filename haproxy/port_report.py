@@ -10,8 +10,8 @@ from ..model.metadata import why_no_identities, why_no_metadata, why_secret_fail
 from ..model.resources import Port, Subnet
 from ..model.rules.unserved import unusable_proxy
 from ..model.serving import has_router
+from .api.entries import Entry
 from .desired import Wanted, wanted_entries
-from .entries import Entry
 from .fleet import Fleet
 from .proxy import Proxy
 

@@ -11,8 +11,8 @@ from ..backend.contract import Backend
 from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
 from ..backend.kit.health import Health
 from ..backend.kit.identities import Expiry
-from .entries import Changes, Entries, Entry, Holdings
-from .runtime_api import Mark, RuntimeApi, in_lines
+from .api.entries import Changes, Entries, Entry, Holdings
+from .api.runtime_api import Mark, RuntimeApi, in_lines
 
 #: The highest deadline that HAProxy can store.
 _FOR_EVER = 2**32 - 1

@@ -7,7 +7,7 @@ import time
 
 from ..backend.errors import BackendError, RetryLater
 from ..backend.kit.threads import Watcher
-from .entries import Changes
+from .api.entries import Changes
 from .fleet import Fleet
 from .proxy import Proxy
 

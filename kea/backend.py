@@ -10,14 +10,14 @@ from ..backend.kit.identities import Expiry
 from ..backend.kit.services import ServiceBackend, ServiceLsn
 from ..db.database import Database
 from ..db.server_records import ServerRecords
+from ..haproxy.api.runtime_api import Mark, RuntimeApi
+from ..haproxy.api.transport import AdminSocket
+from ..haproxy.api.transport import Transport as ProxyTransport
 from ..haproxy.fleet import Fleet
 from ..haproxy.proxy import Proxy
 from ..haproxy.records import IdentityRecords
-from ..haproxy.runtime_api import Mark, RuntimeApi
 from ..haproxy.service import MetadataService
 from ..haproxy.settings import HaproxySettings
-from ..haproxy.transport import AdminSocket
-from ..haproxy.transport import Transport as ProxyTransport
 from . import settings
 from .addresses.claims import Claims
 from .addresses.prefix_records import PrefixRecords

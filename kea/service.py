@@ -19,10 +19,9 @@ from .api.hearing import Hearing
 from .api.server import Server
 from .api.transport import Transport
 from .network.lsn import DhcpLsn
-from .network.shared import Shared
+from .network.shared import Shared, Upkeep
 from .settings import KeaSettings
 from .upkeep import saving
-from .upkeep.parts import Upkeep
 from .upkeep.silence import Silence
 from .upkeep.sweeper import Sweeper
 from .watcher import KeaWatcher

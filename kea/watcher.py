@@ -6,9 +6,8 @@ import time
 from ..backend.contract import AgentLink, Authority
 from ..backend.errors import BackendError, RetryLater
 from ..backend.kit.threads import Watcher
-from .network.shared import Shared
+from .network.shared import Shared, Upkeep
 from .upkeep.declines import Declines
-from .upkeep.parts import Upkeep
 from .upkeep.unblocker import Unblocker
 
 LOG = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...backend.errors import BackendError, BackendRefused
 from ...backend.kit.health import Health
@@ -23,6 +23,14 @@ _HOOKS = {
     "lease_cmds": "lease{}-del",
     "class_cmds": "class-add",
 }
+
+
+class Sample(NamedTuple):
+    """One of Kea's counters."""
+
+    value: int
+    #: When it last changed.
+    time: str
 
 
 class CommandRefused(BackendRefused):
@@ -114,6 +122,10 @@ class Server(Health):
     def configuration(self) -> Json:
         reply = self._send("config-get", None, _CONFIGURATION_SECONDS)
         return reply["arguments"][f"Dhcp{self.version}"]  # type: ignore[no-any-return]
+
+    def statistic(self, name: str) -> Sample:
+        [latest, *_] = self.read("statistic-get", {"name": name}).get(name) or [[0, ""]]
+        return Sample(*latest)
 
     def mark(self, name: str) -> Json | None:
         """The context of one of the marks of a working copy, or None."""

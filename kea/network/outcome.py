@@ -58,9 +58,7 @@ class Outcome:
         misrouted = list(readiness.misrouted(desired.snapshot, self.refusals))
         lacks = [
             *unserved.of_subnets(desired, self.refusals, attempt.rejections, capabilities),
-            *unserved.of_ports(
-                self.plan, attempt.rejections, attempt.crowded_out(self.plan.tables)
-            ),
+            *unserved.of_ports(self.plan, attempt.rejections, attempt.crowded_out),
             *unserved.of_relays(self.relays),
             *(Unserved.of_subnet(each, f"no DHCP, since {why}") for each, why in self._unheard()),
             *(

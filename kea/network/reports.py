@@ -52,7 +52,7 @@ def findings(network: NetworkCache, desired: Desired, port: Port) -> Iterator[Fi
 def losses(network: NetworkCache, desired: Desired) -> Iterator[Unserved]:
     attempt = Attempt.begin(network.replicas, fresh_listing=False)
     attempt.reuses_listings = True
-    subnets, refusals, (_, _, plan, relays) = _preview(network, desired, attempt)
+    subnets, refusals, (_, wanted, plan, relays) = _preview(network, desired, attempt)
     yield from rules.of_subnets(desired, refusals, network.shared.settings.capabilities)
     if failure := attempt.failure_for(set(map(version_of, subnets.values())) or [4]):
         raise failure
@@ -61,7 +61,9 @@ def losses(network: NetworkCache, desired: Desired) -> Iterator[Unserved]:
     def why_rejected(version: int, option: PortOption) -> list[str | None]:
         return [why_refused_anywhere(r.server, option) for r in attempt.of_version(version)]
 
-    yield from unserved.of_ports(plan, attempt.rejections, attempt.crowded_out(plan.tables))
+    for replica in attempt.of_version(4)[:1]:
+        replica.classes.named_in(wanted, plan.tables)
+    yield from unserved.of_ports(plan, attempt.rejections, attempt.crowded_out)
     yield from rules.of_ports(plan, subnets, why_rejected)
     yield from unserved.of_relays(relays)
 

@@ -8,9 +8,24 @@ from typing import Protocol
 from ..addresses.claims import Claims
 from ..addresses.formers import Formers
 from ..addresses.relays import Relays
+from ..api.catalogue import Catalogue
+from ..api.hearing import Hearing
 from ..api.server import Server
 from ..settings import KeaSettings
-from ..upkeep.parts import Upkeep
+from ..upkeep.saving import Saver
+from ..upkeep.silence import Silence
+from ..upkeep.sweeper import Sweeper
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """What is kept for one server."""
+
+    catalogue: Catalogue
+    saver: Saver
+    silence: Silence
+    hearing: Hearing
+    sweeper: Sweeper
 
 
 class Refillable(Protocol):

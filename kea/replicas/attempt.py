@@ -10,7 +10,6 @@ from ...backend.kit.services import summary
 from ...backend.kit.threads import side_by_side
 from ..api.catalogue import Entry
 from ..api.traits import traits_of
-from ..desired.reservations import Tables
 from ..desired.unserved import Rejections
 from . import writer
 from .changes import Change
@@ -106,8 +105,10 @@ class Attempt:
     def rejections(self) -> list[Rejections]:
         return [replica.rejections for replica in self.replicas]
 
-    def crowded_out(self, tables: Tables) -> dict[str, str]:
-        return self.replicas[0].crowded_out(tables) if self.replicas else {}
+    @property
+    def crowded_out(self) -> dict[str, str]:
+        """Only DHCPv4 needs classes for ports, and all servers choose the same ones."""
+        return next((replica.classes.crowded_out() for replica in self.of_version(4)), {})
 
     def of_version(self, version: int) -> list[Replica]:
         return [replica for replica in self.replicas if replica.server.version == version]

@@ -46,6 +46,10 @@ class NetworkClasses:
             for key, subnet in subnets.items()
         }
 
+    def crowded_out(self) -> dict[str, str]:
+        """By port id, what the ports that `named_in` was last given lack for want of classes."""
+        return self._census.crowded_out()
+
     def held(self) -> set[str]:
         """The names that the server has, of the fixed classes and the network's own."""
         if self._held is None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from ...backend.errors import BackendRefused
 from ..api.catalogue import Catalogue, Entry
 from ..api.transport import Json
-from ..desired.port_classes import Census
 from ..desired.reservations import Tables
 from ..desired.unserved import Rejections
-from ..encoding.records import mark_of, options_of, stamp_of
+from ..encoding.records import mark_of, stamp_of
 from .classes import NetworkClasses
 from .hosts import Hosts
 
@@ -36,7 +35,6 @@ class Replica:
         #: The names of its shared networks.
         self.links: set[str] = set()
         self.classes = NetworkClasses(catalogue.classes, network_id)
-        self._census_of_plans = Census()
         #: Whether this pass has read the server, so that a refusal is not due to old knowledge.
         self.is_fresh = False
         #: By subnet id, what stands in the way of a subnet on this server: another, or a refusal.
@@ -63,13 +61,6 @@ class Replica:
             {key: held.hosts.refused for key, held in self.subnets.items()},
             {key: held.hosts.refused_options for key, held in self.subnets.items()},
         )
-
-    def crowded_out(self, tables: Tables) -> dict[str, str]:
-        """By port id, what ports lack for want of client classes."""
-        held = self.subnets if self.server.version == 4 else {}
-        options = {key: options_of(each.body) for key, each in held.items()}
-        self._census_of_plans.update(tables, options)
-        return self._census_of_plans.crowded_out()
 
     def forget(self) -> None:
         self._epoch = None

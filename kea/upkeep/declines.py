@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ..api.catalogue import Catalogue
-from ..api.statistics import statistic
 
 
 class Declines:
@@ -16,9 +15,11 @@ class Declines:
     def new_network_ids(self) -> Iterator[str]:
         """Those with a blocked address. One request, unless a decline has come since the last."""
         server = self._server
-        now = server.epoch, statistic(server, f"pkt{server.version}-decline-received")
-        if now != self._seen and statistic(server, "declined-addresses"):
+        now = server.epoch, server.statistic(f"pkt{server.version}-decline-received").value
+        if now != self._seen and server.statistic("declined-addresses").value:
             for network_id, entries in self._catalogue.listing(fresh=False).subnets.items():
-                if any(statistic(server, f"subnet[{e.id}].declined-addresses") for e in entries):
+                if any(
+                    server.statistic(f"subnet[{e.id}].declined-addresses").value for e in entries
+                ):
                     yield network_id
         self._seen = now

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..api.catalogue import Catalogue, Entry
-from ..api.statistics import Sample, sample
+from ..api.server import Sample
 from ..api.transport import Json
 from ..encoding.records import stamp_of
 from ..replicas.hosts import Hosts
@@ -73,7 +73,7 @@ class Unblocker:
             self._free(entries)
 
     def _has_moved(self, name: str) -> bool:
-        latest = sample(self._server, name)
+        latest = self._server.statistic(name)
         if not latest.value or self._samples.get(name) == latest:
             return False
         self._samples[name] = latest

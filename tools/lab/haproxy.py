@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from neutron_lsn.backend.errors import BackendError
+from neutron_lsn.haproxy.api.transport import AdminSocket
 from neutron_lsn.haproxy.settings import HaproxySettings
-from neutron_lsn.haproxy.transport import AdminSocket
 from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tools import CLONE
 from tools.lab.kea.install import installed_haproxy

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from neutron_lsn.haproxy.runtime_api import RuntimeApi
+from neutron_lsn.haproxy.api.runtime_api import RuntimeApi
 from neutron_lsn.nsx.simulator.namespaces import call_in, ip
 from tools.lab.haproxy import HaproxyDaemon, signature_of
 from tools.lab.processes import Process

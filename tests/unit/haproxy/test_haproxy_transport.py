@@ -7,9 +7,9 @@ from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 import pytest
 
 from neutron_lsn.backend.errors import BackendUnreachable
-from neutron_lsn.haproxy.runtime_api import RuntimeApi
+from neutron_lsn.haproxy.api.runtime_api import RuntimeApi
+from neutron_lsn.haproxy.api.transport import AdminSocket
 from neutron_lsn.haproxy.settings import HaproxySettings
-from neutron_lsn.haproxy.transport import AdminSocket
 from tests.support.haproxy.model import HaproxyModel
 
 ADDRESS = "192.0.2.10"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
-from ..backend.errors import BackendError, BackendRefused, BackendUnreachable
+from ...backend.errors import BackendError, BackendRefused, BackendUnreachable
 from .entries import Entry, Holdings
 from .nova import why_nova_fails
 from .transport import Transport

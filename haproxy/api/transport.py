@@ -5,8 +5,8 @@ import socket
 import ssl
 from typing import Protocol
 
-from ..backend.errors import BackendRefused, BackendUnreachable
-from .settings import HaproxySettings, host_and_port
+from ...backend.errors import BackendRefused, BackendUnreachable
+from ..settings import HaproxySettings, host_and_port
 
 
 class Transport(Protocol):

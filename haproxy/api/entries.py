@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
-from ..model.lsn import Identity
-from ..model.sharded_map import TrackedMap, not_in
+from ...model.lsn import Identity
+from ...model.sharded_map import TrackedMap, not_in
 
 
 class Entry(NamedTuple):

@@ -1,0 +1,1 @@
+"""One proxy as its admin socket shows it."""
