@@ -16,6 +16,9 @@ from unittest import mock
 import greenlet
 import tenacity.nap
 
+#: No simulated agent uses HTTP, but an earlier test may have started the thread of its deadlines.
+_ON_THE_REAL_CLOCK = ("neutron_lsn.nsx.simulator", "neutron_lsn.http_client")
+
 
 class Killed(BaseException):
     pass
@@ -108,7 +111,7 @@ class Scheduler:
 
     @contextlib.contextmanager
     def installed(self):
-        """In the modules of the product that are loaded, but not in the simulator of NSX."""
+        """In the modules of the product that are loaded."""
         clock = types.SimpleNamespace(
             monotonic=lambda: self.now,
             time=lambda: self.now,
@@ -120,7 +123,7 @@ class Scheduler:
         modules = [
             module
             for name, module in sys.modules.items()
-            if name.startswith("neutron_lsn.") and not name.startswith("neutron_lsn.nsx.simulator")
+            if name.startswith("neutron_lsn.") and not name.startswith(_ON_THE_REAL_CLOCK)
         ]
         with contextlib.ExitStack() as stack:
             for module in (*modules, tenacity.nap, concurrent.futures._base):
