@@ -115,7 +115,7 @@ class MigrationManager:
 
     def _to_agents(self, move: Move) -> None:
         """A rollback needs neither the back end nor the LSN agent, since they may have failed."""
-        agent, builder = self._check_anew().contact, self._builder
+        agent, builder = self._check_anew().reporting_agent, self._builder
         move.begin(Step.RELEASE_LSN_AGENT, side=Side.LEAVING.value)
         builder.release_lsn_agent()
         move.begin(Step.START_DHCP_AGENTS)

@@ -91,7 +91,7 @@ class LsnScheduler:
         if (agent := network.choice.best) is None:
             _warn_of_no_agent(network)
             return []
-        return [agent.original] if _bind_alone(network, agent) else []
+        return [agent.original] if _bind_if_unhosted(network, agent) else []
 
     def auto_schedule_networks(self, plugin: Any, context: Any, host: str) -> None:
         """An agent that lists its networks first gets the unhosted ones of its side and zone."""
@@ -113,7 +113,7 @@ class LsnScheduler:
             return
         for network in _unhosted(plugin, cloud):
             if agent in network.choice.agents:
-                _bind_alone(network, agent)
+                _bind_if_unhosted(network, agent)
             elif new_networks.waits_in_vain(network):
                 _leave_to_dhcp_agents(network)
                 for bound in self._legacy.schedule(plugin, cloud.context, network.body):
@@ -155,7 +155,7 @@ def _leave_to_dhcp_agents(network: NetworkReader) -> None:
     blocks.hand_to_dhcp_agents(network.context, network.id)
 
 
-def _bind_alone(network: NetworkReader, agent: Agent) -> bool:
+def _bind_if_unhosted(network: NetworkReader, agent: Agent) -> bool:
     """A network's binding indexes are unique, so of two that try this at once, one fails."""
     try:
         network_objects.NetworkDhcpAgentBinding(

@@ -51,7 +51,9 @@ class NetworkReport:
         service, warnings = self._service(), list(self._warnings())
         differences = [each.reason for each in found if each.severity is Severity.NOTICE]
         can_ever_move = all(obstacle.severity is not Severity.UNSUITABLE for obstacle in obstacles)
-        if can_ever_move and (agent := checks.contact or next(iter(network.lsn_agents), None)):
+        if can_ever_move and (
+            agent := checks.reporting_agent or next(iter(network.lsn_agents), None)
+        ):
             differences += _dhcp_differences(network, agent)
             warnings += rights.warnings(network, agent)
         if lacks_a_relay := can_ever_move and self._may_lack_a_relay():
@@ -69,7 +71,9 @@ class NetworkReport:
 
     def _service(self) -> dict[str, Any]:
         if not self.network.is_served_by_lsn:
-            ports = sorted(p.id for p in self._spare_ports.all if p.device_owner == DHCP_OWNER)
+            ports = sorted(
+                p.id for p in self._spare_ports.dhcp_ports if p.device_owner == DHCP_OWNER
+            )
             services = sorted(agent.id for agent in self.network.dhcp_agents)
             return {"type": "agent", "services": services, "ports": ports, "unserved": []}
         held = self._ask_agent()
@@ -108,7 +112,7 @@ class NetworkReport:
             yield f"subnet {cidr}: its network_id is in upper case, which hides it; create it anew"
 
     def _ask_agent(self) -> LsnReport:
-        if (agent := self._checks.contact) is None:
+        if (agent := self._checks.reporting_agent) is None:
             why = self._checks.disabled_agents or "no LSN agent is alive"
             return LsnReport(None, [], [f"nothing is known of its LSN: {why}"])
         try:

@@ -9,13 +9,11 @@ from dataclasses import replace
 
 from neutron_lib.api.definitions import allowedaddresspairs, port_security, portbindings
 
-from ...db.neutron.sharing import NeutronSharing
 from ...model.rules.spoofing import TRUSTED_OWNER, AddressPair, Sender, SharedLink
 from ..exceptions import WouldAllowSpoofing
 from ..placement.cloud import NetworkReader
 from ..placement.picture import Agent
 from ..server import snapshots
-from ..server.database import RequestDatabase
 from ..server.settings import runs_ovn
 from ..server.snapshots import Body
 
@@ -25,7 +23,7 @@ _NO_DEFAULT = "port security off for new ports"
 def check_port(network: NetworkReader, body: Body | None, before: Body | None) -> None:
     """`body` is None for a deletion, and `before` for a creation."""
     new, old = (_sender(each) if each else None for each in (body, before))
-    port, tables = new or old, _tables(network)
+    port, tables = new or old, network.cloud.sharing
     assert port is not None
     may_open = new != old and new and (new.is_trusted or new.pairs or not new.has_port_security)
     # Another project may get the address next, while a pair still allows it here.
@@ -56,7 +54,7 @@ def check_port(network: NetworkReader, body: Body | None, before: Body | None) -
 
 def check_subnet(network: NetworkReader, cidr: str) -> None:
     """A pair may be older than the subnet that it covers."""
-    if _tables(network).has_pairs(network.id) and _is_guarded(network):
+    if network.cloud.sharing.has_pairs(network.id) and _is_guarded(network):
         link, owner = _link(network), network.body["project_id"]
         before = replace(link, cidrs=[other for other in link.cidrs if other != cidr])
         _refuse(network, _of_project(link, owner) - _of_project(before, owner))
@@ -77,7 +75,7 @@ def check_sharing(network: NetworkReader) -> None:
 
 def warnings(network: NetworkReader, agent: Agent, port_id: str = "") -> Iterator[str]:
     """What is already so, on the whole network or on one port."""
-    if not (_gets_identities(network, agent) and _tables(network).is_shared(network.id)):
+    if not (_gets_identities(network, agent) and network.cloud.sharing.is_shared(network.id)):
         return
     risk = "can pose as another project's guest and read its metadata"
     if not _has_security(network.body):
@@ -90,7 +88,7 @@ def warnings(network: NetworkReader, agent: Agent, port_id: str = "") -> Iterato
 
 def _is_guarded(network: NetworkReader) -> bool:
     return (
-        _tables(network).is_shared(network.id)
+        network.cloud.sharing.is_shared(network.id)
         and not network.side.is_on_agents
         and _gets_identities(network, network.agent)
     )
@@ -105,7 +103,7 @@ def _gets_identities(network: NetworkReader, agent: Agent) -> bool:
 
 
 def _link(network: NetworkReader) -> SharedLink:
-    tables, hosts = _tables(network), {agent.host for agent in network.cloud.agents}
+    tables, hosts = network.cloud.sharing, {agent.host for agent in network.cloud.agents}
     key = network.id
     return SharedLink(tables.cidrs(key), tables.senders(key), hosts, _has_security(network.body))
 
@@ -143,7 +141,3 @@ def _sender(body: Body) -> Sender:
 def _has_security(body: Body) -> bool:
     """Without Neutron's extension for it, it is always on."""
     return bool(body.get(port_security.PORTSECURITY, True))
-
-
-def _tables(network: NetworkReader) -> NeutronSharing:
-    return NeutronSharing(RequestDatabase(network.context))

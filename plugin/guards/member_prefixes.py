@@ -6,7 +6,7 @@ answer that link's guests. With a wide one, it would keep everyone else out.
 
 from collections.abc import Collection, Iterator
 
-from ...db.neutron.sharing import NeutronSharing, Prefix
+from ...db.neutron.sharing import Prefix
 from ...model.capabilities import Capabilities
 from ...model.resources import Port, Subnet
 from ...model.rules.prefixes import UNDELEGATED, overlap
@@ -14,7 +14,6 @@ from ..exceptions import PrefixNotForMembers
 from ..placement.cloud import NetworkReader, records
 from ..placement.picture import UNKNOWN_AGENT, Agent
 from ..server import providers, snapshots
-from ..server.database import RequestDatabase
 from ..server.snapshots import Body
 
 _Overlap = tuple[Subnet, Prefix]
@@ -33,7 +32,7 @@ def check_subnet(network: NetworkReader, subnet: Subnet, project_id: str) -> Non
     # With `allowed_prefixes`, nobody gets a subnet outside them.
     if not abilities.allowed_prefixes and not (
         subnet.subnetpool_id
-        and _tables(network).is_everyones_pool(subnet.subnetpool_id, project_id)
+        and network.cloud.sharing.is_everyones_pool(subnet.subnetpool_id, project_id)
     ):
         raise PrefixNotForMembers(network=network.id, what=subnet.cidr, rule=_OWN_CHOICE)
     if _rivals(network, abilities, [subnet]):
@@ -86,7 +85,7 @@ def _may_name_anothers_guest(
     network: NetworkReader, port: Port, rivals: Collection[_Overlap]
 ) -> bool:
     ids = {rival.network_id for subnet, rival in rivals if port.addresses_on(subnet.id)}
-    return bool(ids and (_client_ids(port) or _tables(network).has_mac(ids, port.mac_address)))
+    return bool(ids and (_client_ids(port) or network.cloud.sharing.has_mac(ids, port.mac_address)))
 
 
 def _rivals_with_a_relay(network: NetworkReader, agent: Agent) -> list[_Overlap]:
@@ -137,7 +136,3 @@ def _client_ids(port: Port) -> set[str]:
     """In any of dnsmasq's spellings, which put tags and a prefix before the name or the number."""
     spellings = "client-id", "61"
     return {o.value for o in port.dhcp_options if o.name.strip().lower().endswith(spellings)}
-
-
-def _tables(network: NetworkReader) -> NeutronSharing:
-    return NeutronSharing(RequestDatabase(network.context))

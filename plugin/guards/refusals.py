@@ -19,15 +19,24 @@ LOG = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
+def logged() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        LOG.info("Refused: %s", refusal)
+        raise
+
+
+@contextlib.contextmanager
 def at_commit(context: Any) -> Iterator[None]:
     """A `Refusal` from the block is raised when `context` commits, and rolls the request back.
 
     Use it only where ML2 announces nothing between its drivers' precommit and the commit.
     """
     try:
-        yield
+        with logged():
+            yield
     except Refusal as refusal:
-        LOG.info("Refused: %s", refusal)
         sa.event.listen(context.session, "before_commit", functools.partial(_veto, refusal))
 
 

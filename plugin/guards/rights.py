@@ -8,7 +8,7 @@ from ..placement.cloud import NetworkReader, read_network
 from ..placement.picture import Agent
 from ..server import snapshots
 from ..server.snapshots import Body
-from . import member_ports, member_prefixes
+from . import member_ports, member_prefixes, refusals
 
 
 def check_network(caller: Any, network: NetworkReader, before: Body) -> None:
@@ -38,10 +38,11 @@ def check_port(caller: Any, network: NetworkReader, body: Body | None, before: B
 
 
 def watch_port_deletions() -> None:
-    """ML2 announces changes of floating IPs before this commit, so `at_commit` is too late."""
+    """ML2 tells of a port's lost floating IPs before the deletion commits, so refuse at once."""
     registry.subscribe(_check_port_deletion, resources.PORT, events.PRECOMMIT_DELETE)
 
 
+@refusals.logged()
 def _check_port_deletion(resource: str, event: str, trigger: Any, payload: Any) -> None:
     caller, body = payload.context, payload.metadata["network"]
     check_port(

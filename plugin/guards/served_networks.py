@@ -17,6 +17,7 @@ from ..exceptions import LsnCannotReach, LsnCannotServe, PortOfAnotherDriver, Wr
 from ..placement.cloud import NetworkReader, read_network
 from ..server import snapshots
 from ..server.snapshots import Body
+from . import refusals
 
 #: Gives the reason why a network cannot have a subnet, judging by its guests.
 _Rule = Callable[[Subnet, Snapshot, ServiceSettings, Capabilities], str | None]
@@ -74,6 +75,7 @@ def watch_segments() -> None:
     registry.subscribe(_check_segment, resources.SEGMENT, events.PRECOMMIT_CREATE)
 
 
+@refusals.logged()
 def _check_segment(resource: str, event: str, trigger: Any, payload: Any) -> None:
     segment = payload.latest_state
     network = read_network(payload.context.elevated(), segment.network_id)

@@ -34,7 +34,7 @@ _NOT_COMBINED = Obstacle(Severity.UNSUITABLE, "the server is not in combined mod
 
 
 class MoveChecks:
-    """As its `NetworkReader`, it sees one moment."""
+    """It caches what it reads, so make a new one after each write."""
 
     def __init__(self, network: NetworkReader) -> None:
         self.network = network
@@ -49,13 +49,13 @@ class MoveChecks:
         return place(self.network.cloud.picture, as_migrating(self.network.picture))
 
     @cached_property
-    def contact(self) -> Agent | None:
+    def reporting_agent(self) -> Agent | None:
         """A working LSN agent that can report or discard the LSN, even if it may not host it."""
         picture = self.network.picture
         if picture.side is Side.LEGACY:  # After a rollback, the LSN is on the stored back end.
             picture = as_migrating(picture)
         choice = place(self.network.cloud.picture, replace(picture, side=Side.LSN))
-        return next(iter(choice.despite(Reason.OUT_OF_ZONE)), None)
+        return next(iter(choice.despite(Reason.OUT_OF_ZONE, Reason.SERVES_LESS)), None)
 
     @property
     def dhcp_agents_to_return_to(self) -> list[Agent]:
@@ -73,9 +73,9 @@ class MoveChecks:
             return [Obstacle(Severity.CONFLICT, "it is on an LSN already")]
         if side is Side.MIGRATING and self.record.step != Step.CHECK:
             return []  # It has passed these, and only has to be finished.
-        if side.is_on_agents and ours and not self.destinations.eligible:
+        if side is not Side.MIGRATING and ours and not self.destinations.eligible:
             return [UNREACHED]
-        return self._with(self.destinations.likeliest) + self._dead_dhcp_agents()
+        return self._obstacles_on(self.destinations.likeliest) + self._dead_dhcp_agents()
 
     @property
     def against_rollback(self) -> list[Obstacle]:
@@ -100,7 +100,7 @@ class MoveChecks:
         hosts = sorted(a.host for a in able if a.is_alive and not a.admin_state_up)
         return f"the LSN agent on {', '.join(hosts)} is disabled" if hosts else ""
 
-    def _with(self, agent: Agent) -> list[Obstacle]:
+    def _obstacles_on(self, agent: Agent) -> list[Obstacle]:
         network, subnets = self.network, {each.id: each for each in self.network.subnets}
         without_ports = Snapshot(Network(network.id, external=network.is_external), subnets)
         obstacles = [unfit] if (unfit := why_unfit(without_ports, agent.capabilities)) else []

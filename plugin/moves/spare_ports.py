@@ -67,7 +67,7 @@ class SparePorts:
         self._core = directory.get_plugin()
 
     @functools.cached_property
-    def all(self) -> list[DescribedPort]:
+    def dhcp_ports(self) -> list[DescribedPort]:
         """The network's DHCP ports, spare or not."""
         return dhcp_ports(self._network.id)
 
@@ -92,7 +92,7 @@ class SparePorts:
         ]
 
     def _chores(self) -> Iterator[_Chore]:
-        for port in self.all:
+        for port in self.dhcp_ports:
             if deadline_of(port) and not is_unclaimed(port):
                 yield functools.partial(self._update, port, description="")
         for port, agent in self._strays():
@@ -108,10 +108,10 @@ class SparePorts:
 
     def _spare(self) -> list[DescribedPort]:
         """The unclaimed ports, less those that agents have yet to claim."""
-        reserved = [port for port in self.all if port.device_id == RESERVED_DHCP_DEVICE]
+        reserved = [port for port in self.dhcp_ports if port.device_id == RESERVED_DHCP_DEVICE]
         reserved.sort(key=lambda port: (deadline_of(port) is not None, port.id))
         awaited = self._claims_to_come() if reserved else 0
-        return reserved[awaited:] + list(filter(_is_hidden, self.all))
+        return reserved[awaited:] + list(filter(_is_hidden, self.dhcp_ports))
 
     def _claims_to_come(self) -> int:
         """How many agents have yet to claim a port. A network without an agent will get one."""
@@ -122,7 +122,7 @@ class SparePorts:
         if on_lsn and not self._network.agent.capabilities.needs_dhcp_port:
             return 0
         hosting = self._network.hosting
-        held = {port.device_id for port in self.all}
+        held = {port.device_id for port in self.dhcp_ports}
         return sum(self._device_id(agent) not in held for agent in hosting) if hosting else 1
 
     def _strays(self) -> list[tuple[DescribedPort, Agent]]:
@@ -132,7 +132,9 @@ class SparePorts:
         hosting = set(map(self._device_id, self._network.hosting))
         legacy = {self._device_id(agent): agent for agent in self._network.cloud.dhcp_agents}
         return [
-            (p, legacy[p.device_id]) for p in self.all if p.device_id in legacy.keys() - hosting
+            (p, legacy[p.device_id])
+            for p in self.dhcp_ports
+            if p.device_id in legacy.keys() - hosting
         ]
 
     def _would_be_a_resolver(self) -> bool:

@@ -1,7 +1,7 @@
 """Readers of the cloud and of its networks, which give `decision.place` its pictures.
 
 A reader reads each fact once, when it is first asked for, and never sees a later change. Make one
-for each decision or report, and a new one after each write.
+for each decision or report, and a new one to see what you have written.
 """
 
 from collections import defaultdict
@@ -47,7 +47,7 @@ class CloudReader:
 
     @cached_property
     def agents(self) -> list[Agent]:
-        """Of both kinds, including dead and disabled ones, as in the next two."""
+        """All LSN agents and stock DHCP agents, including dead and disabled ones."""
         return agents.registered(self.context)
 
     @property
@@ -65,6 +65,10 @@ class CloudReader:
         rivals = [agent for agent in self.lsn_agents if agent.is_available]
         loads = {a.id: self.network_count(a) for a in rivals} if len(rivals) > 1 else {}
         return CloudPicture(self.agents, agent_mode(), runs_ovn(), writers, loads)
+
+    @property
+    def sharing(self) -> NeutronSharing:
+        return NeutronSharing(RequestDatabase(self.context))
 
     def network(self, network_id: str, body: Body | None = None) -> "NetworkReader":
         """`body` saves a read, if the caller has it."""
@@ -119,8 +123,7 @@ class CloudReader:
 
     def prefixes_on(self, physical_networks: tuple[str, ...]) -> list[Prefix]:
         if physical_networks not in self._prefixes:
-            tables = NeutronSharing(RequestDatabase(self.context))
-            self._prefixes[physical_networks] = tables.prefixes_on(physical_networks)
+            self._prefixes[physical_networks] = self.sharing.prefixes_on(physical_networks)
         return self._prefixes[physical_networks]
 
     def _dhcp_subnets(self, backend: str) -> list[Subnet]:
@@ -180,7 +183,7 @@ class NetworkReader:
 
     @cached_property
     def hosting(self) -> list[Agent]:
-        """The agents that it is bound to, including dead and disabled ones, as in the next two."""
+        """The agents that it is bound to, including dead and disabled ones."""
         return agents.hosting(self.context, [self.id])[self.id]
 
     @property
@@ -217,4 +220,4 @@ class NetworkReader:
     @property
     def agent(self) -> Agent:
         """Its LSN agent. While it has none, the one that is likeliest to get it."""
-        return self.lsn_agents[0] if self.lsn_agents else self.choice.likeliest
+        return self.lsn_agents[-1] if self.lsn_agents else self.choice.likeliest

@@ -38,7 +38,7 @@ _UNABLE = (
     Reason.UNREACHED,
     Reason.NOT_A_PROVIDER_NETWORK,
 )
-#: The agent can serve no network now. Only for these does a network leave its agent.
+#: The agent cannot serve now, so `place` looks for another even if this one hosts the network.
 _UNAVAILABLE = (Reason.DEAD, Reason.DISABLED, Reason.PASSIVE, Reason.NO_WRITER, Reason.NOT_COMBINED)
 
 
@@ -55,7 +55,7 @@ class Choice:
 
     @property
     def eligible(self) -> list[Agent]:
-        """Those that may get it some day. An outage must not send it to another back end."""
+        """Those that could host it if they were available. An outage must not change its back end."""
         return self.despite(*_UNAVAILABLE, Reason.OUT_OF_ZONE, Reason.HOSTED, Reason.SERVES_LESS)
 
     @property
@@ -74,7 +74,7 @@ def place(cloud: CloudPicture, network: NetworkPicture) -> Choice:
     ours.sort(key=lambda agent: cloud.loads.get(agent.id, 0))
     against = {agent: _against(agent, cloud, network) for agent in ours}
 
-    # An agent that names the physical network is meant for it, more than one that takes any.
+    # Prefer agents that name the network's physical network to agents that accept any.
     able = [agent for agent in ours if {*against[agent]}.isdisjoint(_UNABLE)]
     named = [a for a in able if a.capabilities.physical_networks and a.is_in(network.zones)]
     eligible = named or able
@@ -93,9 +93,9 @@ def place(cloud: CloudPicture, network: NetworkPicture) -> Choice:
 
 
 def as_migrating(network: NetworkPicture) -> NetworkPicture:
-    """A new migration is an administrator's choice, and may go to any back end."""
+    """The network as a migration sees it. A new one may go to any back end, on any VLAN."""
     if network.side.is_on_agents:
-        network = replace(network, backend="", is_provider=True)
+        network = replace(network, backend="", is_admin_approved=True)
     return replace(network, side=Side.MIGRATING)
 
 
@@ -117,8 +117,8 @@ def objection(cloud: CloudPicture, network: NetworkPicture, agent: Agent) -> str
     if not network.side.takes_lsn_agent:
         return "DHCP agents serve it; use neutron-nsx-manage net-migrate"
     found = _against(agent, cloud, network) + [Reason.HOSTED] * bool(network.hosted_by)
-    binding = (reason for reason in (*_UNABLE, Reason.HOSTED, Reason.PASSIVE) if reason in found)
-    return next((in_words(reason, network) for reason in binding), None)
+    decisive = (reason for reason in (*_UNABLE, Reason.HOSTED, Reason.PASSIVE) if reason in found)
+    return next((in_words(reason, network) for reason in decisive), None)
 
 
 def in_words(reason: Reason, network: NetworkPicture) -> str:
@@ -134,7 +134,7 @@ def _against(agent: Agent, cloud: CloudPicture, network: NetworkPicture) -> list
         Reason.OTHER_BACKEND: network.backend not in ("", agent.backend),
         Reason.NOT_BESIDE_OVN: cloud.runs_ovn and not can.beside_ovn,
         Reason.UNREACHED: not can.reaches(network.segments),
-        Reason.NOT_A_PROVIDER_NETWORK: can.physical_networks and not network.is_provider,
+        Reason.NOT_A_PROVIDER_NETWORK: can.physical_networks and not network.is_admin_approved,
         Reason.DEAD: not agent.is_alive,
         Reason.DISABLED: not agent.admin_state_up,
         Reason.PASSIVE: writer not in (None, agent.host),

@@ -16,8 +16,8 @@ from .cloud import CloudReader, NetworkReader
 def keep_bindings_without_successor() -> None:
     """Neutron unbinds a dead agent's networks if any DHCP agent lives, even of the other kind.
 
-    It makes no port of an unbound network wait for DHCP. It asks no scheduler before it unbinds, so
-    we extend the filter by which it spares agents that are starting.
+    New ports of an unbound network then get no DHCP block. Neutron asks no scheduler before it
+    unbinds, so we extend the filter by which it spares agents that are starting.
     """
     core = directory.get_plugin()
     if not (stock_filter := getattr(core, "_filter_bindings", None)):

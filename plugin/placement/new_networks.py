@@ -33,7 +33,7 @@ def choose_side(network: NetworkReader) -> None:
         return
     if agent_mode() is AgentMode.COMBINED and not is_in_the_pilot(network.body["project_id"]):
         return
-    # It is new, so there is nothing to read. Nor does it matter yet who writes, or who is idle.
+    # A new network has no agents or ports to read. Writers and loads do not affect its side.
     network.side, network.hosting, network.snapshot = Side.LSN, [], Snapshot(Network(network.id))
     cloud = CloudPicture(network.cloud.agents, agent_mode(), runs_ovn())
     if decision.starts_on_an_lsn(cloud, network.picture):

@@ -49,7 +49,7 @@ class Agent:
         return not zones or self.zone in zones
 
 
-#: Stands for the agent of a network that no registered agent may have. It counts as NSX's.
+#: For a network that no registered agent may have. Its default capabilities are NSX's.
 UNKNOWN_AGENT = Agent("", "", is_alive=False)
 
 
@@ -77,6 +77,6 @@ class NetworkPicture:
     #: Empty until it first gets an LSN agent.
     backend: str = ""
     #: Whether an administrator has named its physical network, or has migrated it.
-    is_provider: bool = False
+    is_admin_approved: bool = False
     #: The ids of the LSN agents that it is bound to.
     hosted_by: Collection[str] = ()

@@ -263,3 +263,24 @@ def test_nsx_needs_no_relay_and_a_move_there_makes_no_provider_network(cloud, al
     picked = alice.create("network")["id"]
     assert (taken_by_all(cloud), migrate(cloud, picked)[0]) == ({picked}, 201)
     assert "is_provider" not in cloud.call("get_placements", network_ids=[picked])[picked]
+
+
+def test_after_half_a_rollback_a_network_that_no_agent_reaches_is_unsuitable(cloud):
+    agent_id, network_id = cloud.add_kea_agent(), cloud.add_vlan()
+    cloud.add_kea_agent(physical_networks=("rack2",))
+    cloud.sql("UPDATE lsn_network_side SET side = 'leaving'")
+    cloud.core.remove_network_from_dhcp_agent(cloud.context, agent_id, network_id)
+    status, error = cloud.admin.send("POST", "lsns", {"lsn": {"network": network_id}})
+    assert (status, "physical networks" in error["message"]) == (400, True)
+
+
+def test_the_manager_reports_as_the_api_does(cloud):
+    from neutron_lib import rpc
+
+    from neutron_lsn.plugin.migration import MigrationManager
+    from neutron_lsn.rpc.lsn_api import LsnAgentClient
+
+    cloud.add_dhcp_agent()
+    network_id = cloud.add_vlan()
+    report = MigrationManager(cloud.context, network_id, LsnAgentClient(rpc.TRANSPORT)).report()
+    assert report == cloud.admin.send("GET", f"lsns/{network_id}")[1]["report"]

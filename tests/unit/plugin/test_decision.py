@@ -43,7 +43,7 @@ NSX, NSX2 = lsn_agent("nsx", "nsx"), lsn_agent("nsx2", "nsx")
 ABLER = lsn_agent("abler", "other", several_subnets=True)
 AGENTLESS = lsn_agent("agentless", "nsx", mode="agentless")
 STOCK = Agent("stock", "stock", is_lsn_agent=False)
-VLAN = {"segments": [("vlan", "rack1")], "is_provider": True}
+VLAN = {"segments": [("vlan", "rack1")], "is_admin_approved": True}
 CLOUD_FACTS = ("mode", "runs_ovn", "writers", "loads")
 
 
@@ -74,7 +74,7 @@ CASES = {
         *([], {"kea": "UNREACHED"}),
     ),
     "a VLAN that Neutron picked": (
-        *([KEA, NSX], VLAN | {"is_provider": False}),
+        *([KEA, NSX], VLAN | {"is_admin_approved": False}),
         *(["nsx"], {"kea": "NOT_A_PROVIDER_NETWORK"}),
     ),
     "a provider network": ([NSX, KEA], VLAN, ["kea"], {"nsx": "OUTRANKED"}),
@@ -149,7 +149,7 @@ def test_during_an_outage_a_network_is_judged_by_the_agent_that_will_get_it():
     ("side", "host"), [(Side.LEGACY, "kea"), (Side.RETURNED, "kea"), (Side.LEAVING, "nsx")]
 )
 def test_only_a_new_migration_may_change_the_back_end(side, host):
-    facts = VLAN | {"side": side, "backend": "nsx", "is_provider": False}
+    facts = VLAN | {"side": side, "backend": "nsx", "is_admin_approved": False}
     cloud, network = pictures([NSX, KEA], facts)
     assert place(cloud, as_migrating(network)).best.host == host
 
