@@ -31,7 +31,7 @@ class Caching(Protocol):
         """Forget, without I/O, what the servers hold and have refused. The next `apply` reads."""
 
     def may_exist(self) -> bool:
-        """Without asking the servers. If not, an outage does not keep a deleted network queued."""
+        """Judged without I/O. False lets the agent drop a deleted network during an outage."""
         return True
 
     def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:

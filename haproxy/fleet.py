@@ -34,11 +34,14 @@ class Fleet:
         self._lock = threading.Lock()
         self._is_loaded = False
 
-    def load(self) -> None:
-        """Only a writer's pass calls this. It reads again while `proxy-forget` could help."""
+    def removed_proxies(self) -> Sequence[Holder]:
+        """Only a writer's pass calls this, since it stores the proxies and reads their deadlines.
+
+        It reads again while a proxy with an old deadline is unreachable, to notice `proxy-forget`.
+        """
         holders = (*self.proxies, *self.removed)
         if self._is_loaded and not any(each.failure and each.lingers for each in holders):
-            return
+            return self.removed
         with self._lock:
             lingering, known = self.lingering(), {each.name: each for each in self.removed}
             unlisted = lingering.keys() - {proxy.name for proxy in self.proxies}
@@ -47,6 +50,7 @@ class Fleet:
                 seconds = lingering.get(holder.name)
                 holder.serves_until = time.monotonic() + seconds if seconds else None
             self.removed, self._is_loaded = removed, True
+        return removed
 
     def why_waiting(self) -> RetryLater | None:
         """No watcher looks after a removed proxy, so a pass that waits for one must be repeated."""

@@ -124,11 +124,11 @@ class Identities:
         is_removal: bool = False,
     ) -> Outcome:
         """Without `takes_new`, proxies get only identities that they have been given before."""
-        proxies, removed = self._fleet.proxies, self._fleet.removed
-        if not (proxies or removed):
+        fleet, proxies = self._fleet, self._fleet.proxies
+        if not (proxies or fleet.removed_proxies()):
             return Outcome()
         self._wanted, records = wanted, wanted.records
-        self._fleet.tended[self._network_id] = self
+        fleet.tended[self._network_id] = self
         audit, self._audit_due = self._audit_due, False
         corrected: dict[Proxy, str] = {}
 
@@ -138,6 +138,7 @@ class Identities:
                 corrected[proxy] = summary(proxy.name, faults)
 
         try:
+            removed = fleet.removed_proxies()
             self._ledger.load(set(wanted.cidrs.values()))
             if takes_new:
                 self._ledger.add(records, (*proxies, *removed))

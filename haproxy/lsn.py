@@ -29,7 +29,6 @@ class MetadataLsn(Lsn):
         fleet, snapshot = self._fleet, desired.snapshot
         if desired.mode is Mode.IDENTITIES_ONLY and not fleet.proxies:
             return Result()
-        fleet.load()
         coverage = self._coverage(desired)
         at_risk, corrected = self._identities.apply(desired, coverage)
         is_waiting = any(snapshot.has_guest(address, "") for address in at_risk)
@@ -49,7 +48,6 @@ class MetadataLsn(Lsn):
         )
 
     def remove(self) -> bool:
-        self._fleet.load()
         return self._identities.remove()
 
     def invalidate(self) -> None:

@@ -33,7 +33,7 @@ class Holder(Health):
         return self.serves_until is not None
 
     def may_still_serve(self, inherited_at: float) -> bool:
-        """Under today's options. Others may have set a deadline until `inherited_at`."""
+        """Whether a deadline may still run that we set, or another agent before `inherited_at`."""
         return False
 
     def has_earlier_deadline(self) -> bool:

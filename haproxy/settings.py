@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from oslo_config import cfg
 
-from ..backend.kit import option_values
+from ..backend.kit import config_values
 from ..conf.loading import ConfigError
 
 #: With Neutron's defaults, a dead agent's networks get another after 150 s, or up to 37 s more.
@@ -26,8 +26,8 @@ class HaproxySettings:
 
 
 def from_config(conf: cfg.ConfigOpts) -> HaproxySettings:
-    options, sockets = conf.haproxy, option_values.items(conf, "haproxy", "sockets")
-    physical_networks = option_values.physical_networks(conf, "haproxy")
+    options, sockets = conf.haproxy, config_values.items(conf, "haproxy", "sockets")
+    physical_networks = config_values.physical_networks(conf, "haproxy")
     if physical_networks and not sockets:
         raise ConfigError("[haproxy] physical_networks: it needs sockets")
     remote = [host_and_port(name) for name in sockets if not name.startswith("/")]
@@ -35,7 +35,7 @@ def from_config(conf: cfg.ConfigOpts) -> HaproxySettings:
         raise ConfigError("[haproxy] sockets: a proxy at HOST:PORT needs TLS, and so cert_file")
     if 0 < options.identity_ttl < 3:  # The agent vouches once a second at most.
         raise ConfigError("[haproxy] identity_ttl: give at least 3 seconds, or 0 for no limit")
-    tls = option_values.tls_context(conf, "haproxy") if remote else None
+    tls = config_values.tls_context(conf, "haproxy") if remote else None
     return HaproxySettings(sockets, physical_networks, options.identity_ttl, options.timeout, tls)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from ..backend.contract import Backend, Checked
 from ..backend.errors import BackendError, BackendRefused, BackendUnreachable, RetryLater
-from ..backend.kit.threads import Poller
+from ..backend.kit.threads import Repeater
 from ..db.database import Database, DatabaseError
 from .addresses.claims import Claims
 from .addresses.former_records import FormerRecords
@@ -63,7 +63,7 @@ class DhcpService:
         formers = Formers(FormerRecords(database, settings.server_set), savers, audit)
         relays = Relays(claims, settings.allowed_prefixes, audit)
         self.shared = Shared(settings, upkeep, register, claims, formers, relays)
-        self._threads: list[Poller] = []
+        self._threads: list[Repeater] = []
         #: By server, the id of its process and the warnings about that one's configuration.
         self._reviews: dict[Server, tuple[object, list[str]]] = {}
 
@@ -109,7 +109,7 @@ class DhcpService:
 
     def start(self) -> None:
         # No watcher may wait for the database, so the storing has a thread of its own.
-        storing = Poller("storing of former reservations", _STORING_SECONDS, self._store_formers)
+        storing = Repeater("storing of former reservations", _STORING_SECONDS, self._store_formers)
         self._threads = [storing, *self.watchers()]
         for thread in self._threads:
             thread.start()

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import netaddr
 from oslo_config import cfg
 
-from ..backend.kit import option_values
+from ..backend.kit import config_values
 from ..conf import metadata_secret
 from ..conf.loading import ConfigError
 from ..db.server_records import digest_of
@@ -77,11 +77,11 @@ class KeaSettings:
 def from_config(conf: cfg.ConfigOpts) -> KeaSettings:
     options = conf.kea
     urls = {version: _urls(conf, f"dhcp{version}_urls") for version in (4, 6)}
-    physical_networks = option_values.physical_networks(conf, "kea")
+    physical_networks = config_values.physical_networks(conf, "kea")
     for name, values in (("dhcp4_urls", urls[4]), ("physical_networks", physical_networks)):
         if not values:
             raise ConfigError(f"[kea] {name}: it is required")
-    allowed_prefixes = tuple(map(_prefix, option_values.items(conf, "kea", "allowed_prefixes")))
+    allowed_prefixes = tuple(map(_prefix, config_values.items(conf, "kea", "allowed_prefixes")))
     haproxy = haproxy_settings.from_config(conf)
     reported = physical_networks + allowed_prefixes + haproxy.physical_networks
     if len(json.dumps(reported)) > _ROOM_IN_HEARTBEAT:
@@ -128,7 +128,7 @@ def config_faults(conf: cfg.ConfigOpts) -> Iterator[str]:
 
 
 def _urls(conf: cfg.ConfigOpts, name: str) -> list[str]:
-    return list(dict.fromkeys(_url(name, item) for item in option_values.items(conf, "kea", name)))
+    return list(dict.fromkeys(_url(name, item) for item in config_values.items(conf, "kea", name)))
 
 
 def _url(name: str, item: str) -> str:
@@ -173,7 +173,7 @@ def _name_of(urls: Sequence[str]) -> str:
 
 
 def _tls(conf: cfg.ConfigOpts) -> ssl.SSLContext:
-    context = option_values.tls_context(conf, "kea")
+    context = config_values.tls_context(conf, "kea")
     if conf.kea.insecure:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context

@@ -1,10 +1,11 @@
 """A back end that is made of services, such as DHCP and metadata.
 
-A service is a back end in small: one object for all networks, and an `Lsn` for each network. Both
-may add the methods of `backend.optional`. The classes here pass each call on to every service.
+A service has one object for all networks, and an `Lsn` for each network. Both may add those methods
+of `backend.optional` that the classes here pass on.
 """
 
 import contextlib
+import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
@@ -14,7 +15,9 @@ from ...model.lsn import Unserved
 from ...model.resources import Port
 from ..contract import Backend, Checked, Desired, Drift, Lsn, Result
 from ..errors import BackendError
-from ..optional import Caching, Metadata, Recording, Reporting, Running, Surveying, call
+from ..optional import Caching, Contested, Metadata, Recording, Reporting, Running, Surveying, call
+
+LOG = logging.getLogger(__name__)
 
 
 class Service(Protocol):
@@ -25,7 +28,7 @@ class Service(Protocol):
         """As `Backend.network_ids`."""
 
 
-class ServiceBackend(Backend, Running, Recording, Surveying):
+class ServiceBackend(Backend):
     """A subclass sets `services`, and has `lsn` return a `ServiceLsn`."""
 
     services: Sequence[Service]
@@ -81,8 +84,10 @@ class ServiceLsn(Lsn, Caching, Metadata, Reporting):
         for part in self.parts:
             try:
                 results.append(part.apply(desired))
-            except BackendError as failure:  # No stale identity may wait for a DHCP server.
+            except BackendError as failure:  # Metadata must withdraw identities even if DHCP fails.
                 failures.append(failure)
+        for later in failures[1:]:
+            LOG.warning("Another service fails too: %s", later)
         if failures:
             raise failures[0]
         return combined(results)
@@ -102,6 +107,10 @@ class ServiceLsn(Lsn, Caching, Metadata, Reporting):
     def invalidate(self) -> None:
         _tell(self.parts, Caching.invalidate)
 
+    def prefetch(self, *, create: bool) -> None:
+        for part in self.parts:
+            call(part, Contested.prefetch, create=create)
+
     def may_exist(self) -> bool:
         return any(call(part, Caching.may_exist) for part in self.parts)
 
@@ -115,8 +124,9 @@ class ServiceLsn(Lsn, Caching, Metadata, Reporting):
         _tell(self.parts, Metadata.invalidate_identities)
 
     def inspect_port(self, desired: Desired, port: Port) -> Iterator[Finding]:
-        for part in self.parts:
-            yield from call(part, Reporting.inspect_port, desired, port)
+        for part in self.parts:  # The default would pass a part's drift off as DHCP's.
+            if part is self.parts[0] or hasattr(part, "inspect_port"):
+                yield from call(part, Reporting.inspect_port, desired, port)
 
     def losses(self, desired: Desired) -> Iterator[Unserved]:
         for part in self.parts:

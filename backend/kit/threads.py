@@ -1,5 +1,6 @@
 """The threads of a back end: those that poll, and those that write to servers side by side."""
 
+import contextlib
 import contextvars
 import functools
 import logging
@@ -7,7 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..errors import BackendError
+from ..errors import BackendError, RetryLater
 from .health import Health
 
 LOG = logging.getLogger(__name__)
@@ -15,7 +16,7 @@ LOG = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Poller:
+class Repeater:
     """Repeats a step until it is stopped. No error ends it, since guests depend on the step."""
 
     def __init__(self, name: str, seconds: float, step: Callable[[], None]) -> None:
@@ -38,7 +39,7 @@ class Poller:
                 LOG.exception("The %s failed", self._name)
 
 
-class Watcher(Poller):
+class Watcher(Repeater):
     """Probes one server, logs when it goes and returns, and then does the server's `upkeep`."""
 
     def __init__(self, kind: str, server: Health, seconds: float) -> None:
@@ -77,15 +78,13 @@ def side_by_side(step: Callable[[T], object], servers: Sequence[T]) -> dict[T, B
 
     steps = (functools.partial(contextvars.copy_context().run, take, each) for each in servers[1:])
     threads = [threading.Thread(target=each, name="writer", daemon=True) for each in steps]
-    for thread in threads:
-        thread.start()
-    if servers:
-        take(servers[0])
-    for thread in threads:
-        thread.join()
-    failures = {}
-    for server in filter(errors.__contains__, servers):
-        if not isinstance(error := errors[server], BackendError):
-            raise error
-        failures[server] = error
+    with contextlib.ExitStack() as started:
+        for thread in threads:
+            thread.start()
+            started.callback(thread.join)
+        if servers:
+            take(servers[0])
+    failures = {s: error for s in servers if isinstance(error := errors.get(s), BackendError)}
+    if others := [errors[server] for server in servers if server in errors.keys() - failures]:
+        raise min(others, key=lambda error: isinstance(error, RetryLater))  # A bug comes first.
     return failures

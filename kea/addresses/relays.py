@@ -65,7 +65,7 @@ class Relays:
         if post.is_members:
             return _MEMBERS
         # Narrowing the allowed prefixes must not cut off running guests.
-        if not (attempt.holds(post.key) or is_allowed(post.cidr, self._allowed_prefixes)):
+        if not (attempt.has_subnet(post.key) or is_allowed(post.cidr, self._allowed_prefixes)):
             return OUTSIDE_ALLOWED_PREFIXES
         holders = attempt.overlapping(post.key, post.cidr, auxiliary=True)
         # Its own signpost, which may be older than another's subnet, gives it no right.

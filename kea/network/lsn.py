@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...backend.contract import Desired, Drift, Lsn, Mode, Result
-from ...backend.errors import IncompleteSnapshot, RetryLater
+from ...backend.errors import BackendUnreachable, IncompleteSnapshot, RetryLater
 from ...backend.kit.identities import Coverage
 from ...backend.kit.services import combined, holding_back
 from ...db.database import DatabaseError
@@ -30,17 +30,17 @@ from ..replicas.attempt import Attempt
 from ..replicas.plan import subnet_removals
 from ..replicas.replica import ForeignNetwork, Replica
 from . import reports
-from .cache import NOTHING, NetworkCache, Target
 from .outcome import Outcome
 from .shared import Shared
+from .state import NOTHING, KeaNetwork, Target
 
 
 class DhcpLsn(Lsn):
     def __init__(self, network_id: str, shared: Shared) -> None:
         self._network_id = network_id
         self._shared = shared
-        self._cache = NetworkCache(network_id, shared)
-        self._replicas, self._prefixes = self._cache.replicas, self._cache.prefixes
+        self._network = KeaNetwork(network_id, shared)
+        self._replicas, self._prefixes = self._network.replicas, self._network.prefixes
         self._sent = Sent(network_id, shared.formers)
         #: Held while Kea is written, since a watcher may refill a server between two passes.
         self._writing = threading.Lock()
@@ -53,6 +53,7 @@ class DhcpLsn(Lsn):
         if desired.mode is Mode.IDENTITIES_ONLY:
             self._target = None
             return Result()
+        self._network.coverage = None
         self._shared.load()
         with self._writing:
             for is_retry in (False, True):
@@ -66,8 +67,8 @@ class DhcpLsn(Lsn):
             self._shared.store(self._network_id)
         except DatabaseError as failure:
             unstored = RetryLater(str(failure))
-        holds = self._cache.holds(desired, self._cache.planner.last)
-        self._cache.coverage = self._covering(desired, holds, outcome.refusals)
+        holds = self._network.held_back_ports(desired, self._network.planner.last)
+        self._network.coverage = self._covering(desired, holds, outcome.refusals)
         if error := outcome.error():
             raise error
         result = outcome.result(self._shared.settings.capabilities)
@@ -79,10 +80,12 @@ class DhcpLsn(Lsn):
     def coverage(self, desired: Desired) -> Coverage:
         """For the metadata service, after a pass or a report with the same `desired`."""
         if desired.mode is not Mode.IDENTITIES_ONLY:
-            return self._cache.coverage
+            if self._network.coverage is None:  # An empty one would withdraw every identity.
+                raise BackendUnreachable("it is not known which subnets Kea serves")
+            return self._network.coverage
         self._shared.load()
         self._shared.claims.reload(self._network_id)  # Another agent may have the network.
-        holds = self._cache.holds(desired, self._cache.planner.last)
+        holds = self._network.held_back_ports(desired, self._network.planner.last)
         return self._covering(desired, holds, ())._replace(is_known=True)
 
     def remove(self) -> bool:
@@ -130,10 +133,10 @@ class DhcpLsn(Lsn):
                 attempt.write(target.changes)
 
     def invalidate(self) -> None:
-        self._cache.invalidate()
+        self._network.invalidate()
 
     def invalidate_identities(self) -> None:
-        """Another agent may have written reservations too."""
+        """Another agent may have written reservations too, so refill nothing from our last pass."""
         self._target = None
         self._sent.forget()
 
@@ -143,20 +146,20 @@ class DhcpLsn(Lsn):
     def may_be_running(self, ports: Iterable[Port]) -> Iterable[Port]:
         ports = list(ports)
         inactive = (port for port in ports if not port.is_active)
-        return [*(port for port in ports if port.is_active), *self._cache.reserved(inactive)]
+        return [*(port for port in ports if port.is_active), *self._network.reserved(inactive)]
 
     def diff(self, desired: Desired | None) -> Iterable[Drift]:
         is_unowned = desired and desired.mode is Mode.IDENTITIES_ONLY
-        return () if is_unowned else reports.drift(self._cache, desired)
+        return () if is_unowned else reports.drift(self._network, desired)
 
     def inspect_port(self, desired: Desired, port: Port) -> Iterable[Finding]:
-        return reports.findings(self._cache, desired, port)
+        return reports.findings(self._network, desired, port)
 
     def losses(self, desired: Desired) -> Iterable[Unserved]:
-        return reports.losses(self._cache, desired)
+        return reports.losses(self._network, desired)
 
     def guests(self) -> set[str] | None:
-        return reports.guests(self._cache)
+        return reports.guests(self._network)
 
     @contextlib.contextmanager
     def _attempting(self, replicas: Sequence[Replica], *, fresh_listing: bool) -> Iterator[Attempt]:
@@ -164,7 +167,7 @@ class DhcpLsn(Lsn):
         try:
             attempt.on_each(lambda replica: self._shared.servers[replica.server].silence.ensure())
             yield attempt
-        except RetryLater:  # It may have come between two writes that belong together.
+        except RetryLater:  # The write fence may have stopped a change halfway.
             self.invalidate()
             raise
         finally:
@@ -180,13 +183,13 @@ class DhcpLsn(Lsn):
                 raise IncompleteSnapshot
         self._target = None
         candidates, refusals = self._prefixes.candidates(desired, attempt)
-        possible = self._cache.kea_subnets(desired, candidates)
+        possible = self._network.kea_subnets(desired, candidates)
         cidrs = self._make_room(desired, attempt, possible)
         subnets = {key: s for key, s in candidates.items() if self._prefixes.claim(attempt, s)}
         refusals |= dict.fromkeys(candidates.keys() - subnets.keys(), OVERLAPS)
-        was_held = any(map(attempt.holds, refusals))
+        was_held = any(map(attempt.has_subnet, refusals))
 
-        plan = self._cache.reservations(desired, subnets, attempt)
+        plan = self._network.reservations(desired, subnets, attempt)
         posts = auxiliary.signposts(desired.snapshot, subnets)
         relays = self._shared.relays.take(self._network_id, posts, attempt)
         wanted = auxiliary.added_to({key: possible[key] for key in subnets}, relays, plan.tables)
@@ -202,7 +205,7 @@ class DhcpLsn(Lsn):
             for obstacle in replica.obstacles.values():
                 if isinstance(obstacle, Entry):
                     self._shared.claims.wait_for(obstacle.network_id or "", self._network_id)
-        deaf = self._cache.deaf(attempt)
+        deaf = self._network.deaf(attempt)
         return Outcome(desired, attempt, candidates, refusals, plan, relays, deaf)
 
     def _make_room(
@@ -223,7 +226,7 @@ class DhcpLsn(Lsn):
         return cidrs
 
     def _announce(self, target: Target, attempt: Attempt) -> None:
-        """Before a write: record the reservations that end, and have the class DROP follow."""
+        """Before a write: record the reservations that end, and update Kea's class DROP."""
         cidrs = {key: subnet.cidr for key, subnet in target.subnets.items()}
         self._sent.before_writing(attempt, target.plan.tables, cidrs)
         servers, subnets = self._shared.servers, target.subnets.values()

@@ -35,13 +35,15 @@ class Outcome:
         """Why the pass has failed as a whole."""
         attempt, mode = self.attempt, self.desired.mode
         failure = self._lost_version()
-        if failure and (mode is not Mode.ACTIVE or not any(map(attempt.holds, self.candidates))):
+        if failure and (
+            mode is not Mode.ACTIVE or not any(map(attempt.has_subnet, self.candidates))
+        ):
             return failure
         if mode is Mode.STANDBY:  # The move is undone, before guests lose their server.
             missing = (
                 (subnet, self.refusals.get(key, "no server takes it"))
                 for key, subnet in sorted(self.candidates.items())
-                if not attempt.holds(key)
+                if not attempt.has_subnet(key)
             )
             for subnet, reason in (*missing, *self._unheard()):
                 return BackendRefused(f"subnet {subnet.cidr} would have no DHCP: {reason}")

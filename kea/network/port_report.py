@@ -104,14 +104,14 @@ def _on_server(
     if hosts is None:
         yield Finding(Link.DHCP, State.BROKEN, f"{url} lacks subnet {subnet.cidr}")
         return
-    if not replica.is_on_link(subnet_id, subnet.link):
+    if replica.subnets[subnet_id].entry.link != subnet.link:
         detail = f"{url} has subnet {subnet.cidr} in the wrong shared network"
         yield Finding(Link.DHCP, State.BROKEN, detail)
     if why := replica.server.why_idle():
         yield Finding(Link.DHCP, State.BROKEN, why, "Put that right on the Kea server.")
     held = hosts.ours.get(wanted.identifier)
     yield _entry(url, hosts, wanted, held)
-    yield _options(url, subnet, replica.subnet_body(subnet_id), hosts, wanted, held)
+    yield _options(url, subnet, replica.subnets[subnet_id].body, hosts, wanted, held)
 
 
 def _of_the_guest(cidr: str, wanted: Reservation, servers: Iterable[Hosts]) -> Finding:

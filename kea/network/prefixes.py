@@ -32,7 +32,7 @@ class Prefixes:
         for key, subnet in sorted(desired.snapshot.subnets.items()):
             if not subnet.needs_dhcp:
                 continue
-            is_served = attempt.holds(key) or self._claims.has(self._network_id, subnet.cidr)
+            is_served = attempt.has_subnet(key) or self._claims.has(self._network_id, subnet.cidr)
             if not self._settings.urls.get(version_of(subnet)):
                 refusals[key] = "DHCPv6 needs [kea] dhcp6_urls"
             elif subnet.cidr == UNDELEGATED:

@@ -16,26 +16,26 @@ from ..desired.subnets import version_of
 from ..encoding.records import PortOption
 from ..replicas.attempt import Attempt
 from . import port_report, readiness
-from .cache import NOTHING, NetworkCache, Target
+from .state import NOTHING, KeaNetwork, Target
 
 
-def drift(network: NetworkCache, desired: Desired | None) -> Iterator[Drift]:
+def drift(network: KeaNetwork, desired: Desired | None) -> Iterator[Drift]:
     network.invalidate()
     attempt, target = Attempt.begin(network.replicas, fresh_listing=True), NOTHING
     if failure := attempt.failure_for([4]):
         raise failure
     if desired:
-        _, _, target = _preview(network, desired, attempt)
+        subnets, refusals, target = _preview(network, desired, attempt)
         network.shared.formers.load()
-        contested = held_back.contested(network.holds(desired, target.plan))
-        network.coverage = network.coverage._replace(contested=contested)
+        contested = held_back.contested(network.held_back_ports(desired, target.plan))
+        network.coverage = Coverage(list(subnets.values()), refusals, contested)
     for replica in attempt.replicas:
         for change in target.changes(replica):
             yield Drift("kea", f"{replica.server.url}: {change}")
     network.invalidate()
 
 
-def findings(network: NetworkCache, desired: Desired, port: Port) -> Iterator[Finding]:
+def findings(network: KeaNetwork, desired: Desired, port: Port) -> Iterator[Finding]:
     attempt = Attempt.begin(network.replicas, fresh_listing=True)
     subnets, refusals, (_, wanted, plan, relays) = _preview(network, desired, attempt)
     planned = plan.ports.get(port.id)
@@ -45,11 +45,11 @@ def findings(network: NetworkCache, desired: Desired, port: Port) -> Iterator[Fi
     for _, why in readiness.unheard(own, attempt, network.deaf(attempt)):
         yield Finding(Link.DHCP, State.BROKEN, why, "See Kea's log, and its interfaces-config.")
     network.shared.formers.load()
-    if hold := network.holds(desired, plan).get(port.id):
+    if hold := network.held_back_ports(desired, plan).get(port.id):
         yield hold.as_finding()
 
 
-def losses(network: NetworkCache, desired: Desired) -> Iterator[Unserved]:
+def losses(network: KeaNetwork, desired: Desired) -> Iterator[Unserved]:
     attempt = Attempt.begin(network.replicas, fresh_listing=False)
     attempt.reuses_listings = True
     subnets, refusals, (_, wanted, plan, relays) = _preview(network, desired, attempt)
@@ -68,7 +68,7 @@ def losses(network: NetworkCache, desired: Desired) -> Iterator[Unserved]:
     yield from unserved.of_relays(relays)
 
 
-def guests(network: NetworkCache) -> set[str] | None:
+def guests(network: KeaNetwork) -> set[str] | None:
     attempt = Attempt.begin(network.replicas, fresh_listing=False)
     tables = [table for replica in attempt.replicas for table in replica.tables.values()]
     found = {a for table in tables for each in table.values() for a in each.addresses}
@@ -76,7 +76,7 @@ def guests(network: NetworkCache) -> set[str] | None:
 
 
 def _preview(
-    network: NetworkCache, desired: Desired, attempt: Attempt
+    network: KeaNetwork, desired: Desired, attempt: Attempt
 ) -> tuple[Mapping[str, Subnet], Mapping[str, str], Target]:
     """The subnets that a pass would serve, why it would not serve others, and its target."""
     subnets, refusals = network.prefixes.servable(desired, attempt)

@@ -24,7 +24,7 @@ class Attempt:
     made: dict[Replica, list[Change]] = field(default_factory=dict)
     #: Each server's epoch before it was read.
     epochs: dict[Replica, int] = field(default_factory=dict)
-    #: For a report of many networks, which adds no subnet and so can do with a recent listing.
+    #: Whether a recent listing of subnets will do, as for a report, which adds no subnet.
     reuses_listings: bool = False
 
     @classmethod
@@ -51,7 +51,7 @@ class Attempt:
         return any(replica.is_fresh for replica in self.replicas)
 
     def on_each(self, step: Callable[[Replica], object]) -> None:
-        """For a step that seldom sends anything."""
+        """One server after another, for a step that seldom sends anything."""
         for replica in list(self.replicas):
             try:
                 step(replica)
@@ -63,7 +63,10 @@ class Attempt:
         pending: dict[Replica, Iterator[Change]] = {}
 
         def look(replica: Replica) -> None:
-            if first := next(changes := plan(replica), None):
+            changes = plan(replica)
+            if replica.is_fresh:  # Its plan may read more of the server, so its writer does that.
+                pending[replica] = changes
+            elif first := next(changes, None):
                 pending[replica] = itertools.chain([first], changes)
 
         def write(replica: Replica) -> None:
@@ -85,7 +88,7 @@ class Attempt:
         self.on_each(ask)
         return all(found)
 
-    def holds(self, subnet_id: str) -> bool:
+    def has_subnet(self, subnet_id: str) -> bool:
         return any(replica.hosts(subnet_id) for replica in self.replicas)
 
     def overlapping(self, subnet_id: str, cidr: str, *, auxiliary: bool = False) -> list[Entry]:
@@ -94,7 +97,7 @@ class Attempt:
 
         def look(replica: Replica) -> None:
             if replica.server.version == (6 if ":" in cidr else 4):
-                is_fresh = not (self.reuses_listings or self.holds(subnet_id))
+                is_fresh = not (self.reuses_listings or self.has_subnet(subnet_id))
                 listing = replica.catalogue.listing(fresh=is_fresh)
                 found.extend(listing.overlapping(cidr, auxiliary=auxiliary))
 

@@ -29,7 +29,7 @@ class NetworkClasses:
         self._has_read_tests = False
 
     def forget(self, since: object) -> None:
-        """`since` is as for `Classes.names`."""
+        """Networks that give the same `since`, a listing of subnets, share one class-list."""
         self._since, self._held, self._has_read_tests = since, None, False
 
     def named_in(self, subnets: Mapping[str, KeaSubnet], tables: Tables) -> dict[str, KeaSubnet]:

@@ -1,7 +1,8 @@
 """The changes that take one server from what it holds of a network to what is wanted.
 
-Stale entries go first. Nothing is written here, but the changes come lazily: once a writer has
-added a subnet, the later ones fill it. A report makes none, and so sees only the missing subnet.
+Stale entries go first. Planning sends no write, but it may read the server's classes, and it notes
+refusals in the replica. The changes come lazily: once a writer has added a subnet, the later ones
+fill it. A report makes none, and so sees only the missing subnet.
 """
 
 import functools

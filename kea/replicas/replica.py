@@ -47,12 +47,6 @@ class Replica:
     def hosts(self, subnet_id: str) -> Hosts | None:
         return held.hosts if (held := self.subnets.get(subnet_id)) else None
 
-    def subnet_body(self, subnet_id: str) -> Json:
-        return self.subnets[subnet_id].body
-
-    def is_on_link(self, subnet_id: str, link: str) -> bool:
-        return self.subnets[subnet_id].entry.link == link
-
     @property
     def rejections(self) -> Rejections:
         return Rejections(

@@ -22,7 +22,7 @@ def put(hosts: Hosts, new: Reservation, held: Reservation | None) -> bool:
     if not hosts.is_fresh:
         for address in gained:
             _require_unreserved(hosts, new, address)
-    if not can_seed:  # An audit cannot find a lease that an earlier subnet has left.
+    if not can_seed:  # Audits list leases by subnet, and would miss one from a deleted subnet.
         for address in to_free:
             if not _is_seeded(hosts, address):
                 delete_lease(hosts, address)
@@ -113,7 +113,7 @@ def _has_own_lease(hosts: Hosts, key: Identifier, address: str) -> bool:
 
 
 def _is_seeded(hosts: Hosts, address: str) -> bool:
-    """As for the MAC of a port that also has a client id. Such a lease is in nobody's way."""
+    """Whether the address has only an expired lease, such as the one seeded for the port's MAC."""
     if hosts.server.version == 6:
         return False
     return leases.is_reclaimed(hosts.server.read("lease4-get", {"ip-address": address}))

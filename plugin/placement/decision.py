@@ -55,7 +55,7 @@ class Choice:
 
     @property
     def eligible(self) -> list[Agent]:
-        """Those that could host it if they were available. An outage must not change its back end."""
+        """Those that could host it if available. An outage must not change its back end."""
         return self.despite(*_UNAVAILABLE, Reason.OUT_OF_ZONE, Reason.HOSTED, Reason.SERVES_LESS)
 
     @property

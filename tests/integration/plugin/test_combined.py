@@ -30,6 +30,10 @@ SWALLOWED_BY_NEUTRON = re.compile(
     r"ERROR (?:neutron_lib.callbacks.manager|oslo_messaging.rpc.server) +"
     f'File "{re.escape(plugin.__path__[0])}/.*'
 )
+#: The record of a call that the plugin refuses. Its other lines begin with the same time.
+REFUSED_DHCP_AGENT = re.compile(
+    r"^(.* ERROR oslo_messaging.rpc.server ).*WrongKindOfDhcpAgent.*\n(?:\1.*\n)*", re.M
+)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +49,7 @@ def cloud(running):
     running.nsx.behave(busy=0, read_only=False, delay=0)
     running.clear()
     assert "Traceback" not in running.agent.log
-    assert SWALLOWED_BY_NEUTRON.findall(running.neutron.log) == []
+    assert SWALLOWED_BY_NEUTRON.findall(REFUSED_DHCP_AGENT.sub("", running.neutron.log)) == []
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from neutron_lsn.db.server_records import ServerRecords
 from neutron_lsn.haproxy.records import IdentityRecords
 from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.backend import KeaBackend
+from neutron_lsn.kea.network.lsn import DhcpLsn
 from neutron_lsn.kea.settings import KeaSettings
 from neutron_lsn.model.cloud_id import CloudId
 from neutron_lsn.model.lsn import MetadataProxy
@@ -463,18 +464,37 @@ class HaproxySuite(MetadataConformance):
             f"show map {servers.first.map}"
         )
 
-    def test_without_the_database_identities_go_and_none_comes(self, network, servers, monkeypatch):
+    @pytest.mark.parametrize("has_removed_proxy", [False, True])
+    def test_without_the_database_identities_go_and_none_comes(
+        self, network, servers, monkeypatch, has_removed_proxy
+    ):
         def fail(work):
             raise DatabaseUnreachable("it is down")
 
         old, kept = network.add_port(A), network.add_port(B)
         network.apply()
+        if has_removed_proxy:  # Each pass then reads whether the operator has forgotten it.
+            servers.restart_agent(network, proxies=[servers.first])
+            network.apply()
         network.delete(old)
         network.add_port(A)
         monkeypatch.setattr(servers.database, "run", fail)
         with pytest.raises(DatabaseUnreachable):
             network.apply()
-        assert (servers.instance(network.id, A), servers.first.ask(B)) == (None, identity(kept))
+        for proxy in servers.proxies[: 1 if has_removed_proxy else 2]:
+            assert (proxy.ask(A) in (404, 503), proxy.ask(B)) == (True, identity(kept))
+
+    def test_a_pass_that_dhcp_breaks_off_withdraws_no_identity(self, network, servers, monkeypatch):
+        def fail(*arguments):
+            raise BackendUnreachable("it has broken off")
+
+        port = network.add_port(A)
+        network.apply()
+        servers.restart_agent(network)
+        monkeypatch.setattr(DhcpLsn, "_converge", fail)
+        with pytest.raises(BackendUnreachable, match="broken off"):
+            network.apply()
+        assert servers.answers(A) == [identity(port)] * 2
 
     def test_identities_follow_while_kea_is_down(self, network, servers):
         old, moved = network.add_port(A), network.add_port(B)

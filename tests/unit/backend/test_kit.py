@@ -9,7 +9,8 @@ from neutron_lsn.backend.contract import Checked, Lsn, Result
 from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
 from neutron_lsn.backend.kit.services import ServiceBackend, ServiceLsn, holding_back
 from neutron_lsn.backend.kit.threads import side_by_side
-from neutron_lsn.backend.optional import Caching, Metadata, call
+from neutron_lsn.backend.optional import Caching, Contested, Metadata, call
+from neutron_lsn.model.findings import IN_THE_BACK_END
 from neutron_lsn.model.lsn import Unserved
 from neutron_lsn.model.resources import Port
 
@@ -66,6 +67,18 @@ def test_an_optional_method_is_called_without_the_rest_of_its_protocol():
     assert (calls, call(lsn, Caching.may_exist)) == (["metadata"], True)
 
 
+def test_only_the_first_service_is_inspected_by_default_and_all_prefetch():
+    class Prefetching(Part):
+        def prefetch(self, *, create):
+            self.calls.append((self.name, create))
+
+    calls = []
+    lsn = ServiceLsn(Part("dhcp", calls), Prefetching("dns", calls))
+    call(lsn, Contested.prefetch, create=True)
+    assert calls == [("dns", True)]
+    assert [finding.link for finding in lsn.inspect_port(None, A)] == list(IN_THE_BACK_END)
+
+
 def test_a_back_end_answers_for_all_its_services():
     class Service:
         def __init__(self, checked):
@@ -88,6 +101,14 @@ def test_servers_are_written_at_once_and_each_failure_is_returned():
             raise failure
 
     assert side_by_side(write, "abc") == {"b": failure}
+
+
+def test_one_servers_wait_hides_no_bug_with_another():
+    def write(server):
+        raise {"a": RetryLater, "b": KeyError}[server]
+
+    with pytest.raises(KeyError):
+        side_by_side(write, "ab")
 
 
 def test_no_writer_of_a_pass_may_write_once_its_term_has_ended():

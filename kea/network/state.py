@@ -39,15 +39,15 @@ class Target(NamedTuple):
 NOTHING = Target(None, {}, Plan({}), {})
 
 
-class NetworkCache:
+class KeaNetwork:
     def __init__(self, network_id: str, shared: Shared) -> None:
         self.network_id = network_id
         self.shared = shared
         self.replicas = [Replica(each.catalogue, network_id) for each in shared.servers.values()]
         self.prefixes = Prefixes(network_id, shared)
         self.planner = Planner()
-        #: As of the last pass or report.
-        self.coverage = Coverage()
+        #: As of the last pass or report. None if that has not come so far.
+        self.coverage: Coverage | None = None
 
     def invalidate(self) -> None:
         self.prefixes.invalidate()
@@ -75,7 +75,7 @@ class NetworkCache:
             for key, subnet in subnets.items()
         }
 
-    def holds(self, desired: Desired, planned: Plan) -> dict[str, Hold]:
+    def held_back_ports(self, desired: Desired, planned: Plan) -> dict[str, Hold]:
         """By id, the ports that must wait while a server may answer from a former reservation."""
         formers, capabilities = self.shared.formers, self.shared.settings.capabilities
         return held_back.holds(desired.snapshot, planned, formers, capabilities)
