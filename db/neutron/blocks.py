@@ -30,7 +30,7 @@ class NeutronBlocks:
         """Keep the ports as they are until the transaction ends. Returns their blocks' keys."""
         query = sa.select(_port.id, _port.standard_attr_id).where(_port.id.in_(list(port_ids)))
         query = query.order_by(_port.id).with_for_update()
-        return self._database.run(lambda db: dict(db.execute(query).tuples().all()))
+        return self._database.run(lambda db: {row[0]: row[1] for row in db.execute(query)})
 
     def add(self, keys: Collection[int], entity: str) -> None:
         def write(db: sa.Connection) -> None:

@@ -40,7 +40,7 @@ class Attempt:
         if any(
             replica.needs_reading and not replica.server.failure for replica in attempt.replicas
         ):
-            attempt._side_by_side(read, attempt.replicas)
+            attempt._drop(side_by_side(read, attempt.replicas))
         else:
             attempt.on_each(read)
         return attempt
@@ -56,7 +56,7 @@ class Attempt:
             try:
                 step(replica)
             except BackendError as error:
-                self._drop(replica, error)
+                self._drop({replica: error})
 
     def write(self, plan: Callable[[Replica], Iterator[Change]]) -> None:
         """Each server that needs changes gets a writer, so that none waits for another."""
@@ -75,7 +75,7 @@ class Attempt:
                     self.made.setdefault(replica, []).append(change)
 
         self.on_each(look)
-        self._side_by_side(write, list(pending))
+        self._drop(side_by_side(write, list(pending)))
 
     def reserves_twice(self, version: int) -> bool:
         """Whether all servers take two reservations of an address: by client id, and by MAC."""
@@ -128,11 +128,8 @@ class Attempt:
             if replica.is_fresh and replica in self.made
         ]
 
-    def _side_by_side(self, step: Callable[[Replica], None], replicas: list[Replica]) -> None:
-        for replica, error in side_by_side(step, replicas).items():
-            self._drop(replica, error)
-
-    def _drop(self, replica: Replica, error: BackendError) -> None:
-        replica.forget()
-        self.replicas.remove(replica)
-        self.failures[replica] = error
+    def _drop(self, failures: dict[Replica, BackendError]) -> None:
+        for replica in failures:
+            replica.forget()
+            self.replicas.remove(replica)
+        self.failures |= failures
