@@ -16,17 +16,23 @@ from tools.lab.neutron.server import neutron_server
 GROUPS = (
     ("test_combined",),
     ("test_kea_guests", "test_kea_cloud"),
-    ("test_port_report", "test_metadata"),
     ("test_netbox_driver", "test_netbox_records"),
-    ("test_netbox_in_neutron", "test_kea_failover"),
-    ("test_ipam_in_neutron",),
     ("test_daemon",),
+    ("test_port_report", "test_metadata"),
+    ("test_netbox_in_neutron", "test_kea_failover"),
+    ("test_several_agents",),
+    ("test_ipam_in_neutron",),
     ("test_ipam_differential",),
     ("test_outages",),
-    ("test_several_agents",),
-    ("test_with_neutron",),
     ("test_two_backends",),
+    ("test_with_neutron",),
+    ("test_kea_answers",),
     ("test_server_costs",),
+    ("test_kea_api",),
+    ("test_haproxy",),
+    ("test_databases",),
+    ("test_sql_driver_on_servers",),
+    ("test_kea_table",),
 )
 
 

@@ -569,12 +569,12 @@ def test_legacy_agents_hear_each_event_once_from_the_server(cloud, second_agent)
 
 
 def test_legacy_agents_hear_each_event_once_through_our_agent(cloud, second_agent):
-    cloud.restart_server("dhcp_agents_per_network = 2\ndhcp_agent_notification = false")
+    cloud.restart_server_and_agent("dhcp_agents_per_network = 2\ndhcp_agent_notification = false")
     assert_legacy_agents_hear_each_event_once(cloud, second_agent)
 
 
 def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
-    cloud.restart_server()
+    cloud.restart_server_and_agent()
     legacy = cloud.add_network(legacy=True)
     cloud.rest.send(
         "POST",
@@ -621,5 +621,6 @@ def test_agentless_schedules_no_dhcp_agent_and_still_reports(cloud):
 
     # Back in combined mode, it is still known to be on an LSN.
     cloud.restart_server()
-    report = cloud.report(network_id)
-    assert report["type"] == "lsn"
+    assert cloud.report(network_id)["type"] == "lsn"
+    cloud.stop_agent_at_once()
+    cloud.start_agent()

@@ -47,9 +47,7 @@ class CombinedCloud(contextlib.ExitStack):
         self.stock = self.enter_context(
             StockDhcpAgent(self.directory, self.neutron.transport_url, self._bridges, stock_config)
         )
-        self.callback(lambda: self.agent and self.agent.stop())
-        # Or it waits for the answer to a call that a restart of the server has lost.
-        self.callback(lambda: self.agent and self.agent.kill())
+        self.callback(self.stop_agent_at_once)
         self.start_agent()
         self.stock.wait_until(lambda: self.dhcp_agent(STOCK_HOST))
         return self
@@ -59,6 +57,18 @@ class CombinedCloud(contextlib.ExitStack):
         self.neutron.stop()
         self.neutron.configure(f"{PLUGIN_CONFIG}[DEFAULT]\n{config}", notifications="noop")
         self.neutron.start(**processes)
+
+    def restart_server_and_agent(self, config="", **processes):
+        """An agent whose heartbeat dies with the server would write nothing for a minute."""
+        self.stop_agent_at_once()
+        self.restart_server(config, **processes)
+        self.start_agent()
+
+    def stop_agent_at_once(self):
+        """On SIGTERM it would wait for the answer to a call that the server has lost."""
+        if self.agent:
+            self.agent.kill()
+            self.agent.stop()
 
     def start_agent(self, mode="combined"):
         more = f"default_tz_uuid =\n[agent]\nreport_interval = 2\n[lsn]\nagent_mode = {mode}"
