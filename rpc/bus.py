@@ -126,7 +126,7 @@ class Bus:
 
     @functools.cached_property
     def _caller(self) -> BusCaller:
-        return BusCaller(self.rpc_transport)
+        return BusCaller(self.rpc_transport, self._conf.agent.report_interval)
 
     @functools.cached_property
     def _rpc_probe(self) -> BrokerProbe | None:

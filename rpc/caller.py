@@ -1,6 +1,7 @@
 """RPC calls to neutron-server, as an administrator."""
 
 import logging
+import math
 from typing import Any, Protocol
 
 import amqp.exceptions
@@ -15,6 +16,7 @@ LOG = logging.getLogger(__name__)
 #: The longest that a call may take while the server keeps sending call-monitor heartbeats.
 _LONGEST_CALL_SECONDS = 1800
 _DESCRIBE_SECONDS = 10
+_SHORTEST_HEARTBEAT_SECONDS = 10
 _ADMIN = {"is_admin": True, "roles": ["admin", "service"]}
 #: A reader in a project that does not exist, and so sees only what every project may.
 _STRANGER = {"is_admin": False, "roles": ["reader"], "project_id": "neutron-lsn-stranger"}
@@ -36,13 +38,18 @@ class Caller(Protocol):
 
 
 class BusCaller:
-    def __init__(self, transport: oslo_messaging.Transport) -> None:
+    def __init__(
+        self, transport: oslo_messaging.Transport, report_interval: float = math.inf
+    ) -> None:
         # A call for which no queue exists yet then fails at once, instead of timing out.
         options = oslo_messaging.TransportOptions(at_least_once=True)
         self._client = oslo_messaging.get_rpc_client(
             transport, oslo_messaging.Target(), transport_options=options
         )
         self._silence_seconds = transport.conf.rpc_response_timeout
+        # A lost heartbeat holds up the next, which must come before the write fence lapses.
+        in_time = max(2 * report_interval, _SHORTEST_HEARTBEAT_SECONDS)
+        self._heartbeat_seconds = min(in_time, self._silence_seconds)
 
     def call(self, topic: str, version: str, method: str, /, **arguments: object) -> Any:
         # Not a RequestContext, whose id would then head every later log line of this thread.
@@ -71,6 +78,8 @@ class BusCaller:
     def _patience(self, method: str) -> dict[str, float]:
         if method == "describe":  # A plugin that was removed leaves its queue behind.
             return {"timeout": _DESCRIBE_SECONDS}
+        if method in ("report_state", "hold_writer"):
+            return {"timeout": self._heartbeat_seconds}
         if method.startswith(("get_", "read_")):
             # Reads of a large cloud take minutes. The server's keep-alives tell slow from dead.
             return {"timeout": _LONGEST_CALL_SECONDS, "call_monitor_timeout": self._silence_seconds}

@@ -75,6 +75,9 @@ class Operator:
         neutron = self.cloud.neutron
         neutron.configure(config)
         neutron.start()
+        # The agent writes nothing until a heartbeat is answered, and the first may be an old one.
+        for _ in range(0 if self.cloud.agent.has_ended else 2):
+            self.cloud.wait_for_heartbeat(KEA_HOST)
 
     def server_of(self, port):
         """Who gives the port's guest its address."""

@@ -59,7 +59,7 @@ class CombinedCloud(contextlib.ExitStack):
         self.neutron.start(**processes)
 
     def restart_server_and_agent(self, config="", **processes):
-        """An agent whose heartbeat dies with the server would write nothing for a minute."""
+        """An agent whose heartbeat dies with the server writes nothing until its next one."""
         self.stop_agent_at_once()
         self.restart_server(config, **processes)
         self.start_agent()
