@@ -12,8 +12,6 @@ from tools.lab.processes import installed
 
 _COMMAND = "neutron-nsx-manage"
 _TIMEOUT = 300
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tools.lab.preloaded"])
 
 
 def manage(*arguments, **environment):
@@ -23,7 +21,9 @@ def manage(*arguments, **environment):
     if list(metadata.distributions(path=added)):  # Only a new interpreter would find them.
         return manage_afresh(*arguments, **environment)
     command = [_COMMAND, *map(str, arguments)]
-    with tempfile.TemporaryDirectory() as folder, _FORKS.Pool(1) as fork:
+    forks = multiprocessing.get_context("forkserver")  # Not on import: eventlet has none.
+    forks.set_forkserver_preload(["tools.lab.preloaded"])
+    with tempfile.TemporaryDirectory() as folder, forks.Pool(1) as fork:
         outputs = Path(folder, "stdout"), Path(folder, "stderr")
         running = fork.apply_async(_run, (command, environment, outputs))
         status = running.get(_TIMEOUT)
