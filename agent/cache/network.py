@@ -147,7 +147,8 @@ class CachedNetwork:
             if heard.id not in ports or not _is_older(heard, ports[heard.id]):
                 ports[heard.id] = heard
         vanished = {key for key in differing(self.ports, ports) if key not in ports}
-        if vanished and read.may_lack_ports:  # Only a read of the network itself can tell.
+        has_come_back = self.network is None and self.read_began > 0  # We forgot its ports.
+        if (vanished or has_come_back) and read.may_lack_ports:  # Only its own read can tell.
             ports.update({port_id: self.ports[port_id] for port_id in vanished})
             vanished, self.invalidated_at = set(), now
         self.may_lack_ports = read.may_lack_ports and (self.may_lack_ports or not self.network)

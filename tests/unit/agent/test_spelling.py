@@ -53,13 +53,25 @@ def test_a_port_with_ids_in_upper_case_is_served_and_makes_no_twin(world):
     assert ControlEndpoint(world.agent.control).report({}, NET.upper())["lsn_id"]
 
 
-@pytest.mark.parametrize("witness", ["IPAM", "NSX"])
-def test_a_port_that_the_listing_omits_for_its_spelling_stays_served(world, witness):
+def omit_b_from_listings(world):
     listing = world.neutron.get_active_networks_info
     world.neutron.get_active_networks_info = lambda *arguments, **more: [
         info | {"ports": [each for each in info["ports"] if each["id"] != "B"]}
         for info in listing(*arguments, **more)
     ]
+
+
+def test_a_network_that_comes_back_is_read_for_the_ports_that_the_listing_omits(world):
+    omit_b_from_listings(world)
+    world.put(port("B", "192.0.2.11", **PLACE), tell=False)
+    world.agent.cache.merge_absence(NET, world.agent.cache.begin_read())
+    world.resync()
+    assert world.metadata(NET)["192.0.2.11"] == "instance-B"
+
+
+@pytest.mark.parametrize("witness", ["IPAM", "NSX"])
+def test_a_port_that_the_listing_omits_for_its_spelling_stays_served(world, witness):
+    omit_b_from_listings(world)
     world.put(port("B", "192.0.2.11", **PLACE))
     writes = world.nsx.generation
     world.resync()
