@@ -2,6 +2,8 @@
 
 import pytest
 
+from tools.lab.neutron.rest import upper_pool
+
 VERSIONS_OF_A_PORT = [
     {"device_id": "instance-2"},
     {"fixed_ips": [{"ip_address": "10.0.0.77"}]},
@@ -18,7 +20,7 @@ def subnet(cloud):
     """On Kea, beside a live DHCP agent."""
     cloud.add_kea_agent()
     cloud.add_dhcp_agent()
-    return cloud.admin.add_subnet_to(cloud.add_vlan(), "10.0.0.0/24")
+    return cloud.admin.add_subnet_to(cloud.add_vlan(), "10.0.0.0/24", **upper_pool("10.0.0"))
 
 
 def unbind(cloud, network_id):

@@ -142,7 +142,8 @@ def test_a_guest_gets_its_lease_and_its_metadata(start_agent, api, nsx, tmp_path
         assert time.monotonic() - changed < 1
         assert agent.ipam(subnet.id)[lease["ip"]] == f"compute:nova instance-2 (port {port.id})"
 
-        moved = "192.0.2.201" if lease["ip"] == "192.0.2.200" else "192.0.2.200"
+        taken = set(map(address_of, api.ports(network_id=network.id)))
+        moved = min({f"192.0.2.{n}" for n in range(200, 210)} - taken)
         api.update_port(port, fixed_ips=[{"subnet_id": subnet.id, "ip_address": moved}])
         soon(lambda: nsx.hosts(network.id) == {port.mac_address: moved})
         assert guest.lease()["ip"] == moved

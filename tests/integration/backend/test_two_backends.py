@@ -11,7 +11,7 @@ from tests.support.clouds.combined_cloud import CombinedCloud
 from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
-from tools.lab.neutron.rest import Rest, address_of
+from tools.lab.neutron.rest import Rest, address_of, upper_pool
 from tools.lab.neutron.server import COMPUTE_HOST, PROJECT
 from tools.lab.processes import free_port
 from tools.lab.servers import virtual_host
@@ -91,9 +91,9 @@ def test_an_external_network_goes_to_the_back_end_that_serves_it(cloud, files, d
 
 
 def test_a_network_with_two_subnets_migrates_to_the_back_end_that_serves_both(cloud, files):
-    subnet = cloud.add_served_legacy_network()
+    subnet = cloud.add_served_legacy_network(**upper_pool("192.0.2"))
     network_id = subnet["network_id"]
-    second = cloud.add_subnet(network_id, SECOND)
+    second = cloud.add_subnet(network_id, SECOND, **upper_pool("203.0.113"))
     ports = (
         cloud.add_instance(subnet, address="192.0.2.9"),
         cloud.add_instance(second, address="203.0.113.9"),

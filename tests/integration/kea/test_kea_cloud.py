@@ -12,7 +12,7 @@ from tests.support.clouds.kea_cloud import KEA_HOST
 from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
-from tools.lab.neutron.rest import Rest
+from tools.lab.neutron.rest import Rest, upper_pool
 from tools.lab.neutron.server import PROJECT
 from tools.lab.waiting import eventually, soon
 
@@ -110,7 +110,11 @@ def test_the_plugin_reads_every_kind_of_network_as_neutron_does(cloud):
     routes = [{"destination": f"10.{n}.0.0/16", "nexthop": "10.1.0.9"} for n in (9, 8)]
     servers = ["198.51.100.9", "198.51.100.1"]
     subnet = cloud.add_subnet(
-        network_id, "10.1.0.0/24", host_routes=routes, dns_nameservers=servers
+        network_id,
+        "10.1.0.0/24",
+        host_routes=routes,
+        dns_nameservers=servers,
+        **upper_pool("10.1.0"),
     )
     cloud.add_subnet(network_id, "2001:db8:1::/64", ipv6_address_mode="slaac")
     cloud.add_router(subnet)

@@ -15,7 +15,7 @@ from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
 from tools.lab.neutron.api_process import STEPS, STEPS_BACK
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
-from tools.lab.neutron.rest import INSTANCE, address_of
+from tools.lab.neutron.rest import INSTANCE, address_of, upper_pool
 from tools.lab.neutron.runbook import RUNBOOK_COMMANDS
 from tools.lab.neutron.server import COMPUTE_HOST
 from tools.lab.processes import raised_priority
@@ -532,7 +532,7 @@ def test_a_host_that_neutron_takes_for_the_dhcp_agents_is_refused(cloud, tmp_pat
 
 
 def assert_legacy_agents_hear_each_event_once(cloud, second_agent):
-    subnet = cloud.add_served_legacy_network()
+    subnet = cloud.add_served_legacy_network(**upper_pool("192.0.2"))
     network_id, port = subnet["network_id"], cloud.add_instance(subnet, address="192.0.2.100")
     elsewhere = cloud.add_instance(cloud.add_subnet(cloud.add_network(legacy=False)))
     with cloud.guest(port) as guest:

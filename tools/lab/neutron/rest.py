@@ -61,5 +61,10 @@ class Rest:
         assert self.send("DELETE", f"{kind}s/{resource['id']}")[0] == 204
 
 
+def upper_pool(prefix):
+    """A subnet's fields that keep Neutron's random choices off the addresses that a test names."""
+    return {"allocation_pools": [{"start": f"{prefix}.128", "end": f"{prefix}.254"}]}
+
+
 def address_of(port):
     return port["fixed_ips"][0]["ip_address"]
