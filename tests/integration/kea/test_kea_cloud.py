@@ -108,13 +108,13 @@ def test_the_plugin_reads_every_kind_of_network_as_neutron_does(cloud):
     rest, network_id = cloud.rest, cloud.add_provider_network(mtu=1400)
     cloud.add_provider_network(admin_state_up=False)
     routes = [{"destination": f"10.{n}.0.0/16", "nexthop": "10.1.0.9"} for n in (9, 8)]
-    servers = ["198.51.100.9", "198.51.100.1"]
+    servers, pool = ["198.51.100.9", "198.51.100.1"], upper_pool("10.1.0")
     subnet = cloud.add_subnet(
         network_id,
         "10.1.0.0/24",
         host_routes=routes,
         dns_nameservers=servers,
-        **upper_pool("10.1.0"),
+        **pool,
     )
     cloud.add_subnet(network_id, "2001:db8:1::/64", ipv6_address_mode="slaac")
     cloud.add_router(subnet)
