@@ -129,8 +129,10 @@ class Formers:
         """As `store_additions`, but a database that fails or hangs costs a second at most."""
 
         def store() -> None:
-            with contextlib.suppress(DatabaseError):
-                self.store()
+            for _ in range(2):  # The first try may only find that its connection has gone.
+                with contextlib.suppress(DatabaseError):
+                    self.store()
+                    return
 
         if self._unstored:
             (thread := threading.Thread(target=store, name="storing", daemon=True)).start()

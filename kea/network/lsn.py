@@ -229,8 +229,15 @@ class DhcpLsn(Lsn):
         """Before a write: record the reservations that end, and update Kea's class DROP."""
         cidrs = {key: subnet.cidr for key, subnet in target.subnets.items()}
         self._sent.before_writing(attempt, target.plan.tables, cidrs)
-        servers, subnets = self._shared.servers, target.subnets.values()
-        attempt.on_each(lambda replica: servers[replica.server].silence.expect(subnets))
+
+        def expect(replica: Replica) -> None:
+            # A pass can find a server empty before its watcher notices the restart.
+            ipv6 = (key for key, subnet in target.subnets.items() if subnet.version == 6)
+            lacks_some = replica.is_fresh and any(key not in replica.subnets for key in ipv6)
+            silence = self._shared.servers[replica.server].silence
+            silence.expect(target.subnets.values(), may_have_restarted=lacks_some)
+
+        attempt.on_each(expect)
 
     def _covering(
         self, desired: Desired, holds: Mapping[str, Hold], refused: Collection[str]

@@ -42,12 +42,13 @@ class Silence:
         if self._mended_in != self._server.epoch:
             self.mend()
 
-    def expect(self, subnets: Iterable[KeaSubnet]) -> None:
+    def expect(self, subnets: Iterable[KeaSubnet], *, may_have_restarted: bool) -> None:
         """Before these are written: a link's second IPv6 subnet changes the test."""
         if self._server.version != 6:
             return
         links = _shared_links((each.link, each.cidr) for each in subnets if each.version == 6)
-        if any(not cidrs <= self._covered.get(link, set()) for link, cidrs in links.items()):
+        covered = {} if may_have_restarted else self._covered
+        if any(not cidrs <= covered.get(link, set()) for link, cidrs in links.items()):
             until = time.monotonic() + _EXPECTED_SECONDS
             with self._lock:
                 self._expected += [(until, link, cidr) for link in links for cidr in links[link]]

@@ -13,6 +13,7 @@ import pytest
 from neutron_lsn.backend.conformance.harness import FakeAgent, is_served
 from neutron_lsn.backend.contract import Mode
 from neutron_lsn.backend.errors import BackendError, BackendUnreachable
+from neutron_lsn.db.database import DatabaseUnreachable
 from neutron_lsn.haproxy.settings import HaproxySettings
 from neutron_lsn.kea.addresses.former_records import FormerRecords
 from neutron_lsn.kea.api.trial import naming
@@ -452,6 +453,35 @@ class GuestSuite:
         port = other.put(replace(port, fixed_ips=(*port.fixed_ips, later)))
         result = other.apply()
         assert (is_served(result, spared), is_served(result, port)) == (True, False)
+
+    @pytest.mark.parametrize("version", [6])
+    def test_a_server_that_is_refilled_before_its_restart_is_noticed_sends_no_nak(self, site):
+        later = site.build().network.add_subnet(site.prefix(link=4), "dhcpv6-stateful")
+        port = site.network.add_port(address := site.address(20, link=4), later)
+        site.network.apply()
+        site.first.restart()
+        site.network.lsn.invalidate()
+        site.add_port(21)
+        site.network.apply()
+        assert site.ask(site.first, DISCOVER, port) == address
+        assert site.first.answer(REBOOT, port.mac_address, site.relay, address) != NAK
+
+    def test_an_old_reservation_is_stored_first_though_the_database_fails_once(
+        self, site, monkeypatch
+    ):
+        def fail_once(*arguments):
+            if not held_at:
+                held_at.append(None)
+                raise DatabaseUnreachable("its connection has gone")
+            held_at.append(len(site.first.reservations()))
+            change(*arguments)
+
+        port, held_at, change = site.build().add_port(20), [], FormerRecords.change
+        site.network.apply()
+        monkeypatch.setattr(FormerRecords, "change", fail_once)
+        site.network.delete(port)
+        site.network.apply()
+        assert held_at[:2] == [None, 1]
 
     def test_a_port_waits_until_no_file_has_its_old_address(self, site):
         port = site.build(persist=True).add_port(20)
