@@ -18,14 +18,14 @@ OK = b"HTTP/1.1 200 OK\r\n"
 MIB = 2**20
 
 
-def directly(url):
-    return Connections(url, 1, MIB).send("GET", "/", None, {}, 0.5).body
+def directly(url, timeout=30):
+    return Connections(url, 1, MIB).send("GET", "/", None, {}, timeout).body
 
 
-def through_requests(url):
-    session = transport.Session(Connection(url, "token", True, 0.5), "view", None)
-    with Deadline(0.5):
-        return super(transport.Session, session).request("GET", url, timeout=0.5).content
+def through_requests(url, timeout=30):
+    session = transport.Session(Connection(url, "token", True, timeout), "view", None)
+    with Deadline(timeout):
+        return super(transport.Session, session).request("GET", url, timeout=timeout).content
 
 
 @pytest.fixture(params=[directly, through_requests])
@@ -59,7 +59,7 @@ def answering(start, slowly=b""):
 def test_a_failure_is_sorted_in_time(get, scheme, start, slowly, error):
     began = time.monotonic()
     with answering(start, slowly) as server, pytest.raises(errors.NoReply) as caught:
-        get(f"{scheme}://{server.address}")
+        get(f"{scheme}://{server.address}", 0.5 if slowly else 30)
     assert (type(caught.value), time.monotonic() - began < 5) == (error, True)
 
 
@@ -90,7 +90,7 @@ def test_a_forked_worker_keeps_its_deadlines():
             pass
         if not (child := os.fork()):
             try:
-                directly(f"http://{server.address}")
+                directly(f"http://{server.address}", 0.5)
             except errors.TimedOut:
                 os._exit(0)
             finally:

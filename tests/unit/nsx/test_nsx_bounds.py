@@ -17,6 +17,7 @@ from neutron_lsn.nsx.settings import ConnectionSettings
 from neutron_lsn.nsx.simulator.cluster import Reply
 from neutron_lsn.nsx.wire.generation import Generation
 from neutron_lsn.nsx.wire.redirects import Origin, destination, require_trust
+from tests.support.haste import hasty_with
 from tests.support.raw_http import RawServer, after_login, trickle
 from tools.lab.nsx import PLACEMENT, client_for
 
@@ -81,15 +82,15 @@ def test_a_trickling_reply_is_cut_at_the_timeout(start):
 
     with RawServer(after_login(answer)) as server:
         began = time.monotonic()
-        with pytest.raises(errors.ReplyTimedOut):
-            client_for(f"http://{server.address}", retries=0, timeout=0.3).get(LSNS)
+        with hasty_with("GET", LSNS), pytest.raises(errors.ReplyTimedOut):
+            client_for(f"http://{server.address}", retries=0).get(LSNS)
         assert time.monotonic() - began < 3
 
 
 def test_a_connection_outlives_the_deadline_of_its_last_request(controller):
-    client = logged_in(controller, timeout=0.3)
+    client = logged_in(controller, timeout=3)
     connections = set(controller.connections)
-    time.sleep(0.4)
+    time.sleep(3.3)
     client.get(LSNS)
     assert controller.connections == connections
 

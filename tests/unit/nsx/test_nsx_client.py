@@ -12,6 +12,7 @@ from neutron_lsn.nsx.backend import NsxBackend
 from neutron_lsn.nsx.client import path
 from neutron_lsn.nsx.manager import LsnManager
 from neutron_lsn.nsx.simulator.cluster import Cluster, Reply
+from tests.support.haste import hasty_with
 from tools.lab.nsx import PLACEMENT, client_for
 from tools.lab.waiting import eventually
 
@@ -157,10 +158,16 @@ def test_a_create_whose_reply_is_lost_is_not_sent_again(controller):
 
 
 def test_a_create_that_timed_out_is_waited_for_instead_of_repeated(controller):
-    controller.cluster.behaviour.update({"delay": 0.6, "match": "^POST /ws.v1/lservices-node"})
-    manager = LsnManager(client_for(controller.url, timeout=0.2), PLACEMENT)
-    with pytest.raises(errors.NsxUnreachable, match="may still be carried out"):
+    def create_late(name, method, target, *rest):
+        assert (method, target) != ("POST", LSNS) or over.wait(30)
+        return handle(name, method, target, *rest)
+
+    over, handle = threading.Event(), controller.cluster.handle
+    controller.cluster.handle = create_late
+    manager = LsnManager(client_for(controller.url), PLACEMENT)
+    with hasty_with("POST", LSNS), pytest.raises(errors.NsxUnreachable, match="may still be"):
         manager.create_lsn("net-1")
+    over.set()
     eventually(lambda: controller.cluster.state.lsns)
     assert [manager.create_lsn("net-1")] == list(controller.cluster.state.lsns)
     assert controller.cluster.requests["POST"] == 1
@@ -168,11 +175,11 @@ def test_a_create_that_timed_out_is_waited_for_instead_of_repeated(controller):
 
 def test_a_create_that_never_arrived_is_repeated_in_the_end(controller):
     now, over, handle = [0], threading.Event(), controller.cluster.handle
-    client = client_for(controller.url, timeout=0.2)
+    client = client_for(controller.url)
     client.get(NODE)
     creator = Creator(client, clock=lambda: now[0])
-    controller.cluster.handle = lambda *request: over.wait(5) and None
-    with pytest.raises(errors.NsxUnreachable):
+    controller.cluster.handle = lambda *request: over.wait(30) and None
+    with hasty_with("POST", LSNS), pytest.raises(errors.NsxUnreachable):
         creator.find_or_create(lambda: None, LSNS, BODY)
     over.set()
     controller.cluster.handle, now[0] = handle, 61
