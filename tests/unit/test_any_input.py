@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from urllib3 import HTTPHeaderDict
+from urllib3.response import HTTPHeaderDict
 
 from neutron_lsn.cli.replay.recording import BadRecording, read_recording
 from neutron_lsn.cli.replay.stand_in import StandInServer

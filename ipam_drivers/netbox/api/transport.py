@@ -115,9 +115,10 @@ class _Adapter(HTTPAdapter):
         super().init_poolmanager(*arguments, **options)
         self.poolmanager.pool_classes_by_scheme = POOL_CLASSES
 
-    def build_response(self, *arguments: Any) -> requests.Response:
+    def build_response(self, request: Any, raw: Any) -> requests.Response:
         """Read the body here, since requests has no public way to bound it."""
-        with super().build_response(*arguments) as reply:
+        raw.enforce_content_length = True  # urllib3 1 would accept a reply that is cut short.
+        with super().build_response(request, raw) as reply:
             reply._content = read_body(reply.iter_content, _LARGEST_REPLY)
         return reply
 
