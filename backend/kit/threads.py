@@ -85,6 +85,6 @@ def side_by_side(step: Callable[[T], object], servers: Sequence[T]) -> dict[T, B
         if servers:
             take(servers[0])
     failures = {s: error for s in servers if isinstance(error := errors.get(s), BackendError)}
-    if others := [errors[server] for server in servers if server in errors.keys() - failures]:
+    if others := [errors[each] for each in servers if each in errors and each not in failures]:
         raise min(others, key=lambda error: isinstance(error, RetryLater))  # A bug comes first.
     return failures
