@@ -104,7 +104,7 @@ def test_the_manuals_tls_and_login(kea, check):
     trust, login = f"ca_file = {folder}/ca.pem\n", "username = neutron-lsn\npassword = secret\n"
     own = f"cert_file = {folder}/agent.pem\nkey_file = {folder}/agent.key\n"
     assert "is kea-dhcp4 3." in check(url, trust + own + login).summary
-    assert check(url, f"insecure = true\n{own}{login}").degraded is None
+    assert "is kea-dhcp4 3." in check(url, f"insecure = true\n{own}{login}").summary
     for more, complaint in (
         (own + login, "certificate verify failed"),
         (trust + own, "check .kea. username and password"),

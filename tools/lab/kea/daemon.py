@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import tempfile
@@ -96,6 +97,8 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
             self.over_http()
         if not namespace:
             self.configure(interfaces_config={"interfaces": []})
+            if version == 6:  # By default it makes its id from an interface's MAC.
+                self.configure(server_id={"type": "EN"})
         self.callback(self.stop)
 
     def over_http(self):
@@ -171,7 +174,14 @@ class KeaDaemon(KeaCommands, contextlib.ExitStack):
         return None
 
     def _inside(self):
-        return [program("ip", "iproute2"), "netns", "exec", self._namespace] * bool(self._namespace)
+        if self._namespace:
+            return [program("ip", "iproute2"), "netns", "exec", self._namespace]
+        if os.geteuid() == 0 and self.url != self.http_url:
+            # Whatever its file says, Kea listens on any link that appears while it starts or
+            # reloads. On the host, that would be another test's.
+            loopback_up = f'{program("ip", "iproute2")} link set lo up && exec "$@"'
+            return ["unshare", "--net", "sh", "-c", loopback_up, "-"]
+        return []
 
     def _forward_the_http_socket(self):
         socat, between = program("socat", "socat"), self.folder / "control"
