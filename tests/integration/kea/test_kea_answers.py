@@ -40,7 +40,8 @@ def make_kea(machines):
 class TestKea(GuestSuite):
     @both_versions
     def test_the_operators_pool_serves_on_beside_us(self, site):
-        site.build()
+        # With the supplied period, a decline would end with the current second.
+        site.build().first.configure(decline_probation_period=3600).restart()
         address, relay = site.address(5, link=9), site.address(1, link=9)
         subnet = {
             "id": 7,
