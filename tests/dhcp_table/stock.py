@@ -1,9 +1,7 @@
 """The reference: a real dnsmasq on each link, which Neutron's own driver configures and runs."""
 
-import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -11,6 +9,7 @@ import threading
 from tests.dhcp_table.paths import OnLink
 from tools import CLONE
 from tools.lab.network.lab import Lab
+from tools.lab.neutron.dhcp_agents import kill_dnsmasq
 from tools.lab.servers import program
 
 
@@ -40,7 +39,7 @@ class Stock(Lab):
         self.plug(server, "eth0", bridge, *addresses)
         self.plug(guests, "eth0", bridge)
         self._namespaces[info["id"]] = server
-        self.callback(self._stop, info["id"])
+        self.callback(kill_dnsmasq, self._directory / "dhcp" / info["id"])
         self.update(info)
         return self.enter_context(OnLink(guests))
 
@@ -49,9 +48,3 @@ class Stock(Lab):
             print(json.dumps([self._namespaces[info["id"]], info]), file=self._driver.stdin)
             self._driver.stdin.flush()
             assert self._driver.stdout.readline() == "done\n", "Neutron's driver has failed"
-
-    def _stop(self, network_id):
-        with contextlib.suppress(OSError, ValueError):
-            os.kill(
-                int((self._directory / "dhcp" / network_id / "pid").read_text()), signal.SIGKILL
-            )

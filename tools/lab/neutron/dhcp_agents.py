@@ -19,6 +19,14 @@ from tools.lab.servers import program
 STOCK_HOST = "network-1"
 
 
+def kill_dnsmasq(folder):
+    """The one whose files are there. If it has ended, its id may be another process's by now."""
+    with contextlib.suppress(OSError, ValueError):
+        pid = int((folder / "pid").read_text())
+        if f"--pid-file={folder}/pid" in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):
+            os.kill(pid, signal.SIGKILL)
+
+
 class StockDhcpAgent(SlowToStop):
     def __init__(self, directory, transport_url, bridges, more="", **environment):
         program("dhcp_release", "dnsmasq-utils")
@@ -61,8 +69,7 @@ lock_path = {directory}
         """The agent leaves its dnsmasqs and namespaces behind, by design."""
         status = super().stop()
         for network in self._state.glob("*"):
-            with contextlib.suppress(OSError, ValueError):
-                os.kill(int((network / "pid").read_text()), signal.SIGKILL)
+            kill_dnsmasq(network)
             delete = [program("ip", "iproute2"), "netns", "delete", f"qdhcp-{network.name}"]
             subprocess.run(delete, capture_output=True)
         return status
