@@ -10,8 +10,6 @@ import kombu
 import pytest
 import sqlalchemy as sa
 
-from tools.lab.processes import is_listening
-
 #: Accounts that may create databases.
 ADMIN_URLS = {
     "mariadb": os.environ.get(
@@ -21,7 +19,7 @@ ADMIN_URLS = {
         "NEUTRON_LSN_TEST_POSTGRESQL", "postgresql+psycopg://postgres@127.0.0.1:5432/postgres"
     ),
 }
-# What add_vhost, add_user and the other commands call. Each rabbitmqctl costs 0.5 s of CPU.
+# What rabbitmqctl's add_vhost, add_user and other commands call.
 _ADD_VIRTUAL_HOST = """
     ok = rabbit_vhost:add(N, By),
     ok = rabbit_auth_backend_internal:add_user(N, <<"broker-hunter2">>, By),
@@ -50,20 +48,26 @@ def unique_name():
 @contextlib.contextmanager
 def virtual_host():
     """Yields a transport URL. Its user's password is `broker-hunter2`."""
-    rabbitmqctl, name = program("rabbitmqctl", "rabbitmq-server"), unique_name()
-
-    def evaluate(calls, *, check):
-        command = [rabbitmqctl, "eval", f'N = <<"{name}">>, By = <<"tests">>, {calls}.']
-        return subprocess.run(command, capture_output=True, check=check)
-
-    require(
-        is_listening(5672) and evaluate(_ADD_VIRTUAL_HOST, check=False).returncode == 0,
-        "RabbitMQ on 127.0.0.1:5672, and the right to run rabbitmqctl: start it, and be root",
-    )
+    name = unique_name()
+    problem = _in_the_broker(name, _ADD_VIRTUAL_HOST)
+    require(problem is None, f"RabbitMQ on 127.0.0.1:5672: start it, and be root ({problem})")
     try:
         yield f"rabbit://{name}:broker-hunter2@127.0.0.1:5672/{name}"
     finally:
-        evaluate(_DELETE_VIRTUAL_HOST, check=True)
+        problem = _in_the_broker(name, _DELETE_VIRTUAL_HOST)
+        assert problem is None, problem
+
+
+def _in_the_broker(name, calls):
+    """As `rabbitmqctl eval`, which takes a hundred times the CPU. Returns the problem, if any."""
+    result = subprocess.run(
+        [program("erl_call", "rabbitmq-server"), "-sname", "rabbit", "-h", unique_name(), "-e"],
+        input=f'N = <<"{name}">>, By = <<"tests">>, {calls}.\n',
+        env={"HOME": "/var/lib/rabbitmq"},  # Erlang's cookie is there.
+        capture_output=True,
+        text=True,
+    )
+    return None if result.stdout == "{ok, ok}" else result.stdout + result.stderr
 
 
 @contextlib.contextmanager

@@ -3,9 +3,26 @@
 import gc
 import sys
 
+from stack_room import make_room_below
+
+
+def _is_running(*programs):
+    return any(word.endswith(programs) for word in sys.orig_argv)
+
+
 gc.set_threshold(50_000)
 
-if any(word.endswith(("/api_process.py", "/neutron-rpc-server")) for word in sys.orig_argv):
+if _is_running("/api_process.py", "rpc-server", "rpc_server.py", "/neutron-dhcp-agent"):
+    import threading
+
+    make_room_below(threading.Thread._bootstrap_inner)
+
+if _is_running("/gunicorn"):
+    from gunicorn.arbiter import Arbiter
+
+    make_room_below(Arbiter.run)
+
+if _is_running("/api_process.py", "/neutron-rpc-server"):
     import wrapt
 
     @wrapt.when_imported("neutron.plugins.ml2.ovo_rpc")
