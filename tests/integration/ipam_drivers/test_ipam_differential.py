@@ -9,9 +9,14 @@ from tests.support.clouds.tenant import Tenant
 from tools.lab.neutron.rest import Rest
 from tools.lab.neutron.server import neutron_server
 
-SEEDS = {"internal": (1, 2, 3), "lsn_sql": (1, 2, 3), "file": (1,)}
 STEPS = 110
 OURS = ("lsn_sql", "file")
+
+
+@pytest.fixture(scope="module")
+def seeds():
+    """tests/slow runs more."""
+    return {"internal": (1, 2), "lsn_sql": (1, 2), "file": (1,)}
 
 
 @pytest.fixture(scope="module")
@@ -27,18 +32,18 @@ def servers(tmp_path_factory, documented_driver):
 
 
 @pytest.fixture(scope="module")
-def transcripts(servers):
+def transcripts(servers, seeds):
     def run(name):
         rest = Rest(servers[name].url)
-        return {seed: Tenant(rest, seed).run(STEPS) for seed in SEEDS[name]}
+        return {seed: Tenant(rest, seed).run(STEPS) for seed in seeds[name]}
 
     with ThreadPoolExecutor() as threads:
         return dict(zip(servers, threads.map(run, servers), strict=True))
 
 
 @pytest.mark.parametrize("driver", OURS)
-def test_statuses_error_types_gateways_and_pools_are_the_same(transcripts, driver):
-    assert transcripts[driver] == {seed: transcripts["internal"][seed] for seed in SEEDS[driver]}
+def test_statuses_error_types_gateways_and_pools_are_the_same(transcripts, seeds, driver):
+    assert transcripts[driver] == {seed: transcripts["internal"][seed] for seed in seeds[driver]}
 
 
 @pytest.mark.parametrize("driver", OURS)
