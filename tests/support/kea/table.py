@@ -28,6 +28,10 @@ def kea_server(directory, prepare=lambda daemon: None, *, is_watched=True):
         daemons = {v: lab.enter_context(KeaDaemon(v, machine, _KEA[6])) for v in (4, 6)}
         for daemon in daemons.values():
             prepare(daemon)
+            # The table takes an answer to mean that Kea has dealt with every earlier message.
+            daemon.configure(
+                multi_threading={"enable-multi-threading": True, "thread-pool-size": 1}
+            )
             daemon.start()
         path = lab.enter_context(Relayed(router, {v: [address] for v, address in _KEA.items()}))
         database = EngineDatabase(f"sqlite:///{directory}/agent.sqlite")
