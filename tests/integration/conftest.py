@@ -41,6 +41,8 @@ def thrifty_processes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(CLONE / "tests/support/site"), prepend=":")
         patch.setenv("NEUTRON_LSN_TEST_QUICK_NETBOX", "1")
+        patch.setenv("OS_DEFAULT__ENABLE_DVR", "false")
+        patch.setenv("OS_QUOTAS__QUOTA_DRIVER", "neutron.db.quota.driver_null.DbQuotaDriverNull")
         yield
 
 
