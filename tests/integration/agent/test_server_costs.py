@@ -12,6 +12,8 @@ RESYNC_CALLS = dict.fromkeys(
     ("claim_networks", "get_networks", "get_placements", "read_networks", "get_network_ids"), 1
 ) | {"is_disabled": 1, "describe": 1}
 RESTART_CALLS = RESYNC_CALLS | {"get_networks": 2, "describe": 4, "hold_writer": 1}
+#: Neutron announces a new port and then binds it, which outdates a report that is on its way.
+ONE_REPORT, TWO_REPORTS = ({"lift_blocks": 1}, 15), ({"lift_blocks": 2}, 26)
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +34,17 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
     assert (resync.calls, resync.statements.total()) == (RESYNC_CALLS, 81)
 
 
-def test_a_new_port_costs_one_call(cloud):
+def test_a_new_port_costs_one_call_or_two(cloud):
     with cloud.costing() as cost:
         cloud.add_instances(cloud.subnets[0], 1, **BOUND)
-    assert (cost.calls, cost.statements.total()) == ({"lift_blocks": 1}, 15)
+    assert (cost.calls, cost.statements.total()) in (ONE_REPORT, TWO_REPORTS)
+    assert not cloud.blocked()
+
+
+def test_a_port_that_is_bound_before_its_report_arrives_costs_a_second_call(cloud):
+    with cloud.costing() as cost, cloud.agent.paused():
+        cloud.add_instances(cloud.subnets[3], 1, **BOUND)
+    assert (cost.calls, cost.statements.total()) == TWO_REPORTS
     assert not cloud.blocked()
 
 
