@@ -25,10 +25,9 @@ def test_the_fixed_seeds_pass_and_give_each_invariant_something_to_judge():
 
 
 def test_the_fixed_seeds_pass_with_kea():
-    # A withdrawal is judged only while no proxy fails, so many seeds have none.
-    seeds = 2 * SEEDS
-    summary = simulate("--backend", "kea", "--seeds", seeds).splitlines()[-1]
-    assert summary.startswith(f"{seeds} of {seeds} seeds passed")
+    # A withdrawal is judged only while no proxy fails, and the first 20 seeds have too few.
+    summary = simulate("--backend", "kea", "--first", 20, "--seeds", SEEDS).splitlines()[-1]
+    assert summary.startswith(f"{SEEDS} of {SEEDS} seeds passed")
     for subject in (
         "deletions",
         "ready reports",

@@ -54,8 +54,14 @@ class TwoAgents(WatchedCloud):
         return self.nsx.writes[self.controllers[host].url]
 
 
-@pytest.fixture(scope="module", params=[AGENTLESS_PLUGIN, ""], ids=["plugin", "stock"])
-def cloud(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def server_config():
+    """tests/slow does without the plugin."""
+    return AGENTLESS_PLUGIN
+
+
+@pytest.fixture(scope="module")
+def cloud(server_config, tmp_path_factory):
     with (
         pytest.MonkeyPatch.context() as patch,
         neutron_server(tmp_path_factory.mktemp("several")) as neutron,
@@ -63,7 +69,7 @@ def cloud(request, tmp_path_factory):
         for option in ("RABBIT_QUORUM_QUEUE", "RABBIT_TRANSIENT_QUORUM_QUEUE"):
             patch.setenv(f"OS_OSLO_MESSAGING_RABBIT__{option}", "true")
         assert neutron.manage("db-sync").returncode == 0
-        neutron.configure(f"{request.param}agent_down_time = 5")
+        neutron.configure(f"{server_config}agent_down_time = 5")
         neutron.start(periodic=True)
         with TwoAgents(neutron) as cloud:
             for host in cloud.controllers:
@@ -77,12 +83,12 @@ def cloud(request, tmp_path_factory):
             yield cloud
 
 
-def test_networks_are_spread_and_each_agent_counts_its_own(cloud):
+def test_networks_are_spread_and_each_agent_counts_its_own(cloud, server_config):
     hosted = {host: cloud.hosted_by(host) for host in cloud.agents}
     counts = {host: len(networks) for host, networks in hosted.items()}
     assert sum(counts.values()) == len(set().union(*hosted.values())) == 4
     # A stock server goes by the load in the last heartbeat, and so may spread a burst unevenly.
-    if AGENTLESS_PLUGIN in cloud.neutron.config_file.read_text():
+    if server_config:
         assert list(counts.values()) == [2, 2]
     soon(lambda: {h: cloud.agent(h)["configurations"]["networks"] for h in counts} == counts)
 

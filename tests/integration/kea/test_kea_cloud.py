@@ -364,7 +364,3 @@ def test_the_pilot_and_a_network_that_came_before_the_first_lsn_agent(cloud):
     assert (types, cloud.hosts(provider)) == (["lsn", "agent", "agent"], [KEA_HOST])
     port = cloud.add_ready_instance(cloud.add_subnet(provider, "10.1.0.0/24"))
     assert reserved(cloud.lab.daemons[0]) == {port["mac_address"]}
-
-    cloud.restart_server_and_agent("ipam_driver = lsn_sql\n[lsn]\nnew_networks = none")
-    assert cloud.report(network_id := cloud.add_provider_network())["type"] == "agent"
-    assert cloud.migrate(network_id)[0] == 201

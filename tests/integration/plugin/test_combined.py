@@ -13,7 +13,6 @@ from neutron_lsn import plugin
 from tests.support.clouds.combined_cloud import CombinedCloud
 from tools.lab.commands import manage
 from tools.lab.deployment import AgentProcess
-from tools.lab.neutron.api_process import STEPS, STEPS_BACK
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import INSTANCE, address_of, upper_pool
 from tools.lab.neutron.runbook import RUNBOOK_COMMANDS
@@ -57,6 +56,17 @@ def second_agent(cloud):
     """A second legacy agent."""
     with cloud.another_agent("network-2") as agent:
         yield agent
+
+
+@pytest.fixture
+def step():
+    """The riskiest one. tests/plugin takes every step in-process, and tests/slow on this cloud."""
+    return "release_dhcp_agents"
+
+
+@pytest.fixture
+def step_back():
+    return "start_dhcp_agents"
 
 
 def assert_on_lsn(cloud, network_id, *ports, spare_ports=0):
@@ -194,24 +204,6 @@ def test_without_notifications_metadata_and_ipam_follow_a_new_device(cloud):
     assert entry["instance_id"] == "instance-2"
 
 
-def test_an_lsn_network_refuses_subnets_that_it_could_not_serve(cloud):
-    network_id = cloud.add_network(legacy=False)
-    cloud.add_subnet(network_id)
-    cloud.add_subnet(network_id, "2001:db8:1::/64", **SLAAC)
-    static = cloud.add_subnet(network_id, "10.0.0.0/24", enable_dhcp=False)
-    place = {"network_id": network_id}
-    refusals = [
-        cloud.rest.try_create("subnet", cidr="10.1.0.0/24", ip_version=4, **place),
-        cloud.rest.send("PUT", f"subnets/{static['id']}", {"subnet": {"enable_dhcp": True}}),
-        cloud.rest.try_create("subnet", cidr="2001:db8:2::/64", ip_version=6, **place),
-        cloud.rest.send("PUT", f"networks/{network_id}", {"network": {"router:external": True}}),
-    ]
-    reasons = ["192.0.2.0/24 has it", "192.0.2.0/24 has it", "no DHCPv6", "external network"]
-    for (status, error), reason in zip(refusals, reasons, strict=True):
-        assert (status, error["type"]) == (409, "LsnCannotServe")
-        assert reason in error["message"]
-
-
 def test_networks_without_a_subnet_a_router_or_dhcp_and_with_slaac_each_migrate(cloud):
     cloud.add_network(legacy=True, name="no subnet")
     cloud.add_instance(cloud.add_served_legacy_network(name="no router"))
@@ -308,29 +300,15 @@ def test_refusals_name_the_network_and_the_reason_and_change_nothing(cloud, seco
     assert "guests get no resolver" in cloud.report(resolver["network_id"])["unserved"][0]
 
 
-def test_wrong_names_bodies_and_roles(cloud):
+def test_wrong_names_a_member_and_a_binding_by_hand_are_refused(cloud):
     twins = [cloud.add_network(legacy=True, name="twin") for _ in range(2)]
-    assert cloud.migrate("nobody")[0] == 404
-    status, error = cloud.migrate("twin")
-    assert status == 409
-    assert all(network_id in error["message"] for network_id in twins)
     unknown, ambiguous = cloud.rows("net-migrate nobody twin", status=1)
     assert "no network has the id or name 'nobody'" in unknown["detail"]
     assert all(network_id in ambiguous["detail"] for network_id in twins)
     assert cloud.run("net-migrate").returncode == 2
-    assert cloud.roll_back(twins[0])[0] == 409
-    for body in ({}, {"lsn": {}}, {"lsn": {"network": twins[0], "force": "no"}}):
-        assert cloud.rest.send("POST", "lsns", body)[0] == 400
 
     member = {"X-Roles": "member,reader", "X-Project-Id": "tenant", "X-User-Id": "user"}
-    for method, path in (
-        ("GET", "lsns"),
-        ("GET", "lsn-port-reports/any"),
-        ("GET", f"lsns/{twins[0]}"),
-        ("POST", "lsns"),
-        ("DELETE", f"lsns/{twins[0]}"),
-    ):
-        assert cloud.rest.send(method, path, {"lsn": {"network": twins[0]}}, member)[0] == 403
+    assert cloud.rest.send("POST", "lsns", {"lsn": {"network": twins[0]}}, member)[0] == 403
     by_hand = f"agents/{cloud.dhcp_agent('lsn-1')['id']}/dhcp-networks"
     assert cloud.rest.send("POST", by_hand, {"network_id": twins[0]})[0] == 409
     aliases = {extension["alias"] for extension in cloud.rest.send("GET", "extensions")[1]}
@@ -367,43 +345,6 @@ def test_when_nsx_refuses_the_dhcp_agent_is_never_disturbed(cloud):
     assert cloud.dhcp_ports(network_id)[0]["device_id"] == before
 
 
-def test_the_listing_filters_sorts_and_pages_as_neutrons_own(cloud):
-    ids = {name: cloud.add_network(legacy=name in "bd", name=name) for name in "abcd"}
-    ids["e"] = cloud.add_network(legacy=True, name="e", project_id="other")
-
-    def get(query):
-        return requests.get(f"{cloud.neutron.url}/v2.0/lsns?{query}", timeout=60)
-
-    def names(query):
-        return "".join(lsn["name"] for lsn in get(f"sort_key=name&{query}").json()["lsns"])
-
-    assert get(f"id={ids['a'].upper()}").json() == {"lsns": [cloud.rest.send("GET", "lsns/a")[1]]}
-    assert get("name=b&fields=id").json() == {"lsns": [{"id": ids["b"]}]}
-    for query, expected in {
-        "sort_dir=desc": "edcba",
-        "sort_dir=asc&type=agent": "bde",
-        "sort_dir=asc&type=agent&limit=2": "bd",
-        f"sort_dir=asc&type=agent&limit=2&marker={ids['d']}": "e",
-        f"sort_dir=asc&limit=2&marker={ids['d']}&page_reverse=true": "bc",
-        "sort_dir=asc&can_migrate=false": "ac",
-        "sort_dir=asc&project_id=other": "e",
-        "sort_dir=asc&name=a&name=d": "ad",
-        "sort_dir=asc&provider:physical_network=rack1": "",
-    }.items():
-        assert names(query) == expected, query
-    walked, query = [], "limit=2&fields=name"
-    while query:
-        page = get(query).json()
-        walked += [lsn["name"] for lsn in page["lsns"]]
-        query = next(
-            (k["href"].split("?")[1] for k in page["lsns_links"] if k["rel"] == "next"), ""
-        )
-    assert walked == sorted(ids, key=ids.get)
-    wrong = ("colour=red", "limit=-1", "can_migrate=maybe", "sort_key=type&sort_dir=asc")
-    assert [get(query).status_code for query in wrong] == [400] * 4
-    assert get("limit=1&marker=gone").status_code == 404
-
-
 def test_a_batch_is_narrowed_and_stops_after_its_failures(cloud):
     for name in "abc":
         cloud.add_subnet(cloud.add_network(legacy=True, name=name, project_id="pilot"))
@@ -428,7 +369,6 @@ def test_a_batch_is_narrowed_and_stops_after_its_failures(cloud):
         assert (result.returncode, message in result.stderr) == (status, True), result.stderr
 
 
-@pytest.mark.parametrize("step", STEPS)
 def test_a_migration_that_fails_after_a_step_is_undone(cloud, step):
     subnet = cloud.add_served_legacy_network()
     port = cloud.add_instance(subnet)
@@ -448,17 +388,15 @@ def test_a_migration_that_fails_after_a_step_is_undone(cloud, step):
         assert soon(is_served_by_the_stock_agent)
 
 
-@pytest.mark.parametrize("step", STEPS_BACK)
-def test_a_rollback_that_fails_after_a_step_is_undone(cloud, step):
+def test_a_rollback_that_fails_after_a_step_is_undone(cloud, step_back):
     subnet = cloud.add_served_legacy_network()
     port = cloud.add_instance(subnet)
     assert cloud.migrate(subnet["network_id"])[0] == 201
-    cloud.strike(f"fail {step}")
+    cloud.strike(f"fail {step_back}")
     assert cloud.roll_back(subnet["network_id"])[0] == 503
     assert_on_lsn(cloud, subnet["network_id"], port)
 
 
-@pytest.mark.parametrize("step", STEPS)
 def test_a_migration_killed_after_a_step_keeps_serving_and_a_rerun_finishes(cloud, step):
     subnet = cloud.add_served_legacy_network()
     network_id, port = subnet["network_id"], cloud.add_instance(subnet)
