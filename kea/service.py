@@ -109,7 +109,7 @@ class DhcpService:
 
     def start(self) -> None:
         # No watcher may wait for the database, so the storing has a thread of its own.
-        storing = Repeater("storing of former reservations", _STORING_SECONDS, self._store_formers)
+        storing = Repeater("storing of former reservations", _STORING_SECONDS, self.store_formers)
         self._threads = [storing, *self.watchers()]
         for thread in self._threads:
             thread.start()
@@ -124,9 +124,10 @@ class DhcpService:
     def request_counts(self) -> Mapping[tuple[str, str], int]:
         return sum((server.counts.copy() for server in self._servers), Counter())
 
-    def _store_formers(self) -> None:
+    def store_formers(self) -> None:
         with contextlib.suppress(DatabaseError, RetryLater):  # The next round tries again.
             self._backend.agent.require_write_access()
+            self.shared.formers.mark_slow_writes()
             self.shared.formers.store()
 
     def _require_a_server(self) -> None:

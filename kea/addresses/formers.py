@@ -2,6 +2,9 @@
 
 A server that is cut off keeps them. So does the file of one that has not saved since, from which it
 may restart at any moment. They are stored, so that an agent that takes over knows them too.
+
+That agent finds the others by reading any one server. So a current reservation is stored as well
+while it is uneven: one server may have it, and another lack it.
 """
 
 import contextlib
@@ -28,6 +31,8 @@ class _Seen(NamedTuple):
 _Holders = dict[Server, _Seen | None]
 #: How long a pass waits for the database, before it changes the servers that it can reach.
 _PATIENCE_SECONDS = 1
+#: A write of more reservations is slow by nature, not because a server has stopped answering.
+_MOST_IN_A_QUICK_WRITE = 1000
 
 
 class Formers:
@@ -42,6 +47,9 @@ class Formers:
         self._groups: dict[tuple[str, str], dict[Former, _Holders]] = {}
         #: The networks in which each holds a port back.
         self._waiting: dict[Former, set[str]] = defaultdict(set)
+        #: By network id and IP version, the reservations that are being written; and uneven ones.
+        self._under_way: dict[tuple[str, int], set[Former]] = {}
+        self._uneven: dict[tuple[str, int], set[Former]] = {}
         #: Held while the database is asked, which may take long.
         self._storing = threading.Lock()
         self._is_loaded = False
@@ -64,6 +72,8 @@ class Formers:
                 for each in found:
                     servers = (server for server in self._savers if server.version == each.version)
                     self._holders_of(each).update(dict.fromkeys(servers))
+                for uneven in self._uneven.values():
+                    uneven -= self._stored
                 self._stored, self._ended, self._is_loaded = found, set(), True
         for network_id in sorted(unseen):
             self._audit(network_id)
@@ -80,6 +90,30 @@ class Formers:
                     self._unstored.add(each)
                     self._ended.discard(each)
                 holders[server] = None
+                self._uneven.get((each.network_id, each.version), set()).discard(each)
+
+    def begin_write(self, network_id: str, version: int, new: set[Former]) -> None:
+        """Most writes reach every server within moments, and so cost the database nothing."""
+        with self._lock:
+            self._mark_uneven((network_id, version))  # Of a write that has broken off.
+            self._under_way[network_id, version] = new
+
+    def end_write(self, network_id: str, version: int, *, has_reached_all: bool) -> None:
+        with self._lock:
+            if not has_reached_all:
+                self._mark_uneven((network_id, version))
+                return
+            self._under_way.pop((network_id, version), None)
+            for each in self._uneven.pop((network_id, version), ()):
+                if each not in self._groups.get(each.subnet, ()):
+                    self._unstore(each)
+
+    def mark_slow_writes(self) -> None:
+        """A server that has stopped answering is given up only after a timeout."""
+        with self._lock:
+            for key, new in list(self._under_way.items()):
+                if len(new) <= _MOST_IN_A_QUICK_WRITE:
+                    self._mark_uneven(key)
 
     def confirm(self, server: Server, epoch: int, is_up_to_date: Callable[[str], bool]) -> None:
         """In this epoch, the server's memory has none of these networks' former reservations."""
@@ -166,7 +200,17 @@ class Formers:
         group.pop(former, None)
         if not group:
             self._groups.pop(former.subnet, None)
+        if former not in self._uneven.get((former.network_id, former.version), ()):
+            self._unstore(former)
+        return self._waiting.pop(former, set())
+
+    def _mark_uneven(self, key: tuple[str, int]) -> None:
+        if new := self._under_way.pop(key, None):
+            self._uneven.setdefault(key, set()).update(new)
+            self._unstored |= new
+            self._ended -= new
+
+    def _unstore(self, former: Former) -> None:
         self._unstored.discard(former)
         if former in self._stored:
             self._ended.add(former)
-        return self._waiting.pop(former, set())

@@ -6,6 +6,7 @@ from ...model.sharded_map import not_in
 from ..api.server import Server
 from ..desired.reservations import Tables
 from ..replicas.attempt import Attempt
+from ..replicas.replica import Replica
 from .former_records import Former
 from .formers import Formers
 
@@ -46,10 +47,29 @@ class Sent:
                 self._plans[server] = plan
         self._cidrs = {key: self._cidrs[key] for tables in self._plans.values() for key in tables}
 
+    def before_adding(self, attempt: Attempt) -> None:
+        """In a pass, after `before_writing`: note the reservations that no server has yet."""
+        for version in (4, 6):
+            replicas, is_one_away = attempt.of_version(version), _has_lost_one(attempt, version)
+            if replicas and (len(replicas) > 1 or is_one_away):
+                new = set.intersection(*map(self._lacking, replicas))
+                self._formers.begin_write(self._network_id, version, new)
+                if is_one_away and new:
+                    self._formers.end_write(self._network_id, version, has_reached_all=False)
+                    self._formers.try_to_store()
+
     def after_writing(self, attempt: Attempt) -> None:
+        for version in (4, 6):
+            has_reached_all = not _has_lost_one(attempt, version)
+            self._formers.end_write(self._network_id, version, has_reached_all=has_reached_all)
         for replica in attempt.replicas:
             epoch = attempt.epochs[replica]
             self._formers.confirm(replica.server, epoch, lambda key: key == self._network_id)
+
+    def _lacking(self, replica: Replica) -> set[Former]:
+        plan, is_ipv6 = self._plans[replica.server], replica.server.version == 6
+        own = {key: table for key, table in plan.items() if (":" in self._cidrs[key]) == is_ipv6}
+        return {each for each in self._lost(own, replica.tables, ()) if each.address}
 
     def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
         held: dict[Server, set[Former]] = {}
@@ -78,3 +98,7 @@ class Sent:
                     yield Former(
                         self._network_id, cidr, address, key.kind, key.value, old.port_id or ""
                     )
+
+
+def _has_lost_one(attempt: Attempt, version: int) -> bool:
+    return any(replica.server.version == version for replica in attempt.failures)

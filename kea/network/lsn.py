@@ -196,6 +196,7 @@ class DhcpLsn(Lsn):
         self._target = target = Target(desired, wanted, plan, relays)
         self._shared.written[self._network_id] = self
         self._announce(target, attempt)
+        self._sent.before_adding(attempt)
         attempt.write(target.changes)
 
         self._sent.after_writing(attempt)

@@ -381,6 +381,45 @@ class GuestSuite:
         result = site.network.apply()
         assert (is_served(result, port), is_served(result, heir)) == (True, True)
 
+    @both_versions
+    @pytest.mark.parametrize("is_noticed", [False, True])
+    def test_a_successor_knows_what_only_an_absent_server_was_sent(self, site, is_noticed):
+        site.build().network.apply()
+        with site.second.cut_off():
+            if is_noticed:
+                site.watch()
+            moved, bystander = site.add_port(20), site.add_port(21)
+            site.network.apply()
+        moved, heir = site.give(moved, 30), site.add_port(20)
+        with site.first.cut_off():
+            site.start_agent()
+            result = site.network.apply()
+            ports = moved, heir, bystander
+            assert [is_served(result, port) for port in ports] == [False, False, True]
+        site.watch()
+        result = site.network.apply()
+        assert all(is_served(result, port) for port in ports)
+        site.backend.dhcp.shared.formers.store()
+        assert FormerRecords(site.database, "kea").read() == set()
+
+    def test_a_new_reservation_is_stored_only_while_a_server_lacks_it(self, site, monkeypatch):
+        def send_late(request, timeout):
+            if request["command"] == "reservation-add":
+                dhcp.store_formers()
+                meanwhile.extend(each.address for each in records.read())
+            return send(request, timeout)
+
+        records, dhcp = FormerRecords(site.database, "kea"), site.build().backend.dhcp
+        site.add_port(20)
+        site.network.apply()
+        assert records.read() == set()
+        send, meanwhile = site.second.send, []
+        monkeypatch.setattr(site.second, "send", send_late)
+        site.add_port(21)
+        site.network.apply()
+        dhcp.store_formers()
+        assert (meanwhile, records.read()) == ([site.address(21)], set())
+
     def test_a_network_that_is_made_anew_waits_for_its_predecessor(self, site):
         old = site.build().add_port(20)
         site.network.apply()
