@@ -9,6 +9,7 @@ while it is uneven: one server may have it, and another lack it.
 
 import contextlib
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -27,11 +28,17 @@ class _Seen(NamedTuple):
     revision: int
 
 
+class _Write(NamedTuple):
+    began: float
+    reservations: set[Former]
+
+
 #: The servers that may have a reservation. None if it may still be in that server's memory.
 _Holders = dict[Server, _Seen | None]
 #: How long a pass waits for the database, before it changes the servers that it can reach.
 _PATIENCE_SECONDS = 1
-#: A write of more reservations is slow by nature, not because a server has stopped answering.
+#: A write is slow after this long, unless it has so many reservations that it always would be.
+_SLOW_SECONDS = 1
 _MOST_IN_A_QUICK_WRITE = 1000
 
 
@@ -47,8 +54,8 @@ class Formers:
         self._groups: dict[tuple[str, str], dict[Former, _Holders]] = {}
         #: The networks in which each holds a port back.
         self._waiting: dict[Former, set[str]] = defaultdict(set)
-        #: By network id and IP version, the reservations that are being written; and uneven ones.
-        self._under_way: dict[tuple[str, int], set[Former]] = {}
+        #: By network id and IP version, the write that is under way, and the uneven reservations.
+        self._under_way: dict[tuple[str, int], _Write] = {}
         self._uneven: dict[tuple[str, int], set[Former]] = {}
         #: Held while the database is asked, which may take long.
         self._storing = threading.Lock()
@@ -96,7 +103,7 @@ class Formers:
         """Most writes reach every server within moments, and so cost the database nothing."""
         with self._lock:
             self._mark_uneven((network_id, version))  # Of a write that has broken off.
-            self._under_way[network_id, version] = new
+            self._under_way[network_id, version] = _Write(time.monotonic(), new)
 
     def end_write(self, network_id: str, version: int, *, has_reached_all: bool) -> None:
         with self._lock:
@@ -111,8 +118,8 @@ class Formers:
     def mark_slow_writes(self) -> None:
         """A server that has stopped answering is given up only after a timeout."""
         with self._lock:
-            for key, new in list(self._under_way.items()):
-                if len(new) <= _MOST_IN_A_QUICK_WRITE:
+            for key, (began, new) in list(self._under_way.items()):
+                if time.monotonic() - began >= _SLOW_SECONDS and len(new) <= _MOST_IN_A_QUICK_WRITE:
                     self._mark_uneven(key)
 
     def confirm(self, server: Server, epoch: int, is_up_to_date: Callable[[str], bool]) -> None:
@@ -205,7 +212,7 @@ class Formers:
         return self._waiting.pop(former, set())
 
     def _mark_uneven(self, key: tuple[str, int]) -> None:
-        if new := self._under_way.pop(key, None):
+        if (write := self._under_way.pop(key, None)) and (new := write.reservations):
             self._uneven.setdefault(key, set()).update(new)
             self._unstored |= new
             self._ended -= new

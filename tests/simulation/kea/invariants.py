@@ -62,6 +62,7 @@ class KeaInvariants(Invariants):
 
     def on_lifted(self, node, port_ids, reported):
         super().on_lifted(node, port_ids, reported)
+        self.guests.note_writer(node.process)
         for port_id in port_ids:
             self.guests.boot(reported[port_id])
 

@@ -132,6 +132,7 @@ class KeaWorld(World):
             return daemon.send(request, 0)
         if arguments.get("reservation", {}).get("hw-address", "").startswith(REFUSED_BY_KEA):
             return {"result": 1, "text": "not accepted"}
+        self.checks.guests.note_writer(node.process)
         self.checks.before_write(node, daemon, command, arguments, took)
         reply = daemon.send(request, 0)
         self.log(node.host, f"{daemon.url} {command} {arguments}: {reply.get('text', '')}")

@@ -402,23 +402,24 @@ class GuestSuite:
         site.backend.dhcp.shared.formers.store()
         assert FormerRecords(site.database, "kea").read() == set()
 
-    def test_a_new_reservation_is_stored_only_while_a_server_lacks_it(self, site, monkeypatch):
-        def send_late(request, timeout):
+    @pytest.mark.parametrize("is_slow", [False, True])
+    def test_a_new_reservation_is_stored_only_while_a_slow_server_lacks_it(
+        self, site, monkeypatch, is_slow
+    ):
+        def store_and_send(request, timeout):
             if request["command"] == "reservation-add":
                 dhcp.store_formers()
                 meanwhile.extend(each.address for each in records.read())
             return send(request, timeout)
 
         records, dhcp = FormerRecords(site.database, "kea"), site.build().backend.dhcp
+        send, meanwhile = site.second.send, []
+        monkeypatch.setattr(site.second, "send", store_and_send)
+        monkeypatch.setattr("neutron_lsn.kea.addresses.formers._SLOW_SECONDS", 0 if is_slow else 60)
         site.add_port(20)
         site.network.apply()
-        assert records.read() == set()
-        send, meanwhile = site.second.send, []
-        monkeypatch.setattr(site.second, "send", send_late)
-        site.add_port(21)
-        site.network.apply()
         dhcp.store_formers()
-        assert (meanwhile, records.read()) == ([site.address(21)], set())
+        assert (meanwhile, records.read()) == ([site.address(20)] * is_slow, set())
 
     def test_a_network_that_is_made_anew_waits_for_its_predecessor(self, site):
         old = site.build().add_port(20)
