@@ -96,8 +96,10 @@ def test_networks_are_spread_and_each_agent_counts_its_own(cloud, server_config)
 def test_taking_a_network_off_one_agent_for_another_deletes_nothing(cloud):
     subnet = cloud.give_one_network_to("lsn-1", "lsn-2")
     before, writes = cloud.lsn_ids(), cloud.nsx.generation
+    agent, line = cloud.agents["lsn-1"], f"Network {subnet['network_id']} is left to"
+    earlier = agent.log.count(line)
     cloud.move(subnet["network_id"], "lsn-1", "lsn-2")
-    cloud.agents["lsn-1"].wait_for_log(f"Network {subnet['network_id']} is left to")
+    agent.wait_until(lambda: agent.log.count(line) > earlier)
     assert (cloud.lsn_ids(), cloud.nsx.generation) == (before, writes)
     writes = cloud.writes_of("lsn-1")
     cloud.changes.add_port(subnet)
