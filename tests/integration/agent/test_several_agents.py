@@ -1,5 +1,7 @@
 """Two agents, Neutron's own scheduling and failover, and a broker with quorum queues."""
 
+import copy
+
 import pytest
 
 from tests.support.clouds.changes import Changes
@@ -50,6 +52,12 @@ class TwoAgents(WatchedCloud):
             self.wait_until_right()
         return next(s for s in self.changes.subnets if s["network_id"] in self.hosted_by(host))
 
+    def contents(self):
+        """The LSNs, what they serve, and how often anything was deleted."""
+        with self.nsx.lock:
+            served = copy.deepcopy(self._served(self.nsx.state.lsns.values()))
+        return self.lsn_ids(), served, self.nsx.requests["DELETE"]
+
     def writes_of(self, host):
         return self.nsx.writes[self.controllers[host].url]
 
@@ -94,17 +102,20 @@ def test_networks_are_spread_and_each_agent_counts_its_own(cloud, server_config)
 
 
 def test_taking_a_network_off_one_agent_for_another_deletes_nothing(cloud):
-    subnet = cloud.give_one_network_to("lsn-1", "lsn-2")
-    before, writes = cloud.lsn_ids(), cloud.nsx.generation
-    agent, line = cloud.agents["lsn-1"], f"Network {subnet['network_id']} is left to"
+    # After two moves in quick succession, an agent may not learn whose it is until a resync.
+    source, target = sorted(cloud.agents, key=lambda host: not cloud.hosted_by(host))
+    subnet = cloud.give_one_network_to(source, target)
+    before = cloud.contents()
+    agent, line = cloud.agents[source], f"Network {subnet['network_id']} is left to"
     earlier = agent.log.count(line)
-    cloud.move(subnet["network_id"], "lsn-1", "lsn-2")
+    cloud.move(subnet["network_id"], source, target)
     agent.wait_until(lambda: agent.log.count(line) > earlier)
-    assert (cloud.lsn_ids(), cloud.nsx.generation) == (before, writes)
-    writes = cloud.writes_of("lsn-1")
+    # A pass that is under way may write the same identities again, so writes are not counted.
+    assert cloud.contents() == before
+    writes = cloud.writes_of(source)
     cloud.changes.add_port(subnet)
     cloud.wait_until_right()
-    assert cloud.writes_of("lsn-1") == writes
+    assert cloud.writes_of(source) == writes
 
 
 def test_a_killed_agents_networks_are_adopted_and_it_comes_back_without_them(cloud):
