@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.plugin.recording_bus import NOTHING_AMISS
 from tools.lab.neutron.api_process import STEPS, STEPS_BACK
 from tools.lab.neutron.rest import RESOLVER
 
@@ -41,10 +42,7 @@ def network(cloud, monkeypatch):
     cloud.add_dhcp_agent()
     cloud.add_nsx_agent()
     cloud.bus.answers |= dict.fromkeys(("prepare", "activate", "discard"), lambda *_, **__: None)
-    cloud.bus.answers |= {
-        "losses": lambda host, network_ids: dict.fromkeys(network_ids, ()),
-        "report": lambda host, network_id: {"lsn_id": None, "port_ids": [], "unserved": []},
-    }
+    cloud.bus.answers |= NOTHING_AMISS
     # No DHCP agent runs here that could report that it serves again.
     monkeypatch.setattr("neutron_lsn.plugin.builder._wait_for", lambda *arguments: [])
     return Network(cloud)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.plugin.recording_bus import NOTHING_AMISS
 from tools.lab.neutron.rest import RESOLVER
 
 SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
@@ -11,10 +12,7 @@ SLAAC = {"ipv6_address_mode": "slaac", "ipv6_ra_mode": "slaac"}
 def agents(cloud):
     cloud.add_dhcp_agent()
     cloud.add_nsx_agent()
-    cloud.bus.answers |= {
-        "losses": lambda host, network_ids: dict.fromkeys(network_ids, ()),
-        "report": lambda host, network_id: {"lsn_id": None, "port_ids": [], "unserved": []},
-    }
+    cloud.bus.answers |= NOTHING_AMISS
 
 
 def add_network(cloud, *, legacy, **fields):

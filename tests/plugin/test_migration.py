@@ -17,7 +17,7 @@ from neutron_lsn.rpc.lsn_api import ControlEndpoint
 from neutron_lsn.rpc.neutron import AGENT_BINARY, NeutronClient
 from tests.support.haproxy.model import HaproxyModel
 from tests.support.haproxy.suite import Site
-from tests.support.plugin.recording_bus import through_the_wire
+from tests.support.plugin.recording_bus import NOTHING_AMISS, through_the_wire
 
 KEA_HOST, DHCP_HOST = "kea-1", "dhcp-1"
 UNKNOWN_TAG = {"extra_dhcp_opts": [{"opt_name": "tag:gpxe,67", "opt_value": "a"}]}
@@ -39,7 +39,7 @@ class KeaAgent:
         cloud.bus.answers |= {name: self._step(name) for name in ("prepare", "activate", "discard")}
         cloud.bus.answers |= {
             "losses": lambda host, network_ids: endpoint.losses({}, network_ids),
-            "report": lambda host, network_id: {"lsn_id": None, "port_ids": [], "unserved": []},
+            "report": NOTHING_AMISS["report"],
         }
 
     def call(self, topic, version, method, /, as_stranger=False, **arguments):
@@ -259,7 +259,7 @@ def test_nsx_needs_no_relay_and_a_move_there_makes_no_provider_network(cloud, al
     cloud.set("lsn", new_networks=["none"])
     cloud.add_nsx_agent()
     cloud.bus.answers |= dict.fromkeys(("prepare", "activate"), lambda host, network_id: None)
-    cloud.bus.answers["losses"] = lambda host, network_ids: dict.fromkeys(network_ids, ())
+    cloud.bus.answers["losses"] = NOTHING_AMISS["losses"]
     picked = alice.create("network")["id"]
     assert (taken_by_all(cloud), migrate(cloud, picked)[0]) == ({picked}, 201)
     assert "is_provider" not in cloud.call("get_placements", network_ids=[picked])[picked]

@@ -5,6 +5,12 @@ import dataclasses
 import oslo_messaging
 from oslo_serialization import jsonutils
 
+#: The answers of an LSN agent that has built nothing, and with which guests would lose nothing.
+NOTHING_AMISS = {
+    "losses": lambda host, network_ids: dict.fromkeys(network_ids, ()),
+    "report": lambda host, network_id: {"lsn_id": None, "port_ids": [], "unserved": []},
+}
+
 
 @dataclasses.dataclass(frozen=True)
 class Message:
