@@ -106,7 +106,15 @@ class Agent:
         self.writer = WriterLease(neutron, group, self.fence, self._take_over)
         resolver = Resolver(neutron.host, self.mode, backend, self.writer)
         self.orphans = OrphanCollector(
-            neutron, cloud, cache, self.ipam.driver, backend, DeletionGuard(cache), self.resyncs
+            neutron,
+            cloud,
+            cache,
+            self.ipam.driver,
+            backend,
+            DeletionGuard(cache),
+            self.resyncs,
+            self.fence,
+            triggers.orphan_search,
         )
         self._heartbeat = Heartbeat(neutron, self.fence, self.writer, cache, triggers)
         handler = EventHandler(neutron, cache, triggers)

@@ -89,6 +89,8 @@ class NetworkState:
     #: Why the last pass failed, and whether that was an outage of the back end.
     waiting: str | None = None
     waits_for_backend: bool = False
+    #: When the last pass that has ended began, by the cache's counter.
+    last_pass_began: int = 0
     unserved: Sequence[Unserved] = ()
     #: Whether what this pass writes is a repair, since no event asked for it. The search for
     #: orphans sets this too.

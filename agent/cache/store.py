@@ -172,8 +172,9 @@ class NetworkCache:
         self._triggers.passes.add(network_id, background=background)
 
     def queue_due_audits(self) -> None:
+        """A network that waits is retried too, since its audit may be what has failed."""
         for network_id, cached in self.all().items():
-            if cached.audit_due and not cached.state.waiting:
+            if cached.audit_due or cached.state.waiting:
                 self._triggers.passes.add(network_id, background=True)
 
     def mark_deleted(self, network_id: str, *, is_orphan: bool = False) -> None:

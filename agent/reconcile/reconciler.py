@@ -46,10 +46,13 @@ class Reconciler:
         """Any pass can be repeated. Passes over one network never overlap."""
         if (cached := self.cache.get(network_id)) is None:  # It was dropped since it was queued.
             return WorkResult()
-        state = cached.state
+        state, began = cached.state, self.cache.begin_read()
         self.fence.begin_pass()
         result = attempt(f"network {network_id}", lambda: self._reconcile(cached))
+        if state.waiting and not result.error and state.unannounced.kept:
+            self.triggers.resync_soon()  # Only a resync lets them go, and the last came too early.
         self.status.set_waiting(state, result)
+        state.last_pass_began = began
         state.is_being_audited = state.unannounced.is_confirmed = False
         state.unannounced.released.clear()
         if not result.error and self.cache.is_stale(network_id):  # An event overtook the read.

@@ -6,7 +6,7 @@ import time
 
 from .work_queue import Backoff, WorkQueue
 
-#: The least time between two resyncs that a malformed or refused message has caused.
+#: The least time between two resyncs that `resync_soon` has caused.
 _FORCED_RESYNC_SECONDS = 60
 
 
@@ -60,7 +60,7 @@ class Triggers:
         self.resync.fire()
 
     def resync_soon(self) -> None:
-        """For an unusable message. A tenant can cause many, so only the first resyncs at once."""
+        """For causes that may repeat, such as unusable messages. Only the first resyncs at once."""
         with self._lock:
             now = time.monotonic()
             if self._forced_at <= now:

@@ -30,11 +30,11 @@ class DeletionGuard:
 
     def await_audits(self) -> None:
         """Only an audit shows what IPAM and the back end hold beyond what Neutron has."""
-        due = set(self._cache.all())
+        due, since = set(self._cache.all()), self._cache.begin_read()
         self._cache.queue_due_audits()  # A resync queues only the networks that Neutron lists.
 
         def is_any_due() -> bool:
-            due.intersection_update([key for key in due if _awaits_audit(self._cache.get(key))])
+            due.difference_update([k for k in due if not _awaits_audit(self._cache.get(k), since)])
             return bool(due)
 
         tenacity.Retrying(
@@ -68,9 +68,11 @@ class DeletionGuard:
         return objection is None
 
 
-def _awaits_audit(cached: CachedNetwork | None) -> bool:
-    if cached is None or cached.state.waiting:
+def _awaits_audit(cached: CachedNetwork | None, since: int) -> bool:
+    if cached is None:
         return False
+    if cached.state.waiting:  # It gets one more try: its outage may just have ended.
+        return cached.state.last_pass_began < since
     is_due = cached.audit_due and (cached.network is not None or cached.stale)
     return is_due or cached.state.is_being_audited
 

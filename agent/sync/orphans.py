@@ -4,16 +4,23 @@ import logging
 from dataclasses import dataclass, field
 
 from ...backend.contract import Backend
+from ...backend.errors import BackendError, RetryLater
 from ...backend.optional import DhcpPortOwners, call
 from ...ipam_drivers.contract import IPAMDriver
 from ...rpc.neutron import NeutronClient
 from ..cache.store import NetworkCache
 from ..ownership.cloud import Cloud
+from ..ownership.fence import WriteFence
+from ..runtime.triggers import Trigger
+from ..runtime.work_queue import Backoff
 from .guard import DeletionGuard
 from .inventory import UNSTAMPED, Inventory
 from .resync import Resync
 
 LOG = logging.getLogger(__name__)
+
+#: A search lists the whole cloud, so during a long outage it is repeated seldom.
+_BACKOFF = Backoff(first=1, longest=300)
 
 
 @dataclass
@@ -27,6 +34,10 @@ class OrphanCollector:
     backend: Backend
     guard: DeletionGuard
     resync: Resync
+    fence: WriteFence
+    #: The one that starts `run`.
+    trigger: Trigger
+    _failures: int = field(default=0, init=False)
     _judged_resyncs: int = field(default=0, init=False)
     _unstamped: set[str] = field(default_factory=set, init=False)
 
@@ -37,6 +48,7 @@ class OrphanCollector:
         return {key for key in waiting if not self.cache.is_marked_deleted(key)}
 
     def run(self) -> None:
+        self.fence.begin_pass()
         self.cloud.id()
         self.cloud.record()
         call(self.backend, DhcpPortOwners.register_agent)
@@ -47,7 +59,12 @@ class OrphanCollector:
         announced = set(filter(self.cache.is_marked_deleted, gone))
         orphans = gone - announced
         self._note_unstamped(inventory, orphans)
-        may_go = self._judge(inventory, orphans - self._unstamped, gone, resyncs)
+        try:
+            may_go = self._judge(inventory, orphans - self._unstamped, gone, resyncs)
+            self._failures = 0
+        except (BackendError, RetryLater) as error:  # Their identities must not wait.
+            may_go = set()
+            self._repeat_later(error)
         for network_id in announced | may_go:
             self.cache.mark_deleted(network_id, is_orphan=True)
         for network_id in orphans - may_go:
@@ -55,6 +72,11 @@ class OrphanCollector:
             is_ours = not (inventory.backend_error or network_id in self._unstamped)
             if is_ours or (cached and cached.may_have_lsn):
                 self.cache.abandon(network_id)
+
+    def _repeat_later(self, error: Exception) -> None:
+        LOG.warning("The search for orphans deletes none for now: %s", error)
+        self._failures += 1
+        self.trigger.fire(_BACKOFF.delay(self._failures))
 
     def _note_unstamped(self, inventory: Inventory, orphans: set[str]) -> None:
         last_known = self._unstamped if inventory.backend_error else set()
@@ -69,10 +91,10 @@ class OrphanCollector:
     ) -> set[str]:
         """Returns the orphans that may be deleted, and lets passes delete the guests they kept."""
         if inventory.backend_error:  # Nothing shows whose they are, or how many guests they have.
-            LOG.warning("Orphaned LSNs wait for the next resync: %s", inventory.backend_error)
-            return set()
+            raise inventory.backend_error
         kept = {key: each for key, each in self.guard.kept_guests().items() if key not in gone}
         doomed = {key: self._guests_of(key, inventory) for key in orphans}
+        self.fence.require()  # A lapse fails the audits, so the count would be too low.
         if not self.guard.permits(kept | doomed, gone) or self.cloud.is_another:
             return set()
         # Between resyncs, these may be only the first of many that Neutron lacks.

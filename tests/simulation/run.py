@@ -108,25 +108,20 @@ def _resync(world, times, is_periodic=False):
     """
     agents = [node.agent for node in world.nodes.values()]
 
-    def await_resyncs(times):
-        for number in range(times):
-            goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
-            for agent in () if is_periodic and not number else agents:
-                agent.triggers.resync.fire()
-            with world.idling():
-                _wait_until(
-                    world,
-                    lambda goals=goals: all(a.resyncs.completed >= n for a, n in goals),
-                    "no resync ends",
-                )
-            world.scheduler.run_for(10)
+    for number in range(times):
+        goals = [(agent, agent.resyncs.completed + 1) for agent in agents]
+        for agent in () if is_periodic and not number else agents:
+            agent.triggers.resync.fire()
         with world.idling():
-            world.scheduler.run_for(RESYNC_SECONDS / 2 - 10)
+            _wait_until(
+                world,
+                lambda goals=goals: all(a.resyncs.completed >= n for a, n in goals),
+                "no resync ends",
+            )
+        world.scheduler.run_for(10)
+    with world.idling():
+        world.scheduler.run_for(RESYNC_SECONDS / 2 - 10)
 
-    await_resyncs(times)
-    # What a late retry has found is judged after the next resync.
-    if any(a.orphans.guard.kept_guests().keys() - a.orphans.held_back for a in agents):
-        await_resyncs(1)
     held = [(node, node.agent.orphans.held_back) for node in world.nodes.values()]
     for node, network_ids in held:
         for network_id in sorted(network_ids - world.second_cloud):

@@ -1,15 +1,20 @@
 """Deletions that no event has announced. Each guest's port has its address for an id."""
 
 import copy
+import math
 import threading
+import time
 
 import pytest
 
 from neutron_lsn.agent.reconcile.ipam_follower import IpamFollower
+from neutron_lsn.agent.reconcile.reconciler import Reconciler
 from neutron_lsn.agent.sync.net_sync import DriftCheck
+from neutron_lsn.backend.errors import BackendUnreachable, RetryLater
 from neutron_lsn.model.rules.deletions import needs_confirmation
 from neutron_lsn.rpc.neutron import NeutronClient
 from tests.support.payloads import mac, port
+from tools.lab.waiting import eventually
 
 
 def recorded(cloud):
@@ -33,6 +38,22 @@ def empty_the_database(cloud):
 
 def notice(cloud, how):
     cloud.resync() if how == "a resync" else cloud.restart()
+
+
+def before_each_pass(monkeypatch, action):
+    """`action` gets the network's id, before the pass looks at IPAM or the back end."""
+    act = Reconciler._act
+
+    def act_later(reconciler, view, *arguments):
+        action(view.state.network_id)
+        return act(reconciler, view, *arguments)
+
+    monkeypatch.setattr(Reconciler, "_act", act_later)
+
+
+def fail_if(condition):
+    if condition:
+        raise RetryLater("an outage")
 
 
 def net_sync(cloud, network=None, *, confirm=False):
@@ -234,3 +255,66 @@ def test_the_search_for_orphans_does_not_wait_for_the_audit_of_a_network_that_is
     cloud.agent.cache.mark_all_stale()
     cloud.resync()
     assert cloud.leases() == cloud.guests - {"10.0.2.10"}
+
+
+def test_the_guests_of_a_network_that_is_only_now_retried_count_too(make_cloud, monkeypatch):
+    cloud, down = make_cloud(4, 8), {"net-2"}
+
+    def fail_or_dawdle(network_id):
+        fail_if(network_id in down)
+        time.sleep(0.3 * (network_id == "net-2"))
+
+    before_each_pass(monkeypatch, fail_or_dawdle)
+    cloud.resync()
+    lose(cloud, cloud.guests - {"10.0.1.10", "10.0.1.11"})
+    down.clear()
+    cloud.resync()
+    cloud.settle()
+    assert cloud.leases() == recorded(cloud) == cloud.guests
+
+
+def test_a_lost_deletion_goes_once_its_network_waits_no_longer(make_cloud, monkeypatch):
+    cloud, down = make_cloud(8), {"net-1"}
+    before_each_pass(monkeypatch, lambda network_id: fail_if(network_id in down))
+    lose(cloud, ["10.0.1.10"])
+    cloud.resync()
+    down.clear()
+    eventually(lambda: cloud.leases() == cloud.guests - {"10.0.1.10"})
+
+
+def test_a_lost_deletion_goes_though_the_pass_that_may_delete_it_fails(make_cloud, monkeypatch):
+    cloud, failures = make_cloud(8), [True]
+    state = cloud.agent.cache.get("net-1").state
+    before_each_pass(
+        monkeypatch, lambda _: fail_if(state.unannounced.released and failures and failures.pop())
+    )
+    lose(cloud, ["10.0.1.10"])
+    cloud.resync()
+    eventually(lambda: cloud.leases() == cloud.guests - {"10.0.1.10"})
+    assert failures == []
+
+
+def test_lost_deletions_go_though_the_back_end_fails_to_list_its_networks(make_cloud, monkeypatch):
+    def fail():
+        raise BackendUnreachable("an outage")
+
+    cloud = make_cloud(8, 1)
+    lose(cloud, ["10.0.1.10"])
+    cloud.delete("network", "net-2", tell=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(cloud.agent.backend, "network_ids", fail)
+        cloud.resync()
+        assert cloud.leases() == cloud.guests
+    eventually(lambda: cloud.leases() == cloud.guests - {"10.0.1.10", "10.0.2.10"})
+
+
+def test_no_orphan_is_judged_while_missed_heartbeats_fail_the_audits(make_cloud):
+    cloud = make_cloud(12, 1)
+    lose(cloud, sorted(cloud.guests)[:8])
+    cloud.delete("network", "net-2", tell=False)
+    cloud.agent.fence.renew(-math.inf)
+    cloud.resync()
+    cloud.agent.fence.renew(cloud.agent.fence.clock())
+    eventually(lambda: cloud.agent.configurations()["unconfirmed_deletions"] == 2)
+    cloud.settle()
+    assert cloud.leases() == recorded(cloud) == cloud.guests
