@@ -70,6 +70,12 @@ class Intake:
                 self.screened_channels: set[int] = set()
                 super().__init__(*arguments, frame_handler=_truncating_handler, **options)
 
+            def connect(self, *arguments: Any) -> None:
+                super().connect(*arguments)
+                # oslo.messaging sets this timeout only once the channel is open and its queues are
+                # declared. If the broker fell silent before that, the thread would wait for ever.
+                self.sock.settimeout(self.heartbeat or None)
+
         class Transport(pyamqp.Transport):
             pass
 
