@@ -15,13 +15,14 @@ def test_an_agent_that_is_killed(cloud):
 
 def test_a_broker_that_restarts_and_loses_what_was_queued(cloud):
     cloud.relay.cut()
-    cloud.changes.make(4)
+    cloud.changes.delete_port()
     cloud.changes.add_port()
+    cloud.changes.make(3, frees_addresses=False)
     cloud.broker.stop()
     soon(lambda: "broker" in cloud.agent.unwell())
     cloud.relay.restore()
     cloud.broker.start()
-    cloud.change_for(2)
+    cloud.change_for(2, frees_addresses=False)
     cloud.wait_until_right()
     assert cloud.agent.metric("resubscriptions_total") > 0
 

@@ -19,12 +19,12 @@ class Changes:
         self.subnets, self.ports = [], []
 
     @contextlib.contextmanager
-    def streaming(self, pause=0.3):
+    def streaming(self, pause=0.3, *, frees_addresses=True):
         stop = threading.Event()
 
         def stream():
             for _ in range(_MOST_CHANGES):
-                self.make(1)
+                self.make(1, frees_addresses=frees_addresses)
                 if stop.wait(pause):
                     return
 
@@ -36,16 +36,17 @@ class Changes:
                 stop.set()
         result.result()
 
-    def make(self, count):
+    def make(self, count, *, frees_addresses=True):
+        """If the events for more than three freed addresses are lost, the agent may keep them."""
         for _ in range(count):
             weights = {
                 self.add_port: 8 * (len(self.ports) < _MOST_PORTS),
-                self.delete_port: 4 * bool(self.ports),
-                self._move_port: 2 * bool(self.ports),
+                self.delete_port: 4 * bool(self.ports) * frees_addresses,
+                self._move_port: 2 * bool(self.ports) * frees_addresses,
                 self._give_port_away: 2 * bool(self.ports),
                 self._change_subnet: 1,
                 self.add_network: 1 * (len(self.subnets) < _MOST_NETWORKS),
-                self.delete_network: 0.5 * (len(self.subnets) > 2),
+                self.delete_network: 0.5 * (len(self.subnets) > 2) * frees_addresses,
             }
             self.random.choices(list(weights), list(weights.values()))[0]()
 

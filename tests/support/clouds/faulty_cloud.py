@@ -37,8 +37,8 @@ class FaultyCloud(WatchedCloud):
         self.agent = self.start_agent("lsn-1", self.controllers, more, url, **arguments)
         self.agent.wait_until_ready()
 
-    def change_for(self, seconds):
-        with self.changes.streaming():
+    def change_for(self, seconds, **arguments):
+        with self.changes.streaming(**arguments):
             time.sleep(seconds)
 
     def kill_amid_changes(self, times):

@@ -39,7 +39,7 @@ class WatchedCloud(contextlib.ExitStack):
         self._neutron_tables = sa.create_engine(neutron.database_url, isolation_level="AUTOCOMMIT")
         self.callback(self._neutron_tables.dispose)
         self.nsx = _WatchedCluster()
-        self._ready_too_early = set()
+        self._ready_too_early, self._last_agents = set(), {}
         l2_agent = self.enter_context(contextlib.closing(L2Agent(neutron.transport_url)))
         soon(l2_agent.report)
         self.report_l2_agent = l2_agent.report
@@ -85,6 +85,7 @@ probe_interval = 0.5
         urls = transport_url or self.neutron.transport_url, ",".join(c.url for c in controllers)
         agent = AgentProcess(directory, *urls, settings, **arguments)
         agent.monitoring_url = f"http://127.0.0.1:{port}"
+        self._last_agents[host] = agent
         return self.enter_context(agent)
 
     def manage(self, agent, *arguments):
@@ -96,7 +97,12 @@ probe_interval = 0.5
 
     def wait_until_right(self, timeout=90):
         """NSX and IPAM equal Neutron, with one LSN a network; all is ready, and nothing early."""
-        eventually(self._is_right, timeout, pause=0.3)
+        try:
+            eventually(self._is_right, timeout, pause=0.3)
+        except AssertionError as error:
+            for host, agent in self._last_agents.items():
+                error.add_note(f"The log of {host} ends:\n{agent.log[-8000:]}")
+            raise
         assert self._ready_too_early == set()
 
     def _is_right(self):
