@@ -38,6 +38,7 @@ class _Node:
         )
         options = {
             "datadir": self.data,
+            "tmpdir": self.data,
             "socket": self.data / "s",
             "user": _USER,
             "bind-address": "127.0.0.1",
@@ -75,7 +76,8 @@ def galera_cluster():
         second.data.mkdir()
         for path in (directory, second.data):
             shutil.chown(path, _USER)
-        subprocess.run([*install, f"--datadir={first.data}"], check=True, capture_output=True)
+        install += [f"--datadir={first.data}", f"--tmpdir={directory}"]
+        subprocess.run(install, check=True, capture_output=True)
         with first.start() as process:
             process.wait_until(first.is_synced)
             _run(first.url, "CREATE DATABASE ipam")

@@ -75,6 +75,9 @@ class PrivateDatabase(_Restartable):
         self._directory, self._port = directory, free_port()
         self.url = f"mysql+pymysql://root@127.0.0.1:{self._port}/test"
         self._options = ["--no-defaults", f"--datadir={directory}", f"--user={getpass.getuser()}"]
+        # A server that starts deletes the temporary tables that it finds, whoever owns them.
+        (temporary := directory.with_suffix(".tmp")).mkdir(exist_ok=True)
+        self._options.append(f"--tmpdir={temporary}")
         self._server = self._install()
         self._options += options
 
