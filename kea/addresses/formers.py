@@ -122,12 +122,22 @@ class Formers:
                 if time.monotonic() - began >= _SLOW_SECONDS and len(new) <= _MOST_IN_A_QUICK_WRITE:
                     self._mark_uneven(key)
 
-    def confirm(self, server: Server, epoch: int, is_up_to_date: Callable[[str], bool]) -> None:
-        """In this epoch, the server's memory has none of these networks' former reservations."""
+    def confirm(
+        self,
+        server: Server,
+        epoch: int,
+        is_up_to_date: Callable[[str], bool],
+        *,
+        kept: Collection[Former] = (),
+    ) -> None:
+        """In this epoch, `kept` are all that its memory has of these networks' former reservations.
+
+        A pass keeps an orphan until its deletion is confirmed.
+        """
         with self._lock:
-            for _, holders in self._of(is_up_to_date):
+            for each, holders in self._of(is_up_to_date):
                 seen = holders.get(server)
-                if server in holders and not (seen and seen.epoch >= epoch):
+                if server in holders and each not in kept and not (seen and seen.epoch >= epoch):
                     holders[server] = _Seen(epoch, server.revision)
         self.settle(server, is_up_to_date)
 

@@ -63,8 +63,13 @@ class Sent:
             has_reached_all = not _has_lost_one(attempt, version)
             self._formers.end_write(self._network_id, version, has_reached_all=has_reached_all)
         for replica in attempt.replicas:
-            epoch = attempt.epochs[replica]
-            self._formers.confirm(replica.server, epoch, lambda key: key == self._network_id)
+            server, epoch = replica.server, attempt.epochs[replica]
+            orphans = self._surplus(replica, self._plans[server], ())
+            self._formers.confirm(server, epoch, lambda key: key == self._network_id, kept=orphans)
+
+    def _surplus(self, replica: Replica, wanted: Tables, skipped: Collection[str]) -> set[Former]:
+        self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
+        return set(self._lost(replica.tables, wanted, skipped))
 
     def _lacking(self, replica: Replica) -> set[Former]:
         plan, is_ipv6 = self._plans[replica.server], replica.server.version == 6
@@ -72,10 +77,7 @@ class Sent:
         return {each for each in self._lost(own, replica.tables, ()) if each.address}
 
     def _note(self, attempt: Attempt, wanted: Tables, skipped: Collection[str]) -> None:
-        held: dict[Server, set[Former]] = {}
-        for replica in attempt.replicas:
-            self._cidrs.update({key: replica.cidr_of(key) for key in replica.tables})
-            held[replica.server] = set(self._lost(replica.tables, wanted, skipped))
+        held = {each.server: self._surplus(each, wanted, skipped) for each in attempt.replicas}
         inherited = {each for server in held.keys() - self._read for each in held[server]}
         # Also one that answers: its file may have what someone has deleted from its memory.
         tried = [replica.server for replica in (*attempt.replicas, *attempt.failures)]

@@ -246,6 +246,43 @@ class GuestSuite:
         site.backend.dhcp.shared.formers.store()
         assert FormerRecords(site.database, "kea").read() == set()
 
+    @both_versions
+    @pytest.mark.parametrize("agent_restarts", [False, True])
+    def test_ports_wait_for_a_server_that_has_kept_an_orphan(self, site, agent_restarts):
+        orphan = site.build().add_port(20)
+        site.network.apply()
+        site.network.delete(orphan)
+        site.network.lsn.apply(replace(site.network.desired(), keeps=lambda *_: True))
+        site.backend.dhcp.store_formers()
+        with site.first.cut_off():
+            if agent_restarts:
+                site.start_agent()
+            site.watch()
+            reborn = site.network.put(replace(site.add_port(30), mac_address=orphan.mac_address))
+            heir = site.add_port(20)
+            result = site.network.apply()
+        assert site.ask(site.first, DISCOVER, reborn) == site.address(20)
+        assert (is_served(result, reborn), is_served(result, heir)) == (False, False)
+        site.watch()
+        result = site.network.apply()
+        assert (is_served(result, reborn), is_served(result, heir)) == (True, True)
+
+    @pytest.mark.parametrize("comes_back", [False, True])
+    def test_an_orphan_is_stored_until_it_is_deleted_or_comes_back(self, site, comes_back):
+        def stored_after(desired):
+            site.network.lsn.apply(desired)
+            site.backend.dhcp.store_formers()
+            return [each.address for each in FormerRecords(site.database, "kea").read()]
+
+        orphan = site.build().add_port(20)
+        site.network.apply()
+        site.network.delete(orphan)
+        keeping = replace(site.network.desired(), keeps=lambda *_: True)
+        assert stored_after(keeping) == [site.address(20)]
+        if comes_back:
+            site.network.put(orphan)
+        assert stored_after(site.network.desired()) == []
+
     def test_a_deleted_ports_guest_gets_no_identity_from_its_old_address(self, site):
         old, unused = site.build().add_port(20), site.add_port(21)
         site.network.apply()
