@@ -37,21 +37,22 @@ def test_a_restart_and_a_resync_cost_the_same_for_any_number_of_networks(cloud, 
 def test_a_new_port_costs_one_call_or_two(cloud):
     with cloud.costing() as cost:
         cloud.add_instances(cloud.subnets[0], 1, **BOUND)
+        soon(lambda: not cloud.blocked())
     assert (cost.calls, cost.statements.total()) in (ONE_REPORT, TWO_REPORTS)
-    assert not cloud.blocked()
 
 
 def test_a_port_that_is_bound_before_its_report_arrives_costs_a_second_call(cloud):
-    with cloud.costing() as cost, cloud.agent.paused():
-        cloud.add_instances(cloud.subnets[3], 1, **BOUND)
+    with cloud.costing() as cost:
+        with cloud.agent.paused():
+            cloud.add_instances(cloud.subnets[3], 1, **BOUND)
+        soon(lambda: not cloud.blocked())
     assert (cost.calls, cost.statements.total()) == TWO_REPORTS
-    assert not cloud.blocked()
 
 
 def test_unbound_ports_are_unblocked_without_the_wait_and_turn_active_once_bound(cloud):
     with cloud.costing() as cost:
         [port, *_] = cloud.add_instances(cloud.subnets[0], 15)
-    assert not cloud.blocked()
+        soon(lambda: not cloud.blocked())
     assert cost.seconds < 15 * 4.5 / 3
     assert cloud.rest.try_update("port", port["id"], **BOUND)[0] == 200
     cloud.l2_agent.wire_until_active(cloud.rest, port["id"])
@@ -65,8 +66,8 @@ def test_a_restart_reports_the_blocked_ports_and_leaves_a_stopped_instances_down
     [new] = cloud.add_instances(cloud.subnets[1], 1, **BOUND)
     assert cloud.blocked() == {new["id"]}
     cloud.restart_agent()
+    soon(lambda: not cloud.blocked())
     cloud.settle()
-    assert not cloud.blocked()
     assert cloud.rest.send("GET", f"ports/{stopped['id']}")[1]["status"] == "DOWN"
 
 

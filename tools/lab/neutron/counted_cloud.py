@@ -134,9 +134,10 @@ class CountedCloud(contextlib.ExitStack):
 
     def settle(self):
         """Wait until the agent has reported all, and the server has gone quiet."""
+        began = time.time()  # Earlier silence proves nothing: an event may still be on its way.
 
         def is_quiet():
-            silence = time.time() - self._counts.stat().st_mtime
+            silence = time.time() - max(began, self._counts.stat().st_mtime)
             work = ("queue_depth", "unreported_ports")
             return silence > _QUIET_SECONDS and not any(map(self.agent.metric, work))
 
