@@ -6,20 +6,19 @@ import pytest
 
 from tests.support.clouds.changes import Changes
 from tests.support.clouds.watched_cloud import AGENTLESS_PLUGIN, WatchedCloud
-from tools.lab.neutron.server import neutron_server
+from tools.lab.neutron.server import MATCHING_HEARTBEAT, SHORT_DOWN_TIME, neutron_server
 from tools.lab.waiting import soon
 
 
 class TwoAgents(WatchedCloud):
     def __init__(self, neutron):
         super().__init__(neutron, neutron.database_url)
-        self.repeat(self.report_l2_agent, every=1)
         self.changes = Changes(self.rest, seed=7)
         self.controllers = {host: self.add_controller() for host in ("lsn-1", "lsn-2")}
         self.agents = {}
 
     def start(self, host):
-        more = "resync_interval = 0"
+        more = f"resync_interval = 0\n{MATCHING_HEARTBEAT}"
         self.agents[host] = self.start_agent(host, [self.controllers[host]], more)
         self.agents[host].wait_for_log("networks; we host")
 
@@ -77,14 +76,14 @@ def cloud(server_config, tmp_path_factory):
         for option in ("RABBIT_QUORUM_QUEUE", "RABBIT_TRANSIENT_QUORUM_QUEUE"):
             patch.setenv(f"OS_OSLO_MESSAGING_RABBIT__{option}", "true")
         assert neutron.manage("db-sync").returncode == 0
-        neutron.configure(f"{server_config}agent_down_time = 5")
+        neutron.configure(server_config + SHORT_DOWN_TIME)
         neutron.start(periodic=True)
         with TwoAgents(neutron) as cloud:
             for host in cloud.controllers:
                 cloud.start(host)
                 # A stock server offers networks only to hosts with an L2 agent.
-                cloud.repeat(lambda host=host: cloud.report_l2_agent(host), every=2)
-                cloud.report_l2_agent(host)
+                assert cloud.report_l2_agent(host)
+            neutron.keep_l2_agents_alive()
             for _ in range(4):
                 cloud.changes.add_port(cloud.changes.add_network())
             cloud.wait_until_right()

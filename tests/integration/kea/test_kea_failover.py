@@ -2,19 +2,19 @@
 
 from tests.support.clouds.kea_cloud import KEA_HOST, KeaCloud
 from tools.lab.netbox.drivers import netbox_config
+from tools.lab.neutron.server import MATCHING_HEARTBEAT, SHORT_DOWN_TIME
 from tools.lab.waiting import soon
 
 
 def test_the_standby_takes_over_and_writes_only_what_is_new(tmp_path, netbox):
     ipam = netbox_config(url=netbox.url, token=netbox.least_token)
-    ipam += "[agent]\nreport_interval = 1\n[database]\nconnection = {}"
+    ipam += MATCHING_HEARTBEAT + "\n[database]\nconnection = {}"
     with KeaCloud(tmp_path) as cloud:
         cloud.start()
         ipam = ipam.format(cloud.neutron.database_url)
         cloud.agent.stop()
-        # The L2 agents here report only once, so their hearts are set to beat in the future.
-        cloud.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
-        cloud.restart_server("agent_down_time = 6", periodic=True)
+        cloud.neutron.keep_l2_agents_alive()
+        cloud.restart_server(SHORT_DOWN_TIME, periodic=True)
         cloud.start_agent(ipam)
         assert cloud.manage("db-sync").returncode == 0
         subnet = cloud.add_subnet(cloud.add_provider_network(), "10.1.0.0/24")

@@ -525,8 +525,7 @@ def test_failover_keeps_each_network_on_its_own_side(cloud, second_agent):
     lsn_port = soon(lambda: cloud.nsx.plugged_port(served))
     cloud.agent.stop()
     cloud.sql("UPDATE agents SET started_at = '2020-01-01'")
-    # The L2 agents here report only once, so their hearts are set to beat in the future.
-    cloud.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
+    cloud.neutron.keep_l2_agents_alive()
     cloud.restart_server("agent_down_time = 8", periodic=True)
     soon(lambda: cloud.hosts(legacy) == [STOCK_HOST])
     cloud.rest.create("port", network_id=served, **INSTANCE)

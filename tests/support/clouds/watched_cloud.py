@@ -43,9 +43,9 @@ class WatchedCloud(contextlib.ExitStack):
         l2_agent = self.enter_context(contextlib.closing(L2Agent(neutron.transport_url)))
         soon(l2_agent.report)
         self.report_l2_agent = l2_agent.report
-        self.repeat(self._watch_readiness, every=0.05)
+        self._repeat(self._watch_readiness, every=0.05)
 
-    def repeat(self, action, every):
+    def _repeat(self, action, every):
         stop = threading.Event()
 
         def loop():

@@ -27,6 +27,11 @@ from tools.lab.waiting import soon
 PROJECT = "a1" * 16
 COMPUTE_HOST = "compute-1"
 
+# For tests that wait for a failover. On a crowded machine the server may take 6 s to handle a
+# heartbeat. That must neither make a live agent look dead nor close its write fence.
+SHORT_DOWN_TIME = "agent_down_time = 12"
+MATCHING_HEARTBEAT = "[agent]\nreport_interval = 3"
+
 _CONFIG = """\
 [DEFAULT]
 core_plugin = ml2
@@ -150,6 +155,10 @@ class NeutronServer:
         with engine.begin() as connection:
             result = connection.execute(sa.text(statement), values)
             return result.all() if result.returns_rows else None
+
+    def keep_l2_agents_alive(self):
+        """The lab's L2 agents report only once, so this dates their heartbeats in the future."""
+        self.sql("UPDATE agents SET heartbeat_timestamp = '2099-01-01' WHERE topic = 'N/A'")
 
     def use_ipam_driver(self, name, *, rpc=False, installed_in="", more=""):
         self.stop()
