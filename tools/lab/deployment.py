@@ -51,6 +51,10 @@ class Simulator(Process):
         return {host["mac_address"]: host["ip_address"] for host in port["dhcp_hosts"]}
 
 
+#: Neutron's default. With the lab's quick heartbeats, one late answer sets off a resync.
+SLOW_HEARTBEAT = "[agent]\nreport_interval = 30"
+
+
 def write_config(directory, transport_url, nsx_url, more=""):
     config_file = directory / "agent.conf"
     config_file.write_text(f"""\

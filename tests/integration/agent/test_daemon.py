@@ -19,7 +19,7 @@ from tests.support.deployment_tools import remove_queue_counters
 from tools import CLONE
 from tools.lab import servers
 from tools.lab.commands import manage
-from tools.lab.deployment import AgentProcess, Simulator, write_config
+from tools.lab.deployment import SLOW_HEARTBEAT, AgentProcess, Simulator, write_config
 from tools.lab.neutron.fake_neutron import PLUGIN, FakeNeutron
 from tools.lab.neutron.server import transport_for
 from tools.lab.nsx import client_for
@@ -392,7 +392,7 @@ def test_net_sync_takes_up_a_network_whose_events_were_all_lost(transport_url, n
     assert "no agent has made" in manage("--config-file", config_file, "net-sync").stderr
     with (
         server_on(transport_url) as (neutron, _),
-        AgentProcess(tmp_path, transport_url, nsx.url) as agent,
+        AgentProcess(tmp_path, transport_url, nsx.url, SLOW_HEARTBEAT) as agent,
     ):
         agent.wait_for_log("Read 0 networks")
         end_polling(agent, transport_url)

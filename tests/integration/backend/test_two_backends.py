@@ -9,7 +9,7 @@ from neutron_lsn.rpc.neutron import AGENT_BINARY
 from tests.support.agent.fake_server import server_on
 from tests.support.clouds.combined_cloud import CombinedCloud
 from tools.lab.commands import manage
-from tools.lab.deployment import AgentProcess
+from tools.lab.deployment import SLOW_HEARTBEAT, AgentProcess
 from tools.lab.neutron.dhcp_agents import STOCK_HOST
 from tools.lab.neutron.rest import Rest, address_of, upper_pool
 from tools.lab.neutron.server import COMPUTE_HOST, PROJECT
@@ -26,7 +26,8 @@ def start_files_agent(directory, transport_url, installed, mode="combined"):
     (directory / "default").mkdir()
     more = (
         f"host = files-1\nnsx_controllers =\n[lsn]\nagent_mode = {mode}\nbackend = files\n"
-        f"[files]\nfolder = {directory}\n[monitoring]\nenabled = true\nbind_port = {port}"
+        f"[files]\nfolder = {directory}\n[monitoring]\nenabled = true\nbind_port = {port}\n"
+        f"{SLOW_HEARTBEAT}"
     )
     agent = AgentProcess(directory, transport_url, "", more, PYTHONPATH=str(installed))
     agent.monitoring_url = f"http://127.0.0.1:{port}"

@@ -35,19 +35,6 @@ def port(cloud, subnet):
     return cloud.add_ready_instance(subnet, name="web-1")
 
 
-def report_after(cloud, port, plant_fault):
-    """A resync may repair the fault before the report. Only then is it planted again."""
-    for _ in range(4):
-        repairs = cloud.agent.metric("repairs_total")
-        plant_fault()
-        try:
-            return cloud.port_report(port, 1)
-        except AssertionError:
-            if cloud.agent.metric("repairs_total") == repairs:
-                raise
-    pytest.fail("the agent keeps repairing the fault unasked")
-
-
 def follow_the_remedy(cloud, report, port):
     command = report.failing[0]["remedy"].partition("neutron-nsx-manage ")[2]
     result = cloud.manage(*command.split())
@@ -168,7 +155,7 @@ def test_each_link_in_ipam_and_the_back_end_is_named_and_its_remedy_works(cloud,
         (change_the_router, "options", "router 10.0.0.99"),
         (change_the_identity, "metadata", "instance other of project tenant"),
     ):
-        report = report_after(cloud, port, fault)
+        report = cloud.find_planted(fault, lambda: cloud.port_report(port, 1))
         report.assert_first(link, detail, "net-sync")
         follow_the_remedy(cloud, report, port)
 

@@ -1,7 +1,6 @@
 """Guests of a real neutron-server ask two real proxies, each at the proxy's own address."""
 
 import contextlib
-import json
 import re
 import subprocess
 import time
@@ -61,8 +60,8 @@ def test_a_guest_gets_its_own_identity_and_a_route(cloud, link, subnet):
 
         assert re.search(r"is HAProxy \d+\.\d", cloud.manage("check").stdout)
         proxy = cloud.proxies[0]
-        proxy.admin(f"del map {proxy.map} {address_of(port)}")
-        [row] = json.loads(cloud.manage("net-sync", "-f", "json").stdout)
+        deletion = f"del map {proxy.map} {address_of(port)}"
+        row = cloud.find_planted(lambda: proxy.admin(deletion), cloud.only_difference)
         missing = f"{proxy.name}: the identity of {address_of(port)} is missing"
         assert (row["difference"], row["mended"]) == (missing, True)
         assert ask(guest, proxy.address) == identity("another")

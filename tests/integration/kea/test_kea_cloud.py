@@ -246,9 +246,7 @@ def test_check_and_net_sync(cloud):
     assert f"{kea.url} is kea-dhcp4 3." in result.stdout
     assert cloud.manage("net-sync", "--dry-run").returncode == 0
     wait_out_the_refills(*cloud.lab.daemons)
-    kea.unreserve(*kea.reservations())
-    result = cloud.manage("net-sync", "-f", "json")
-    [row] = json.loads(result.stdout)
+    row = cloud.find_planted(lambda: kea.unreserve(*kea.reservations()), cloud.only_difference)
     expected = "kea", f"{kea.url}: the reservation of port {port['id']} is missing", True
     assert (row["store"], row["difference"], row["mended"]) == expected
     assert reserved(kea) == {port["mac_address"]}

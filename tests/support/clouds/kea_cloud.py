@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 
 from tests.support.clouds.combined_cloud import CombinedCloud
@@ -113,6 +114,28 @@ allowed_prefixes = 10.0.0.0/8, 2001:db8::/32
 
     def manage(self, *arguments):
         return manage(*self.agent.config_arguments, *arguments)
+
+    def find_planted(self, plant_fault, look):
+        """Return the result of `look`, which asserts that it has found the fault.
+
+        A resync may repair the fault first. Only then is it planted again.
+        """
+        for _ in range(4):
+            repairs = self.agent.metric("repairs_total")
+            plant_fault()
+            try:
+                return look()
+            except AssertionError:
+                if self.agent.metric("repairs_total") == repairs:
+                    raise
+        raise AssertionError("the agent keeps repairing the fault unasked")
+
+    def only_difference(self):
+        """The one row that net-sync lists."""
+        result = self.manage("net-sync", "-f", "json")
+        rows = json.loads(result.stdout)
+        assert len(rows) == 1, result.stdout + result.stderr
+        return rows[0]
 
     def provider(self, physical_network="rack1"):
         return provider_vlan(next(self._vlans), physical_network)
